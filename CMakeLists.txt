@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(ingot VERSION 0.1.0 LANGUAGES C CXX)
+
+option(INGOT_LLVM "Build the parts that link LLVM: the compiler and the tools on top" ON)
+option(INGOT_PYTHON "Build the Python package" ON)
+option(INGOT_TESTS "Build the tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
+
+include(cmake/Layers.cmake)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# Data moves one way: a folder can include only the folders that it names here.
+ingot_layer(base USES fmt::fmt)
+
+ingot_layer(graph USES ingot_base)
+
+ingot_shared_library(runtime LAYERS base)
+
+set(compiler_layers graph)
+
+ingot_shared_library(compiler LAYERS ${compiler_layers})
+target_link_libraries(ingot_compiler_library PUBLIC ingot::runtime)
+
+if(INGOT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,39 @@
+# ingot_layer(FOLDER USES TARGET...) builds src/FOLDER as the object library ingot_FOLDER.
+#
+# A layer's include path holds a link to its own folder and nothing else, so including a layer
+# that it doesn't use fails to compile.
+function(ingot_layer folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
+  string(REPLACE "/" "_" target ingot_${folder})
+  set(root ${PROJECT_BINARY_DIR}/layers/${target})
+  get_filename_component(parent ${root}/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${folder} ${root}/${folder} SYMBOLIC)
+
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+  add_library(${target} OBJECT ${sources})
+  target_include_directories(${target} PUBLIC ${root} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${target} PUBLIC ${arg_USES})
+endfunction()
+
+# ingot_shared_library(NAME LAYERS FOLDER...) links layers into ingot::NAME.
+function(ingot_shared_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LAYERS)
+  list(TRANSFORM arg_LAYERS REPLACE "/" "_")
+  list(TRANSFORM arg_LAYERS PREPEND ingot_)
+  set(target ingot_${name}_library)
+  add_library(${target} SHARED)
+  add_library(ingot::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ingot_${name})
+  target_link_libraries(${target} PRIVATE ${arg_LAYERS})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  # Hides what static libraries bring in, so that Ingot loads beside another LLVM.
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections
+                                        LINKER:-Bsymbolic-functions)
+endfunction()
+
+# ingot_program_internals(TARGET) lets a tool or a test include any layer and link the libraries.
+function(ingot_program_internals target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PRIVATE ingot::compiler fmt::fmt)
+endfunction()

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "ingot/module.hpp"
+#include "ingot/tensor.hpp"
+
+namespace ingot {
+
+/// A fixed size, or the name of one that is chosen at run time. Equal names are equal sizes.
+using DimSpec = std::variant<int64_t, std::string>;
+
+struct CompileOptions {
+  /// "host" (or "llvm"), "x86-64-v2", "x86-64-v3" or "x86-64-v4".
+  std::string target = "host";
+  /// Replaces the shapes that the model declares for these inputs.
+  std::map<std::string, std::vector<DimSpec>> input_shapes;
+  /// Turns these inputs into constants.
+  std::map<std::string, Tensor> constants;
+  /// Optional rewrites to leave out, by name.
+  std::vector<std::string> disabled_passes;
+  /// If not empty, a folder that receives the program's text after each stage.
+  std::filesystem::path dump_to;
+  /// Called on the compiling thread as each stage starts. It may throw to stop the compile.
+  std::function<void(std::string_view stage)> on_stage;
+};
+
+struct ExportOptions {
+  /// The artifact exports the C function `ingot_<name>`. By default it is the file's stem, with
+  /// an underscore for each byte that C doesn't allow in a name.
+  std::string name;
+  /// If not empty, a folder that keeps the object files.
+  std::filesystem::path workspace_dir;
+};
+
+/// A compiled model. Copies share it, and threads may use it at once.
+class Executable {
+ public:
+  struct State;
+  explicit Executable(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  /// Loads the model into this process. Each call gives the same module, until `force_recompile`.
+  std::shared_ptr<Module> jit(bool force_recompile = false) const;
+
+  /// Loads the model into this process as a new module.
+  std::shared_ptr<Module> load(const ModuleOptions& options) const;
+
+  /// Writes the shared library, and its C header beside it. A failure leaves both as they were.
+  void export_library(const std::filesystem::path& path, const ExportOptions& options = {}) const;
+
+  /// The JSON that the artifact carries.
+  std::string description() const;
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+/// Compiles the model in a file. Its format is told from its content.
+Executable compile(const std::filesystem::path& model, const CompileOptions& options = {});
+
+/// Compiles a model held in memory. It can't refer to external data.
+Executable compile(std::span<const std::byte> model, const CompileOptions& options = {});
+
+}  // namespace ingot

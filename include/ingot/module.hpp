@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ingot/abi.h"
+#include "ingot/tensor.hpp"
+
+namespace ingot {
+
+struct TensorInfo {
+  std::string name;
+  DType dtype;
+  /// -1 where a size is chosen at run time.
+  std::vector<int64_t> shape;
+  /// Each size as text, such as "batch" or "224".
+  std::vector<std::string> dim_names;
+};
+
+struct FunctionInfo {
+  std::string name;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+struct ModuleOptions {
+  /// 0 takes the CPUs that this process may use.
+  int threads = 0;
+  /// Times each step of each call.
+  bool profile = false;
+};
+
+/// A compiled model, loaded into this process. Threads may call it at once.
+class Module {
+ public:
+  struct State;
+  explicit Module(std::unique_ptr<State> state);
+  ~Module();
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  const std::vector<FunctionInfo>& functions() const;
+  /// A UserError lists the known functions.
+  const FunctionInfo& function(std::string_view name = "main") const;
+  /// The JSON that the artifact carries.
+  std::string_view description() const;
+  int threads() const;
+
+  /// Takes the inputs in the function's order. The outputs are the caller's.
+  std::vector<Tensor> call(std::span<const Tensor> inputs, std::string_view function = "main");
+
+  /// Takes the inputs by name, in any order.
+  std::vector<NamedTensor> run(std::span<const NamedTensor> inputs,
+                               std::string_view function = "main");
+
+  /// Totals for each of the description's steps, if the module was loaded with `profile`.
+  std::vector<IngotStepProfile> profile(std::string_view function = "main") const;
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+/// Loads an artifact. An artifact is code: load only those you trust.
+std::shared_ptr<Module> load_module(const std::filesystem::path& path,
+                                    const ModuleOptions& options = {});
+
+/// The JSON that an artifact carries, read without running any of its code.
+std::string read_description(const std::filesystem::path& path);
+
+}  // namespace ingot

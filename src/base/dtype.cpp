@@ -1,0 +1,65 @@
+#include "ingot/dtype.hpp"
+
+#include <array>
+
+namespace ingot {
+namespace {
+
+struct Row {
+  DType type;
+  std::string_view short_name;
+  std::string_view long_name;
+  uint8_t code;
+  uint8_t bits;
+};
+
+constexpr auto kRows = std::to_array<Row>({
+    {DType::Bool, "i1", "bool", INGOT_BOOL, 8},
+    {DType::I8, "i8", "int8", INGOT_INT, 8},
+    {DType::I16, "i16", "int16", INGOT_INT, 16},
+    {DType::I32, "i32", "int32", INGOT_INT, 32},
+    {DType::I64, "i64", "int64", INGOT_INT, 64},
+    {DType::U8, "ui8", "uint8", INGOT_UINT, 8},
+    {DType::U16, "ui16", "uint16", INGOT_UINT, 16},
+    {DType::U32, "ui32", "uint32", INGOT_UINT, 32},
+    {DType::U64, "ui64", "uint64", INGOT_UINT, 64},
+    {DType::F16, "f16", "float16", INGOT_FLOAT, 16},
+    {DType::BF16, "bf16", "bfloat16", INGOT_BFLOAT, 16},
+    {DType::F32, "f32", "float32", INGOT_FLOAT, 32},
+    {DType::F64, "f64", "float64", INGOT_FLOAT, 64},
+});
+
+constexpr auto kTypes = [] {
+  std::array<DType, kRows.size()> types{};
+  for (size_t i = 0; i < kRows.size(); ++i) types[i] = kRows[i].type;
+  return types;
+}();
+
+const Row& row(DType type) { return kRows[static_cast<size_t>(type)]; }
+
+}  // namespace
+
+std::span<const DType> all_dtypes() { return kTypes; }
+std::string_view short_name(DType type) { return row(type).short_name; }
+std::string_view long_name(DType type) { return row(type).long_name; }
+size_t size_of(DType type) { return (row(type).bits + 7) / 8; }
+bool is_signed_integer(DType type) { return row(type).code == INGOT_INT; }
+bool is_integer(DType type) { return is_signed_integer(type) || row(type).code == INGOT_UINT; }
+bool is_float(DType type) { return !is_integer(type) && type != DType::Bool; }
+IngotDType to_abi(DType type) { return {row(type).code, row(type).bits, 1}; }
+
+std::optional<DType> parse_dtype(std::string_view name) {
+  for (const Row& row : kRows) {
+    if (name == row.short_name || name == row.long_name) return row.type;
+  }
+  return std::nullopt;
+}
+
+std::optional<DType> from_abi(IngotDType type) {
+  for (const Row& row : kRows) {
+    if (type.code == row.code && type.bits == row.bits && type.lanes == 1) return row.type;
+  }
+  return std::nullopt;
+}
+
+}  // namespace ingot

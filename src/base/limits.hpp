@@ -1,0 +1,13 @@
+// Limits on models, far above what real ones need. Input past one is refused at once.
+#pragma once
+
+#include <cstdint>
+
+namespace ingot {
+
+inline constexpr int kMaxRank = 32;
+
+/// Elements in one tensor. Offsets in bytes then stay far from overflow.
+inline constexpr int64_t kMaxElements = int64_t{1} << 40;
+
+}  // namespace ingot

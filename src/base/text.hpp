@@ -1,0 +1,32 @@
+// Showing users' text and Ingot's own types in messages.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <concepts>
+#include <string>
+#include <string_view>
+
+#include "ingot/dtype.hpp"
+
+namespace ingot {
+
+/// `text` with control characters and bytes that aren't UTF-8 written as \xNN.
+std::string printable(std::string_view text);
+
+/// `printable(text)` in single quotes.
+std::string quote(std::string_view text);
+
+template <typename T>
+concept HasText = requires(const T& value) {
+  { value.str() } -> std::same_as<std::string>;
+};
+
+}  // namespace ingot
+
+template <ingot::HasText T>
+struct fmt::formatter<T> : fmt::formatter<std::string_view> {
+  auto format(const T& value, format_context& out) const {
+    return formatter<std::string_view>::format(value.str(), out);
+  }
+};

@@ -1,0 +1,137 @@
+// The graph IR: a list of nodes over a few primitives. Nodes never change once added; a rewrite
+// builds a new graph.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/arithmetic.hpp"
+#include "base/shape.hpp"
+#include "graph/primitives.hpp"
+
+namespace ingot {
+
+struct Node;
+
+/// One result of a node. It has the operators of arithmetic.hpp, which broadcast as NumPy's do.
+class Value {
+ public:
+  Value() = default;
+  Value(const Node* node, int result) : node_(node), result_(result) {}
+
+  explicit operator bool() const { return node_ != nullptr; }
+  const Node& node() const { return *node_; }
+  int result() const { return result_; }
+  Graph& graph() const;
+
+  const TensorType& type() const;
+  DType dtype() const { return type().dtype; }
+  const Shape& shape() const { return type().shape; }
+  int rank() const { return static_cast<int>(shape().size()); }
+  /// The size of an axis. A negative one counts from the end; one out of range is a UserError.
+  const Sym& dim(int axis) const;
+
+  /// A constant of rank 0 in the same graph.
+  Value literal(Scalar value) const;
+  static Value apply(ScalarOp op, DType type, std::span<const Value> operands);
+
+  bool operator==(const Value&) const = default;
+
+ private:
+  const Node* node_ = nullptr;
+  int result_ = 0;
+};
+
+using Values = std::vector<Value>;
+
+/// The part of the user's model that a node stands for.
+struct Origin {
+  std::string name;
+  std::string op_type;
+
+  /// As in "node 'conv1' (Conv)".
+  std::string str() const;
+};
+using OriginRef = std::shared_ptr<const Origin>;
+
+struct Node {
+  Graph* graph;
+  /// The position in the graph, which is after those of the operands.
+  int id;
+  Primitive primitive;
+  Values operands;
+  std::vector<TensorType> types;
+  /// May be null.
+  OriginRef origin;
+
+  template <typename T>
+  const T* as() const {
+    return std::get_if<T>(&primitive);
+  }
+  Values results() const;
+};
+
+/// A condition on sizes that could not be proved. Each call checks it before anything runs.
+struct Requirement {
+  Sym non_negative;
+  std::string message;
+};
+
+struct NamedValue {
+  std::string name;
+  Value value;
+};
+
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  /// Each size of an input of a whole model is a constant or a lone `Sym::dim`.
+  Value add_input(std::string name, TensorType type);
+  void add_output(std::string name, Value value);
+
+  /// Checks the operands and infers the types. An equal node that exists is returned instead.
+  const Node& add(Primitive primitive, Values operands);
+
+  /// Requires `a <= b` or `a == b`. It is a UserError now if that never holds, and when the model
+  /// runs if it fails then. `why` is the error's message.
+  void require_le(const Sym& a, const Sym& b, std::string_view why);
+  void require_equal(const Sym& a, const Sym& b, std::string_view why);
+  void add_requirement(Requirement requirement);
+
+  /// New nodes and requirements are attributed to this.
+  void set_origin(OriginRef origin) { origin_ = std::move(origin); }
+  const OriginRef& origin() const { return origin_; }
+
+  const std::deque<Node>& nodes() const { return nodes_; }
+  const std::vector<NamedValue>& inputs() const { return inputs_; }
+  const std::vector<NamedValue>& outputs() const { return outputs_; }
+  const std::vector<Requirement>& requirements() const { return requirements_; }
+
+ private:
+  std::deque<Node> nodes_;
+  std::unordered_multimap<size_t, const Node*> nodes_by_hash_;
+  std::vector<NamedValue> inputs_;
+  std::vector<NamedValue> outputs_;
+  std::vector<Requirement> requirements_;
+  std::unordered_map<Sym, size_t> requirement_positions_;
+  OriginRef origin_;
+};
+
+inline Graph& Value::graph() const { return *node_->graph; }
+inline const TensorType& Value::type() const { return node_->types[result_]; }
+
+}  // namespace ingot
+
+template <>
+struct std::hash<ingot::Value> {
+  size_t operator()(const ingot::Value& value) const {
+    return static_cast<size_t>(value.node().id) * 31 + value.result();
+  }
+};

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace ingot::onnx {
+
+struct ImportOptions {
+  /// Replace the shapes that the model declares. A name is a size chosen at run time.
+  std::map<std::string, std::vector<std::variant<int64_t, std::string>>> input_shapes;
+  /// Inputs that become constants.
+  std::map<std::string, Tensor> constants;
+  /// Where external data may lie. Without it, a model that has some is refused.
+  std::optional<std::filesystem::path> folder;
+};
+
+/// Whether the bytes start as an ONNX model does, whole or truncated.
+bool looks_like_model(std::span<const std::byte> bytes);
+
+/// Constants may point into `bytes`; they share `owner`, which keeps those alive.
+std::unique_ptr<Graph> import_model(std::span<const std::byte> bytes,
+                                    const std::shared_ptr<const void>& owner,
+                                    const ImportOptions& options);
+
+}  // namespace ingot::onnx
