@@ -1,0 +1,1 @@
+"""Measures Ingot beside its peers. `./dev bench --help` lists the options."""
