@@ -32,6 +32,4 @@ bool is_signed_integer(DType type);
 IngotDType to_abi(DType type);
 std::optional<DType> from_abi(IngotDType type);
 
-inline std::string_view format_as(DType type) { return short_name(type); }
-
 }  // namespace ingot

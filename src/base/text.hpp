@@ -30,3 +30,10 @@ struct fmt::formatter<T> : fmt::formatter<std::string_view> {
     return formatter<std::string_view>::format(value.str(), out);
   }
 };
+
+template <>
+struct fmt::formatter<ingot::DType> : fmt::formatter<std::string_view> {
+  auto format(ingot::DType type, format_context& out) const {
+    return formatter<std::string_view>::format(short_name(type), out);
+  }
+};
