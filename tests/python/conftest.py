@@ -1,0 +1,34 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder of models and expected results that other projects published."""
+    folder = os.environ.get("INGOT_TEST_DATA")
+    if not folder:
+        pytest.skip("INGOT_TEST_DATA does not name the folder of public test data")
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def ingot_program():
+    return Path(sys.executable).with_name("ingot")
+
+
+@pytest.fixture(scope="session")
+def ingot_cli(ingot_program):
+    """Runs `ingot ARGS...`, checks its exit status, and returns the CompletedProcess."""
+
+    def run(*args, status=0, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        command = [ingot_program, *map(str, args)]
+        result = subprocess.run(command, encoding="utf-8", check=False, timeout=600, **options)
+        assert result.returncode == status, f"{result.stdout}\n{result.stderr}"
+        return result
+
+    return run
