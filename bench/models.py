@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,30 @@ from numpy.typing import NDArray
 
 Tensors = dict[str, NDArray[np.generic]]
 
-IMAGE_MODELS = ("resnet18", "resnet50", "mobilenetv2")
-MODELS = (*IMAGE_MODELS, "minilm")
+TITLES = {
+    "resnet18": "ResNet-18",
+    "resnet50": "ResNet-50",
+    "mobilenetv2": "MobileNetV2",
+    "minilm": "MiniLM-L6",
+}
 IMAGE_SHAPE = (1, 3, 224, 224)
 MINILM_VOCABULARY = 30522
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    model: str
+    inputs: Tensors
+
+
+def workloads(name: str) -> list[Workload]:
+    """The calls to a model that are timed."""
+    if name == "minilm":
+        return [
+            Workload(f"{TITLES[name]}, {n} tokens", name, token_inputs(1, n)) for n in (128, 16)
+        ]
+    return [Workload(TITLES[name], name, image_inputs())]
 
 
 def cached_path(name: str) -> Path:
@@ -71,8 +92,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="exit with 1 if a model is missing")
     if parser.parse_args().check:
-        return 0 if all(cached_path(name).exists() for name in MODELS) else 1
-    for name in MODELS:
+        return 0 if all(cached_path(name).exists() for name in TITLES) else 1
+    for name in TITLES:
         fetch(name)
     return 0
 
