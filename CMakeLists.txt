@@ -21,10 +21,22 @@ find_package(nlohmann_json REQUIRED)
 
 # Data moves one way: a folder can include only the folders that it names here.
 ingot_layer(base USES fmt::fmt)
+ingot_layer(runtime USES ingot_base nlohmann_json::nlohmann_json)
+
+# The runtime inside every artifact. Whatever this build's flags, it needs only the C library and
+# runs on any CPU of its architecture.
+file(GLOB embedded_sources CONFIGURE_DEPENDS src/runtime/embedded/*.cpp)
+add_library(ingot_embedded OBJECT ${embedded_sources})
+target_include_directories(ingot_embedded PRIVATE include)
+target_compile_options(
+  ingot_embedded
+  PRIVATE -O2 -g0 -fvisibility=hidden -fno-exceptions -fno-rtti -fno-stack-protector -fno-lto
+          -fno-sanitize=all -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS
+          $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=x86-64>)
 
 ingot_layer(graph USES ingot_base)
 
-ingot_shared_library(runtime LAYERS base)
+ingot_shared_library(runtime LAYERS base runtime)
 
 set(compiler_layers graph)
 

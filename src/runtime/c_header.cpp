@@ -1,0 +1,82 @@
+#include "runtime/c_header.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "base/check.hpp"
+
+namespace ingot {
+namespace {
+
+using Json = nlohmann::json;
+
+/// Text that is inert in a C comment. A star could open or close one, a backslash or a trigraph
+/// could join lines, and compilers warn of some characters beyond ASCII.
+std::string comment_text(const Json& value) {
+  std::string result;
+  for (const unsigned char byte : value.is_string() ? value.get<std::string>() : value.dump()) {
+    if (byte < ' ' || byte > '~' || byte == '*' || byte == '\\' || byte == '?') {
+      result += fmt::format("\\x{:02x}", byte);
+    } else {
+      result += static_cast<char>(byte);
+    }
+  }
+  return result;
+}
+
+std::string list_tensors(std::string_view role, const Json& tensors) {
+  std::string lines;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    std::vector<std::string> sizes;
+    for (const Json& size : tensors[i].at("shape")) sizes.push_back(comment_text(size));
+    lines +=
+        fmt::format(" *   {} {} \"{}\": {}[{}]\n", role, i, comment_text(tensors[i].at("name")),
+                    comment_text(tensors[i].at("dtype")), fmt::join(sizes, ","));
+  }
+  return lines;
+}
+
+std::string list_functions(const Json& functions) {
+  std::string lines;
+  for (size_t i = 0; i < functions.size(); ++i) {
+    lines += fmt::format(" * function {} \"{}\"\n", i, comment_text(functions[i].at("name")));
+    lines += list_tensors("input", functions[i].at("inputs"));
+    lines += list_tensors("output", functions[i].at("outputs"));
+  }
+  return lines;
+}
+
+bool is_c_name_character(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
+}
+
+constexpr std::string_view kTemplate =
+    R"(/* Written by Ingot for one compiled model, which is declared at the end. */
+
+{abi}
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+/*
+{functions} */
+const IngotArtifact* {symbol}(void);
+
+#ifdef __cplusplus
+}}
+#endif
+)";
+
+}  // namespace
+
+std::string c_header(std::string_view description, std::string_view abi_h_text) {
+  const Json parsed = Json::parse(description);
+  const std::string symbol = parsed.at("symbol");
+  invariant(symbol.starts_with("ingot_") && std::ranges::all_of(symbol, is_c_name_character),
+            "an artifact's symbol is a C name");
+  return fmt::format(kTemplate, fmt::arg("abi", abi_h_text), fmt::arg("symbol", symbol),
+                     fmt::arg("functions", list_functions(parsed.at("functions"))));
+}
+
+}  // namespace ingot

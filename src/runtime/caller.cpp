@@ -1,0 +1,72 @@
+#include "runtime/caller.hpp"
+
+#include <new>
+
+#include "base/check.hpp"
+#include "base/text.hpp"
+
+namespace ingot {
+
+Caller::Caller(const IngotArtifact& artifact, IngotPool& pool, bool profile) : artifact_(artifact) {
+  const IngotContextOptions options = {.struct_size = sizeof(options),
+                                       .pool = &pool,
+                                       .allocate = allocate,
+                                       .user = this,
+                                       .profile = profile};
+  if (artifact.create_context(&options, &context_) != INGOT_OK) {
+    fail("{}", artifact.last_error(nullptr));
+  }
+}
+
+Caller::~Caller() { artifact_.destroy_context(context_); }
+
+void* Caller::allocate(void* caller, int32_t output, size_t bytes) noexcept {
+  // Aligning by hand takes one plain allocation, which is much quicker than an aligned one.
+  constexpr size_t kAlignment = 64;
+  size_t space = bytes + kAlignment;
+  try {
+    auto memory = std::make_shared_for_overwrite<std::byte[]>(space);
+    void* data = memory.get();
+    static_cast<Caller*>(caller)->output_memory_[output] = std::move(memory);
+    return std::align(kAlignment, bytes, data, space);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+}
+
+std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
+                                 std::span<const Tensor> inputs) {
+  inputs_.clear();
+  for (const Tensor& input : inputs) {
+    inputs_.push_back({.data = input.data(),
+                       .device = {INGOT_CPU, 0},
+                       .ndim = static_cast<int32_t>(input.shape().size()),
+                       .dtype = to_abi(input.dtype()),
+                       .shape = const_cast<int64_t*>(input.shape().data())});
+  }
+  outputs_.assign(info.outputs.size(), {});
+  output_memory_.resize(outputs_.size());
+  if (artifact_.call(context_, function, inputs_.data(), static_cast<int32_t>(inputs_.size()),
+                     outputs_.data(), static_cast<int32_t>(outputs_.size())) != INGOT_OK) {
+    output_memory_.clear();
+    fail("{}", printable(artifact_.last_error(context_)));
+  }
+
+  std::vector<Tensor> results;
+  results.reserve(outputs_.size());
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const IngotTensor& output = outputs_[i];
+    results.emplace_back(info.outputs[i].dtype,
+                         std::vector(output.shape, output.shape + output.ndim), output.data,
+                         std::move(output_memory_[i]));
+  }
+  return results;
+}
+
+std::span<const IngotStepProfile> Caller::profile(int32_t function) const {
+  const IngotStepProfile* steps = nullptr;
+  const int32_t count = artifact_.profile(context_, function, &steps);
+  return {steps, static_cast<size_t>(count)};
+}
+
+}  // namespace ingot

@@ -1,0 +1,38 @@
+// Calling an artifact's C interface with Tensors.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ingot/abi.h"
+#include "ingot/module.hpp"
+
+namespace ingot {
+
+/// A context, and what a call through it needs. It serves one thread at a time.
+class Caller {
+ public:
+  Caller(const IngotArtifact& artifact, IngotPool& pool, bool profile);
+  ~Caller();
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
+
+  std::vector<Tensor> call(int32_t function, const FunctionInfo& info,
+                           std::span<const Tensor> inputs);
+
+  std::span<const IngotStepProfile> profile(int32_t function) const;
+
+ private:
+  static void* allocate(void* caller, int32_t output, size_t bytes) noexcept;
+
+  const IngotArtifact& artifact_;
+  IngotContext* context_ = nullptr;
+  std::vector<IngotTensor> inputs_;
+  std::vector<IngotTensor> outputs_;
+  std::vector<std::shared_ptr<const void>> output_memory_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,82 @@
+#include "context.hpp"
+
+#include "system.hpp"
+
+namespace ingot::embedded {
+namespace {
+
+/// The most that any function has of each.
+struct Extents {
+  size_t dims = 0;
+  size_t inputs = 0;
+  size_t outputs = 0;
+  size_t output_axes = 0;
+};
+
+Extents measure_program() {
+  Extents most;
+  const auto raise = [](size_t& extent, size_t value) { extent = value > extent ? value : extent; };
+  for (int32_t i = 0; i < ingot_program.function_count; ++i) {
+    const Function& function = *ingot_program.functions[i];
+    size_t axes = 0;
+    for (int32_t k = 0; k < function.info.output_count; ++k) axes += function.info.outputs[k].ndim;
+    raise(most.dims, function.dim_count);
+    raise(most.inputs, function.info.input_count);
+    raise(most.outputs, function.info.output_count);
+    raise(most.output_axes, axes);
+  }
+  return most;
+}
+
+size_t steps_before(int32_t function) {
+  size_t steps = 0;
+  for (int32_t i = 0; i < function; ++i) steps += ingot_program.functions[i]->step_count;
+  return steps;
+}
+
+}  // namespace
+
+IngotContext* new_context(const IngotContextOptions& options) {
+  auto* context = allocate_zeroed<IngotContext>();
+  if (!context) return nullptr;
+  context->options = options;
+
+  bool complete = true;
+  const auto allocate = [&]<typename T>(T*& array, size_t count) {
+    array = allocate_zeroed<T>(count);
+    complete = complete && array;
+  };
+  const Extents most = measure_program();
+  allocate(context->dims, most.dims);
+  allocate(context->plan, kFirstOutputSize + most.output_axes);
+  allocate(context->buffers, kFirstTensor + most.inputs + most.outputs);
+  allocate(context->buffer_bytes, kFirstTensor + most.inputs + most.outputs);
+  allocate(context->lent_data, most.outputs);
+  allocate(context->lent_shapes, most.output_axes);
+  if (options.profile) allocate(context->steps, steps_before(ingot_program.function_count));
+  if (complete) return context;
+  destroy_context(context);
+  return nullptr;
+}
+
+void destroy_context(IngotContext* context) {
+  if (!context) return;
+  if (context->pool && !context->options.pool) context->pool->destroy(context->pool);
+  context->arena.release();
+  const size_t lent_count = context->lent_data ? measure_program().outputs : 0;
+  for (size_t i = 0; i < lent_count; ++i) context->lent_data[i].release();
+  free(context->dims);
+  free(context->plan);
+  free(context->buffers);
+  free(context->buffer_bytes);
+  free(context->lent_data);
+  free(context->lent_shapes);
+  free(context->steps);
+  free(context);
+}
+
+IngotStepProfile* steps_of(const IngotContext& context, int32_t function) {
+  return context.steps ? context.steps + steps_before(function) : nullptr;
+}
+
+}  // namespace ingot::embedded

@@ -1,0 +1,46 @@
+// What a context keeps between calls, so that a call allocates nothing.
+#pragma once
+
+#include "arena.hpp"
+#include "message.hpp"
+#include "program.hpp"
+
+/// Its arrays are long enough for any of the program's functions.
+struct IngotContext {
+  IngotContextOptions options;
+  /// `options.pool`, or the context's own.
+  IngotPool* pool;
+  ingot::embedded::Arena arena;
+
+  int64_t* dims;
+  /// By PlanSlot.
+  int64_t* plan;
+  /// Both by RunSlot.
+  void** buffers;
+  size_t* buffer_bytes;
+
+  /// What outputs borrow. The shapes are apart from `plan` because callers hand them back.
+  ingot::embedded::Arena* lent_data;
+  int64_t* lent_shapes;
+
+  /// The steps of each function in turn, or null.
+  IngotStepProfile* steps;
+  ingot::embedded::Message error;
+};
+
+namespace ingot::embedded {
+
+/// Returns null if there is no memory. The caller sets `pool`.
+IngotContext* new_context(const IngotContextOptions& options);
+
+/// Destroys the pool too, if it is the context's own.
+void destroy_context(IngotContext* context);
+
+inline bool is_function(int32_t index) {
+  return index >= 0 && index < ingot_program.function_count;
+}
+
+/// The totals of a function's steps, or null if the context doesn't profile.
+IngotStepProfile* steps_of(const IngotContext& context, int32_t function);
+
+}  // namespace ingot::embedded

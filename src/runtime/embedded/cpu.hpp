@@ -1,0 +1,90 @@
+// The instructions that generated code may use, and which of them this CPU has.
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace ingot::embedded {
+
+enum CpuidRegister : uint8_t { kEax, kEbx, kEcx, kEdx };
+
+/// The bits of XCR0 by which the operating system promises to save a set of registers.
+enum SavedRegisters : uint8_t { kSavesAnyway = 0, kSavesYmm = 0x06, kSavesZmm = 0xe6 };
+
+struct CpuFeature {
+  /// As LLVM spells it.
+  const char* name;
+  /// The lowest level that includes it: 3 for x86-64-v3.
+  int level;
+  uint32_t leaf;
+  CpuidRegister word;
+  int bit;
+  SavedRegisters saved = kSavesAnyway;
+};
+
+/// Bit i of a mask of features stands for row i.
+inline constexpr CpuFeature kCpuFeatures[] = {
+    {"cx16", 2, 1, kEcx, 13},
+    {"sahf", 2, 0x80000001, kEcx, 0},
+    {"popcnt", 2, 1, kEcx, 23},
+    {"sse3", 2, 1, kEcx, 0},
+    {"ssse3", 2, 1, kEcx, 9},
+    {"sse4.1", 2, 1, kEcx, 19},
+    {"sse4.2", 2, 1, kEcx, 20},
+    {"avx", 3, 1, kEcx, 28, kSavesYmm},
+    {"avx2", 3, 7, kEbx, 5, kSavesYmm},
+    {"bmi", 3, 7, kEbx, 3},
+    {"bmi2", 3, 7, kEbx, 8},
+    {"f16c", 3, 1, kEcx, 29, kSavesYmm},
+    {"fma", 3, 1, kEcx, 12, kSavesYmm},
+    {"lzcnt", 3, 0x80000001, kEcx, 5},
+    {"movbe", 3, 1, kEcx, 22},
+    {"xsave", 3, 1, kEcx, 26, kSavesYmm},
+    {"avx512f", 4, 7, kEbx, 16, kSavesZmm},
+    {"avx512bw", 4, 7, kEbx, 30, kSavesZmm},
+    {"avx512cd", 4, 7, kEbx, 28, kSavesZmm},
+    {"avx512dq", 4, 7, kEbx, 17, kSavesZmm},
+    {"avx512vl", 4, 7, kEbx, 31, kSavesZmm},
+};
+
+inline constexpr int kCpuFeatureCount = sizeof(kCpuFeatures) / sizeof(CpuFeature);
+
+#ifdef __x86_64__
+
+/// The features that both the CPU and the operating system support.
+inline uint64_t host_cpu_features() {
+  // A hypervisor traps cpuid, so a leaf is read once for each run of rows that share it.
+  uint32_t leaf = 0;
+  uint32_t words[4] = {};
+  const auto has_bit = [&](uint32_t wanted_leaf, CpuidRegister word, int bit) {
+    if (leaf != wanted_leaf) {
+      leaf = wanted_leaf;
+      for (uint32_t& value : words) value = 0;
+      __get_cpuid_count(leaf, 0, &words[kEax], &words[kEbx], &words[kEcx], &words[kEdx]);
+    }
+    return (words[word] >> bit & 1) != 0;
+  };
+
+  constexpr int kOsxsaveBit = 27;
+  uint32_t xcr0 = 0;
+  if (has_bit(1, kEcx, kOsxsaveBit)) asm volatile("xgetbv" : "=a"(xcr0) : "c"(0) : "edx");
+
+  uint64_t mask = 0;
+  for (int i = 0; i < kCpuFeatureCount; ++i) {
+    const CpuFeature& feature = kCpuFeatures[i];
+    const bool saved = (xcr0 & feature.saved) == feature.saved;
+    if (saved && has_bit(feature.leaf, feature.word, feature.bit)) mask |= uint64_t{1} << i;
+  }
+  return mask;
+}
+
+#else
+
+inline uint64_t host_cpu_features() { return 0; }
+
+#endif
+
+}  // namespace ingot::embedded

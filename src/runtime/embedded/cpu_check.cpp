@@ -1,0 +1,40 @@
+#include "cpu_check.hpp"
+
+#include "cpu.hpp"
+#include "program.hpp"
+#include "system.hpp"
+
+namespace ingot::embedded {
+
+void explain_missing_features(Message& message, uint64_t needed, uint64_t present) {
+  message << "this CPU lacks instructions that the model was compiled for (";
+  const char* separator = "";
+  int best_level = INT32_MAX;
+  for (int i = 0; i < kCpuFeatureCount; ++i) {
+    if (present >> i & 1) continue;
+    const CpuFeature& feature = kCpuFeatures[i];
+    if (feature.level <= best_level) best_level = feature.level - 1;
+    if (needed >> i & 1) {
+      message << separator << feature.name;
+      separator = ", ";
+    }
+  }
+  if (best_level < 2) {
+    message << "); every --target needs at least an x86-64-v2 CPU";
+  } else {
+    message << "); recompile it with --target x86-64-v" << best_level;
+  }
+}
+
+const char* cpu_complaint() {
+  static constinit Once once;
+  static constinit Message complaint;
+  once([] {
+    const uint64_t needed = ingot_program.cpu_features;
+    const uint64_t present = host_cpu_features();
+    if (needed & ~present) explain_missing_features(complaint, needed, present);
+  });
+  return *complaint.text() ? complaint.text() : nullptr;
+}
+
+}  // namespace ingot::embedded

@@ -1,0 +1,62 @@
+// Running the tasks of one step, and timing it.
+#include "call.hpp"
+#include "system.hpp"
+
+namespace ingot::embedded {
+namespace {
+
+/// One cache line, which each worker fetches once.
+struct alignas(64) Launch {
+  Kernel kernel;
+  void* const* buffers;
+  const int64_t* dims;
+  char* scratch;
+  size_t scratch_stride;
+
+  /// Keeping the lowest task's fault makes the message the same on any number of threads.
+  std::atomic<bool> locked = false;
+  Fault fault = 0;
+  int64_t failed_task = INT64_MAX;
+};
+
+void run_task(void* closure, int64_t task, int32_t worker) {
+  Launch& launch = *static_cast<Launch*>(closure);
+  void* scratch = launch.scratch + worker * launch.scratch_stride;
+  const Fault fault = launch.kernel(launch.buffers, launch.dims, task, scratch);
+  if (fault == 0) return;
+  while (launch.locked.exchange(true)) sched_yield();
+  if (task < launch.failed_task) {
+    launch.failed_task = task;
+    launch.fault = fault;
+  }
+  launch.locked = false;
+}
+
+Fault run_step(const Call& call, Kernel kernel, void* const* buffers, int64_t tasks) {
+  if (tasks > 1 && call.pool->threads > 1) {
+    Launch launch = {kernel, buffers, call.dims, call.scratch, call.scratch_stride};
+    call.pool->run(call.pool, run_task, &launch, tasks);
+    return launch.fault;
+  }
+  for (int64_t task = 0; task < tasks; ++task) {
+    if (const Fault fault = kernel(buffers, call.dims, task, call.scratch)) return fault;
+  }
+  return 0;
+}
+
+}  // namespace
+
+Fault ingot_launch(Call* call, int32_t step, Kernel kernel, void* const* buffers, int64_t tasks,
+                   int64_t flops, int64_t bytes) {
+  if (!call->steps) return run_step(*call, kernel, buffers, tasks);
+  const int64_t start = now_in_nanoseconds();
+  const Fault fault = run_step(*call, kernel, buffers, tasks);
+  IngotStepProfile& totals = call->steps[step];
+  totals.nanoseconds += now_in_nanoseconds() - start;
+  totals.runs += 1;
+  totals.flops += flops;
+  totals.bytes += bytes;
+  return fault;
+}
+
+}  // namespace ingot::embedded

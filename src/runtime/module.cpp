@@ -1,0 +1,199 @@
+#include "ingot/module.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <utility>
+
+#include "base/check.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "runtime/artifact_file.hpp"
+#include "runtime/caller.hpp"
+#include "runtime/library.hpp"
+#include "runtime/load.hpp"
+
+namespace ingot {
+namespace {
+
+std::vector<TensorInfo> convert_infos(const IngotTensorInfo* infos, int32_t count) {
+  std::vector<TensorInfo> result;
+  for (const IngotTensorInfo& info : std::span(infos, count)) {
+    const std::optional<DType> dtype = from_abi(info.dtype);
+    if (!dtype) fail("{} has a type that this Ingot doesn't know; upgrade it", quote(info.name));
+    result.push_back({.name = info.name,
+                      .dtype = *dtype,
+                      .shape = {info.shape, info.shape + info.ndim},
+                      .dim_names = {info.dim_names, info.dim_names + info.ndim}});
+  }
+  return result;
+}
+
+template <typename Named>
+std::string list_names(const std::vector<Named>& items) {
+  std::string list;
+  for (const Named& item : items) list += (list.empty() ? "" : ", ") + quote(item.name);
+  return list.empty() ? "none" : list;
+}
+
+std::vector<Tensor> in_order(std::span<const NamedTensor> given, const FunctionInfo& function) {
+  const auto refuse = [&](std::string_view name, std::string_view problem) {
+    fail("input {} {}; the model's inputs are: {}", quote(name), problem,
+         list_names(function.inputs));
+  };
+  std::vector<const Tensor*> found(function.inputs.size());
+  for (const NamedTensor& input : given) {
+    const auto info = std::ranges::find(function.inputs, input.name, &TensorInfo::name);
+    if (info == function.inputs.end()) refuse(input.name, "is unknown");
+    if (std::exchange(found[info - function.inputs.begin()], &input.tensor)) {
+      refuse(input.name, "is given twice");
+    }
+  }
+  std::vector<Tensor> ordered;
+  ordered.reserve(found.size());
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (!found[i]) refuse(function.inputs[i].name, "is missing");
+    ordered.push_back(*found[i]);
+  }
+  return ordered;
+}
+
+/// Callers, each free while its mutex is. The list only grows, so it needs no lock of its own,
+/// which a fork could leave held.
+class CallerList {
+ public:
+  struct Entry {
+    Caller caller;
+    std::mutex in_use;
+    Entry* next = nullptr;
+  };
+
+  ~CallerList() {
+    for (Entry* entry = first(); entry;) delete std::exchange(entry, entry->next);
+  }
+
+  Entry* first() const { return first_; }
+
+  void add(const IngotArtifact& artifact, IngotPool& pool, bool profile) {
+    auto* entry = new Entry{.caller = Caller(artifact, pool, profile)};
+    while (!first_.compare_exchange_weak(entry->next, entry)) {
+    }
+  }
+
+ private:
+  std::atomic<Entry*> first_ = nullptr;
+};
+
+struct PoolDeleter {
+  void operator()(IngotPool* pool) const { pool->destroy(pool); }
+};
+
+}  // namespace
+
+struct Module::State {
+  State(Library loaded, const ModuleOptions& options)
+      : library(std::move(loaded)), profile(options.profile) {
+    for (const IngotFunctionInfo* info : std::span(library->functions, library->function_count)) {
+      functions.push_back({.name = info->name,
+                           .inputs = convert_infos(info->inputs, info->input_count),
+                           .outputs = convert_infos(info->outputs, info->output_count)});
+    }
+    IngotPool* created = nullptr;
+    if (library->create_pool(options.threads, &created) != INGOT_OK) {
+      fail("{}", library->last_error(nullptr));
+    }
+    pool.reset(created);
+    // The first context is made now, so that an unfit CPU is refused on loading.
+    callers.add(*library, *pool, profile);
+  }
+
+  int32_t index_of(const FunctionInfo& function) const {
+    return static_cast<int32_t>(&function - functions.data());
+  }
+
+  std::vector<Tensor> call(const FunctionInfo& function, std::span<const Tensor> inputs) {
+    while (true) {
+      for (CallerList::Entry* entry = callers.first(); entry; entry = entry->next) {
+        const std::unique_lock lock(entry->in_use, std::try_to_lock);
+        if (lock) return entry->caller.call(index_of(function), function, inputs);
+      }
+      callers.add(*library, *pool, profile);
+    }
+  }
+
+  // Each of these three must outlive the next.
+  Library library;
+  std::unique_ptr<IngotPool, PoolDeleter> pool;
+  CallerList callers;
+
+  bool profile;
+  std::vector<FunctionInfo> functions;
+};
+
+Module::Module(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Module::~Module() = default;
+
+const std::vector<FunctionInfo>& Module::functions() const { return state_->functions; }
+std::string_view Module::description() const { return state_->library->description; }
+int Module::threads() const { return state_->pool->threads; }
+
+const FunctionInfo& Module::function(std::string_view name) const {
+  const auto found = std::ranges::find(functions(), name, &FunctionInfo::name);
+  if (found == functions().end()) {
+    fail("function {} is unknown; the model's functions are: {}", quote(name),
+         list_names(functions()));
+  }
+  return *found;
+}
+
+std::vector<Tensor> Module::call(std::span<const Tensor> inputs, std::string_view name) {
+  return state_->call(function(name), inputs);
+}
+
+std::vector<NamedTensor> Module::run(std::span<const NamedTensor> inputs, std::string_view name) {
+  const FunctionInfo& info = function(name);
+  std::vector<Tensor> outputs = state_->call(info, in_order(inputs, info));
+  std::vector<NamedTensor> named;
+  named.reserve(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    named.push_back({info.outputs[i].name, std::move(outputs[i])});
+  }
+  return named;
+}
+
+std::vector<IngotStepProfile> Module::profile(std::string_view name) const {
+  const int32_t index = state_->index_of(function(name));
+  std::vector<IngotStepProfile> totals;
+  for (CallerList::Entry* entry = state_->callers.first(); entry; entry = entry->next) {
+    const std::scoped_lock lock(entry->in_use);
+    const std::span<const IngotStepProfile> steps = entry->caller.profile(index);
+    totals.resize(steps.size());
+    for (size_t i = 0; i < steps.size(); ++i) {
+      totals[i].runs += steps[i].runs;
+      totals[i].nanoseconds += steps[i].nanoseconds;
+      totals[i].flops += steps[i].flops;
+      totals[i].bytes += steps[i].bytes;
+    }
+  }
+  return totals;
+}
+
+std::shared_ptr<Module> load_module(const std::filesystem::path& path,
+                                    const ModuleOptions& options) {
+  return std::make_shared<Module>(
+      with_context([&] { return printable(path.string()); },
+                   [&] { return std::make_unique<Module::State>(load_library(path), options); }));
+}
+
+std::shared_ptr<Module> load_module(std::span<const std::byte> library,
+                                    const ModuleOptions& options) {
+  return std::make_shared<Module>(std::make_unique<Module::State>(load_library(library), options));
+}
+
+std::string read_description(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  return with_context([&] { return printable(path.string()); },
+                      [&] { return read_artifact_file(file.bytes()).description; });
+}
+
+}  // namespace ingot
