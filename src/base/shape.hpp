@@ -29,6 +29,9 @@ std::string shape_text(std::span<const Sym> shape);
 
 Sym product(std::span<const Sym> shape);
 
+/// The axes below `rank` that are not among `axes`, in order.
+Axes other_axes(const Axes& axes, int rank);
+
 /// The variables `<prefix>0`, `<prefix>1`... that range over a shape.
 Index index_variables(std::span<const Sym> shape, std::string_view prefix = "i");
 

@@ -7,9 +7,11 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "base/arithmetic.hpp"
+#include "base/check.hpp"
 #include "base/shape.hpp"
 #include "graph/primitives.hpp"
 
@@ -120,9 +122,18 @@ class Graph {
   std::vector<NamedValue> inputs_;
   std::vector<NamedValue> outputs_;
   std::vector<Requirement> requirements_;
-  std::unordered_map<Sym, size_t> requirement_positions_;
+  std::unordered_set<Sym> required_;
   OriginRef origin_;
 };
+
+/// For each node, how many outputs and live nodes use it. It is 0 for a dead node.
+std::vector<int> count_uses(const Graph& graph);
+
+/// Runs `action`, and names the node's origin in any error.
+template <typename Action>
+decltype(auto) at_origin(const Node& node, const Action& action) {
+  return node.origin ? with_context([&] { return node.origin->str(); }, action) : action();
+}
 
 inline Graph& Value::graph() const { return *node_->graph; }
 inline const TensorType& Value::type() const { return node_->types[result_]; }

@@ -38,6 +38,9 @@ Value shape_value(Graph& graph, const Shape& sizes);
 Value map(const Values& operands, const std::function<Expr(const Exprs&)>& body);
 Value map(Value x, const std::function<Expr(Expr)>& body);
 
+/// Narrow floats as float32, and other types as they are.
+Value widen(Value x);
+
 // Movement.
 
 /// out[i] = x[source(i)]. Without `fill`, the caller makes sure that this is inside `x`.

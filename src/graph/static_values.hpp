@@ -23,10 +23,12 @@ class StaticValues {
 
  private:
   using Integers = std::optional<std::vector<Sym>>;
+
   Integers derive_integers(Value value);
+  Integers operand_integers(Value value);
 
   std::vector<bool> constant_nodes_;
-  std::unordered_map<Value, Tensor> tensors_;
+  std::unordered_map<const Node*, std::vector<Tensor>> tensors_;
   std::unordered_map<Value, Integers> integers_;
 };
 

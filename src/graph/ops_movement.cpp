@@ -1,0 +1,258 @@
+// Views, concatenation and gathers.
+#include "base/check.hpp"
+#include "base/vectors.hpp"
+#include "graph/ops.hpp"
+
+namespace ingot {
+namespace {
+
+/// Bounds the work of each later substitution, however long a chain of reshapes is.
+bool is_simple(const Index& index) {
+  int budget = 64;
+  const std::function<void(const Sym&)> spend = [&](const Sym& x) {
+    for (const Term& term : x.terms()) {
+      for (const AtomRef& atom : term.factors) {
+        if (!atom->has_index || --budget < 0 || atom->is_variable()) continue;
+        spend(atom->a);
+        spend(atom->b);
+      }
+    }
+  };
+  std::ranges::for_each(index, spend);
+  return budget >= 0;
+}
+
+bool provably_inside(const Index& index, const Shape& shape) {
+  return std::ranges::all_of(sequence(0, shape.size()), [&](int axis) {
+    return provably_le(0, index[axis]) && provably_lt(index[axis], shape[axis]);
+  });
+}
+
+/// `x` under a shape that is required to equal its own.
+Value relabel(Value x, const Shape& shape) {
+  return view(x, shape, [](const Index& i) { return i; });
+}
+
+/// Of two sizes that are required to be equal, the one that later proofs will find easier.
+Sym simpler(const Sym& a, const Sym& b) {
+  const auto complexity = [](const Sym& x) {
+    return x.is_constant() ? 0 : x.atom() && x.atom()->is_variable() ? 1 : 2;
+  };
+  return complexity(b) < complexity(a) ? b : a;
+}
+
+}  // namespace
+
+int normalize_axis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Axes normalize_axes(const Axes& axes, int rank) {
+  Axes result;
+  for (const int axis : axes) {
+    if (contains(result, normalize_axis(axis, rank))) fail("axis {} is given twice", axis);
+    result.push_back(normalize_axis(axis, rank));
+  }
+  return result;
+}
+
+Value view(Value x, const Shape& shape, const std::function<Index(const Index&)>& source,
+           std::optional<Scalar> fill) {
+  const Index variables = index_variables(shape);
+  Index index = source(variables);
+  invariant(index.size() == x.rank(), "a view indexes each axis of its operand");
+  if (fill && provably_inside(index, x.shape())) fill.reset();
+  if (!fill) {
+    if (shape == x.shape() && index == variables) return x;
+    if (const auto* inner = x.node().as<prim::View>(); inner && !inner->fill && !inner->stored) {
+      Index composed = substitute(inner->index, bind_all(index_variables(x.shape()), index));
+      if (is_simple(composed)) {
+        return view(x.node().operands[0], shape, [&](const Index&) { return composed; });
+      }
+      x = stored(x);
+    }
+  }
+  return {&x.graph().add(prim::View{shape, std::move(index), fill}, {x}), 0};
+}
+
+Value stored(Value x) {
+  const auto* inner = x.node().as<prim::View>();
+  prim::View copy = inner ? *inner : prim::View{x.shape(), index_variables(x.shape())};
+  copy.stored = true;
+  return {&x.graph().add(std::move(copy), inner ? x.node().operands : Values{x}), 0};
+}
+
+Value reshape(Value x, const Shape& shape) {
+  x.graph().require_equal(
+      product(x.shape()), product(shape),
+      fmt::format("can't reshape {} to {}", shape_text(x.shape()), shape_text(shape)));
+  return view(x, shape, [&](const Index& i) {
+    // Runs of axes with equal products map to each other alone, which keeps the index simple.
+    Index index;
+    size_t done = 0;
+    for (size_t end = 1; end <= shape.size(); ++end) {
+      const Shape run = part(shape, done, end);
+      for (size_t source_end = index.size() + 1; source_end <= x.rank(); ++source_end) {
+        const Shape source_run = part(x.shape(), index.size(), source_end);
+        if (product(source_run) != product(run)) continue;
+        index = joined(index, delinearize(linearize(part(i, done, end), run), source_run));
+        done = end;
+        break;
+      }
+    }
+    return joined(index, delinearize(linearize(part(i, done), part(shape, done)),
+                                     part(x.shape(), index.size())));
+  });
+}
+
+Value transpose(Value x, const Axes& permutation) {
+  if (permutation.size() != x.rank()) {
+    fail("the permutation [{}] doesn't fit {}", fmt::join(permutation, ","), x.type());
+  }
+  const Axes axes = normalize_axes(permutation, x.rank());
+  return view(x, picked(x.shape(), axes), [&](const Index& i) {
+    Index index(i.size());
+    for (size_t axis = 0; axis < i.size(); ++axis) index[axes[axis]] = i[axis];
+    return index;
+  });
+}
+
+Value move_axis(Value x, int from, int to) {
+  Axes permutation = sequence(0, x.rank());
+  std::erase(permutation, normalize_axis(from, x.rank()));
+  permutation.insert(permutation.begin() + normalize_axis(to, x.rank()), from);
+  return transpose(x, permutation);
+}
+
+Value unsqueeze(Value x, const Axes& axes) {
+  const int rank = x.rank() + axes.size();
+  const Axes kept = other_axes(normalize_axes(axes, rank), rank);
+  Shape shape(rank, 1);
+  for (int axis = 0; axis < x.rank(); ++axis) shape[kept[axis]] = x.dim(axis);
+  return view(x, shape, [&](const Index& i) { return picked(i, kept); });
+}
+
+Value squeeze(Value x, const Axes& axes) {
+  for (const int axis : axes) {
+    x.graph().require_equal(
+        x.dim(axis), 1, fmt::format("can't squeeze axis {} of {}", axis, shape_text(x.shape())));
+  }
+  const Axes kept = other_axes(normalize_axes(axes, x.rank()), x.rank());
+  return view(x, picked(x.shape(), kept), [&](const Index& i) {
+    Index index(x.rank());
+    for (size_t axis = 0; axis < kept.size(); ++axis) index[kept[axis]] = i[axis];
+    return index;
+  });
+}
+
+Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b) {
+  const Shape& shorter = a.size() < b.size() ? a : b;
+  Shape result = a.size() < b.size() ? b : a;
+  for (size_t axis = result.size() - shorter.size(); const Sym& size : shorter) {
+    Sym& merged = result[axis++];
+    if (size == 1 || size == merged) continue;
+    if (merged != 1) {
+      graph.require_equal(
+          merged, size,
+          fmt::format("the shapes {} and {} don't broadcast", shape_text(a), shape_text(b)));
+    }
+    merged = merged == 1 ? size : simpler(merged, size);
+  }
+  return result;
+}
+
+Value broadcast_to(Value x, const Shape& shape) {
+  const auto why = [&] {
+    return fmt::format("can't broadcast {} to {}", shape_text(x.shape()), shape_text(shape));
+  };
+  if (x.rank() > shape.size()) fail("{}", why());
+  return view(x, shape, [&](const Index& i) {
+    return transformed(sequence(0, x.rank()), [&](int axis) -> Sym {
+      const size_t target = shape.size() - x.rank() + axis;
+      if (x.dim(axis) == 1) return 0;
+      if (x.dim(axis) != shape[target]) x.graph().require_equal(x.dim(axis), shape[target], why());
+      return i[target];
+    });
+  });
+}
+
+Values broadcast_together(const Values& values) {
+  Shape shape;
+  for (const Value& x : values) shape = broadcast_shapes(x.graph(), shape, x.shape());
+  return transformed(values, [&](Value x) { return broadcast_to(x, shape); });
+}
+
+Value slice(Value x, int axis, const Sym& start, const Sym& count, int64_t step) {
+  axis = normalize_axis(axis, x.rank());
+  Shape shape = x.shape();
+  shape[axis] = count;
+  return view(x, shape, [&](Index i) {
+    i[axis] = start + i[axis] * step;
+    return i;
+  });
+}
+
+Value pad(Value x, const Shape& before, const Shape& after, Scalar fill) {
+  if (before.size() != x.rank() || after.size() != x.rank()) {
+    fail("padding for {} axes doesn't fit {}", before.size(), x.type());
+  }
+  const Axes axes = sequence(0, x.rank());
+  return view(
+      x, transformed(axes, [&](int axis) { return before[axis] + x.dim(axis) + after[axis]; }),
+      [&](const Index& i) {
+        return transformed(axes, [&](int axis) { return i[axis] - before[axis]; });
+      },
+      fill);
+}
+
+Value concat(const Values& parts, int axis) {
+  if (parts.empty()) fail("there is nothing to concatenate");
+  const Value first = parts[0];
+  axis = normalize_axis(axis, first.rank());
+  Values fitted;
+  for (const Value& x : parts) {
+    const auto why =
+        fmt::format("can't join {} and {} along axis {}", first.type(), x.type(), axis);
+    if (x.dtype() != first.dtype() || x.rank() != first.rank()) fail("{}", why);
+    Shape shape = first.shape();
+    shape[axis] = x.dim(axis);
+    for (int i = 0; i < x.rank(); ++i) x.graph().require_equal(x.dim(i), shape[i], why);
+    if (x.dim(axis) != 0) fitted.push_back(relabel(x, shape));
+  }
+  if (fitted.size() <= 1) return fitted.empty() ? first : fitted[0];
+  return {&first.graph().add(prim::Concat{axis}, std::move(fitted)), 0};
+}
+
+Value gather(Value data, const Shape& shape,
+             const std::function<std::vector<GatherIndex>(const Index&)>& source) {
+  prim::Gather primitive;
+  Values operands{data};
+  for (const GatherIndex& entry : source(index_variables(shape))) {
+    if (const auto* positions = std::get_if<Value>(&entry)) {
+      if (!is_integer(positions->dtype()))
+        fail("indices must be integers, not {}", positions->type());
+      operands.push_back(broadcast_to(cast(*positions, DType::I64), shape));
+      primitive.index.emplace_back();
+    } else {
+      primitive.index.emplace_back(std::get<Sym>(entry));
+    }
+  }
+  if (operands.size() > 1) return {&data.graph().add(std::move(primitive), operands), 0};
+  return view(data, shape, [&](const Index&) {
+    return transformed(primitive.index, [](const std::optional<Sym>& x) { return *x; });
+  });
+}
+
+Value take(Value data, Value indices, int axis) {
+  axis = normalize_axis(axis, data.rank());
+  const Shape trailing = part(data.shape(), axis + 1);
+  const Shape shape = joined(part(data.shape(), 0, axis), indices.shape(), trailing);
+  const int end = axis + indices.rank();
+  return gather(data, shape, [&](const Index& i) {
+    const Value positions = unsqueeze(indices, sequence(indices.rank(), shape.size() - axis));
+    return joined(std::vector<GatherIndex>(), part(i, 0, axis), Values{positions}, part(i, end));
+  });
+}
+
+}  // namespace ingot

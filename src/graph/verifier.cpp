@@ -1,0 +1,139 @@
+#include "graph/verifier.hpp"
+
+#include "base/check.hpp"
+#include "base/limits.hpp"
+#include "base/vectors.hpp"
+
+namespace ingot {
+namespace {
+
+using Types = std::vector<TensorType>;
+
+void check_variables(const Sym& x, const Shape& shape) {
+  const Index allowed = index_variables(shape);
+  for (const Sym& variable : variables(x)) {
+    invariant(!variable.atom()->has_index || contains(allowed, variable),
+              "an index uses only its node's variables");
+  }
+}
+
+struct Rules {
+  const Values& operands;
+
+  std::vector<DType> dtypes() const {
+    return transformed(operands, [](Value x) { return x.dtype(); });
+  }
+
+  void check_one_shape(size_t from) const {
+    invariant(operands.size() > from, "a node has its operands");
+    for (const Value& x : part(operands, from)) {
+      invariant(x.shape() == operands[from].shape(), "operands have one shape");
+    }
+  }
+
+  Types operator()(const prim::Input& input) const { return {input.type}; }
+
+  Types operator()(const prim::Constant& constant) const {
+    return {{constant.tensor.dtype(), to_shape(constant.tensor.shape())}};
+  }
+
+  Types operator()(const prim::Iota& iota) const {
+    check_variables(iota.value, iota.shape);
+    return {{DType::I64, iota.shape}};
+  }
+
+  Types operator()(const prim::Map& map) const {
+    check_one_shape(0);
+    invariant(map.function.parameters == dtypes() && map.function.results.size() == 1,
+              "a map's function takes its operands and has one result");
+    return {{map.function.slot_type(map.function.results[0]), operands[0].shape()}};
+  }
+
+  Types operator()(const prim::Reduce& reduce) const {
+    check_one_shape(0);
+    const ScalarFunction& f = reduce.combiner;
+    invariant(f.parameters == joined(dtypes(), dtypes()) &&
+                  transformed(f.results, [&](int slot) { return f.slot_type(slot); }) == dtypes() &&
+                  transformed(reduce.identity, [](Scalar x) { return x.dtype(); }) == dtypes(),
+              "a reduction's combiner and identity have its operands' types");
+    invariant(reduce.rank >= 0 && reduce.rank <= operands[0].rank(), "reduced axes exist");
+    const Shape kept = part(operands[0].shape(), 0, operands[0].rank() - reduce.rank);
+    return transformed(dtypes(), [&](DType dtype) { return TensorType{dtype, kept}; });
+  }
+
+  Types operator()(const prim::Contract& contract) const {
+    invariant(operands.size() == 2 && operands[0].dtype() == operands[1].dtype(),
+              "a contraction has two operands of one type");
+    const Shape& lhs = operands[0].shape();
+    const Shape& rhs = operands[1].shape();
+    const size_t shared = contract.batch_rank + contract.reduce_rank;
+    invariant(shared <= lhs.size() && shared <= rhs.size(), "contracted axes exist");
+    const size_t kept = lhs.size() - contract.reduce_rank;
+    invariant(joined(part(lhs, 0, contract.batch_rank), part(lhs, kept)) == part(rhs, 0, shared),
+              "a contraction's operands agree on the axes that they share");
+    return {{operands[0].dtype(), joined(part(lhs, 0, kept), part(rhs, shared))}};
+  }
+
+  Types operator()(const prim::View& view) const {
+    invariant(operands.size() == 1 && view.index.size() == operands[0].rank(),
+              "a view indexes each axis of one operand");
+    invariant(!view.fill || view.fill->dtype() == operands[0].dtype(),
+              "a fill has its view's type");
+    for (const Sym& x : view.index) check_variables(x, view.shape);
+    return {{operands[0].dtype(), view.shape}};
+  }
+
+  Types operator()(const prim::Concat& concat) const {
+    invariant(!operands.empty() && concat.axis < operands[0].rank(), "a concat's axis exists");
+    const auto with_size = [&](TensorType type, const Sym& size) {
+      type.shape.at(concat.axis) = size;
+      return type;
+    };
+    Sym total;
+    for (const Value& x : operands) {
+      invariant(with_size(x.type(), 0) == with_size(operands[0].type(), 0),
+                "a concat's parts differ along one axis only");
+      total += x.dim(concat.axis);
+    }
+    return {with_size(operands[0].type(), total)};
+  }
+
+  Types operator()(const prim::Gather& gather) const {
+    check_one_shape(1);
+    const auto gathered = std::ranges::count_if(gather.index, std::logical_not());
+    invariant(gather.index.size() == operands[0].rank() &&
+                  part(dtypes(), 1) == std::vector(gathered, DType::I64),
+              "a gather has an expression or an int64 operand for each axis");
+    for (const auto& x : gather.index) check_variables(x.value_or(0), operands[1].shape());
+    return {{operands[0].dtype(), operands[1].shape()}};
+  }
+
+  Types operator()(const prim::Call& call) const {
+    const auto type_of = [](const NamedValue& x) { return x.value.type(); };
+    invariant(transformed(call.body->inputs(), type_of) ==
+                  transformed(operands, [](Value x) { return x.type(); }),
+              "a call's operands have the types of its body's inputs");
+    return transformed(call.body->outputs(), type_of);
+  }
+};
+
+}  // namespace
+
+Types infer_types(const Primitive& primitive, const Values& operands) {
+  return std::visit(Rules{operands}, primitive);
+}
+
+void require_valid_shape(Graph& graph, const Shape& shape) {
+  if (shape.size() > kMaxRank) fail("a rank of {} is past the limit of {}", shape.size(), kMaxRank);
+  double elements = 1;
+  for (const Sym& size : shape) {
+    const int64_t least = range(size).low;
+    if (least < 0) {
+      graph.require_le(0, size, fmt::format("the shape {} has a negative size", shape_text(shape)));
+    }
+    elements *= std::max<int64_t>(least, 1);
+  }
+  if (elements > kMaxElements) fail("the shape {} has more than 2^40 elements", shape_text(shape));
+}
+
+}  // namespace ingot
