@@ -18,6 +18,8 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
 include(cmake/Layers.cmake)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+# Debian's CMake package for libzip fails unless the command-line zip tools are installed too.
+find_library(ZIP_LIBRARY zip REQUIRED)
 
 # Data moves one way: a folder can include only the folders that it names here.
 ingot_layer(base USES fmt::fmt)
@@ -34,11 +36,13 @@ target_compile_options(
           -fno-sanitize=all -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS
           $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=x86-64>)
 
+ingot_layer(formats USES ingot_base ${ZIP_LIBRARY})
+
 ingot_layer(graph USES ingot_base)
 
 ingot_shared_library(runtime LAYERS base runtime)
 
-set(compiler_layers graph)
+set(compiler_layers formats graph)
 
 ingot_shared_library(compiler LAYERS ${compiler_layers})
 target_link_libraries(ingot_compiler_library PUBLIC ingot::runtime)

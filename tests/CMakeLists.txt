@@ -11,3 +11,5 @@ function(ingot_test folder)
   target_compile_options(${folder}_test PRIVATE -O0)
   add_test(NAME ${folder} COMMAND ${folder}_test)
 endfunction()
+
+ingot_test(formats)

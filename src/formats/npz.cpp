@@ -1,0 +1,121 @@
+#include "formats/npz.hpp"
+
+#include <zip.h>
+
+#include <array>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "base/check.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "formats/npy.hpp"
+
+namespace ingot {
+namespace {
+
+constexpr std::string_view kSuffix = ".npy";
+
+using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+using Member = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
+
+/// Borrows `bytes`. libzip works in memory, so that files are opened and replaced in one way.
+Source memory_source(std::string_view bytes) {
+  Source source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), zip_source_free);
+  if (!source) throw std::bad_alloc();
+  return source;
+}
+
+Archive open_archive(const Source& source, int flags) {
+  Archive archive(zip_open_from_source(source.get(), flags, nullptr), zip_discard);
+  if (!archive) fail("it is truncated or not a .npz file; numpy.savez writes one");
+  zip_source_keep(source.get());  // The archive has taken the caller's reference.
+  return archive;
+}
+
+Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
+  const Member member(zip_fopen_index(archive, entry.index, 0), zip_fclose);
+  if (!member) fail("it can't be unpacked: {}", zip_strerror(archive));
+  const Tensor buffer(DType::U8, {static_cast<int64_t>(entry.size)});
+  // libzip compares the checksum on the read that finds the end.
+  char beyond = 0;
+  if (zip_fread(member.get(), buffer.data(), entry.size) != buffer.size() ||
+      zip_fread(member.get(), &beyond, 1) != 0) {
+    fail("it is damaged: its size or checksum is not what the archive records");
+  }
+  return decode_npy(buffer.bytes());
+}
+
+std::vector<NamedTensor> decode_npz(const MappedFile& file) {
+  if (file.bytes().empty()) fail("it is empty");
+  if (looks_like_npy(file.bytes())) {
+    fail("it is a .npy file, which has no names; numpy.savez writes a .npz file");
+  }
+  const Archive archive = open_archive(memory_source(file.text()), ZIP_RDONLY);
+  std::vector<NamedTensor> arrays;
+  std::set<std::string> names;
+  for (int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+    zip_stat_t entry;
+    if (zip_stat_index(archive.get(), index, ZIP_FL_ENC_RAW, &entry) != 0) {
+      fail("it is damaged: {}", zip_strerror(archive.get()));
+    }
+    std::string name = entry.name;
+    if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+    if (!names.insert(name).second) fail("it has two arrays named {}", quote(name));
+    arrays.push_back({name, with_context([&] { return "array " + quote(name); },
+                                         [&] { return read_member(archive.get(), entry); })});
+  }
+  return arrays;
+}
+
+void add_member(zip_t* archive, const std::string& name, std::string_view content) {
+  const std::string file_name = name + std::string(kSuffix);
+  if (name.find('\0') != std::string::npos || file_name.size() > UINT16_MAX) {
+    fail("a .npz file can't hold the name {}", quote(name));
+  }
+  const Source source = memory_source(content);
+  const int64_t index = zip_file_add(archive, file_name.c_str(), source.get(), ZIP_FL_OVERWRITE);
+  if (index < 0) bug(zip_strerror(archive));
+  zip_source_keep(source.get());
+  zip_set_file_compression(archive, index, ZIP_CM_STORE, 0);
+  // A fixed date, the earliest that zip has, gives equal files for equal arrays.
+  constexpr uint16_t kFirstOfJanuary1980 = 1 << 5 | 1;
+  zip_file_set_dostime(archive, index, 0, kFirstOfJanuary1980, 0);
+}
+
+void copy_to(PendingFile& file, zip_source_t* source) {
+  invariant(zip_source_open(source) == 0, "a finished archive can be read");
+  std::array<char, 1 << 16> block;
+  while (const int64_t count = zip_source_read(source, block.data(), block.size())) {
+    invariant(count > 0, "a finished archive can be read");
+    file.write(std::string_view(block.data(), count));
+  }
+}
+
+}  // namespace
+
+std::vector<NamedTensor> read_npz(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  return with_context([&] { return printable(path.string()); }, [&] { return decode_npz(file); });
+}
+
+void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays) {
+  if (arrays.empty()) fail("there are no arrays to write to {}", quote(path.string()));
+  PendingFile file(path);
+  std::vector<std::string> contents;
+  for (const NamedTensor& array : arrays) contents.push_back(encode_npy(array.tensor));
+
+  const Source packed = memory_source({});
+  Archive archive = open_archive(packed, ZIP_TRUNCATE);
+  for (size_t i = 0; i < arrays.size(); ++i) add_member(archive.get(), arrays[i].name, contents[i]);
+  if (zip_close(archive.get()) != 0) {
+    fail("can't write {}: {}", quote(path.string()), zip_strerror(archive.get()));
+  }
+  std::ignore = archive.release();  // Closing has freed it.
+  copy_to(file, packed.get());
+  file.commit();
+}
+
+}  // namespace ingot
