@@ -47,6 +47,13 @@ set(compiler_layers formats graph)
 ingot_shared_library(compiler LAYERS ${compiler_layers})
 target_link_libraries(ingot_compiler_library PUBLIC ingot::runtime)
 
+if(INGOT_LLVM)
+  add_subdirectory(src/cli)
+  if(INGOT_PYTHON)
+    add_subdirectory(python)
+  endif()
+endif()
+
 if(INGOT_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,25 @@
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "The Python package needs nanobind and numpy in ${Python_EXECUTABLE}. "
+                      "Run `./dev setup`, or configure with -DINGOT_PYTHON=OFF.")
+endif()
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE
+                COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+# The build's copy of the package links to the sources, so an edit needs no rebuild.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/ingot)
+file(MAKE_DIRECTORY ${package})
+file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ingot
+     ingot/*.py ingot/*.pyi ingot/py.typed)
+foreach(name ${names})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ingot/${name} ${package}/${name} SYMBOLIC)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(ingot_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+ingot_program_internals(ingot_python)
+target_link_libraries(ingot_python PRIVATE Python::NumPy)
+target_compile_definitions(ingot_python PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
+set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -1,0 +1,128 @@
+#include "arrays.hpp"
+
+#include <nanobind/ndarray.h>
+
+// NumPy's own interface is several times faster than DLPack's, and knows ml_dtypes' types.
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "base/check.hpp"
+#include "base/text.hpp"
+
+namespace ingot::python {
+namespace {
+
+static_assert(std::is_same_v<npy_intp, int64_t>);
+
+/// By DType. The references are kept for the life of the process.
+std::vector<PyArray_Descr*> descriptors;
+
+PyArray_Descr* descriptor_of(DType type) { return descriptors[static_cast<size_t>(type)]; }
+
+/// NumPy's constructors take over a reference.
+PyArray_Descr* new_reference(DType type) {
+  Py_INCREF(descriptor_of(type));
+  return descriptor_of(type);
+}
+
+nb::object checked(PyObject* result) {
+  if (!result) throw nb::python_error();
+  return nb::steal(result);
+}
+
+PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+
+/// `owner` keeps `data` alive. Without `strides`, which are in bytes, the array is dense.
+template <typename Owner>
+nb::object view(DType type, std::span<const int64_t> shape, const int64_t* strides, void* data,
+                std::unique_ptr<Owner> owner) {
+  nb::capsule base(owner.get(), [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  std::ignore = owner.release();
+  nb::object array =
+      checked(PyArray_NewFromDescr(&PyArray_Type, new_reference(type), shape.size(), shape.data(),
+                                   strides, data, NPY_ARRAY_WRITEABLE, nullptr));
+  if (PyArray_SetBaseObject(as_array(array), base.release().ptr()) != 0) throw nb::python_error();
+  return array;
+}
+
+nb::object view_of_dlpack(nb::handle value) {
+  auto tensor = std::make_unique<nb::ndarray<nb::ro>>();
+  if (!nb::try_cast(value, *tensor, /*convert=*/false)) {
+    fail("a {} is not an array; give a NumPy array or a DLPack tensor",
+         quote(Py_TYPE(value.ptr())->tp_name));
+  }
+  const int device = tensor->device_type();
+  if (device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
+    fail("it is on the DLPack device {}; copy it to the CPU", device);
+  }
+  const auto [code, bits, lanes] = tensor->dtype();
+  const std::optional<DType> type = from_abi({code, bits, lanes});
+  if (!type) fail("Ingot has no type for its DLPack code {} with {} bits", code, bits);
+
+  const std::span shape(tensor->shape_ptr(), tensor->ndim());
+  std::vector<int64_t> strides(tensor->stride_ptr(), tensor->stride_ptr() + tensor->ndim());
+  for (int64_t& stride : strides) stride *= size_of(*type);
+  void* data = const_cast<void*>(tensor->data());
+  return view(*type, shape, strides.data(), data, std::move(tensor));
+}
+
+nb::object as_numpy(nb::handle value) {
+  if (PyArray_Check(value.ptr())) return nb::borrow(value);
+  if (PyArray_IsScalar(value.ptr(), Generic)) {
+    return checked(PyArray_FromScalar(value.ptr(), nullptr));
+  }
+  return view_of_dlpack(value);
+}
+
+DType element_type(PyArray_Descr* descriptor) {
+  for (const DType type : all_dtypes()) {
+    if (descriptor_of(type)->type_num == descriptor->type_num) return type;
+  }
+  // C has two names for some integers, and NumPy keeps them apart.
+  for (const DType type : all_dtypes()) {
+    if (PyTypeNum_ISINTEGER(descriptor->type_num) &&
+        PyArray_EquivTypenums(descriptor_of(type)->type_num, descriptor->type_num)) {
+      return type;
+    }
+  }
+  fail("Ingot has no type for NumPy's {}",
+       quote(nb::str(nb::handle(reinterpret_cast<PyObject*>(descriptor))).c_str()));
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (PyArray_ImportNumPyAPI() != 0) throw nb::python_error();
+  nb::module_::import_("ml_dtypes");  // It teaches NumPy the names of the narrow types.
+  for (const DType type : all_dtypes()) {
+    const nb::str name(long_name(type).data(), long_name(type).size());
+    if (!PyArray_DescrConverter(name.ptr(), &descriptors.emplace_back())) throw nb::python_error();
+  }
+}
+
+nb::object numpy_dtype(DType type) {
+  return nb::borrow(reinterpret_cast<PyObject*>(descriptor_of(type)));
+}
+
+Tensor BorrowedArrays::borrow(nb::handle value) {
+  nb::object object = as_numpy(value);
+  const DType type = element_type(PyArray_DESCR(as_array(object)));
+  if (!PyArray_ISCARRAY_RO(as_array(object))) {
+    object = checked(PyArray_FromArray(as_array(object), new_reference(type), NPY_ARRAY_CARRAY_RO));
+  }
+  PyArrayObject* array = as_array(arrays_.emplace_back(std::move(object)));
+  const int64_t* shape = PyArray_DIMS(array);
+  return {type, {shape, shape + PyArray_NDIM(array)}, PyArray_DATA(array), nullptr};
+}
+
+nb::object to_array(Tensor tensor) {
+  auto owner = std::make_unique<Tensor>(std::move(tensor));
+  const Tensor& held = *owner;
+  return view(held.dtype(), held.shape(), nullptr, held.data(), std::move(owner));
+}
+
+}  // namespace ingot::python

@@ -1,0 +1,38 @@
+#include <exception>
+
+#include "arrays.hpp"
+#include "bindings.hpp"
+#include "ingot/error.hpp"
+#include "name.hpp"
+
+namespace ingot::python {
+namespace {
+
+void raise_as(const char* type_name, const Error& error) {
+  const nb::object type = nb::module_::import_("ingot._errors").attr(type_name);
+  PyErr_SetObject(type.ptr(), decode_name(error.what()).ptr());
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const UserError& error) {
+    raise_as("UserError", error);
+  } catch (const Error& error) {
+    raise_as("InternalError", error);
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_core, scope) {
+  // Daemon threads and stored tracebacks keep objects past exit, through no fault of Ingot's.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_error);
+  import_numpy();
+  scope.attr("version") = INGOT_VERSION;
+  bind_module(scope);
+  bind_compile(scope);
+}
+
+}  // namespace ingot::python

@@ -1,0 +1,117 @@
+#include "ingot/module.hpp"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/shared_ptr.h>
+
+#include <utility>
+
+#include "arrays.hpp"
+#include "bindings.hpp"
+#include "name.hpp"
+
+namespace ingot::python {
+namespace {
+
+using namespace nb::literals;
+
+struct Function {
+  /// The Python object of `module`, which keeps it and `info` alive.
+  nb::object owner;
+  Module* module;
+  const FunctionInfo* info;
+};
+
+Tensor borrow_input(BorrowedArrays& arrays, std::string_view name, nb::handle value) {
+  return with_context([&] { return "input " + quote(name); }, [&] { return arrays.borrow(value); });
+}
+
+nb::dict as_dict(nb::handle feeds) {
+  if (nb::isinstance<nb::dict>(feeds)) return nb::borrow<nb::dict>(feeds);
+  if (!nb::hasattr(feeds, "keys")) {
+    fail("run takes a dict of arrays by name; module[\"main\"](...) takes them in order");
+  }
+  nb::dict copy;
+  copy.update(feeds);
+  return copy;
+}
+
+nb::dict run(Module& module, nb::handle feeds) {
+  BorrowedArrays arrays;
+  std::vector<NamedTensor> inputs;
+  for (const auto [key, value] : as_dict(feeds)) {
+    std::string name = encode_name(key);
+    Tensor tensor = borrow_input(arrays, name, value);
+    inputs.push_back({std::move(name), std::move(tensor)});
+  }
+  nb::dict outputs;
+  for (NamedTensor& output : without_gil([&] { return module.run(inputs); })) {
+    outputs[decode_name(output.name)] = to_array(std::move(output.tensor));
+  }
+  return outputs;
+}
+
+nb::object call(const Function& function, const nb::args& values) {
+  const FunctionInfo& info = *function.info;
+  BorrowedArrays arrays;
+  std::vector<Tensor> inputs;
+  inputs.reserve(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    // One too many has no name, and needs no elements for the module to refuse the count.
+    inputs.push_back(i < info.inputs.size() ? borrow_input(arrays, info.inputs[i].name, values[i])
+                                            : Tensor());
+  }
+  std::vector<Tensor> outputs =
+      without_gil([&] { return function.module->call(inputs, info.name); });
+  if (outputs.size() == 1) return to_array(std::move(outputs[0]));
+  nb::list results;
+  for (Tensor& output : outputs) results.append(to_array(std::move(output)));
+  return nb::tuple(results);
+}
+
+nb::tuple describe(const std::vector<TensorInfo>& infos) {
+  const nb::object make = nb::module_::import_("ingot._tensor_info").attr("TensorInfo");
+  nb::list described;
+  for (const TensorInfo& info : infos) {
+    nb::list shape;
+    for (size_t axis = 0; axis < info.shape.size(); ++axis) {
+      const int64_t size = info.shape[axis];
+      shape.append(size < 0 ? nb::object(decode_name(info.dim_names[axis])) : nb::int_(size));
+    }
+    described.append(make(decode_name(info.name), numpy_dtype(info.dtype), nb::tuple(shape)));
+  }
+  return nb::tuple(described);
+}
+
+nb::tuple function_names(const Module& module) {
+  nb::list names;
+  for (const FunctionInfo& function : module.functions()) names.append(decode_name(function.name));
+  return nb::tuple(names);
+}
+
+Function find_function(nb::pointer_and_handle<Module> module, nb::handle name) {
+  return {nb::borrow(module.h), module.p, &module.p->function(encode_name(name))};
+}
+
+}  // namespace
+
+void bind_module(nb::module_& scope) {
+  nb::class_<Function>(scope, "Function", "One function of a module.")
+      .def("__call__", call, "Takes the inputs in order. Gives one array, or a tuple of several.")
+      .def_prop_ro("name", [](const Function& self) { return decode_name(self.info->name); })
+      .def_prop_ro("inputs", [](const Function& self) { return describe(self.info->inputs); })
+      .def_prop_ro("outputs", [](const Function& self) { return describe(self.info->outputs); });
+
+  nb::class_<Module>(scope, "Module", "A compiled model, loaded into this process.")
+      .def("run", run, "inputs"_a.none(), "Calls `main` with inputs by name.")
+      .def("__getitem__", find_function)
+      .def_prop_ro("functions", function_names)
+      .def_prop_ro("inputs", [](const Module& self) { return describe(self.function().inputs); })
+      .def_prop_ro("outputs", [](const Module& self) { return describe(self.function().outputs); })
+      .def_prop_ro("threads", &Module::threads);
+
+  scope.def("load_module", [](const std::filesystem::path& path, int threads) {
+    return without_gil([&] { return load_module(path, {.threads = threads}); });
+  });
+}
+
+}  // namespace ingot::python

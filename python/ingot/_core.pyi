@@ -1,0 +1,61 @@
+import os
+from collections.abc import Mapping
+from typing import Any, Protocol, TypeAlias, final, type_check_only
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ingot._tensor_info import TensorInfo
+
+@type_check_only
+class _SupportsDLPack(Protocol):
+    def __dlpack__(self) -> object: ...
+
+_Array: TypeAlias = NDArray[Any] | np.generic | _SupportsDLPack
+_Path: TypeAlias = str | os.PathLike[str]
+
+version: str
+
+@final
+class Function:
+    """One function of a module."""
+
+    def __call__(self, *inputs: _Array) -> Any:
+        """Takes the inputs in order. Gives one array, or a tuple of several."""
+    @property
+    def name(self) -> str: ...
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]: ...
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]: ...
+
+@final
+class Module:
+    """A compiled model, loaded into this process. Threads may call it at once."""
+
+    def run(self, inputs: Mapping[str, _Array]) -> dict[str, NDArray[Any]]:
+        """Calls `main` with inputs by name. The outputs come in the model's order."""
+    def __getitem__(self, name: str, /) -> Function: ...
+    @property
+    def functions(self) -> tuple[str, ...]: ...
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]: ...
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]: ...
+    @property
+    def threads(self) -> int: ...
+
+@final
+class Compiled:
+    def jit(self, force_recompile: bool, /) -> Module: ...
+    def export_library(self, path: _Path, name: str, workspace_dir: _Path | None) -> None: ...
+
+def compile(
+    model: _Path | bytes,
+    target: str,
+    input_shapes: dict[str, Any],
+    constants: dict[str, _Array],
+    disabled_passes: list[str],
+    dump_to: _Path | None,
+) -> Compiled: ...
+def load_module(path: _Path, threads: int, /) -> Module: ...

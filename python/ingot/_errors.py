@@ -1,0 +1,16 @@
+class Error(Exception):
+    """The base of all that Ingot raises."""
+
+    __module__ = "ingot"
+
+
+class UserError(Error):
+    """The model, an input or the request is at fault."""
+
+    __module__ = "ingot"
+
+
+class InternalError(Error):
+    """A bug in Ingot."""
+
+    __module__ = "ingot"

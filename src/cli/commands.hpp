@@ -1,0 +1,66 @@
+// The commands, and their flags as the user typed them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace ingot::cli {
+
+enum class ExitStatus : uint8_t { Success = 0, ResultsDiffer = 1, BadRequest = 2, Bug = 3 };
+
+/// The file that a command works on, and how to compile it if it is a model.
+struct ModelFlags {
+  std::string file;
+  std::string target;
+  std::vector<std::string> input_shapes;
+  std::vector<std::string> constants;
+  std::vector<std::string> disabled_passes;
+  std::string dump_to;
+  bool timing = false;
+};
+
+/// Which function to call, and on what.
+struct CallFlags {
+  std::string function = "main";
+  int threads = 0;
+  std::vector<std::string> input_values;
+  std::string inputs_file;
+  std::string fill_mode;
+};
+
+struct CompileCommand {
+  ModelFlags model;
+  std::string output;
+  std::string name;
+
+  ExitStatus execute() const;
+};
+
+struct RunCommand {
+  ModelFlags model;
+  CallFlags call;
+  std::string outputs_file;
+  std::vector<std::string> expected_outputs;
+  int print_top = 0;
+
+  ExitStatus execute() const;
+};
+
+struct BenchCommand {
+  ModelFlags model;
+  CallFlags call = {.fill_mode = "random"};
+  bool profile = false;
+  bool json = false;
+
+  ExitStatus execute() const;
+};
+
+struct InspectCommand {
+  ModelFlags model;
+  bool json = false;
+
+  ExitStatus execute() const;
+};
+
+}  // namespace ingot::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/commands.hpp"
+#include "formats/input_shapes.hpp"
+#include "ingot/module.hpp"
+
+namespace ingot::cli {
+
+/// The inputs that the flags give. They are read before the compile, so that a slip costs no wait.
+class Inputs {
+ public:
+  Inputs(const CallFlags& flags, InputShapes shapes);
+
+  /// One tensor for each of the function's inputs, with `--fill-mode` making those not given.
+  std::vector<Tensor> arrange_for(const FunctionInfo& function) const;
+
+ private:
+  std::vector<Tensor> positional_;
+  std::vector<NamedTensor> named_;
+  InputShapes shapes_;
+  std::string fill_mode_;
+};
+
+}  // namespace ingot::cli

@@ -1,0 +1,153 @@
+// Parses the command line, and turns whatever happens next into an exit status.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/signals.hpp"
+#include "ingot/error.hpp"
+
+namespace ingot::cli {
+namespace {
+
+/// An empty value, as from a shell variable that isn't set, must not pass for a missing flag.
+template <typename Value>
+CLI::Option* add_flag(CLI::App& app, const std::string& names, const std::string& placeholder,
+                      Value& value, const std::string& help) {
+  return app.add_option(names, value, help)
+      ->type_name(placeholder)
+      ->allow_extra_args(false)
+      ->check([](const std::string& text) { return text.empty() ? "the value is empty" : ""; });
+}
+
+CLI::Validator whole_number_from(int lowest) {
+  const auto check = [lowest](std::string& text) -> std::string {
+    const bool fits = text.size() < 10 && text.find_first_not_of("0123456789") == std::string::npos;
+    if (!fits || std::stoi(text) < lowest) {
+      return fmt::format("{} is not a whole number from {} up", quote(text), lowest);
+    }
+    text = std::to_string(std::stoi(text));  // CLI11 reads a leading zero as octal.
+    return "";
+  };
+  return {check, ""};
+}
+
+void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
+  add_flag(app, "FILE", "", flags.file, file_help)->required();
+  const auto add = [&](const char* names, const char* placeholder, auto& value, const char* help) {
+    add_flag(app, names, placeholder, value, help)->group("Compiling a model");
+  };
+  add("--target", "TARGET", flags.target, "host (the default), x86-64-v2, x86-64-v3 or x86-64-v4");
+  add("--input-shapes", "SHAPES", flags.input_shapes,
+      "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
+  add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");
+  add("--disabled-pass", "NAME", flags.disabled_passes, "Leave out an optional rewrite");
+  add("--dump-to", "DIR", flags.dump_to, "Write the program's text after each stage");
+  app.add_flag("--timing", flags.timing, "Print the time of each stage")
+      ->group("Compiling a model");
+}
+
+void add_flags(CLI::App& app, CallFlags& flags) {
+  add_flag(app, "--function", "NAME", flags.function, "The function to call (main)");
+  app.add_option("--device", "Where to run; auto is the CPU")
+      ->check(CLI::IsMember({"auto", "cpu"}));
+  add_flag(app, "--threads", "N", flags.threads, "By default, the CPUs that this process may use")
+      ->transform(whole_number_from(0));
+  add_flag(app, "--input", "VALUE", flags.input_values,
+           "The next input: \"2x2xf32=1 2 3 4\", 1x3xf32=0, @file.npy or 2x2xf32=@file.bin");
+  add_flag(app, "--inputs", "IN.npz", flags.inputs_file, "Inputs by name");
+  add_flag(app, "--fill-mode", "", flags.fill_mode, "Make up the inputs that aren't given")
+      ->check(CLI::IsMember({"zeros", "ones", "random"}));
+}
+
+constexpr const char* kModelOrArtifact = "A model, or an artifact that `ingot compile` wrote";
+
+void add_flags(CLI::App& app, CompileCommand& command) {
+  add_flag(app, "-o,--output", "OUT", command.output, "The library; its C header goes beside it")
+      ->required();
+  add_flag(app, "--name", "NAME", command.name,
+           "The library exports ingot_NAME; by default NAME is the stem of OUT");
+  add_flags(app, command.model, "The model");
+}
+
+void add_flags(CLI::App& app, RunCommand& command) {
+  add_flags(app, command.model, kModelOrArtifact);
+  add_flags(app, command.call);
+  add_flag(app, "--outputs", "OUT.npz", command.outputs_file, "Save the outputs by name");
+  add_flag(app, "--expected-output", "VALUE", command.expected_outputs,
+           "Compare the next output with this, and exit with 1 if they differ");
+  add_flag(app, "--print-top", "N", command.print_top, "Print the N largest elements of each row")
+      ->transform(whole_number_from(1));
+}
+
+void add_flags(CLI::App& app, BenchCommand& command) {
+  add_flags(app, command.model, kModelOrArtifact);
+  add_flags(app, command.call);
+  app.add_flag("--profile", command.profile, "Time each step, against the machine's peak");
+  app.add_flag("--json", command.json, "Print JSON");
+}
+
+void add_flags(CLI::App& app, InspectCommand& command) {
+  add_flags(app, command.model, kModelOrArtifact);
+  app.add_flag("--json", command.json, "Print the whole description as JSON");
+}
+
+template <typename Command>
+void add_command(CLI::App& app, const char* name, const char* help, ExitStatus& status) {
+  const auto command = std::make_shared<Command>();
+  CLI::App& parser = *app.add_subcommand(name, help);
+  add_flags(parser, *command);
+  parser.callback([command, &status] { status = command->execute(); });
+}
+
+ExitStatus parse_and_execute(int argc, char** argv) {
+  ExitStatus status = ExitStatus::Success;
+  CLI::App app("Ingot compiles a trained model into one native library.", "ingot");
+  app.set_version_flag("--version", "ingot " INGOT_VERSION);
+  app.require_subcommand(0, 1);
+  add_command<CompileCommand>(app, "compile", "Compile a model to a shared library", status);
+  add_command<RunCommand>(app, "run", "Run a model once", status);
+  add_command<BenchCommand>(app, "bench", "Time a model", status);
+  add_command<InspectCommand>(app, "inspect", "Describe a model, without running it", status);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return ExitStatus::Success;
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    throw UserError(fmt::format("{}; see `ingot {}--help`", printable(error.what()),
+                                commands.empty() ? "" : commands[0]->get_name() + " "));
+  }
+  if (!app.get_subcommands().empty()) return status;
+  print_to(stderr, "{}", app.help());
+  return ExitStatus::BadRequest;
+}
+
+ExitStatus execute_and_report(int argc, char** argv) {
+  try {
+    const ExitStatus status = parse_and_execute(argc, argv);
+    finish_output();
+    return status;
+  } catch (const UserError& error) {
+    print_to(stderr, "ingot: error: {}\n", error.what());
+    return ExitStatus::BadRequest;
+  } catch (const std::bad_alloc&) {
+    std::fputs("ingot: error: out of memory\n", stderr);
+    return ExitStatus::BadRequest;
+  } catch (const std::exception& error) {
+    print_to(stderr, "ingot: internal error: {}\n", error.what());
+    return ExitStatus::Bug;
+  }
+}
+
+}  // namespace
+}  // namespace ingot::cli
+
+int main(int argc, char** argv) {
+  ingot::cli::turn_signals_into_exit_statuses();
+  return static_cast<int>(ingot::cli::execute_and_report(argc, argv));
+}

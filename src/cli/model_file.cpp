@@ -1,0 +1,88 @@
+#include "cli/model_file.hpp"
+
+#include "base/check.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "cli/progress.hpp"
+#include "formats/literal.hpp"
+#include "runtime/artifact_file.hpp"
+
+namespace ingot::cli {
+namespace {
+
+std::map<std::string, Tensor> constants(const ModelFlags& flags) {
+  std::map<std::string, Tensor> result;
+  for (const std::string& text : flags.constants) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos) {
+      fail("--constant takes NAME=VALUE, such as axes=1xi64=0, and not {}", quote(text));
+    }
+    const std::string name = text.substr(0, equals);
+    if (result.contains(name)) fail("--constant gives {} twice", quote(name));
+    result[name] = with_context([&] { return "--constant " + quote(name); },
+                                [&] { return parse_literal(text.substr(equals + 1)); });
+  }
+  return result;
+}
+
+}  // namespace
+
+bool is_artifact(const ModelFlags& flags) {
+  return looks_like_artifact(MappedFile(flags.file).bytes());
+}
+
+void refuse_compile_flags(const ModelFlags& flags) {
+  const std::pair<std::string_view, bool> given[] = {
+      {"--target", !flags.target.empty()},
+      {"--constant", !flags.constants.empty()},
+      {"--disabled-pass", !flags.disabled_passes.empty()},
+      {"--dump-to", !flags.dump_to.empty()},
+      {"--timing", flags.timing},
+  };
+  for (const auto& [name, is_given] : given) {
+    if (is_given) {
+      fail("{} is already compiled, so {} can't apply; leave it out, or give the model",
+           quote(flags.file), name);
+    }
+  }
+}
+
+InputShapes input_shapes(const ModelFlags& flags) {
+  return with_context(
+      [] { return "--input-shapes"; },
+      [&] { return parse_input_shapes(fmt::to_string(fmt::join(flags.input_shapes, " "))); });
+}
+
+void compile_model(const ModelFlags& flags, const std::function<void(const Executable&)>& use) {
+  CompileOptions options = {.input_shapes = input_shapes(flags),
+                            .constants = constants(flags),
+                            .disabled_passes = flags.disabled_passes,
+                            .dump_to = flags.dump_to};
+  if (!flags.target.empty()) options.target = flags.target;
+  Progress progress;
+  options.on_stage = [&](std::string_view stage) { progress.start_stage(stage); };
+  const Executable executable = compile(std::filesystem::path(flags.file), options);
+  progress.start_stage("link");
+  use(executable);
+  if (flags.timing) progress.print_timing();
+}
+
+std::shared_ptr<Module> open_module(const ModelFlags& flags, const ModuleOptions& options) {
+  if (is_artifact(flags)) {
+    refuse_compile_flags(flags);
+    return load_module(flags.file, options);
+  }
+  std::shared_ptr<Module> module;
+  compile_model(flags, [&](const Executable& executable) { module = executable.load(options); });
+  return module;
+}
+
+void check_output_path(const std::filesystem::path& path, const ModelFlags& flags) {
+  std::error_code missing;
+  if (equivalent(path, flags.file, missing)) {
+    fail("writing {} would replace the model itself; choose another path", quote(path.string()));
+  }
+  const PendingFile trial(path);
+}
+
+}  // namespace ingot::cli

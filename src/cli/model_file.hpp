@@ -1,0 +1,30 @@
+// The file on the command line: a model to compile, or an artifact.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+
+#include "cli/commands.hpp"
+#include "formats/input_shapes.hpp"
+#include "ingot/compile.hpp"
+
+namespace ingot::cli {
+
+/// Told from the content.
+bool is_artifact(const ModelFlags& flags);
+
+/// For an artifact, which these would not change. `--input-shapes` is left to the caller.
+void refuse_compile_flags(const ModelFlags& flags);
+
+InputShapes input_shapes(const ModelFlags& flags);
+
+/// Compiles the model, and counts what `use` does with it as part of the compile.
+void compile_model(const ModelFlags& flags, const std::function<void(const Executable&)>& use);
+
+std::shared_ptr<Module> open_module(const ModelFlags& flags, const ModuleOptions& options);
+
+/// Fails now, and not after a long compile, if `path` can't be written or is the model itself.
+void check_output_path(const std::filesystem::path& path, const ModelFlags& flags);
+
+}  // namespace ingot::cli

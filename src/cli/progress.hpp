@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+namespace ingot::cli {
+
+/// Times the stages of a compile. After a second, a terminal shows the current one.
+class Progress {
+ public:
+  Progress();
+
+  void start_stage(std::string_view name);
+  /// Ends the last stage, and prints the time that each took.
+  void print_timing();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Stage {
+    std::string name;
+    Clock::time_point start;
+  };
+
+  void show_until_stopped(const std::stop_token& stop);
+
+  const Clock::time_point start_ = Clock::now();
+  std::mutex mutex_;
+  std::vector<Stage> stages_;
+  std::jthread display_;
+};
+
+}  // namespace ingot::cli
