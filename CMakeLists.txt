@@ -39,10 +39,11 @@ target_compile_options(
 ingot_layer(formats USES ingot_base ${ZIP_LIBRARY})
 
 ingot_layer(graph USES ingot_base)
+ingot_layer(import/onnx USES ingot_graph)
 
 ingot_shared_library(runtime LAYERS base runtime)
 
-set(compiler_layers formats graph)
+set(compiler_layers formats graph import/onnx)
 
 ingot_shared_library(compiler LAYERS ${compiler_layers})
 target_link_libraries(ingot_compiler_library PUBLIC ingot::runtime)

@@ -1,0 +1,109 @@
+#include "import/onnx/external_data.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/check.hpp"
+#include "base/text.hpp"
+
+namespace ingot::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+uint64_t parse_count(const Entry& entry) {
+  uint64_t count = 0;
+  const char* end = entry.value.data() + entry.value.size();
+  const auto [stop, error] = std::from_chars(entry.value.data(), end, count);
+  if (error != std::errc() || stop != end) {
+    fail("the {} of its external data, {}, is not a number of bytes", entry.key,
+         quote(entry.value));
+  }
+  return count;
+}
+
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+/// Hugging Face's cache keeps the files of REPO/snapshots/REVISION/... in REPO/blobs.
+bool is_cached_blob(const fs::path& file, const fs::path& folder) {
+  const fs::path store = file.parent_path();
+  return store.filename() == "blobs" &&
+         store.parent_path().filename().string().starts_with("models--") &&
+         is_inside(folder, store.parent_path() / "snapshots");
+}
+
+fs::path resolve(const fs::path& path) {
+  std::error_code error;
+  fs::path resolved = fs::canonical(path, error);
+  if (error) {
+    fail("can't find its external data {}: {}; put that file beside the model",
+         quote(path.string()), error.message());
+  }
+  return resolved;
+}
+
+/// A model from a stranger must not be able to copy the user's other files into an artifact.
+fs::path confined_path(const fs::path& folder, std::string_view location) {
+  if (location.empty() || location.find('\0') != std::string_view::npos) {
+    fail("the location of its external data, {}, is not a file's name", quote(location));
+  }
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (relative.is_absolute()) {
+    fail("its external data {} has an absolute path; it must be relative to the model's folder",
+         quote(location));
+  }
+  if (*relative.begin() == "..") {
+    fail("its external data {} is outside the model's folder; save the model with its data inside",
+         quote(location));
+  }
+  fs::path file = resolve(folder / relative);
+  const fs::path root = resolve(folder.empty() ? "." : folder);
+  if (!is_inside(file, root) && !is_cached_blob(file, root)) {
+    fail("its external data {} is a link to {}, outside the model's folder; copy the file there",
+         quote(location), quote(file.string()));
+  }
+  return file;
+}
+
+}  // namespace
+
+std::shared_ptr<const MappedFile> ExternalData::file_at(std::string_view location) {
+  if (!folder_) {
+    fail("its external data {} can't be found from a model in memory; pass the model's path",
+         quote(location));
+  }
+  auto& file = files_[location];
+  if (!file) file = std::make_shared<MappedFile>(confined_path(*folder_, location));
+  return file;
+}
+
+SharedBytes ExternalData::read(std::span<const Entry> entries, size_t size) {
+  std::string_view location;
+  uint64_t offset = 0;
+  uint64_t length = size;
+  for (const Entry& entry : entries) {
+    if (entry.key == "location") location = entry.value;
+    if (entry.key == "offset") offset = parse_count(entry);
+    if (entry.key == "length") length = parse_count(entry);
+  }
+  if (length != size) {
+    fail("its external data has a length of {} bytes, but its shape needs {}", length, size);
+  }
+  const auto file = file_at(location);
+  const auto bytes = file->bytes();
+  if (file->text().starts_with("version https://git-lfs.")) {
+    fail("its external data {} is a Git LFS pointer; fetch the file with 'git lfs pull'",
+         quote(location));
+  }
+  if (offset > bytes.size() || size > bytes.size() - offset) {
+    fail(
+        "its external data {} is too short: it has {} bytes, and {} are needed from offset {}; "
+        "download or export it again",
+        quote(location), bytes.size(), size, offset);
+  }
+  return {bytes.subspan(offset, size), file};
+}
+
+}  // namespace ingot::onnx

@@ -1,0 +1,289 @@
+#include "import/onnx/op.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+#include "base/check.hpp"
+#include "base/vectors.hpp"
+#include "graph/ops.hpp"
+
+namespace ingot::onnx {
+namespace {
+
+using Type = AttributeProto::Type;
+
+std::string_view describe(Type type) {
+  switch (type) {
+    case Type::Float: return "a float";
+    case Type::Int: return "an integer";
+    case Type::String: return "a string";
+    case Type::Floats: return "a list of floats";
+    case Type::Ints: return "a list of integers";
+    default: return "a tensor";
+  }
+}
+
+/// The positions of the graph's inputs whose elements `value` depends on.
+std::set<int> inputs_behind(Value value) {
+  std::set<int> positions;
+  std::unordered_set<const Node*> seen{&value.node()};
+  for (std::vector<const Node*> pending{&value.node()}; !pending.empty();) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (const auto* input = node->as<prim::Input>()) positions.insert(input->position);
+    for (const Value operand : node->operands) {
+      if (seen.insert(&operand.node()).second) pending.push_back(&operand.node());
+    }
+  }
+  return positions;
+}
+
+[[noreturn]] void fail_on_open_sizes(std::string_view what) {
+  fail(
+      "{} must be known when the model is compiled, but depends on sizes that are chosen at run "
+      "time; fix them with --input-shapes",
+      what);
+}
+
+}  // namespace
+
+Op::Op(Context& context, const NodeProto& node, Values inputs)
+    : context_(context),
+      node_(node),
+      inputs_(std::move(inputs)),
+      inputs_read_(inputs_.size()),
+      attributes_read_(node.attributes.size()) {}
+
+bool Op::wants_output(int position) const {
+  return position < output_count() && !node_.outputs[position].empty();
+}
+
+Value Op::optional_input(int position) {
+  if (position >= inputs_.size()) return {};
+  inputs_read_[position] = true;
+  return inputs_[position];
+}
+
+Value Op::input(int position) {
+  const Value value = optional_input(position);
+  if (!value) fail("input {} is missing", position);
+  return value;
+}
+
+Values Op::inputs() {
+  return transformed(sequence(0, std::max<int>(inputs_.size(), 1)),
+                     [&](int position) { return input(position); });
+}
+
+Value Op::float_input(int position) {
+  const Value value = input(position);
+  if (!is_float(value.dtype())) {
+    fail("input {} must hold floats, but is {}", quote(node_.inputs[position]), value.type());
+  }
+  return value;
+}
+
+Value Op::index_input(int position) {
+  const Value value = input(position);
+  if (!is_integer(value.dtype())) {
+    fail("input {} must hold integers, but is {}", quote(node_.inputs[position]), value.type());
+  }
+  return cast(value, DType::I64);
+}
+
+Value Op::image_input(int position, int spatial_rank) {
+  const Value value = input(position);
+  if (value.rank() < 2 + spatial_rank) {
+    fail("input {} must have at least {} axes, but is {}", quote(node_.inputs[position]),
+         2 + spatial_rank, value.type());
+  }
+  return value;
+}
+
+Value Op::optional_scalar(int position) {
+  const Value value = optional_input(position);
+  if (!value) return value;
+  graph().require_equal(product(value.shape()), 1,
+                        fmt::format("input {} must have one element, but is {}",
+                                    quote(node_.inputs[position]), value.type()));
+  return reshape(value, {});
+}
+
+bool Op::has(std::string_view name) const {
+  return std::ranges::count(node_.attributes, name, &AttributeProto::name) > 0;
+}
+
+const AttributeProto* Op::attribute(std::string_view name, Type type, bool required) {
+  const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
+  if (found == node_.attributes.end()) {
+    if (required) fail("the attribute {} is missing", quote(name));
+    return nullptr;
+  }
+  attributes_read_[found - node_.attributes.begin()] = true;
+  if ((found->type == Type::SparseTensor ? Type::Tensor : found->type) != type) {
+    fail("the attribute {} must be {}", quote(name), describe(type));
+  }
+  return &*found;
+}
+
+int64_t Op::integer(std::string_view name, std::optional<int64_t> otherwise) {
+  const auto* found = attribute(name, Type::Int, !otherwise);
+  return found ? found->i : otherwise.value_or(0);
+}
+
+int64_t Op::positive(std::string_view name, std::optional<int64_t> otherwise) {
+  const int64_t value = integer(name, otherwise);
+  if (value < 1) fail("the attribute {} must be positive, but is {}", quote(name), value);
+  return value;
+}
+
+int Op::axis(int rank, std::optional<int64_t> otherwise) {
+  return normalize_axis(integer("axis", otherwise), rank);
+}
+
+DType Op::dtype(std::string_view name, std::optional<DType> otherwise) {
+  return otherwise && !has(name) ? *otherwise : element_type(integer(name));
+}
+
+double Op::real(std::string_view name, std::optional<float> otherwise) {
+  const auto* found = attribute(name, Type::Float, !otherwise);
+  return found ? found->f : otherwise.value_or(0);
+}
+
+std::string_view Op::text(std::string_view name) { return attribute(name, Type::String, true)->s; }
+
+std::string_view Op::choice(std::string_view name,
+                            std::initializer_list<std::string_view> options) {
+  const std::string_view value = has(name) ? text(name) : *options.begin();
+  if (!contains(options, value)) {
+    fail("the attribute {} is {}, but must be one of: {}", quote(name), quote(value),
+         fmt::join(options, ", "));
+  }
+  return value;
+}
+
+std::vector<int64_t> Op::integers(std::string_view name,
+                                  std::optional<std::vector<int64_t>> otherwise) {
+  if (otherwise && !has(name)) return *std::move(otherwise);
+  return attribute(name, Type::Ints, true)->ints;
+}
+
+std::vector<float> Op::reals(std::string_view name) {
+  return attribute(name, Type::Floats, true)->floats;
+}
+
+Tensor Op::tensor(std::string_view name) {
+  const auto* found = attribute(name, Type::Tensor, true);
+  return with_context([&] { return "attribute " + quote(name); },
+                      [&] {
+                        if (!found->tensors.empty())
+                          return context_.tensors.read(found->tensors[0]);
+                        if (found->sparse_tensors.empty()) fail("it holds no tensor");
+                        return context_.tensors.read(found->sparse_tensors[0]);
+                      });
+}
+
+void Op::ignore(std::initializer_list<std::string_view> names) {
+  for (size_t position = 0; position < node_.attributes.size(); ++position) {
+    if (contains(names, node_.attributes[position].name)) attributes_read_[position] = true;
+  }
+}
+
+void Op::fail_not_static(Value value, std::string_view what) const {
+  const auto names = transformed(inputs_behind(value), [&](int position) {
+    return std::string_view(graph().inputs()[position].name);
+  });
+  if (names.empty()) fail_on_open_sizes(what);
+  fail(
+      "{} must be known when the model is compiled, but depends on the {} {}; pass --constant "
+      "{}=VALUE",
+      what, names.size() == 1 ? "input" : "inputs", fmt::join(transformed(names, quote), ", "),
+      fmt::join(transformed(names, printable), "=VALUE --constant "));
+}
+
+Tensor Op::static_tensor(Value value, std::string_view what) const {
+  std::optional<Tensor> tensor = statics().tensor(value);
+  if (!tensor) fail_not_static(value, what);
+  return *std::move(tensor);
+}
+
+std::vector<Sym> Op::static_sizes(Value value, std::string_view what) const {
+  // The longest such list in a real model has a size for each output of a Split.
+  constexpr int64_t kMaxLength = 1 << 16;
+  if (!is_integer(value.dtype()) || value.rank() > 1) {
+    fail("{} must be a list of integers, but is {}", what, value.type());
+  }
+  if (provably_lt(kMaxLength, product(value.shape()))) {
+    fail("{} is {}, past the limit of {} elements", what, value.type(), kMaxLength);
+  }
+  if (auto sizes = statics().integers(value)) return *std::move(sizes);
+  const Tensor tensor = static_tensor(value, what);
+  return transformed(sequence(0, tensor.size()),
+                     [&](int position) { return Sym(get_element(tensor, position).to_int()); });
+}
+
+Shape Op::static_shape(Value value, std::string_view what) const {
+  Shape shape = static_sizes(value, what);
+  check_rank(shape.size());
+  const std::string why = fmt::format("{} {} must not be negative", what, shape_text(shape));
+  for (const Sym& size : shape) graph().require_le(0, size, why);
+  return shape;
+}
+
+std::optional<std::vector<Sym>> Op::optional_list(std::string_view name, int since, int position) {
+  if (opset() < since ? !has(name) : !optional_input(position)) return std::nullopt;
+  return list(name, since, position);
+}
+
+std::vector<Sym> Op::list(std::string_view name, int since, int position) {
+  return opset() < since ? to_shape(integers(name)) : static_sizes(input(position), quote(name));
+}
+
+std::optional<Axes> Op::optional_axes(int rank, int since, int position) {
+  const auto axes = optional_list("axes", since, position);
+  if (!axes) return std::nullopt;
+  return to_axes(*axes, rank);
+}
+
+void Op::check_all_read() const {
+  for (size_t position = 0; position < inputs_.size(); ++position) {
+    if (inputs_[position] && !inputs_read_[position]) {
+      fail("it has an input {} ({}), which the operator doesn't take in opset {}", position,
+           quote(node_.inputs[position]), opset());
+    }
+  }
+  for (size_t position = 0; position < node_.attributes.size(); ++position) {
+    const std::string_view name = node_.attributes[position].name;
+    // ONNX leaves names that start with two underscores to tools, and opset 1 has a memory hint.
+    if (attributes_read_[position] || name.starts_with("__") || name == "consumed_inputs") continue;
+    fail("the attribute {} is repeated, or the operator doesn't take it in opset {}", quote(name),
+         opset());
+  }
+}
+
+int64_t fixed(const Sym& size, std::string_view what) {
+  if (!size.is_constant()) fail_on_open_sizes(fmt::format("{} ({})", what, size));
+  return size.constant_term();
+}
+
+Axes to_axes(std::span<const Sym> axes, int rank) {
+  return normalize_axes(
+      transformed(axes,
+                  [&](const Sym& axis) { return normalize_axis(fixed(axis, "an axis"), rank); }),
+      rank);
+}
+
+void check_length(std::string_view name, size_t length, size_t expected) {
+  if (length != expected) fail("{} must have {} values, but has {}", quote(name), expected, length);
+}
+
+void require_shape(Value x, const Shape& shape, std::string_view what) {
+  const std::string why = fmt::format("{} must have the shape {}, but has {}", what,
+                                      shape_text(shape), shape_text(x.shape()));
+  if (x.rank() != shape.size()) throw UserError(why);
+  for (int axis = 0; axis < x.rank(); ++axis)
+    x.graph().require_equal(x.dim(axis), shape[axis], why);
+}
+
+}  // namespace ingot::onnx

@@ -1,0 +1,112 @@
+// What an operator's function sees of its node.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.hpp"
+#include "graph/static_values.hpp"
+#include "import/onnx/proto.hpp"
+#include "import/onnx/tensors.hpp"
+
+namespace ingot::onnx {
+
+/// What all nodes of a model share.
+struct Context {
+  Graph& graph;
+  int opset;
+  TensorReader tensors;
+  StaticValues statics;
+};
+
+/// A node's inputs and attributes. It notes which were asked for, so that one that the operator
+/// doesn't have in this opset is refused rather than ignored.
+class Op {
+ public:
+  Op(Context& context, const NodeProto& node, Values inputs);
+
+  const NodeProto& node() const { return node_; }
+  Graph& graph() const { return context_.graph; }
+  int opset() const { return context_.opset; }
+  int output_count() const { return static_cast<int>(node_.outputs.size()); }
+  bool wants_output(int position) const;
+
+  // Inputs.
+
+  Value input(int position);
+  /// Null if it is left out.
+  Value optional_input(int position);
+  /// All of them: one or more.
+  Values inputs();
+  Value float_input(int position);
+  /// An integer input, as int64.
+  Value index_input(int position);
+  /// [batch, channels, spatial...] with at least `spatial_rank` spatial axes.
+  Value image_input(int position, int spatial_rank = 1);
+  /// An optional input with one element, as a tensor of rank 0.
+  Value optional_scalar(int position);
+
+  // Attributes. One with no default is required.
+
+  bool has(std::string_view name) const;
+  int64_t integer(std::string_view name, std::optional<int64_t> otherwise = std::nullopt);
+  int64_t positive(std::string_view name, std::optional<int64_t> otherwise = std::nullopt);
+  bool flag(std::string_view name, bool otherwise = false) { return integer(name, otherwise) != 0; }
+  int axis(int rank, std::optional<int64_t> otherwise = std::nullopt);
+  DType dtype(std::string_view name, std::optional<DType> otherwise = std::nullopt);
+  double real(std::string_view name, std::optional<float> otherwise = std::nullopt);
+  std::string_view text(std::string_view name);
+  /// One of `options`. The first is the default.
+  std::string_view choice(std::string_view name, std::initializer_list<std::string_view> options);
+  std::vector<int64_t> integers(std::string_view name,
+                                std::optional<std::vector<int64_t>> otherwise = std::nullopt);
+  std::vector<float> reals(std::string_view name);
+  /// Dense or sparse.
+  Tensor tensor(std::string_view name);
+  /// Accepts attributes that have no effect on the result.
+  void ignore(std::initializer_list<std::string_view> names);
+
+  // Operands that must be known before the model runs. `what` names them in errors.
+
+  StaticValues& statics() const { return context_.statics; }
+  Tensor static_tensor(Value value, std::string_view what) const;
+  /// The elements may depend on dimensions.
+  std::vector<Sym> static_sizes(Value value, std::string_view what) const;
+  /// The same, but none may be negative.
+  Shape static_shape(Value value, std::string_view what) const;
+
+  /// A list that is an attribute before opset `since`, and from then on the input at `position`.
+  std::optional<std::vector<Sym>> optional_list(std::string_view name, int since, int position);
+  std::vector<Sym> list(std::string_view name, int since, int position);
+  /// Such a list named "axes", normalised for `rank`.
+  std::optional<Axes> optional_axes(int rank, int since, int position);
+
+  /// Refuses inputs and attributes that were not asked for.
+  void check_all_read() const;
+
+ private:
+  const AttributeProto* attribute(std::string_view name, AttributeProto::Type type, bool required);
+  [[noreturn]] void fail_not_static(Value value, std::string_view what) const;
+
+  Context& context_;
+  const NodeProto& node_;
+  Values inputs_;
+  std::vector<bool> inputs_read_;
+  std::vector<bool> attributes_read_;
+};
+
+/// The number that `size` is, or a UserError that says how to fix the dimensions in it.
+int64_t fixed(const Sym& size, std::string_view what);
+
+/// Axes from 0 to `rank` - 1, each once.
+Axes to_axes(std::span<const Sym> axes, int rank);
+
+/// A UserError unless the list `name` has `expected` items.
+void check_length(std::string_view name, size_t length, size_t expected);
+
+/// Requires that `x`, called `what` in errors, has this shape.
+void require_shape(Value x, const Shape& shape, std::string_view what);
+
+}  // namespace ingot::onnx

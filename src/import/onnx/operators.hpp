@@ -1,0 +1,79 @@
+// The table of operators, and what the files of all its families use.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <variant>
+
+#include "base/check.hpp"
+#include "base/vectors.hpp"
+#include "graph/composites.hpp"
+#include "graph/ops.hpp"
+#include "import/onnx/op.hpp"
+
+namespace ingot::onnx {
+
+struct Operator {
+  std::string_view name;
+  /// One function serves all of the operator's versions.
+  std::variant<Value (*)(Op&), Values (*)(Op&)> build;
+};
+
+using Family = std::vector<Operator>;
+Family activation_operators();
+Family convolution_operators();
+Family elementwise_operators();
+Family gather_operators();
+Family linear_operators();
+Family normalization_operators();
+Family pool_operators();
+Family reduce_operators();
+Family resize_operators();
+Family shape_operators();
+Family slice_operators();
+Family source_operators();
+
+/// Lists all operators that are not supported, those in subgraphs too, in one UserError.
+void check_operators(const GraphProto& graph, int opset);
+
+/// Adds a node that has passed `check_operators` to the graph, and returns its outputs.
+Values build(Op& op);
+
+/// The type in which to compute a formula of several steps on real numbers.
+inline DType working_type(DType type) {
+  return type == DType::F64 || is_integer(type) ? DType::F64 : DType::F32;
+}
+
+template <Operand T>
+T widened(const T& x) {
+  return cast(x, working_type(x.dtype()));
+}
+
+template <Operand T>
+T sigmoid(const T& x) {
+  return 1 / (1 + exp(-x));
+}
+
+/// `x` with axes of size 1 at the end, up to `rank`.
+inline Value with_trailing_axes(Value x, int rank) {
+  return unsqueeze(x, sequence(x.rank(), rank));
+}
+
+/// `values`, one for each channel of `image`, shaped to broadcast against it.
+inline Value per_channel(Value values, Value image, std::string_view what) {
+  require_shape(values, {image.dim(1)}, what);
+  return with_trailing_axes(values, image.rank() - 1);
+}
+
+/// Indices into an axis of this size, where a negative one counts from the end.
+inline Value wrap_negative(Value indices, const Sym& size) {
+  return map({indices, dim_value(indices.graph(), size)},
+             [](const Exprs& x) { return where(less(x[0], 0), x[0] + x[1], x[0]); });
+}
+
+/// The part of `x` at one position along `axis`, without that axis.
+inline Value at(Value x, int axis, const Sym& position) {
+  return squeeze(slice(x, axis, position, 1), {axis});
+}
+
+}  // namespace ingot::onnx

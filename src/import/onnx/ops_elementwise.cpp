@@ -1,0 +1,225 @@
+// Arithmetic, comparisons, logic and casts.
+#include "import/onnx/operators.hpp"
+
+namespace ingot::onnx {
+namespace {
+
+/// Before opset 7, the second operand could be lined up with the first at any axis.
+std::pair<Value, Value> operand_pair(Op& op) {
+  const Value a = op.input(0);
+  const Value b = op.input(1);
+  if (op.opset() >= 7) return {a, b};
+  op.ignore({"broadcast", "axis"});
+  if (!op.flag("broadcast") || !op.has("axis")) return {a, b};
+  return {a, broadcast_to(with_trailing_axes(b, a.rank() - op.axis(a.rank())), a.shape())};
+}
+
+template <ScalarOp kOp>
+Value unary(Op& op) {
+  return compute(kOp, op.input(0));
+}
+
+template <ScalarOp kOp>
+Value binary(Op& op) {
+  const auto [a, b] = operand_pair(op);
+  return compute(kOp, a, b);
+}
+
+template <ScalarOp kOp>
+Value swapped(Op& op) {
+  const auto [a, b] = operand_pair(op);
+  return compute(kOp, b, a);
+}
+
+template <ScalarOp kOp>
+Value variadic(Op& op) {
+  const Values inputs = op.inputs();
+  Value result = inputs[0];
+  for (const Value x : part(inputs, 1)) result = compute(kOp, result, x);
+  return result;
+}
+
+Value mean_op(Op& op) {
+  op.float_input(0);
+  return variadic<ScalarOp::Add>(op) / op.inputs().size();
+}
+
+/// By repeated squaring, which is exact where float64 is not. An exponent outside 0 to 63 gives 0,
+/// 1, -1 or an overflow.
+Expr integer_power(Expr base, Expr exponent) {
+  Expr power = operand_like(base, 1);
+  Expr square = base;
+  for (int bit = 1; bit < 64; bit *= 2) {
+    power = where(equal(exponent & bit, 0), power, power * square);
+    square = square * square;
+  }
+  return where(equal(exponent & ~63, 0), power,
+               cast(pow(widened(base), widened(exponent)), base.dtype()));
+}
+
+Value pow_op(Op& op) {
+  const auto [base, exponent] = operand_pair(op);
+  return map({base, exponent}, [](const Exprs& x) {
+    if (is_integer(x[0].dtype()) && is_integer(x[1].dtype())) return integer_power(x[0], x[1]);
+    if (x[0].dtype() == x[1].dtype()) return pow(x[0], x[1]);
+    const DType type = x[1].dtype() == DType::F64 ? DType::F64 : working_type(x[0].dtype());
+    return cast(pow(cast(x[0], type), cast(x[1], type)), x[0].dtype());
+  });
+}
+
+Value mod_op(Op& op) {
+  const Values operands{op.input(0), op.input(1)};
+  if (op.flag("fmod")) return operands[0] % operands[1];
+  // The result has the divisor's sign.
+  return map(operands, [](const Exprs& x) {
+    const Expr rest = x[0] % x[1];
+    return where(not_equal(rest, 0) & (less(rest, 0) ^ less(x[1], 0)), rest + x[1], rest);
+  });
+}
+
+Value sign_op(Op& op) {
+  return map(op.input(0), [](Expr x) { return where(greater(x, 0), 1, where(less(x, 0), -1, x)); });
+}
+
+Value erf_op(Op& op) {
+  return map(op.input(0), [](Expr x) {
+    return is_float(x.dtype()) ? erf(x) : cast(erf(widened(x)), x.dtype());
+  });
+}
+
+Value is_inf_op(Op& op) {
+  const bool positive = op.flag("detect_positive", true);
+  const bool negative = op.flag("detect_negative", true);
+  return map(op.float_input(0), [&](Expr x) {
+    return (equal(x, x.literal(Scalar::highest(x.dtype()))) & positive) |
+           (equal(x, x.literal(Scalar::lowest(x.dtype()))) & negative);
+  });
+}
+
+Value bit_shift_op(Op& op) {
+  if (!op.has("direction")) fail("the attribute 'direction' is missing");
+  const bool left = op.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return left ? op.input(0) << op.input(1) : op.input(0) >> op.input(1);
+}
+
+Value clip_op(Op& op) {
+  Values operands{op.input(0)};
+  std::vector<ScalarOp> limits;
+  const auto add_limit = [&](std::string_view name, int position, ScalarOp limit) {
+    Value bound;
+    if (op.opset() >= 11) {
+      bound = op.optional_scalar(position);
+    } else if (op.has(name)) {
+      bound = operand_like(operands[0], op.real(name));
+    }
+    if (!bound) return;
+    operands.push_back(bound);
+    limits.push_back(limit);
+  };
+  // In this order, the upper bound wins where the two cross.
+  add_limit("min", 1, ScalarOp::Max);
+  add_limit("max", 2, ScalarOp::Min);
+  return map(operands, [&](const Exprs& x) {
+    Expr result = x[0];
+    for (size_t i = 0; i < limits.size(); ++i) result = compute(limits[i], result, x[i + 1]);
+    return result;
+  });
+}
+
+Value cast_to(Op& op, DType type) {
+  // These apply only to 8-bit floats.
+  op.ignore({"saturate", "round_mode"});
+  return cast(op.input(0), type);
+}
+
+Value cast_op(Op& op) {
+  return cast_to(op, op.opset() < 6 ? element_type(op.text("to")) : op.dtype("to"));
+}
+
+Value bit_cast_op(Op& op) {
+  const Value x = op.input(0);
+  const DType type = op.dtype("to");
+  if (size_of(type) != size_of(x.dtype())) fail("{} and {} differ in size", x.dtype(), type);
+  const bool has_bool = type == DType::Bool || x.dtype() == DType::Bool;
+  return has_bool ? cast(x, type) : bitcast(x, type);
+}
+
+Values dropout_op(Op& op) {
+  const Value x = op.input(0);
+  op.ignore({"ratio", "seed", "is_test"});
+  const auto is_zero = [&](Value scalar, std::string_view what) {
+    return get_element(op.static_tensor(scalar, what), 0).to_double() == 0;
+  };
+  const Value ratio = op.optional_scalar(1);
+  const Value training = op.optional_scalar(2);
+  if (training && !is_zero(training, "'training_mode'") && !(ratio && is_zero(ratio, "'ratio'"))) {
+    fail("random dropout is not supported; export the model for inference");
+  }
+  return {x, full(op.graph(), x.shape(), Scalar(op.opset() < 10 ? x.dtype() : DType::Bool, 1))};
+}
+
+}  // namespace
+
+Family elementwise_operators() {
+  using enum ScalarOp;
+  return {
+      {"Abs", unary<Abs>},
+      {"Acos", unary<Acos>},
+      {"Acosh", unary<Acosh>},
+      {"Add", binary<Add>},
+      {"And", binary<And>},
+      {"Asin", unary<Asin>},
+      {"Asinh", unary<Asinh>},
+      {"Atan", unary<Atan>},
+      {"Atanh", unary<Atanh>},
+      {"BitCast", bit_cast_op},
+      {"BitShift", bit_shift_op},
+      {"BitwiseAnd", binary<And>},
+      {"BitwiseNot", unary<Not>},
+      {"BitwiseOr", binary<Or>},
+      {"BitwiseXor", binary<Xor>},
+      {"Cast", cast_op},
+      {"CastLike", [](Op& op) { return cast_to(op, op.input(1).dtype()); }},
+      {"Ceil", unary<Ceil>},
+      {"Clip", clip_op},
+      {"Cos", unary<Cos>},
+      {"Cosh", unary<Cosh>},
+      {"Div", binary<Div>},
+      {"Dropout", dropout_op},
+      {"Equal", binary<Equal>},
+      {"Erf", erf_op},
+      {"Exp", unary<Exp>},
+      {"Floor", unary<Floor>},
+      {"Greater", swapped<Less>},
+      {"GreaterOrEqual", swapped<LessEqual>},
+      {"Identity", [](Op& op) { return op.input(0); }},
+      {"IsInf", is_inf_op},
+      {"IsNaN", [](Op& op) { return is_nan(op.input(0)); }},
+      {"Less", binary<Less>},
+      {"LessOrEqual", binary<LessEqual>},
+      {"Log", unary<Log>},
+      {"Max", variadic<Max>},
+      {"Mean", mean_op},
+      {"Min", variadic<Min>},
+      {"Mod", mod_op},
+      {"Mul", binary<Mul>},
+      {"Neg", unary<Neg>},
+      {"Not", unary<Not>},
+      {"Or", binary<Or>},
+      {"Pow", pow_op},
+      {"Reciprocal", [](Op& op) { return 1 / op.float_input(0); }},
+      {"Round", unary<Round>},
+      {"Sign", sign_op},
+      {"Sin", unary<Sin>},
+      {"Sinh", unary<Sinh>},
+      {"Sqrt", unary<Sqrt>},
+      {"Sub", binary<Sub>},
+      {"Sum", variadic<Add>},
+      {"Tan", unary<Tan>},
+      {"Tanh", unary<Tanh>},
+      {"Where", [](Op& op) { return where(op.input(0), op.input(1), op.input(2)); }},
+      {"Xor", binary<Xor>},
+  };
+}
+
+}  // namespace ingot::onnx

@@ -1,0 +1,159 @@
+// Operators that rearrange or repeat all of a tensor's elements.
+#include "import/onnx/operators.hpp"
+
+namespace ingot::onnx {
+namespace {
+
+Value reshape_op(Op& op) {
+  const Value x = op.input(0);
+  Shape shape = op.list("shape", 5, 1);
+  check_rank(shape.size());
+  const std::string why =
+      fmt::format("can't reshape {} to {}", shape_text(x.shape()), shape_text(shape));
+  const bool zero_copies = !op.flag("allowzero");
+  Sym* inferred = nullptr;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    Sym& size = shape[axis];
+    if (size == 0 && zero_copies) {
+      if (axis >= x.rank()) fail("{}: there is no axis {} for the 0 to copy", why, axis);
+      size = x.dim(axis);
+    } else if (size == -1 && !inferred) {
+      size = 1;
+      inferred = &size;
+    }
+    op.graph().require_le(0, size, why);
+  }
+  if (inferred) {
+    if (product(shape) == 0) fail("{}: any size would do for the -1", why);
+    *inferred = product(x.shape()) / product(shape);
+  }
+  op.graph().require_equal(product(x.shape()), product(shape), why);
+  return reshape(x, shape);
+}
+
+Value flatten_op(Op& op) {
+  const Value x = op.input(0);
+  const int axis = op.integer("axis", 1) == x.rank() ? x.rank() : op.axis(x.rank(), 1);
+  return reshape(x, {product(part(x.shape(), 0, axis)), product(part(x.shape(), axis))});
+}
+
+Value squeeze_op(Op& op) {
+  const Value x = op.input(0);
+  if (const auto axes = op.optional_axes(x.rank(), 13, 1)) return squeeze(x, *axes);
+  Axes ones;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Sym& size = x.dim(axis);
+    if (size == 1) {
+      ones.push_back(axis);
+      continue;
+    }
+    op.graph().require_le(1, max(size - 1, 1 - size),
+                          fmt::format("with no 'axes', the result has another rank when {} is 1; "
+                                      "compile for that size with --input-shapes",
+                                      size));
+  }
+  return squeeze(x, ones);
+}
+
+Value unsqueeze_op(Op& op) {
+  const Value x = op.input(0);
+  const std::vector<Sym> axes = op.list("axes", 13, 1);
+  check_rank(x.rank() + axes.size());
+  return unsqueeze(x, to_axes(axes, x.rank() + static_cast<int>(axes.size())));
+}
+
+Value transpose_op(Op& op) {
+  const Value x = op.input(0);
+  Axes permutation = sequence(0, x.rank());
+  std::ranges::reverse(permutation);
+  if (op.has("perm")) permutation = to_axes(to_shape(op.integers("perm")), x.rank());
+  check_length("perm", permutation.size(), x.rank());
+  return transpose(x, permutation);
+}
+
+Value expand_op(Op& op) {
+  const Value x = op.input(0);
+  const Shape shape = op.static_shape(op.input(1), "'shape'");
+  return broadcast_to(x, broadcast_shapes(op.graph(), x.shape(), shape));
+}
+
+/// Opset 1 repeats along one axis, and gives the count and the axis in the data's own type.
+Shape tile_counts(Op& op, int rank) {
+  if (op.opset() >= 6) return op.static_shape(op.input(1), "'repeats'");
+  const auto number = [&](int position, std::string_view what) {
+    return op.static_sizes(cast(reshape(op.input(position), {}), DType::I64), what)[0];
+  };
+  Shape counts(rank, 1);
+  Sym& count = counts[normalize_axis(fixed(number(2, "'axis'"), "'axis'"), rank)];
+  count = number(1, "'tiles'");
+  op.graph().require_le(0, count, "'tiles' must not be negative");
+  return counts;
+}
+
+Value tile_op(Op& op) {
+  const Value x = op.input(0);
+  const Shape counts = tile_counts(op, x.rank());
+  check_length("repeats", counts.size(), x.rank());
+  const Axes axes = sequence(0, x.rank());
+  const Shape shape = transformed(axes, [&](int axis) { return x.dim(axis) * counts[axis]; });
+  return view(x, shape, [&](const Index& i) {
+    return transformed(axes, [&](int axis) {
+      return counts[axis] == 1 || x.dim(axis) == 0 ? i[axis] : i[axis] % x.dim(axis);
+    });
+  });
+}
+
+Value concat_op(Op& op) {
+  const Values parts = op.inputs();
+  return concat(parts, op.opset() < 4 ? op.axis(parts[0].rank(), 1) : op.axis(parts[0].rank()));
+}
+
+/// `size` / `divisor`, which must leave no remainder.
+Sym whole_quotient(Op& op, const Sym& size, const Sym& divisor, std::string_view what) {
+  op.graph().require_equal(size % divisor, 0,
+                           fmt::format("{}, {}, must be a multiple of {}", what, size, divisor));
+  return size / divisor;
+}
+
+Value planar_image(Op& op) {
+  const Value x = op.input(0);
+  if (x.rank() != 4) fail("the input must have 4 axes, but is {}", x.type());
+  return x;
+}
+
+Value depth_to_space_op(Op& op) {
+  const Value x = planar_image(op);
+  const Sym block = op.positive("blocksize");
+  const bool depth_first = op.choice("mode", {"DCR", "CRD"}) == "DCR";
+  const Sym channels = whole_quotient(op, x.dim(1), block * block, "the number of channels");
+  return view(x, {x.dim(0), channels, x.dim(2) * block, x.dim(3) * block}, [&](const Index& i) {
+    const Sym cell = i[2] % block * block + i[3] % block;
+    const Sym channel = depth_first ? cell * channels + i[1] : i[1] * block * block + cell;
+    return Index{i[0], channel, i[2] / block, i[3] / block};
+  });
+}
+
+Value space_to_depth_op(Op& op) {
+  const Value x = planar_image(op);
+  const Sym block = op.positive("blocksize");
+  const Sym height = whole_quotient(op, x.dim(2), block, "the height");
+  const Sym width = whole_quotient(op, x.dim(3), block, "the width");
+  const Value cells = view(
+      x, {x.dim(0), block, block, x.dim(1), height, width},
+      [&](const Index& i) { return Index{i[0], i[3], i[4] * block + i[1], i[5] * block + i[2]}; });
+  return reshape(cells, {x.dim(0), block * block * x.dim(1), height, width});
+}
+
+}  // namespace
+
+Family shape_operators() {
+  return {
+      {"Concat", concat_op},       {"DepthToSpace", depth_to_space_op},
+      {"Expand", expand_op},       {"Flatten", flatten_op},
+      {"Reshape", reshape_op},     {"SpaceToDepth", space_to_depth_op},
+      {"Squeeze", squeeze_op},     {"Tile", tile_op},
+      {"Transpose", transpose_op}, {"Unsqueeze", unsqueeze_op},
+  };
+}
+
+}  // namespace ingot::onnx

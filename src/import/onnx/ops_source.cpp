@@ -1,0 +1,122 @@
+// Operators that make a tensor from attributes and sizes.
+#include <cmath>
+#include <numbers>
+
+#include "base/limits.hpp"
+#include "import/onnx/operators.hpp"
+
+namespace ingot::onnx {
+namespace {
+
+template <typename T>
+Tensor vector_of(DType type, const std::vector<T>& items) {
+  Tensor tensor(type, {std::ssize(items)});
+  std::ranges::copy(items, tensor.elements<T>().begin());
+  return tensor;
+}
+
+Value constant_op(Op& op) {
+  Graph& graph = op.graph();
+  if (op.has("value_string") || op.has("value_strings")) {
+    fail("the element type STRING is not supported");
+  }
+  if (op.has("value_int")) return constant(graph, Scalar(DType::I64, op.integer("value_int")));
+  if (op.has("value_float")) return constant(graph, Scalar(DType::F32, op.real("value_float")));
+  if (op.has("value_ints"))
+    return constant(graph, vector_of(DType::I64, op.integers("value_ints")));
+  if (op.has("value_floats")) {
+    return constant(graph, vector_of(DType::F32, op.reals("value_floats")));
+  }
+  return constant(graph, op.tensor(op.has("sparse_value") ? "sparse_value" : "value"));
+}
+
+Value constant_of_shape_op(Op& op) {
+  const Tensor value = op.has("value") ? op.tensor("value") : Tensor(DType::F32, {1});
+  check_length("value", value.size(), 1);
+  return full(op.graph(), op.static_shape(op.input(0), "the shape"), get_element(value, 0));
+}
+
+Value shape_op(Op& op) {
+  const Value x = op.input(0);
+  const int64_t rank = x.rank();
+  const auto clamped = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const int64_t start = clamped(op.integer("start", 0));
+  const int64_t end = std::max(start, clamped(op.integer("end", rank)));
+  return shape_value(op.graph(), part(x.shape(), start, end));
+}
+
+Value eye_like_op(Op& op) {
+  const Value x = op.input(0);
+  if (x.rank() != 2) fail("the input must be a matrix, but is {}", x.type());
+  const Value diagonal = iota(op.graph(), x.shape(), [](const Index& i) { return i[1] - i[0]; });
+  return cast(equal(diagonal, op.integer("k", 0)), op.dtype("dtype", x.dtype()));
+}
+
+/// The input at `position`, which has one element.
+Value scalar_input(Op& op, int position) {
+  op.input(position);
+  return op.optional_scalar(position);
+}
+
+Value integer_range(Op& op, const Values& bounds) {
+  const Sym start = op.static_sizes(bounds[0], "'start'")[0];
+  const Sym limit = op.static_sizes(bounds[1], "'limit'")[0];
+  const int64_t delta = fixed(op.static_sizes(bounds[2], "'delta'")[0], "'delta'");
+  if (delta == 0) fail("'delta' must not be 0");
+  const Sym count =
+      delta > 0 ? ceil_div(limit - start, delta) : ceil_div(start - limit, -Sym(delta));
+  return iota(op.graph(), {max(count, 0)}, [&](const Index& i) { return start + i[0] * delta; });
+}
+
+Value float_range(Op& op, const Values& bounds) {
+  const auto number = [&](int position, std::string_view what) {
+    return get_element(op.static_tensor(bounds[position], what), 0).to_double();
+  };
+  const double start = number(0, "'start'");
+  const double limit = number(1, "'limit'");
+  const double delta = number(2, "'delta'");
+  // In the operands' precision, so that 0 to 0.3 by 0.1 has no fourth element.
+  const DType type = working_type(bounds[0].dtype());
+  const double count = std::ceil(Scalar(type, (limit - start) / delta).to_double());
+  if (delta == 0 || !(count <= kMaxElements)) {
+    fail("the range from {} to {} by {} has too many elements", start, limit, delta);
+  }
+  const Sym size = static_cast<int64_t>(std::max(count, 0.0));
+  return cast(iota(op.graph(), {size}, 0), DType::F64) * delta + start;
+}
+
+Value range_op(Op& op) {
+  op.ignore({"stash_type"});
+  const Values bounds{scalar_input(op, 0), scalar_input(op, 1), scalar_input(op, 2)};
+  const DType type = bounds[0].dtype();
+  return cast(is_float(type) ? float_range(op, bounds) : integer_range(op, bounds), type);
+}
+
+/// a0 - a1 cos(t) + a2 cos(2t), for t over one period.
+Value cosine_window(Op& op, double a0, double a1, double a2) {
+  const Sym size = op.static_shape(scalar_input(op, 0), "'size'")[0];
+  const Sym period = op.flag("periodic", true) ? size : size - 1;
+  const Value t = 2 * std::numbers::pi * cast(iota(op.graph(), {size}, 0), DType::F64) /
+                  cast(dim_value(op.graph(), period), DType::F64);
+  return cast(a0 - a1 * cos(t) + a2 * cos(2 * t), op.dtype("output_datatype", DType::F32));
+}
+
+}  // namespace
+
+Family source_operators() {
+  return {
+      {"BlackmanWindow", [](Op& op) { return cosine_window(op, 0.42, 0.5, 0.08); }},
+      {"Constant", constant_op},
+      {"ConstantOfShape", constant_of_shape_op},
+      {"EyeLike", eye_like_op},
+      {"HammingWindow", [](Op& op) { return cosine_window(op, 25.0 / 46, 21.0 / 46, 0); }},
+      {"HannWindow", [](Op& op) { return cosine_window(op, 0.5, 0.5, 0); }},
+      {"Range", range_op},
+      {"Shape", shape_op},
+      {"Size", [](Op& op) { return dim_value(op.graph(), product(op.input(0).shape())); }},
+  };
+}
+
+}  // namespace ingot::onnx

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.hpp"
+#include "import/onnx/proto.hpp"
+
+namespace ingot::onnx {
+
+/// A node in the model's own words. One with no name goes by its first output.
+Origin origin_of(const NodeProto& node);
+
+/// The nodes, each after those that compute its inputs, and otherwise in the file's order. A cycle
+/// is a UserError.
+std::vector<const NodeProto*> topological_order(const GraphProto& graph);
+
+}  // namespace ingot::onnx
