@@ -59,6 +59,8 @@ void check_segments(Bytes file, const Elf64_Ehdr& header) {
 }
 
 std::string_view find_description(Bytes file, const Elf64_Ehdr& header) {
+  // The table comes last, so this notices a file that lacks even one byte.
+  slice(file, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
   for (size_t i = 0; i < header.e_shnum; ++i) {
     const auto names = table_entry<Elf64_Shdr>(file, header.e_shoff, header.e_shstrndx);
     const auto section = table_entry<Elf64_Shdr>(file, header.e_shoff, i);
