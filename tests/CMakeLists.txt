@@ -13,3 +13,23 @@ function(ingot_test folder)
 endfunction()
 
 ingot_test(formats)
+
+ingot_test(runtime)
+# The test compiles the embedded runtime for itself, so that the sanitisers see it.
+target_sources(runtime_test PRIVATE ${embedded_sources})
+
+# sample_library(NAME FEATURES) links a small program as the compiler would. The runtime's test
+# finds it at NAME_LIBRARY.
+function(sample_library name cpu_features)
+  set(target ${name}_library)
+  add_library(${target} MODULE runtime/sample_program.cpp $<TARGET_OBJECTS:ingot_embedded>)
+  target_include_directories(${target} PRIVATE ../src ../include)
+  target_compile_definitions(${target} PRIVATE SAMPLE_CPU_FEATURES=${cpu_features})
+  target_compile_options(${target} PRIVATE -fvisibility=hidden -fno-sanitize=all)
+  target_link_options(${target} PRIVATE LINKER:--defsym=ingot_sample=ingot_entry)
+  string(TOUPPER ${target} macro)
+  target_compile_definitions(runtime_test PRIVATE ${macro}="$<TARGET_FILE:${target}>")
+  add_dependencies(runtime_test ${target})
+endfunction()
+sample_library(sample 0)
+sample_library(demanding UINT64_MAX)
