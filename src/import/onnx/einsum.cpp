@@ -15,6 +15,7 @@ using Labels = std::vector<int>;
 using Sizes = std::map<int, Sym>;
 
 constexpr std::string_view kEllipsis = "...";
+constexpr size_t kMaxOperands = 64;
 
 Labels letters(std::string_view text) {
   return transformed(text, [&](char c) -> int {
@@ -84,6 +85,7 @@ Factor multiply(Factor a, Factor b, const Labels& needed, const Sizes& sizes) {
 }
 
 std::vector<Factor> parse_operands(std::string_view text, const Values& operands) {
+  if (operands.size() > kMaxOperands) fail("more than {} inputs are not supported", kMaxOperands);
   if (std::ranges::count(text, ',') + 1 != operands.size()) {
     fail("it doesn't have one term for each of the {} inputs", operands.size());
   }

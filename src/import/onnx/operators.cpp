@@ -12,10 +12,10 @@ const Operator* find_operator(const NodeProto& node) {
   static const auto table = [] {
     std::unordered_map<std::string_view, Operator> by_name;
     for (const Family& family :
-         {activation_operators(), convolution_operators(), elementwise_operators(),
-          gather_operators(), linear_operators(), normalization_operators(), pool_operators(),
-          reduce_operators(), resize_operators(), shape_operators(), slice_operators(),
-          source_operators()}) {
+         {activation_operators(), attention_operators(), convolution_operators(),
+          elementwise_operators(), gather_operators(), grid_operators(), linear_operators(),
+          normalization_operators(), pool_operators(), reduce_operators(), resize_operators(),
+          shape_operators(), slice_operators(), source_operators()}) {
       for (const Operator& entry : family) by_name.emplace(entry.name, entry);
     }
     return by_name;

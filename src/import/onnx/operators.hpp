@@ -21,9 +21,11 @@ struct Operator {
 
 using Family = std::vector<Operator>;
 Family activation_operators();
+Family attention_operators();
 Family convolution_operators();
 Family elementwise_operators();
 Family gather_operators();
+Family grid_operators();
 Family linear_operators();
 Family normalization_operators();
 Family pool_operators();

@@ -1,4 +1,6 @@
 // Arithmetic, comparisons, logic and casts.
+#include <cfloat>
+
 #include "import/onnx/operators.hpp"
 
 namespace ingot::onnx {
@@ -67,9 +69,25 @@ Value pow_op(Op& op) {
   });
 }
 
+/// Keeps the remainder of a size symbolic, which the test of signs in the general formula wouldn't.
+Value remainder_of_sizes(Op& op, Value a, Value b) {
+  if (!is_signed_integer(a.dtype()) || a.dtype() != b.dtype()) return {};
+  const Values both = broadcast_together({a, b});
+  const auto dividends = op.statics().integers(both[0]);
+  const auto divisors = op.statics().integers(both[1]);
+  if (!dividends || !divisors || std::ranges::all_of(*dividends, &Sym::is_constant)) return {};
+  Shape remainders;
+  for (const Sym& divisor : *divisors) {
+    if (!provably_le(1, divisor)) return {};
+    remainders.push_back((*dividends)[remainders.size()] % divisor);
+  }
+  return cast(reshape(shape_value(op.graph(), remainders), both[0].shape()), a.dtype());
+}
+
 Value mod_op(Op& op) {
   const Values operands{op.input(0), op.input(1)};
   if (op.flag("fmod")) return operands[0] % operands[1];
+  if (const Value sizes = remainder_of_sizes(op, operands[0], operands[1])) return sizes;
   // The result has the divisor's sign.
   return map(operands, [](const Exprs& x) {
     const Expr rest = x[0] % x[1];
@@ -109,8 +127,8 @@ Value clip_op(Op& op) {
     Value bound;
     if (op.opset() >= 11) {
       bound = op.optional_scalar(position);
-    } else if (op.has(name)) {
-      bound = operand_like(operands[0], op.real(name));
+    } else if (op.opset() >= 6 || op.has(name)) {
+      bound = operand_like(operands[0], op.real(name, limit == ScalarOp::Max ? -FLT_MAX : FLT_MAX));
     }
     if (!bound) return;
     operands.push_back(bound);

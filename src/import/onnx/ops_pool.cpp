@@ -32,7 +32,7 @@ struct Pool {
     const Sym last_start =
         min(ceil_div(end + axis.pad_after - axis.span(), axis.stride), (end - 1) / axis.stride) *
         axis.stride;
-    axis.pad_after = max(max(last_start, 0) + axis.span() - end, 0);
+    axis.pad_after = max(last_start + axis.span() - end, 0);
   }
 };
 

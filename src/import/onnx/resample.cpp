@@ -16,7 +16,7 @@ class AxisSampler {
     x_.graph().require_le(min(target_.size, 1), length_, "can't enlarge an empty axis");
     if (how_.mode != "nearest") return interpolated();
     if (repeats_elements()) return repeated();
-    return take(x_, clamped(rounded(coordinates())), target_.axis);
+    return take(x_, clamp_to_axis(rounded(coordinates()), length_), target_.axis);
   }
 
   /// Whether each output's coordinate lies outside the input, shaped to broadcast against it.
@@ -73,10 +73,6 @@ class AxisSampler {
     return where(shrinks, ceil(x), floor(x));
   }
 
-  Value clamped(Value positions) const {
-    return minimum(maximum(cast(positions, DType::I64), 0), dim_value(x_.graph(), length_ - 1));
-  }
-
   Sym whole_factor() const { return target_.scale.numerator / target_.scale.denominator; }
 
   /// Whether the nearest element to output i is i / scale, for a scale that is a whole number.
@@ -118,7 +114,7 @@ class AxisSampler {
     }
     if (how_.exclude_outside || how_.antialias) weights = weights / sum(weights, {1}, true);
 
-    const Value taps = take(x_, clamped(positions), target_.axis);
+    const Value taps = take(x_, clamp_to_axis(positions, length_), target_.axis);
     return sum(taps * with_trailing_axes(weights, taps.rank() - target_.axis), {target_.axis + 1});
   }
 
@@ -129,6 +125,10 @@ class AxisSampler {
 };
 
 }  // namespace
+
+Value clamp_to_axis(Value positions, const Sym& size) {
+  return minimum(maximum(cast(positions, DType::I64), 0), dim_value(positions.graph(), size - 1));
+}
 
 Expr linear_weight(Expr distance) { return maximum(1 - abs(distance), 0); }
 

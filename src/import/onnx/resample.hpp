@@ -38,6 +38,9 @@ struct ResizedAxis {
 /// `x` must hold float32 or float64, unless the mode is "nearest".
 Value resample(Value x, const std::vector<ResizedAxis>& axes, const Interpolation& how);
 
+/// The nearest int64 positions inside an axis of this size.
+Value clamp_to_axis(Value positions, const Sym& size);
+
 /// The weight of an element at `distance` from the point that is sampled.
 Expr linear_weight(Expr distance);
 Expr cubic_weight(Expr distance, double coefficient);
