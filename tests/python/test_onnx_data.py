@@ -1,0 +1,68 @@
+"""Models and expected results that other projects published."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import ingot
+from onnx_cases import Case
+
+# Its named sizes are 1 in the data, and broadcast. Only a size that is fixed at 1 can do that.
+STRETCHES_NAMED_SIZES = "burn_ir_circular_preferences"
+
+
+def load_folder(folder):
+    return Case(
+        onnx.load(folder / "model.onnx"),
+        lambda: dict(np.load(folder / "inputs.npz")),
+        lambda: dict(np.load(folder / "expected.npz")),
+    )
+
+
+def load_rule(rule):
+    def arrays(described):
+        return {
+            name: np.array(x["values"], x["dtype"]).reshape(x["shape"])
+            for name, x in described.items()
+        }
+
+    model = onnx.parser.parse_model(rule["graph"])
+    return Case(model, lambda: arrays(rule["inputs"]), lambda: arrays(rule["expected"]))
+
+
+def count_passing(cases):
+    """Checks each named case, and reports all that neither pass nor are rightly refused."""
+    failures, passing = [], 0
+    for name, case in cases.items():
+        try:
+            passing += case.check(atol=1e-5)
+        except (AssertionError, ingot.Error, pytest.fail.Exception) as error:
+            failures.append(f"{name}: {error}")
+    assert not failures, "\n".join(failures)
+    return passing
+
+
+def test_small_graphs(test_data):
+    folders = sorted(path.parent for path in test_data.glob("onnx-cases/*/model.onnx"))
+    cases = {x.name: load_folder(x) for x in folders if x.name != STRETCHES_NAMED_SIZES}
+    assert count_passing(cases) == 459
+
+
+def test_a_named_size_broadcasts_only_once_it_is_fixed(test_data):
+    case = load_folder(test_data / "onnx-cases" / STRETCHES_NAMED_SIZES)
+    with pytest.raises(ingot.UserError, match="don't broadcast"):
+        case.run()
+    shapes = {name: list(x.shape) for name, x in case.read_inputs().items()}
+    assert case.check(atol=1e-5, input_shapes=shapes)
+
+
+def test_rules_that_others_got_wrong(test_data):
+    rules = json.loads((test_data / "onnx-rules.json").read_text())
+    assert count_passing({rule["name"]: load_rule(rule) for rule in rules}) == 10
+
+
+@pytest.mark.parametrize("name", ["mnist-8", "paddleocr-cls", "yunet-n-320", "magika-v3_3"])
+def test_real_model(test_data, name):
+    assert load_folder(test_data / "real" / name).check(atol=1e-4)

@@ -1,0 +1,47 @@
+"""ONNX's own tests of its operators. A case passes, or is refused for a reason found here."""
+
+from pathlib import Path
+
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from onnx_cases import Case
+
+DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
+PASSING = {"node": 1318, "pytorch-converted": 82, "pytorch-operator": 35}
+
+
+def folders(suite):
+    return sorted(path.parent for path in (DATA / suite).glob("*/model.onnx"))
+
+
+def load_case(folder):
+    model = onnx.load(folder / "model.onnx")
+    initialized = {tensor.name for tensor in model.graph.initializer}
+
+    def read(kind, values):
+        paths = (folder / f"test_data_set_0/{kind}_{i}.pb" for i in range(len(values)))
+        arrays = (numpy_helper.to_array(onnx.load_tensor(path)) for path in paths)
+        return dict(zip((value.name for value in values), arrays, strict=True))
+
+    return Case(
+        model,
+        lambda: read("input", [x for x in model.graph.input if x.name not in initialized]),
+        lambda: read("output", model.graph.output),
+    )
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [folder for suite in PASSING for folder in folders(suite)],
+    ids=lambda folder: f"{folder.parent.name}/{folder.name}",
+)
+def test_published_case(folder):
+    load_case(folder).check(atol=1e-7)
+
+
+@pytest.mark.parametrize("suite", PASSING)
+def test_number_of_cases_that_must_pass(suite):
+    refusals = [load_case(folder).refusal_reasons() for folder in folders(suite)]
+    assert refusals.count([]) == PASSING[suite]
