@@ -13,8 +13,9 @@ namespace fs = std::filesystem;
 
 uint64_t parse_count(const Entry& entry) {
   uint64_t count = 0;
-  const char* end = entry.value.data() + entry.value.size();
-  const auto [stop, error] = std::from_chars(entry.value.data(), end, count);
+  const char* begin = std::to_address(entry.value.begin());
+  const char* end = std::to_address(entry.value.end());
+  const auto [stop, error] = std::from_chars(begin, end, count);
   if (error != std::errc() || stop != end) {
     fail("the {} of its external data, {}, is not a number of bytes", entry.key,
          quote(entry.value));

@@ -17,7 +17,7 @@ Sym clamped_position(const Sym& given, const Sym& size, const Sym& low, const Sy
 Value slice_axis(Value x, int axis, const Sym& start, const Sym& end, int64_t step) {
   if (step == 0) fail("a step must not be 0");
   step = std::clamp(step, -kMaxElements, kMaxElements);
-  const Sym size = x.dim(axis);
+  const Sym& size = x.dim(axis);
   const Sym high = step > 0 ? size : size - 1;
   const Sym first = clamped_position(start, size, 0, high);
   const Sym stop = clamped_position(end, size, step > 0 ? 0 : -1, high);
@@ -100,7 +100,7 @@ Sym fold_position(std::string_view mode, const Sym& position, const Sym& size) {
 /// Pads one axis with the tensor's own elements.
 Value extend_axis(Value x, int axis, const Sym& before, const Sym& after, std::string_view mode) {
   if (before == 0 && after == 0) return x;
-  const Sym size = x.dim(axis);
+  const Sym& size = x.dim(axis);
   x.graph().require_le(1, size, fmt::format("can't pad an empty axis in {} mode", mode));
   Shape shape = x.shape();
   shape[axis] += before + after;
