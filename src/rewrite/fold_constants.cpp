@@ -1,0 +1,59 @@
+#include "base/vectors.hpp"
+#include "graph/interpreter.hpp"
+#include "graph/ops.hpp"
+#include "graph/static_values.hpp"
+#include "rewrite/passes.hpp"
+#include "rewrite/rebuild.hpp"
+
+namespace ingot {
+namespace {
+
+/// Any result up to this many elements is folded.
+constexpr int64_t kSmall = int64_t{1} << 14;
+/// A packed operand is padded to whole panels, so it may outgrow its source.
+constexpr int64_t kPackingGrowth = 16;
+/// The interpreter does about this many multiplications in a tenth of a second.
+constexpr double kMaxProducts = 1e8;
+
+int64_t elements(const Shape& shape) { return *product(shape).constant(); }
+
+/// The constant that `x` is a view of, if any.
+const prim::Constant* source(Value x) {
+  while (x.node().as<prim::View>()) x = x.node().operands[0];
+  return x.node().as<prim::Constant>();
+}
+
+Tensor read(Value x) { return interpret(x.node(), transformed(x.node().operands, read), {})[0]; }
+
+bool is_worth_folding(const Node& node, const Values& operands) {
+  const auto* view = node.as<prim::View>();
+  if (node.as<prim::Constant>() || (view && !view->stored)) return false;
+  int64_t budget = kSmall;
+  for (const Value& x : operands) {
+    if (!source(x)) return false;
+    budget += source(x)->tensor.size() * (view ? kPackingGrowth : 1);
+  }
+  for (Value x : joined(operands, node.results())) {
+    if (elements(x.shape()) > budget) return false;
+  }
+  if (const auto* contract = node.as<prim::Contract>()) {
+    const Shape depth = part(operands[0].shape(), operands[0].rank() - contract->reduce_rank);
+    return static_cast<double>(elements(node.types[0].shape)) * elements(depth) <= kMaxProducts;
+  }
+  return !node.as<prim::Call>();
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> fold_constants(const Graph& graph) {
+  StaticValues known;
+  return rebuild(
+      graph, [&](Graph& target, const Node& node, const Values& operands) -> std::optional<Values> {
+        if (!known.is_constant({&node, 0}) || !is_worth_folding(node, operands))
+          return std::nullopt;
+        return transformed(interpret(node, transformed(operands, read), {}),
+                           [&](const Tensor& result) { return constant(target, result); });
+      });
+}
+
+}  // namespace ingot

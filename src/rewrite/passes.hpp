@@ -1,0 +1,25 @@
+// The rewrites. Each returns a graph that computes the same outputs.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "graph/graph.hpp"
+
+namespace ingot {
+
+/// Replaces each composite with its decomposition.
+std::unique_ptr<Graph> inline_composites(const Graph& graph);
+
+/// Computes what depends on no input, unless that would take far more room or time than the
+/// constants it comes from suggest. Views stay views.
+std::unique_ptr<Graph> fold_constants(const Graph& graph);
+
+/// Chooses how many columns a register tile has, for a product of this size.
+using PanelWidth = std::function<int(DType dtype, const Sym& rows, const Sym& columns)>;
+
+/// Stores the right operand of each contraction in the order in which its kernel will read it.
+/// Constant folding then does this at compile time for weights.
+std::unique_ptr<Graph> pack_operands(const Graph& graph, const PanelWidth& panel_width);
+
+}  // namespace ingot
