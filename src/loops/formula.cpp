@@ -1,0 +1,200 @@
+#include "loops/formula.hpp"
+
+#include "base/check.hpp"
+#include "base/vectors.hpp"
+
+namespace ingot::loops {
+namespace {
+
+Register ramp(Builder& b, DType dtype, int count) {
+  return b.pack(
+      transformed(sequence(0, count), [&](int lane) { return b.literal({dtype, lane}); }));
+}
+
+Sym at_lane(const Sym& x, const Lanes& lanes, int lane) {
+  return substitute(x, {{lanes.index, lane}});
+}
+
+Register evaluate_lanes(Builder& b, const Sym& x, const Lanes& lanes) {
+  const std::optional<Sym> step = slope(x, lanes.index);
+  if (step == 0) return b.evaluate(x);
+  if (step) {
+    return b.evaluate(at_lane(x, lanes, 0)) +
+           b.evaluate(*step) * ramp(b, DType::I64, lanes.count());
+  }
+  return b.pack(transformed(sequence(0, lanes.count()),
+                            [&](int lane) { return b.evaluate(at_lane(x, lanes, lane)); }));
+}
+
+class Vectorizer {
+ public:
+  Vectorizer(Builder& b, const Bindings& bindings, const Lanes& lanes, const Registers& parameters)
+      : b_(b), bindings_(bindings), lanes_(lanes), parameters_(parameters) {}
+
+  Registers run(const Formula& formula) {
+    copies_.resize(formula.code.registers.size(), {nullptr, -1});
+    for (const Statement& statement : formula.code.body) {
+      if (statement.result < 0) {
+        std::visit([&](const auto& action) { perform(action); }, statement.action);
+      } else {
+        const DType dtype = formula.code.registers[statement.result].dtype;
+        copies_[statement.result] =
+            std::visit([&](const auto& action) { return define(action, dtype); }, statement.action);
+      }
+    }
+    return picked(copies_, formula.results);
+  }
+
+ private:
+  /// A formula's address in each lane.
+  struct Access {
+    BufferId buffer;
+    Sym offset;
+    std::optional<Register> displacement;
+    Register guard;
+    /// The distance between lanes, if it is regular.
+    std::optional<Sym> step;
+  };
+
+  Access access(const Address& address) {
+    Access result{address.buffer, substitute(address.offset, bindings_), std::nullopt,
+                  address.mask ? copies_[*address.mask] : b_.literal({DType::Bool, true})};
+    if (address.displacement) result.displacement = copies_[*address.displacement];
+    if (!result.displacement || result.displacement->lanes() == 1) {
+      result.step = slope(result.offset, lanes_.index);
+    }
+    return result;
+  }
+
+  Address address_of_lane(const Access& access, int lane, Register mask) const {
+    const auto displacement =
+        access.displacement ? std::optional(access.displacement->id()) : std::nullopt;
+    return {access.buffer, at_lane(access.offset, lanes_, lane), displacement, mask.id()};
+  }
+
+  Register active(const Access& access) const {
+    return lanes_.mask ? access.guard & *lanes_.mask : access.guard;
+  }
+
+  Address address_of_all(const Access& access) {
+    const Register mask = active(access);
+    if (access.step == 1) return address_of_lane(access, 0, mask);
+    const Sym first = at_lane(access.offset, lanes_, 0);
+    Register displacement = evaluate_lanes(b_, access.offset - first, lanes_);
+    if (access.displacement) displacement = displacement + *access.displacement;
+    return {access.buffer, first, b_.broadcast(displacement, lanes_.count()).id(), mask.id()};
+  }
+
+  /// Scattered lanes whose addresses are known are cheapest to move one by one.
+  bool goes_lane_by_lane(const Access& access) const {
+    return access.step != 1 && !access.displacement && !lanes_.mask && access.guard.known();
+  }
+
+  Register define(const Literal& s, DType) { return b_.literal(s.value); }
+  Register define(const Parameter& s, DType) { return parameters_[s.position]; }
+  Register define(const Evaluate& s, DType) {
+    return evaluate_lanes(b_, substitute(s.value, bindings_), lanes_);
+  }
+  Register define(const Test& s, DType) {
+    return test_lanes(b_, substitute(s.non_negative, bindings_), lanes_);
+  }
+  Register define(const Compute& s, DType dtype) {
+    return b_.compute(s.op, dtype, picked(copies_, s.operands));
+  }
+  Register define(const Load& s, DType dtype) {
+    const Access from = access(s.from);
+    const auto one_lane = [&](int lane) {
+      return b_.load(address_of_lane(from, lane, from.guard), {dtype});
+    };
+    if (from.step == 0 && from.guard.lanes() == 1) return one_lane(0);
+    if (goes_lane_by_lane(from)) return b_.pack(transformed(sequence(0, lanes_.count()), one_lane));
+    return b_.load(address_of_all(from), {dtype, lanes_.count()});
+  }
+  [[noreturn]] static Register define(const auto&, DType) { bug("a formula is scalar code"); }
+
+  void perform(const Store& s) {
+    const Access to = access(s.to);
+    const Register value = b_.broadcast(copies_[s.value], lanes_.count());
+    if (lanes_.count() > 1 && !goes_lane_by_lane(to)) return b_.store(address_of_all(to), value);
+    for (int lane = 0; lane < lanes_.count(); ++lane) {
+      b_.store(address_of_lane(to, lane, to.guard), b_.shuffle(value, {lane}));
+    }
+  }
+  void perform(const Check& s) {
+    const Register holds = copies_[s.condition];
+    b_.check(lanes_.mask && holds.lanes() > 1 ? holds | ~*lanes_.mask : holds, s.fault);
+  }
+  [[noreturn]] static void perform(const auto&) { bug("a formula is straight-line code"); }
+
+  Builder& b_;
+  const Bindings& bindings_;
+  const Lanes& lanes_;
+  const Registers& parameters_;
+  Registers copies_;
+};
+
+}  // namespace
+
+Formula Formula::trace(const std::function<Registers(Builder&)>& body) {
+  Formula formula;
+  Builder b(formula.code);
+  formula.results = transformed(body(b), std::mem_fn(&Register::id));
+  return formula;
+}
+
+std::vector<Address> Formula::addresses() const {
+  std::vector<Address> found;
+  for (const Statement& statement : code.body) {
+    if (const auto* load = std::get_if<Load>(&statement.action)) found.push_back(load->from);
+    if (const auto* store = std::get_if<Store>(&statement.action)) found.push_back(store->to);
+  }
+  return found;
+}
+
+std::vector<Sym> Formula::tests() const {
+  std::vector<Sym> found;
+  for (const Statement& statement : code.body) {
+    if (const auto* test = std::get_if<Test>(&statement.action))
+      found.push_back(test->non_negative);
+  }
+  return found;
+}
+
+std::vector<Sym> Formula::expressions() const {
+  std::vector<Sym> found = joined(tests(), transformed(addresses(), std::mem_fn(&Address::offset)));
+  for (const Statement& statement : code.body) {
+    if (const auto* evaluate = std::get_if<Evaluate>(&statement.action))
+      found.push_back(evaluate->value);
+  }
+  return found;
+}
+
+int64_t Formula::cost() const {
+  return std::ranges::count_if(code.body, [](const Statement& statement) {
+    return !std::holds_alternative<Literal>(statement.action) &&
+           !std::holds_alternative<Parameter>(statement.action);
+  });
+}
+
+Registers instantiate(Builder& b, const Formula& formula, const Bindings& bindings,
+                      const Lanes& lanes, const Registers& parameters) {
+  return Vectorizer(b, bindings, lanes, parameters).run(formula);
+}
+
+Register test_lanes(Builder& b, const Sym& non_negative, const Lanes& lanes) {
+  const std::optional<Sym> step = slope(non_negative, lanes.index);
+  if (step == 0) return b.test(non_negative);
+  constexpr int64_t kFar = int64_t{1} << 20;
+  if (!step || !step->is_constant() || std::abs(step->constant_term()) * lanes.count() >= kFar) {
+    return greater_equal(evaluate_lanes(b, non_negative, lanes), 0);
+  }
+  const Sym first = at_lane(non_negative, lanes, 0);
+  const Sym last = at_lane(non_negative, lanes, lanes.count() - 1);
+  const auto at_first = b.test(first).known();
+  if (at_first && at_first == b.test(last).known()) return b.literal(*at_first);
+  // Clamping the first lane keeps every sign, and lets the comparison use 32-bit lanes.
+  const Register start = cast(minimum(maximum(b.evaluate(first), -kFar), kFar), DType::I32);
+  return greater_equal(start + ramp(b, DType::I32, lanes.count()) * step->constant_term(), 0);
+}
+
+}  // namespace ingot::loops

@@ -1,0 +1,143 @@
+// The loop IR: loops over explicit vectors. Emitters translate it and decide nothing.
+//
+// A statement may define one register, which is visible in the rest of its block and never changes.
+// What must change lives in a local buffer. Addresses and loop bounds are Syms, so they simplify
+// as they are built.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/scalar_op.hpp"
+#include "base/sym.hpp"
+
+namespace ingot::loops {
+
+using RegisterId = int;
+using BufferId = int;
+
+/// Narrow floats never appear: they are held as integers.
+struct Type {
+  DType dtype;
+  int lanes = 1;
+
+  bool operator==(const Type&) const = default;
+};
+
+struct Buffer {
+  enum class Space : uint8_t { Argument, Scratch, Local };
+
+  Space space;
+  DType dtype;
+  /// An Argument's position, the byte offset in the worker's Scratch, or a Local's element count.
+  Sym place;
+};
+
+/// In elements. With a `displacement`, an int64 that is added to the offset, each lane has its own
+/// address; without one, lanes are consecutive. Lanes whose `mask` is false touch no memory. A mask
+/// or a displacement of one lane holds for all, and then the lanes are consecutive too.
+struct Address {
+  BufferId buffer;
+  Sym offset;
+  std::optional<RegisterId> displacement;
+  std::optional<RegisterId> mask;
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+struct Literal {
+  Scalar value;
+};
+/// An int64.
+struct Evaluate {
+  Sym value;
+};
+/// A bool: whether the expression is at least 0.
+struct Test {
+  Sym non_negative;
+};
+/// All operands have the result's count of lanes.
+struct Compute {
+  ScalarOp op;
+  std::vector<RegisterId> operands;
+};
+/// A vector of these scalars.
+struct Pack {
+  std::vector<RegisterId> scalars;
+};
+/// These lanes of the source. It also broadcasts a scalar, and extracts one.
+struct Shuffle {
+  RegisterId source;
+  std::vector<int> lanes;
+};
+/// Masked-off lanes are 0.
+struct Load {
+  Address from;
+};
+struct Store {
+  Address to;
+  RegisterId value;
+};
+/// A hint to bring memory into the second-level cache. The address need not exist.
+struct Prefetch {
+  Address at;
+};
+/// Gives an index variable a value, which must be below its extent.
+struct Let {
+  Sym variable;
+  Sym value;
+};
+/// Runs the body for each value of an index variable.
+struct For {
+  Sym variable;
+  Block body;
+};
+struct If {
+  RegisterId condition;
+  Block then_body;
+  Block else_body;
+};
+/// Returns `fault` from the function unless the condition holds in every lane.
+struct Check {
+  RegisterId condition;
+  int fault;
+};
+/// Runs a kernel's tasks on the thread pool. A fault is returned, with `first_fault` - 1 added.
+struct Launch {
+  int step;
+  int kernel;
+  /// Offsets are in bytes.
+  std::vector<Address> arguments;
+  Sym tasks;
+  Sym flops;
+  Sym bytes;
+  int first_fault;
+};
+/// Only in a Formula: stands for a register that its user supplies.
+struct Parameter {
+  int position;
+};
+
+struct Statement {
+  std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Load, Store, Prefetch, Let, For, If,
+               Check, Launch, Parameter>
+      action;
+  /// -1 if it defines none.
+  RegisterId result = -1;
+};
+
+struct Function {
+  std::vector<Buffer> buffers;
+  std::vector<Type> registers;
+  /// The index variable that tells which task to compute, or 0 if there is only one.
+  Sym task;
+  Block body;
+};
+
+/// Functions with the same text are the same.
+std::string print(const Function& function);
+
+}  // namespace ingot::loops

@@ -1,0 +1,117 @@
+#include "loops/lower_scalar.hpp"
+
+#include <cmath>
+
+#include "base/narrow_float.hpp"
+#include "loops/math.hpp"
+
+namespace ingot::loops {
+namespace {
+
+constexpr int kMantissaBits = 23;
+constexpr int kBias = 127;
+constexpr uint32_t kInfinity = 0x7f800000;
+
+Register decode(Register held, NarrowFloat format) {
+  const Register bits = cast(held, DType::U32);
+  const Register magnitude = bits & (format.sign_bit() - 1);
+  const Register aligned = magnitude << (kMantissaBits - format.mantissa_bits);
+  const Register normal = aligned + ((kBias - format.bias()) << kMantissaBits);
+  const Register subnormal = cast(cast(magnitude, DType::I32), DType::F32) *
+                             std::ldexp(1.0, 1 - format.bias() - format.mantissa_bits);
+  const Register finite =
+      where(less(magnitude, 1 << format.mantissa_bits), bitcast(subnormal, DType::U32), normal);
+  const Register result = where(less(magnitude, format.infinity()), finite, aligned | kInfinity);
+  return bitcast(where(equal(magnitude, bits), result, result | 0x80000000U), DType::F32);
+}
+
+Register encode(Register x, NarrowFloat format, DType holder) {
+  const int dropped = kMantissaBits - format.mantissa_bits;
+  const Register bits = bitcast(x, DType::U32);
+  const Register magnitude = bits & 0x7fffffff;
+  const Register rebiased = magnitude - ((kBias - format.bias()) << kMantissaBits);
+  const Register normal =
+      (rebiased + ((1 << (dropped - 1)) - 1) + (rebiased >> dropped & 1)) >> dropped;
+  // Adding a power of two whose last place is the smallest subnormal makes the hardware round.
+  const Register anchor = x.literal({DType::F32, std::ldexp(1.0, 1 - format.bias() + dropped)});
+  const Register subnormal = bitcast(abs(x) + anchor, DType::U32) - bitcast(anchor, DType::U32);
+  const Register number = where(less(abs(x), std::ldexp(1.0, 1 - format.bias())), subnormal,
+                                minimum(normal, format.infinity()));
+  const Register signed_number = where(equal(magnitude, bits), number, number | format.sign_bit());
+  return cast(where(is_nan(x), format.nan(), signed_number), holder);
+}
+
+/// To float32, rounding to the neighbour with an odd last bit: a second rounding is then exact.
+Register round_to_odd(Register x) {
+  const Register nearest = cast(x, DType::F32);
+  const Register back = cast(nearest, DType::F64);
+  const Register bits = bitcast(nearest, DType::U32);
+  const Register truncated = where(greater(abs(back), abs(x)), bits - 1, bits);
+  return bitcast(where(equal(back, x), bits, truncated | 1), DType::F32);
+}
+
+Register power(Register x, Register exponent) {
+  const double known = exponent.known() ? exponent.known()->to_double() : NAN;
+  if (known == 1) return x;
+  if (known == 2) return x * x;
+  if (known == 3) return x * x * x;
+  return pow(x, exponent);
+}
+
+/// Keeps clear of the two divisions that trap.
+Register divide_integers(ScalarOp op, Register a, Register b) {
+  if (b.known() && b.known()->to_int() > 0) return compute(op, a, b);
+  const Register negates = equal(b, -1) & b.literal({DType::Bool, is_signed_integer(b.dtype())});
+  const Register result = compute(op, a, where(equal(b, 0) | negates, 1, b));
+  return op == ScalarOp::Div ? where(negates, -a, result) : result;
+}
+
+Register shift(ScalarOp op, Register x, Register count) {
+  const int width = 8 * size_of(x.dtype());
+  const Register fits = greater_equal(count, 0) & less(count, width);
+  const Register shifted = compute(op, x, where(fits, count, width - 1));
+  return op == ScalarOp::ShiftRight && is_signed_integer(x.dtype()) ? shifted
+                                                                    : where(fits, shifted, 0);
+}
+
+Register lower_wide(ScalarOp op, DType result, const Registers& x) {
+  const DType type = x[0].dtype();
+  if (op == ScalarOp::Cast) return cast(x[0], result);
+  if (op == ScalarOp::Pow) return power(x[0], x[1]);
+  if (op == ScalarOp::ShiftLeft || op == ScalarOp::ShiftRight) return shift(op, x[0], x[1]);
+  if (is_integer(type) && (op == ScalarOp::Div || op == ScalarOp::Rem)) {
+    return divide_integers(op, x[0], x[1]);
+  }
+  if (type == DType::F32) {
+    if (const auto inlined = inline_math(op, x[0])) return *inlined;
+  }
+  return Register::apply(op, result, x);
+}
+
+}  // namespace
+
+DType holder_of(DType dtype) {
+  return !is_narrow_float(dtype) ? dtype : size_of(dtype) == 1 ? DType::U8 : DType::U16;
+}
+
+Register hold(Builder& b, Scalar value) {
+  return b.literal(Scalar::from_bits(holder_of(value.dtype()), value.bits()));
+}
+
+Register lower(ScalarOp op, DType result, std::span<const DType> types, Registers operands) {
+  if (op == ScalarOp::Select) return Register::apply(op, holder_of(result), operands);
+  if (op == ScalarOp::Bitcast) return bitcast(operands[0], holder_of(result));
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (!is_narrow_float(types[i])) continue;
+    const auto known = operands[i].known();
+    operands[i] =
+        known ? operands[i].literal(Scalar::from_bits(types[i], known->bits()).cast(DType::F32))
+              : decode(operands[i], narrow_float(types[i]));
+  }
+  if (!is_narrow_float(result)) return lower_wide(op, result, operands);
+  const Register wide =
+      types[0] == DType::F64 ? round_to_odd(operands[0]) : lower_wide(op, DType::F32, operands);
+  return encode(wide, narrow_float(result), holder_of(result));
+}
+
+}  // namespace ingot::loops

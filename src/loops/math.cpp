@@ -1,0 +1,88 @@
+// The coefficients are minimax fits for relative error, on the ranges that each function names.
+#include "loops/math.hpp"
+
+#include <cmath>
+#include <initializer_list>
+#include <limits>
+#include <numbers>
+
+namespace ingot::loops {
+namespace {
+
+using Coefficients = std::initializer_list<double>;
+
+// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+constexpr double kLn2High = 355.0 / 512;
+constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
+
+/// The constant term comes first.
+Register polynomial(Register x, Coefficients coefficients) {
+  auto next = std::rbegin(coefficients);
+  Register sum = operand_like(x, *next);
+  while (++next != std::rend(coefficients)) sum = fma(sum, x, *next);
+  return sum;
+}
+
+Register power_of_two(Register exponent) { return bitcast((exponent + 127) << 23, DType::F32); }
+
+/// e^x = 2^n * e^r, where |r| <= ln(2) / 2.
+Register exponential(Register x) {
+  // Masked attention scores are hugely negative. Computing their underflow would be very slow on
+  // CPUs that handle subnormals in microcode.
+  const Register underflows = less(x, -104);
+  x = where(underflows, 0, minimum(x, 89));
+  // The sum's last place is 1, so it rounds to an integer, which its low bits then hold.
+  const Register rounder = operand_like(x, 0x1.8p23);
+  const Register shifted = fma(x, std::numbers::log2e, rounder);
+  const Register n = shifted - rounder;
+  const Register r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
+  const Register e_r =
+      polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.041668389, 0.00836871564, 0.00138146023});
+  // 2^n itself may not be a normal float, but its two halves are.
+  const Register exponent = bitcast(shifted, DType::I32) - bitcast(rounder, DType::I32);
+  const Register half = exponent >> 1;
+  return where(underflows, 0, e_r * power_of_two(half) * power_of_two(exponent - half));
+}
+
+/// log x = n ln 2 + log m, where sqrt(1/2) <= m < sqrt(2). With f = m - 1 and s = f / (2 + f),
+/// log m = 2 atanh s = f - s (f - s^2 P(s^2)).
+Register logarithm(Register x) {
+  const Register subnormal = less(x, std::numeric_limits<float>::min());
+  const Register bits = bitcast(where(subnormal, x * 0x1p24, x), DType::I32);
+  const Register exponent = (bits - bitcast(operand_like(x, std::sqrt(0.5)), DType::I32)) >> 23;
+  const Register f = bitcast(bits - (exponent << 23), DType::F32) - 1;
+  const Register n = cast(where(subnormal, exponent - 24, exponent), DType::F32);
+  const Register s = f / (2 + f);
+  const Register tail =
+      s * (f - s * s * polynomial(s * s, {0.666667819, 0.399769872, 0.298878938}));
+  const Register result = fma(n, kLn2High, f + fma(n, kLn2Low, -tail));
+  return where(greater(x, 0), where(equal(x, HUGE_VAL), x, result),
+               where(equal(x, 0), -HUGE_VAL, operand_like(x, NAN)));
+}
+
+/// An odd function that rounds to 1 beyond `limit`, as x P(x^2) / Q(x^2).
+Register saturating(Register x, double limit, Coefficients p, Coefficients q) {
+  const Register square = x * x;
+  const Register inside = x * (polynomial(square, p) / polynomial(square, q));
+  return minimum(maximum(where(greater(square, limit * limit), x, inside), -1), 1);
+}
+
+}  // namespace
+
+std::optional<Register> inline_math(ScalarOp op, Register x) {
+  switch (op) {
+    case ScalarOp::Exp: return exponential(x);
+    case ScalarOp::Log: return logarithm(x);
+    case ScalarOp::Tanh:
+      return saturating(x, 9.02, {1, 0.133797124, 0.003494028, 2.05833712e-5, 1.33189175e-8},
+                        {1, 0.467130274, 0.0258710478, 0.000328308204, 7.76195691e-7});
+    case ScalarOp::Erf:
+      return saturating(
+          x, 3.92,
+          {1.12837911, 0.190410823, 0.0527492203, 0.00376578281, 0.000284882757, 2.05000401e-6},
+          {1, 0.502079904, 0.114110835, 0.0149695501, 0.00116256892, 3.80908568e-5});
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace ingot::loops

@@ -1,0 +1,100 @@
+#include "base/vectors.hpp"
+#include "loops/program.hpp"
+
+namespace ingot::loops {
+namespace {
+
+std::string name_of(RegisterId id) { return fmt::format("%{}", id); }
+
+std::string names_of(const std::vector<RegisterId>& ids) {
+  return fmt::to_string(fmt::join(transformed(ids, name_of), ", "));
+}
+
+std::string text_of(const Address& at) {
+  return fmt::format("@{}[{}{}]{}", at.buffer, at.offset,
+                     at.displacement ? " + " + name_of(*at.displacement) : "",
+                     at.mask ? " if " + name_of(*at.mask) : "");
+}
+
+std::string declaration(const Sym& variable) {
+  return fmt::format("{} < {}", variable, variable.atom()->a);
+}
+
+struct Printer {
+  const Function& function;
+  std::string indent;
+
+  std::string print(const Block& block) const {
+    const Printer inner{function, indent + "  "};
+    std::string text = "{\n";
+    for (const Statement& statement : block) {
+      text += inner.indent;
+      if (statement.result >= 0) {
+        const auto [dtype, lanes] = function.registers[statement.result];
+        text += fmt::format("%{}: {}{} = ", statement.result, dtype,
+                            lanes > 1 ? fmt::format("x{}", lanes) : "");
+      }
+      text += std::visit(inner, statement.action) + "\n";
+    }
+    return text + indent + "}";
+  }
+
+  std::string operator()(const Literal& s) const { return s.value.str(); }
+  std::string operator()(const Evaluate& s) const { return s.value.str(); }
+  std::string operator()(const Test& s) const { return s.non_negative.str() + " >= 0"; }
+  std::string operator()(const Compute& s) const {
+    return fmt::format("{} {}", info(s.op).name, names_of(s.operands));
+  }
+  std::string operator()(const Pack& s) const { return "pack " + names_of(s.scalars); }
+  std::string operator()(const Shuffle& s) const {
+    return fmt::format("shuffle %{} {}", s.source, fmt::join(s.lanes, ","));
+  }
+  std::string operator()(const Load& s) const { return "load " + text_of(s.from); }
+  std::string operator()(const Store& s) const {
+    return fmt::format("store %{} to {}", s.value, text_of(s.to));
+  }
+  std::string operator()(const Prefetch& s) const { return "prefetch " + text_of(s.at); }
+  std::string operator()(const Let& s) const {
+    return fmt::format("let {} = {}", declaration(s.variable), s.value);
+  }
+  std::string operator()(const For& s) const {
+    return fmt::format("for {} {}", declaration(s.variable), print(s.body));
+  }
+  std::string operator()(const If& s) const {
+    return fmt::format("if %{} {}{}", s.condition, print(s.then_body),
+                       s.else_body.empty() ? "" : " else " + print(s.else_body));
+  }
+  std::string operator()(const Check& s) const {
+    return fmt::format("check %{} or fault {}", s.condition, s.fault);
+  }
+  std::string operator()(const Launch& s) const {
+    return fmt::format("step {}: launch k{}({}) tasks={}", s.step, s.kernel,
+                       fmt::join(transformed(s.arguments, text_of), ", "), s.tasks);
+  }
+  std::string operator()(const Parameter& s) const {
+    return fmt::format("parameter {}", s.position);
+  }
+};
+
+}  // namespace
+
+std::string print(const Function& function) {
+  constexpr std::string_view kSpaces[] = {"argument", "scratch at", "local of"};
+  std::string text;
+  for (int id = 0; const Buffer& buffer : function.buffers) {
+    text += fmt::format("@{}: {} {} {}\n", id++, buffer.dtype,
+                        kSpaces[static_cast<int>(buffer.space)], buffer.place);
+  }
+  if (function.task.atom()) text += declaration(function.task) + " ";
+  return text + Printer{function, ""}.print(function.body) + "\n";
+}
+
+std::string print(const Program& program) {
+  std::string text = "plan\n" + print(program.plan) + "\nrun\n" + print(program.run);
+  for (int id = 0; const Function& kernel : program.kernels) {
+    text += fmt::format("\nk{}\n{}", id++, print(kernel));
+  }
+  return text;
+}
+
+}  // namespace ingot::loops
