@@ -1,0 +1,209 @@
+#include "schedule/formulas.hpp"
+
+#include "base/vectors.hpp"
+#include "loops/lower_scalar.hpp"
+
+namespace ingot::schedule {
+namespace {
+
+using loops::Builder;
+using loops::Formula;
+using loops::Register;
+using loops::Registers;
+
+/// Follows a value back through the nodes of its stage, to the memory that they read.
+class Evaluator {
+ public:
+  Evaluator(Builder& b, const Stage& stage, const Stages& stages, const KernelScope& scope)
+      : b_(b),
+        stage_(stage),
+        stages_(stages),
+        scope_(scope),
+        always_(b.literal({DType::Bool, true})) {}
+
+  Registers parameters(const std::vector<Scalar>& like) {
+    return transformed(like, [&](Scalar x) {
+      return b_.parameter(parameter_count_++, loops::holder_of(x.dtype()));
+    });
+  }
+
+  Register anchor_operand(int operand) {
+    return element(stage_.anchor->operands[operand], anchor_operand_index(stage_, operand),
+                   always_);
+  }
+
+  /// Folds `elements` into `accumulators`.
+  Registers combine(const Registers& accumulators, const Registers& elements) {
+    if (const auto* reduce = stage_.anchor->as<prim::Reduce>()) {
+      return call(reduce->combiner, joined(accumulators, elements), *stage_.anchor, always_);
+    }
+    return {elements.size() == 1 ? accumulators[0] + elements[0]
+                                 : fma(elements[0], elements[1], accumulators[0])};
+  }
+
+  void finish(const Registers& accumulators) {
+    accumulators_ = accumulators;
+    for (const Write& write : stage_.writes) {
+      const auto own = stages_.storage_of.find(write.value);
+      const bool defines_it = own != stages_.storage_of.end() && own->second == write.storage;
+      const Register value = defines_it ? compute(write.value, write.index, always_)
+                                        : element(write.value, write.index, always_);
+      b_.store(
+          {scope_.buffer(write.storage), stages_.storages[write.storage].offset(write.destination)},
+          value);
+    }
+  }
+
+ private:
+  struct Known {
+    Index index;
+    loops::RegisterId guard;
+    Register value;
+  };
+
+  /// Where `guard` is false, the index may be out of range: nothing is read or checked there.
+  Register element(Value value, const Index& index, Register guard) {
+    for (const Known& known : known_[value]) {
+      if (known.index == index && known.guard == guard.id()) return known.value;
+    }
+    const Register result = stages_.storage_of.contains(value)
+                                ? load(value, index, std::nullopt, guard)
+                                : compute(value, index, guard);
+    known_[value].push_back({index, guard.id(), result});
+    return result;
+  }
+
+  Register load(Value value, const Index& index, std::optional<loops::RegisterId> displacement,
+                Register guard) {
+    const StorageId id = stages_.storage_of.at(value);
+    return b_.load(
+        {scope_.buffer(id), stages_.storages[id].offset(index), displacement, guard.id()},
+        {loops::holder_of(value.dtype())});
+  }
+
+  Register compute(Value value, const Index& index, Register guard) {
+    const Node& node = value.node();
+    if (&node == stage_.anchor) return accumulators_[value.result()];
+    if (const auto* constant = node.as<prim::Constant>())
+      return loops::hold(b_, get_element(constant->tensor, 0));
+    if (const auto* iota = node.as<prim::Iota>())
+      return b_.evaluate(at_position(iota->value, value, index));
+    if (node.as<prim::View>()) return compute_view(value, index, guard);
+    if (node.as<prim::Gather>()) return compute_gather(value, index, guard);
+    const auto* map = node.as<prim::Map>();
+    invariant(map != nullptr, "fusion inlines only what a formula can compute");
+    const auto operands =
+        transformed(node.operands, [&](Value x) { return element(x, index, guard); });
+    return call(map->function, operands, node, guard)[0];
+  }
+
+  Register compute_view(Value value, const Index& index, Register guard) {
+    const auto& view = *value.node().as<prim::View>();
+    const Value source = value.node().operands[0];
+    const Index position =
+        transformed(view.index, [&](const Sym& x) { return at_position(x, value, index); });
+    if (!view.fill) return element(source, position, guard);
+    Register inside = always_;
+    for (int axis = 0; axis < source.rank(); ++axis) {
+      for (const Sym& margin : {view.index[axis], source.dim(axis) - 1 - view.index[axis]}) {
+        if (!provably_le(0, margin)) inside = inside & b_.test(at_position(margin, value, index));
+      }
+    }
+    const Register inner = element(source, position, guard & inside);
+    // A masked load gives zeros already.
+    const bool is_load = stages_.storage_of.contains(source);
+    return is_load && view.fill->bits() == 0 ? inner
+                                             : where(inside, inner, loops::hold(b_, *view.fill));
+  }
+
+  Register compute_gather(Value value, const Index& index, Register guard) {
+    const Node& node = value.node();
+    const Value data = node.operands[0];
+    const Storage& storage = stages_.storages[stages_.storage_of.at(data)];
+    Index start;
+    Register displacement = b_.evaluate(0);
+    for (size_t operand = 1; const std::optional<Sym>& x : node.as<prim::Gather>()->index) {
+      if (!x) {
+        const Sym& size = data.dim(start.size());
+        const Register position = element(node.operands[operand++], index, guard);
+        check(less(bitcast(position, DType::U64), bitcast(b_.evaluate(size), DType::U64)), guard,
+              node, fmt::format("an index is out of range for a size of {}", size));
+        Index step(data.rank());
+        step[start.size()] = 1;
+        displacement = displacement + position * b_.evaluate(storage.offset(step));
+      }
+      start.push_back(at_position(x.value_or(0), value, index));
+    }
+    return load(data, start, displacement.id(), guard);
+  }
+
+  void check(Register holds, Register guard, const Node& node, const std::string& message) {
+    b_.check(guard.known() == always_.known() ? holds : holds | ~guard,
+             scope_.fault(node.origin ? fmt::format("{}: {}", *node.origin, message) : message));
+  }
+
+  Registers call(const ScalarFunction& function, Registers slots, const Node& node,
+                 Register guard) {
+    for (const ScalarFunction::Step& step : function.steps) {
+      const Registers operands = picked(slots, step.operands);
+      const auto types =
+          transformed(step.operands, [&](int slot) { return function.slot_type(slot); });
+      if ((step.op == ScalarOp::Div || step.op == ScalarOp::Rem) && is_integer(step.dtype()) &&
+          operands[1].known().value_or(Scalar()).bits() == 0) {
+        check(not_equal(operands[1], 0), guard, node, "integer division by zero");
+      }
+      slots.push_back(operands.empty() ? loops::hold(b_, step.literal)
+                                       : loops::lower(step.op, step.dtype(), types, operands));
+    }
+    return picked(slots, function.results);
+  }
+
+  Builder& b_;
+  const Stage& stage_;
+  const Stages& stages_;
+  const KernelScope& scope_;
+  Register always_;
+  int parameter_count_ = 0;
+  Registers accumulators_;
+  std::unordered_map<Value, std::vector<Known>> known_;
+};
+
+}  // namespace
+
+Formulas formulas_of(const Stage& stage, const Stages& stages, const KernelScope& scope) {
+  const auto trace = [&](const std::function<Registers(Evaluator&)>& body) {
+    return Formula::trace([&](Builder& b) {
+      Evaluator evaluator(b, stage, stages, scope);
+      return body(evaluator);
+    });
+  };
+  Formulas f;
+  if (stage.anchor) {
+    const auto* reduce = stage.anchor->as<prim::Reduce>();
+    f.identity = reduce ? reduce->identity : std::vector{Scalar(stage.anchor->types[0].dtype, 0)};
+  }
+  if (stage.matmul()) {
+    for (const int operand : {0, 1}) {
+      f.factors.push_back(
+          trace([&](Evaluator& e) { return Registers{e.anchor_operand(operand)}; }));
+    }
+  } else if (stage.anchor) {
+    f.update = trace([&](Evaluator& e) {
+      const Registers accumulators = e.parameters(f.identity);
+      return e.combine(accumulators,
+                       transformed(sequence(0, stage.anchor->operands.size()),
+                                   [&](int operand) { return e.anchor_operand(operand); }));
+    });
+    f.merge = trace([&](Evaluator& e) {
+      const Registers first = e.parameters(f.identity);
+      return e.combine(first, e.parameters(f.identity));
+    });
+  }
+  f.finish = trace([&](Evaluator& e) {
+    e.finish(e.parameters(f.identity));
+    return Registers{};
+  });
+  return f;
+}
+
+}  // namespace ingot::schedule

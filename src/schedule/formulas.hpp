@@ -1,0 +1,35 @@
+// What a stage computes at one point, as scalar code for a schedule to wrap in loops.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "loops/formula.hpp"
+#include "schedule/stage.hpp"
+
+namespace ingot::schedule {
+
+struct Formulas {
+  /// Where the accumulators start. There are none without an anchor.
+  std::vector<Scalar> identity;
+  /// From the accumulators to their next values. A matmul has `factors` instead.
+  loops::Formula update;
+  /// From two sets of accumulators to one.
+  loops::Formula merge;
+  /// A matmul's two operands.
+  std::vector<loops::Formula> factors;
+  /// Takes the accumulators, and stores the stage's results.
+  loops::Formula finish;
+};
+
+/// What a formula needs from the kernel that it will be part of.
+struct KernelScope {
+  std::function<loops::BufferId(StorageId)> buffer;
+  /// Returns the number of a new fault.
+  std::function<int(std::string message)> fault;
+};
+
+Formulas formulas_of(const Stage& stage, const Stages& stages, const KernelScope& scope);
+
+}  // namespace ingot::schedule

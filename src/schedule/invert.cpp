@@ -1,0 +1,72 @@
+#include "schedule/invert.hpp"
+
+#include "base/vectors.hpp"
+
+namespace ingot::schedule {
+namespace {
+
+/// Needs no division, so it works whatever form the sizes have.
+std::optional<Index> invert_permutation(const Index& index, const std::vector<Axis>& from,
+                                        const std::vector<Axis>& to) {
+  Index inverse(from.size());
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    if (from[axis].extent == 1) continue;
+    const size_t found = std::ranges::find(index, from[axis].variable) - index.begin();
+    if (found == index.size() || to[found].extent != from[axis].extent) return std::nullopt;
+    inverse[axis] = to[found].variable;
+  }
+  return inverse;
+}
+
+/// Cuts an axis wherever `index` divides its variable. The outermost digit comes first.
+std::optional<std::vector<Axis>> digits_of(const Axis& axis, const Index& index) {
+  std::vector<Sym> divisors;
+  for (const Sym& x : index) {
+    for (const Term& term : x.terms()) {
+      for (const AtomRef& atom : term.factors) {
+        const bool divides_it = atom->kind == Atom::Kind::Div && atom->a == axis.variable;
+        if (divides_it && !contains(divisors, atom->b)) divisors.push_back(atom->b);
+      }
+    }
+  }
+  std::ranges::stable_sort(divisors, std::greater(), estimate);
+  Shape extents;
+  Sym outer = axis.extent;
+  for (const Sym& divisor : joined(divisors, Shape{1})) {
+    if (outer % divisor != 0) return std::nullopt;
+    extents.push_back(outer / divisor);
+    outer = divisor;
+  }
+  return axes_over(extents, axis.variable.str() + ".");
+}
+
+}  // namespace
+
+std::optional<Index> invert(const Index& index, const std::vector<Axis>& from,
+                            const std::vector<Axis>& to) {
+  const Sym size = product(extents_of(from));
+  if (size == 0 || size != product(extents_of(to))) return std::nullopt;
+  if (auto inverse = invert_permutation(index, from, to)) return inverse;
+
+  std::vector<Axis> digits;
+  Index from_digits;
+  for (const Axis& axis : from) {
+    const auto own = digits_of(axis, index);
+    if (!own) return std::nullopt;
+    digits = joined(digits, *own);
+    from_digits.push_back(linearize(variables_of(*own), extents_of(*own)));
+  }
+  std::erase_if(digits, [](const Axis& digit) { return digit.extent == 1; });
+
+  // The map is one to one if the target's row-major position has these digits, in some order.
+  const Sym position =
+      substitute(linearize(index, extents_of(to)), bind_all(variables_of(from), from_digits));
+  std::ranges::stable_sort(digits, std::greater(), [&](const Axis& digit) {
+    return estimate(slope(position, digit.variable).value_or(0));
+  });
+  if (position != linearize(variables_of(digits), extents_of(digits))) return std::nullopt;
+  const Index values = delinearize(linearize(variables_of(to), extents_of(to)), extents_of(digits));
+  return substitute(from_digits, bind_all(variables_of(digits), values));
+}
+
+}  // namespace ingot::schedule

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "schedule/stage.hpp"
+
+namespace ingot::schedule {
+
+/// `index` gives a position among `to` for each position among `from`. If it reaches each exactly
+/// once, as reshapes and transposes do, this returns the position among `from` for each of `to`.
+std::optional<Index> invert(const Index& index, const std::vector<Axis>& from,
+                            const std::vector<Axis>& to);
+
+}  // namespace ingot::schedule

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "loops/ir.hpp"
+#include "schedule/rows.hpp"
+#include "schedule/target.hpp"
+
+namespace ingot::schedule {
+
+struct Kernel {
+  loops::Function function;
+  std::string schedule;
+  Sym tasks;
+  Sym scratch_bytes;
+  Sym flops;
+  /// What the function's arguments point to.
+  std::vector<StorageId> arguments;
+  /// What its faults mean.
+  std::vector<std::string> messages;
+};
+
+/// Picks a schedule for each stage of the group, and cuts their work into tasks.
+Kernel build_kernel(const Group& group, const Stages& stages, const Target& target);
+
+}  // namespace ingot::schedule

@@ -1,0 +1,246 @@
+// out[b, m, n] = sum over k of lhs[b, m, k] * rhs[b, k, n], where b, m and k may each be several
+// axes. A convolution's m runs over pixels and its k over the window and the channels, so it reads
+// the image in place.
+//
+// A tile is a few rows of one panel of columns, summed over all of k in registers. A unit is a
+// block of tiles of one panel: the panel stays in the cache while the block passes over it, and the
+// block's rows stay there while the panels pass.
+#include "base/vectors.hpp"
+#include "loops/memory_plan.hpp"
+#include "schedule/schedules.hpp"
+#include "schedule/tile.hpp"
+
+namespace ingot::schedule {
+namespace {
+
+using loops::Builder;
+using loops::Lanes;
+using loops::Register;
+
+constexpr int64_t kUnrolledSteps = 4;
+constexpr int64_t kMostFullyUnrolledSteps = 24;
+/// Below this, fetching a panel for each block costs more than keeping the rows in cache saves.
+constexpr int64_t kFewestTilesInBlock = 8;
+
+class MatmulSchedule {
+ public:
+  explicit MatmulSchedule(const Job& job)
+      : f_(job.formulas),
+        dtype_(f_.identity[0].dtype()),
+        lanes_(job.lanes()),
+        width_(job.stage.matmul()->panel_width),
+        batch_(part(job.stage.axes, 0, job.stage.matmul()->batch_rank)),
+        rows_(part(job.stage.axes, batch_.size(), job.stage.axes.size() - 1)),
+        columns_(job.stage.axes.back()),
+        depth_(product(extents_of(job.stage.reduction))),
+        row_count_(product(extents_of(rows_))),
+        tallest_(tallest_tile(job.target, width_ / lanes_)),
+        tiles_(ceil_div(row_count_, tallest_)) {
+    split_reduction(job.stage.reduction);
+    choose_blocks(job);
+  }
+
+  std::string name() const { return fmt::format("matmul {}x{}", tallest_used(), width_); }
+
+  Shape units() const {
+    return joined(extents_of(batch_),
+                  Shape{ceil_div(tiles_, tiles_in_block_), ceil_div(columns_.extent, width_)});
+  }
+
+  Sym unit_cost() const {
+    return tiles_in_block_ * (depth_ + f_.finish.cost()) * (tallest_used() * width_ / lanes_);
+  }
+
+  void emit(Builder& b, const Point& enclosing, const Sym& unit) const {
+    const Index digits = split_position(b, unit, units());
+    const Point point = enclosing.with(batch_, digits);
+    const Sym first_tile = digits[batch_.size()] * tiles_in_block_;
+    const Sym first_column = digits.back() * width_;
+    const loops::BufferId sums =
+        b.add_buffer({loops::Buffer::Space::Local, dtype_, tallest_ * width_});
+
+    b.loop("tile", min(tiles_in_block_, tiles_ - first_tile), [&](const Sym& in_block) {
+      // The rows are spread evenly, since a short last tile would take nearly as long as a full
+      // one.
+      const Sym tile = first_tile + in_block;
+      const Sym shortest = row_count_ / tiles_;
+      const Sym taller_tiles = row_count_ % tiles_;
+      const Sym first_row = b.let("row", tile * shortest + min(tile, taller_tiles), row_count_);
+      const Sym height =
+          b.let("height", shortest + min(max(taller_tiles - tile, 0), 1), tallest_ + 1);
+
+      const std::function<void(int)> dispatch = [&](int rows) {
+        const auto multiply_rows = [&] {
+          multiply(b, {point, first_row, rows, first_column, in_block}, sums);
+        };
+        if (rows == shortest.constant().value_or(1)) return multiply_rows();
+        b.branch(b.test(height - rows), multiply_rows, [&] { dispatch(rows - 1); });
+      };
+      dispatch(tallest_used());
+      finish(b, point, first_row, height, first_column, sums);
+    });
+  }
+
+ private:
+  struct Tile {
+    const Point& point;
+    Sym first_row;
+    int rows;
+    Sym first_column;
+    Sym in_block;
+  };
+
+  int tallest_used() const { return ceil_div(row_count_, tiles_).constant().value_or(tallest_); }
+
+  /// Short innermost axes, such as those of a first layer's three channels, are unrolled whole.
+  void split_reduction(std::vector<Axis> axes) {
+    std::erase_if(axes, [](const Axis& axis) { return axis.extent == 1; });
+    looped_ = coalesce(axes, joined(f_.factors[0].expressions(), f_.factors[1].expressions()));
+    while (!looped_.empty()) {
+      const int64_t extent = looped_.back().extent.constant().value_or(INT32_MAX);
+      const int64_t steps = extent * *product(extents_of(unrolled_)).constant();
+      if (extent > 2 * kUnrolledSteps || steps > kMostFullyUnrolledSteps) break;
+      unrolled_.insert(unrolled_.begin(), take_innermost(looped_));
+    }
+  }
+
+  void choose_blocks(const Job& job) {
+    const int64_t budget = job.target.level2_cache_bytes / 2;
+    const int64_t weight_bytes = estimate(depth_ * columns_.extent * size_of(dtype_));
+    if (weight_bytes <= budget && estimate(tiles_) >= 4 * kFewestTilesInBlock) {
+      // All panels stay in the cache, so small blocks write the result nearly in order.
+      tiles_in_block_ = kFewestTilesInBlock;
+      return;
+    }
+    prefetches_ = weight_bytes > budget / 8;
+    // Overlapping windows share their elements, so a row brings only its innermost run.
+    std::vector<Axis> reduction = job.stage.reduction;
+    const int64_t row_bytes =
+        std::max<int64_t>(estimate(take_innermost(reduction).extent), 1) * size_of(dtype_);
+    const int64_t most = std::max(budget / (row_bytes * tallest_), kFewestTilesInBlock);
+    tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most)), 1);
+  }
+
+  Point at_row(const Point& point, const Sym& row) const {
+    return point.with(rows_, delinearize(row, extents_of(rows_)));
+  }
+
+  /// Leaves the tile's sums in `sums`, so that one copy of the epilogue serves every height.
+  void multiply(Builder& b, const Tile& tile, loops::BufferId sums) const {
+    const int vectors = width_ / lanes_;
+    const Lanes lanes = Lanes::of(lanes_);
+    const auto accumulators = transformed(sequence(0, tile.rows * vectors), [&](int) {
+      return loops::Variable(b.broadcast(b.literal({dtype_, 0}), lanes_));
+    });
+    const auto step = [&](const Point& at) {
+      const auto panel = transformed(sequence(0, vectors), [&](int v) {
+        const Sym column = tile.first_column + v * lanes_ + lanes.index;
+        return instantiate(b, f_.factors[1], at.with(columns_, column).bindings(), lanes)[0];
+      });
+      for (int row = 0; row < tile.rows; ++row) {
+        const Register element =
+            instantiate(b, f_.factors[0], at_row(at, tile.first_row + row).bindings())[0];
+        for (int v = 0; v < vectors; ++v) {
+          const loops::Variable& sum = accumulators[row * vectors + v];
+          sum.set(fma(element, panel[v], sum.get()));
+        }
+      }
+    };
+    for_each_step(b, tile, step);
+    for (int i = 0; i < accumulators.size(); ++i)
+      b.store({sums, i * lanes_}, accumulators[i].get());
+  }
+
+  void for_each_step(Builder& b, const Tile& tile,
+                     const std::function<void(const Point&)>& step) const {
+    std::vector<Axis> outer = looped_;
+    if (!unrolled_.empty()) {
+      const Shape extents = extents_of(unrolled_);
+      return for_each_point(b, outer, tile.point, [&](const Point& point) {
+        for (int i = 0; i < *product(extents).constant(); ++i)
+          step(point.with(unrolled_, delinearize(i, extents)));
+      });
+    }
+    const Axis inner = take_innermost(outer);
+    for_each_point(b, outer, tile.point, [&](const Point& point) {
+      const Sym rounds = inner.extent / kUnrolledSteps;
+      b.loop("round", rounds, [&](const Sym& round) {
+        prefetch_next_panel(b, tile, point.with(inner, round * kUnrolledSteps));
+        for (int i = 0; i < kUnrolledSteps; ++i)
+          step(point.with(inner, round * kUnrolledSteps + i));
+      });
+      b.loop("step", inner.extent % kUnrolledSteps,
+             [&](const Sym& i) { step(point.with(inner, rounds * kUnrolledSteps + i)); });
+    });
+  }
+
+  /// The tiles of a block each fetch their share of the next panel, so memory never stands idle.
+  void prefetch_next_panel(Builder& b, const Tile& tile, const Point& point) const {
+    const std::vector<loops::Address> loads = f_.factors[1].addresses();
+    if (!prefetches_ || loads.empty() || tiles_in_block_ == 1) return;
+    const auto offset = [&](const Point& at) {
+      return substitute(loads[0].offset, at.with(columns_, tile.first_column).bindings());
+    };
+    const Sym panel = offset(tile.point);
+    const Sym steps_done = tile.in_block * depth_ + (offset(point) - panel) / width_;
+    const Sym share = b.let("share", ceil_div(width_, tiles_in_block_), width_ + 1);
+    const int64_t line = loops::kBufferAlignment / size_of(dtype_);
+    const int64_t largest_share = share.constant().value_or(width_ / 2);
+    for (int64_t ahead = 0; ahead < largest_share * kUnrolledSteps; ahead += line) {
+      b.prefetch({loads[0].buffer, panel + depth_ * width_ + steps_done * share + ahead});
+    }
+  }
+
+  void finish(Builder& b, const Point& point, const Sym& first_row, const Sym& height,
+              const Sym& first_column, loops::BufferId sums) const {
+    const auto for_each_row = [&](const std::function<void(const Point&, const Sym&)>& body) {
+      b.loop("row", height, [&](const Sym& row) {
+        body(at_row(point, b.let("row", first_row + row, row_count_)), row);
+      });
+    };
+    const auto finish_vector = [&](const Point& at, const Sym& row, const Sym& column,
+                                   const Lanes& lanes) {
+      instantiate(b, f_.finish, at.with(columns_, first_column + column + lanes.index).bindings(),
+                  lanes, {b.load({sums, row * width_ + column}, {dtype_, lanes.count()})});
+    };
+    const auto whole_panel = [&] {
+      for_each_row([&](const Point& at, const Sym& row) {
+        for (int column = 0; column < width_; column += lanes_)
+          finish_vector(at, row, column, Lanes::of(lanes_));
+      });
+    };
+    const auto last_panel = [&] {
+      for_each_row([&](const Point& at, const Sym& row) {
+        for_each_vector(b, columns_.extent % width_, lanes_,
+                        std::bind_front(finish_vector, at, row));
+      });
+    };
+    b.branch(b.test(columns_.extent - first_column - width_), whole_panel, last_panel);
+  }
+
+  const Formulas& f_;
+  DType dtype_;
+  int lanes_;
+  int width_;
+  std::vector<Axis> batch_;
+  std::vector<Axis> rows_;
+  Axis columns_;
+  std::vector<Axis> looped_;
+  std::vector<Axis> unrolled_;
+  Sym depth_;
+  Sym row_count_;
+  int tallest_;
+  Sym tiles_;
+  Sym tiles_in_block_;
+  bool prefetches_ = false;
+};
+
+}  // namespace
+
+Work schedule_matmul(const Job& job) {
+  const MatmulSchedule schedule(job);
+  return {schedule.name(), product(schedule.units()), schedule.unit_cost(),
+          std::bind_front(&MatmulSchedule::emit, schedule)};
+}
+
+}  // namespace ingot::schedule

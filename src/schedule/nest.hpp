@@ -1,0 +1,62 @@
+// The pieces that schedules build their loops from.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "loops/formula.hpp"
+#include "schedule/stage.hpp"
+
+namespace ingot::schedule {
+
+/// Values for some of a stage's variables. The others are 0.
+class Point {
+ public:
+  explicit Point(const Stage& stage);
+
+  Point with(const Axis& axis, const Sym& value) const;
+  Point with(const std::vector<Axis>& axes, const Index& values) const;
+  const Bindings& bindings() const { return bindings_; }
+
+ private:
+  Bindings bindings_;
+};
+
+/// Merges neighbouring axes along which all of `expressions` move as along one.
+std::vector<Axis> coalesce(const std::vector<Axis>& axes, const std::vector<Sym>& expressions);
+
+/// Removes and returns the innermost axis, or gives one of extent 1.
+Axis take_innermost(std::vector<Axis>& axes);
+
+/// Names the digits of a position, so that proofs know their ranges.
+Index split_position(loops::Builder& b, const Sym& position, const Shape& extents);
+
+void for_each_point(loops::Builder& b, const std::vector<Axis>& axes, const Point& outer,
+                    const std::function<void(const Point&)>& body);
+
+/// Covers 0 to `extent` - 1 with vectors. `first` is the position of the first lane. What remains
+/// at the end is a shorter vector if its length is known, and otherwise a masked one.
+void for_each_vector(loops::Builder& b, const Sym& extent, int lanes,
+                     const std::function<void(const Sym& first, const loops::Lanes&)>& body);
+
+/// The tests of a formula at `point` that don't depend on the `inner` axes.
+std::vector<Sym> tests_outside(const loops::Formula& formula, const Point& point,
+                               const std::vector<Axis>& inner);
+
+/// Emits `body` for when all of `tests` hold, where it needn't test them again, and for otherwise.
+void specialize(loops::Builder& b, const std::vector<Sym>& tests,
+                const std::function<void()>& body);
+
+/// The accumulators of one vector of results.
+class Accumulators {
+ public:
+  Accumulators(loops::Builder& b, const std::vector<Scalar>& identity, int lanes);
+
+  loops::Registers get() const;
+  void set(const loops::Registers& values) const;
+
+ private:
+  std::vector<loops::Variable> variables_;
+};
+
+}  // namespace ingot::schedule

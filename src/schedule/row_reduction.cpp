@@ -1,0 +1,99 @@
+#include <bit>
+
+#include "base/vectors.hpp"
+#include "schedule/schedules.hpp"
+
+namespace ingot::schedule {
+namespace {
+
+using loops::Builder;
+using loops::Lanes;
+using loops::Register;
+using loops::Registers;
+
+/// Independent vectors of accumulators, to hide the latency of combining.
+constexpr int64_t kMostChains = 4;
+
+class RowReduction {
+ public:
+  explicit RowReduction(const Job& job)
+      : f_(job.formulas),
+        outer_(coalesce(job.order.reduction, f_.update.expressions())),
+        inner_(take_innermost(outer_)),
+        lanes_(std::bit_ceil<uint64_t>(
+            std::clamp<int64_t>(range(inner_.extent).high, 1, job.lanes()))),
+        chains_(std::clamp<int64_t>(estimate(inner_.extent) / lanes_ / 2, 1, kMostChains)) {}
+
+  Sym cost() const {
+    return product(extents_of(outer_)) * ceil_div(inner_.extent, lanes_) * f_.update.cost() +
+           std::bit_width<uint64_t>(lanes_) * f_.merge.cost() + f_.finish.cost();
+  }
+
+  void emit(Builder& b, const Point& row) const {
+    const auto chains = transformed(sequence(0, chains_),
+                                    [&](int) { return Accumulators(b, f_.identity, lanes_); });
+    for_each_point(b, outer_, row, [&](const Point& point) { accumulate(b, point, chains); });
+
+    Registers total = chains[0].get();
+    for (const Accumulators& chain : part(chains, 1)) total = merge(b, total, chain.get());
+    for (int half = lanes_ / 2; half >= 1; half /= 2) {
+      const auto lanes_from = [&](int first) {
+        return transformed(total, [&](Register x) {
+          return b.shuffle(b.broadcast(x, 2 * half), sequence(first, first + half));
+        });
+      };
+      const Registers low = lanes_from(0);
+      total = merge(b, low, lanes_from(half));
+    }
+    instantiate(b, f_.finish, row.bindings(), {}, total);
+  }
+
+ private:
+  Registers merge(Builder& b, const Registers& x, const Registers& y) const {
+    return instantiate(b, f_.merge, {}, {}, joined(x, y));
+  }
+
+  void accumulate(Builder& b, const Point& point, const std::vector<Accumulators>& chains) const {
+    const auto update = [&](const Accumulators& chain, const Sym& vector, const Lanes& lanes) {
+      const Registers before = chain.get();
+      Registers after =
+          instantiate(b, f_.update, point.with(inner_, vector * lanes_ + lanes.index).bindings(),
+                      lanes, before);
+      for (size_t i = 0; lanes.mask && i < after.size(); ++i)
+        after[i] = where(*lanes.mask, after[i], before[i]);
+      chain.set(after);
+    };
+    const Lanes all = Lanes::of(lanes_);
+    const Sym vectors = inner_.extent / lanes_;
+    const Sym rounds = vectors / chains_;
+    b.loop("round", rounds, [&](const Sym& round) {
+      for (int chain = 0; chain < chains_; ++chain)
+        update(chains[chain], round * chains_ + chain, all);
+    });
+    b.loop("vector", vectors % chains_,
+           [&](const Sym& i) { update(chains[0], rounds * chains_ + i, all); });
+    const Sym rest = inner_.extent % lanes_;
+    b.branch(b.test(rest - 1), [&] {
+      update(chains.back(), vectors, {all.index, test_lanes(b, rest - 1 - all.index, all)});
+    });
+  }
+
+  const Formulas& f_;
+  std::vector<Axis> outer_;
+  Axis inner_;
+  int lanes_;
+  int chains_;
+};
+
+}  // namespace
+
+Work schedule_row_reduction(const Job& job) {
+  const RowReduction reduction(job);
+  const Shape rows = extents_of(job.order.axes);
+  return {"row reduction", product(rows), reduction.cost(),
+          [=, &job](Builder& b, const Point& enclosing, const Sym& row) {
+            reduction.emit(b, enclosing.with(job.order.axes, split_position(b, row, rows)));
+          }};
+}
+
+}  // namespace ingot::schedule

@@ -1,0 +1,50 @@
+// The schedules: each turns a stage's formulas into loops.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "schedule/formulas.hpp"
+#include "schedule/layout.hpp"
+#include "schedule/nest.hpp"
+#include "schedule/target.hpp"
+
+namespace ingot::schedule {
+
+/// A stage to be scheduled. `order` leaves out the axes that an enclosing loop visits.
+struct Job {
+  const Stage& stage;
+  const Target& target;
+  Formulas formulas;
+  LoopOrder order;
+
+  /// Lanes in a vector of what the stage accumulates or writes.
+  int lanes() const {
+    return target.lanes(stage.anchor ? formulas.identity[0].dtype()
+                                     : stage.writes[0].value.dtype());
+  }
+};
+
+/// A stage as independent units, each a region of its result. How they are spread over threads
+/// changes no bit of it. A Work refers to its Job.
+struct Work {
+  std::string schedule;
+  Sym units;
+  /// Roughly, instructions for one unit.
+  Sym unit_cost;
+  std::function<void(loops::Builder&, const Point& outer, const Sym& unit)> emit;
+};
+
+/// Vectors along the innermost axis of the result.
+Work schedule_map(const Job& job);
+
+/// Reductions with vectors along an axis of the result: depthwise convolution and pooling.
+Work schedule_window(const Job& job);
+
+/// Reductions with vectors along the reduced elements.
+Work schedule_row_reduction(const Job& job);
+
+/// Register tiles over packed panels: matmul and convolution.
+Work schedule_matmul(const Job& job);
+
+}  // namespace ingot::schedule

@@ -1,0 +1,45 @@
+#include "schedule/stage.hpp"
+
+#include "base/vectors.hpp"
+
+namespace ingot::schedule {
+
+Sym Storage::offset(const Index& index) const {
+  return linearize(picked(index, order), picked(type.shape, order));
+}
+
+Sym Storage::bytes() const { return product(picked(type.shape, order)) * size_of(type.dtype); }
+
+const prim::Contract* Stage::matmul() const {
+  const auto* contract = anchor ? anchor->as<prim::Contract>() : nullptr;
+  return contract && contract->panel_width > 0 ? contract : nullptr;
+}
+
+std::vector<Axis> axes_over(const Shape& shape, std::string_view prefix) {
+  const Index variables = index_variables(shape, prefix);
+  return transformed(sequence(0, shape.size()),
+                     [&](int i) { return Axis{variables[i], shape[i]}; });
+}
+
+Index variables_of(const std::vector<Axis>& axes) {
+  return transformed(axes, std::mem_fn(&Axis::variable));
+}
+Shape extents_of(const std::vector<Axis>& axes) {
+  return transformed(axes, std::mem_fn(&Axis::extent));
+}
+
+Index anchor_operand_index(const Stage& stage, int operand) {
+  const Index kept = variables_of(stage.axes);
+  const Index reduced = variables_of(stage.reduction);
+  const auto* contract = stage.anchor->as<prim::Contract>();
+  if (!contract) return joined(kept, reduced);
+  const size_t rows_end = stage.anchor->operands[0].rank() - reduced.size();
+  return operand == 0 ? joined(part(kept, 0, rows_end), reduced)
+                      : joined(part(kept, 0, contract->batch_rank), reduced, part(kept, rows_end));
+}
+
+Sym at_position(const Sym& x, Value value, const Index& position) {
+  return substitute(x, bind_all(index_variables(value.shape()), position));
+}
+
+}  // namespace ingot::schedule

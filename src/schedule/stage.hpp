@@ -1,0 +1,89 @@
+// A graph, cut into stages: each is one loop nest that reads some tensors and writes another.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace ingot::schedule {
+
+using StorageId = int;
+
+/// A tensor that exists in memory.
+struct Storage {
+  enum class Role : uint8_t { Input, Output, Weight, Temporary, Row };
+
+  Role role;
+  TensorType type;
+  /// Among the graph's inputs or outputs.
+  int position = 0;
+  Tensor weight;
+  /// The layout: the axes from the outermost to the innermost. Empty until it is chosen. A Row
+  /// holds one row at a time, so its layout leaves the leading axes out.
+  Axes order;
+
+  /// In elements.
+  Sym offset(const Index& index) const;
+  Sym bytes() const;
+};
+
+struct Read {
+  StorageId storage;
+  /// 0 along the axes where a gather's position depends on data.
+  Index index;
+  bool in_reduction;
+};
+
+/// storage[destination] = value[index]
+struct Write {
+  Value value;
+  Index index;
+  StorageId storage;
+  Index destination;
+};
+
+/// A loop's variable is 0 if its extent is at most 1.
+struct Axis {
+  Sym variable;
+  Sym extent;
+
+  bool operator==(const Axis&) const = default;
+};
+
+struct Stage {
+  /// The reduction or contraction that the stage is built around, if any. The stage's axes are
+  /// then those of its result, and what follows it is computed from its accumulators.
+  const Node* anchor = nullptr;
+  std::vector<Axis> axes;
+  std::vector<Axis> reduction;
+  std::vector<Read> reads;
+  std::vector<Write> writes;
+  /// The nodes that it computes, last first.
+  std::vector<const Node*> nodes;
+
+  /// The anchor, if it is a contraction of packed panels.
+  const prim::Contract* matmul() const;
+};
+
+struct Stages {
+  std::vector<Storage> storages;
+  std::unordered_map<Value, StorageId> storage_of;
+  /// In the order in which they run.
+  std::vector<Stage> stages;
+};
+
+std::vector<Axis> axes_over(const Shape& shape, std::string_view prefix);
+Index variables_of(const std::vector<Axis>& axes);
+Shape extents_of(const std::vector<Axis>& axes);
+
+/// Where a stage reads its anchor's operand.
+Index anchor_operand_index(const Stage& stage, int operand);
+
+/// An index of `value`'s node, such as a view's, at one position of `value`.
+Sym at_position(const Sym& x, Value value, const Index& position);
+
+/// Decides which values exist in memory, and which are computed where they are used.
+Stages fuse(const Graph& graph);
+
+}  // namespace ingot::schedule

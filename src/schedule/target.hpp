@@ -1,0 +1,20 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "ingot/dtype.hpp"
+
+namespace ingot::schedule {
+
+/// All that schedules know of a CPU.
+struct Target {
+  int vector_bytes;
+  int vector_registers;
+  int64_t level2_cache_bytes;
+
+  /// Narrow elements get as many lanes as float32, which is what they are usually computed in.
+  int lanes(DType dtype) const { return vector_bytes / std::max<int>(size_of(dtype), 4); }
+};
+
+}  // namespace ingot::schedule

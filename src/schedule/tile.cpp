@@ -1,0 +1,53 @@
+#include "schedule/tile.hpp"
+
+#include <cmath>
+
+namespace ingot::schedule {
+namespace {
+
+/// Each row of a convolution's tile takes an address register.
+constexpr int kMostRows = 8;
+constexpr int kMostVectors = 7;
+
+// A core of the last ten years.
+constexpr double kMultiplyAddsInCycle = 2;
+constexpr double kLoadsInCycle = 2;
+constexpr double kMultiplyAddLatency = 4;
+constexpr double kLevel2BytesInCycle = 24;
+/// Of tiles that are equal on paper, the one that loads fewer bytes is faster in practice.
+constexpr double kCyclesForLoadedByte = 0.005;
+
+/// For one step of the reduction.
+double cycles(const Target& target, double rows, double vectors) {
+  const double panel_bytes = vectors * target.vector_bytes;
+  return std::max({rows * vectors / kMultiplyAddsInCycle, (rows + vectors) / kLoadsInCycle,
+                   kMultiplyAddLatency, panel_bytes / kLevel2BytesInCycle}) +
+         (panel_bytes + rows * sizeof(float)) * kCyclesForLoadedByte;
+}
+
+}  // namespace
+
+int tallest_tile(const Target& target, int vectors) {
+  // Besides the accumulators: a row of the panel, and one broadcast element.
+  return std::clamp((target.vector_registers - vectors - 1) / vectors, 1, kMostRows);
+}
+
+int choose_panel_width(const Target& target, DType dtype, const Sym& rows, const Sym& columns) {
+  const int lanes = target.lanes(dtype);
+  const double m = std::max<int64_t>(estimate(rows), 1);
+  const double n = std::max<int64_t>(estimate(columns), 1);
+  int best = 0;
+  double best_cycles = HUGE_VAL;
+  for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
+    const double tiles = std::ceil(m / tallest_tile(target, vectors));
+    const double total =
+        std::ceil(n / (vectors * lanes)) * tiles * cycles(target, m / tiles, vectors);
+    if (total < best_cycles) {
+      best = vectors;
+      best_cycles = total;
+    }
+  }
+  return best * lanes;
+}
+
+}  // namespace ingot::schedule

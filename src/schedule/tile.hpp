@@ -1,0 +1,15 @@
+// The shape of a matmul's register tile.
+#pragma once
+
+#include "base/sym.hpp"
+#include "schedule/target.hpp"
+
+namespace ingot::schedule {
+
+/// The most rows that a tile of this many vectors of columns can keep in registers.
+int tallest_tile(const Target& target, int vectors);
+
+/// The columns of the tile that computes a product of this size soonest.
+int choose_panel_width(const Target& target, DType dtype, const Sym& rows, const Sym& columns);
+
+}  // namespace ingot::schedule

@@ -1,0 +1,167 @@
+// A tile is a few neighbouring results along one axis, times a vector along the innermost. Its
+// windows overlap, so the tile loads each input and each weight once for all of them.
+#include "base/vectors.hpp"
+#include "schedule/schedules.hpp"
+
+namespace ingot::schedule {
+namespace {
+
+using loops::Builder;
+using loops::Lanes;
+
+/// Enough independent accumulators to keep two multiply-add units busy.
+constexpr int64_t kWidestTile = 8;
+/// With an unknown extent, the tiles at the borders are slow, so they should be small.
+constexpr int64_t kDynamicTile = 4;
+constexpr int64_t kMostUnrolledTaps = 7;
+/// The code for a whole tile stays below about this many instructions.
+constexpr int64_t kMostInstructions = 600;
+
+class WindowSchedule {
+ public:
+  explicit WindowSchedule(const Job& job)
+      : f_(job.formulas),
+        outer_(coalesce(job.order.axes, joined(f_.update.expressions(), f_.finish.expressions()))),
+        along_(take_innermost(outer_)),
+        across_(take_innermost(outer_)),
+        looped_(job.order.reduction),
+        lanes_(job.lanes()) {
+    if (!looped_.empty() &&
+        looped_.back().extent.constant().value_or(INT64_MAX) <= kMostUnrolledTaps) {
+      unrolled_ = take_innermost(looped_);
+    }
+    const int64_t instructions = taps() * f_.update.cost() + f_.finish.cost();
+    const int64_t widest = std::max<int64_t>(
+        std::min(kMostInstructions / instructions, kWidestTile / std::ssize(f_.identity)), 1);
+    const auto extent = across_.extent.constant();
+    width_ = extent ? *ceil_div(*extent, ceil_div(*extent, widest)).constant()
+                    : std::min(widest, kDynamicTile);
+    // With no axis to tile across, longer vectors give the independent accumulators.
+    if (is_cut() && widest >= kDynamicTile) lanes_ *= kDynamicTile;
+  }
+
+  /// Each unit is a tile's width of results, all along the innermost axis, or one vector of it.
+  Shape units() const {
+    return joined(extents_of(outer_), Shape{ceil_div(across_.extent, width_),
+                                            is_cut() ? ceil_div(along_.extent, lanes_) : 1});
+  }
+
+  Sym unit_cost(const Job& job) const {
+    return ceil_div(is_cut() ? lanes_ : along_.extent, job.lanes()) * width_ *
+           (product(extents_of(job.order.reduction)) * f_.update.cost() + f_.finish.cost());
+  }
+
+  void emit(Builder& b, const Point& enclosing, const Sym& unit) const {
+    const Index digits = split_position(b, unit, units());
+    const Point point = enclosing.with(outer_, digits);
+    const Sym& tile = digits[outer_.size()];
+    const auto emit_tiles = [&](const Sym& first, int width) {
+      tiles(b, point, digits.back() * lanes_, first, width);
+    };
+    across_.extent.is_constant() ? peel_borders(b, tile, emit_tiles)
+                                 : test_borders(b, point, tile, emit_tiles);
+  }
+
+ private:
+  using EmitTiles = std::function<void(const Sym& first, int width)>;
+
+  int taps() const { return unrolled_.extent.constant_term(); }
+  bool is_cut() const { return across_.extent == 1; }
+
+  /// The first and the last tile get code of their own, where their padding is known.
+  void peel_borders(Builder& b, const Sym& tile, const EmitTiles& emit_tiles) const {
+    const int64_t extent = across_.extent.constant_term();
+    const int64_t count = (extent + width_ - 1) / width_;
+    const bool padded = std::ranges::any_of(
+        f_.update.tests(), [&](const Sym& x) { return depends_on(x, across_.variable); });
+    const int64_t begin = padded && count > 1 ? 1 : 0;
+    const int64_t end = padded || extent % width_ != 0 ? count - 1 : count;
+    const auto border = [&] {
+      b.branch(
+          b.test(tile - begin),
+          [&] { emit_tiles((count - 1) * width_, extent - (count - 1) * width_); },
+          [&] { emit_tiles(0, width_); });
+    };
+    if (begin == end) return border();
+    b.branch(
+        {tile - begin, end - 1 - tile},
+        [&] { emit_tiles((b.let("tile", tile - begin, end - begin) + begin) * width_, width_); },
+        border);
+  }
+
+  /// A tile that is whole and clear of the padding runs at once, and any other result by result.
+  void test_borders(Builder& b, const Point& point, const Sym& tile,
+                    const EmitTiles& emit_tiles) const {
+    const Sym first = tile * width_;
+    std::vector<Sym> clear{across_.extent - first - width_};
+    for (const Sym& position : {first, first + width_ - 1}) {
+      for (const int tap : {0, taps() - 1}) {
+        clear = joined(clear,
+                       tests_outside(f_.update, point.with(across_, position).with(unrolled_, tap),
+                                     joined(looped_, std::array{along_})));
+      }
+    }
+    b.branch(
+        clear, [&] { emit_tiles(first, width_); },
+        [&] {
+          b.loop("result", min(across_.extent - first, width_),
+                 [&](const Sym& i) { emit_tiles(first + i, 1); });
+        });
+  }
+
+  void tiles(Builder& b, const Point& point, const Sym& start, const Sym& first, int width) const {
+    const auto cover = [&](const Sym& length) {
+      for_each_vector(b, length, lanes_, [&](const Sym& offset, const Lanes& lanes) {
+        tile(b, point.with(along_, start + offset + lanes.index), lanes, first, width);
+      });
+    };
+    if (!is_cut()) return cover(along_.extent);
+    b.branch(
+        b.test(along_.extent - start - lanes_), [&] { cover(lanes_); },
+        [&] { cover(along_.extent % lanes_); });
+  }
+
+  void tile(Builder& b, const Point& corner, const Lanes& lanes, const Sym& first,
+            int width) const {
+    const auto results = transformed(
+        sequence(0, width), [&](int) { return Accumulators(b, f_.identity, lanes.count()); });
+    for_each_point(b, looped_, corner, [&](const Point& point) {
+      specialize(b, tests_outside(f_.update, point, {along_, across_, unrolled_}), [&] {
+        for (int i = 0; i < width; ++i) {
+          loops::Registers values = results[i].get();
+          for (int tap = 0; tap < taps(); ++tap) {
+            values = instantiate(b, f_.update,
+                                 point.with(across_, first + i).with(unrolled_, tap).bindings(),
+                                 lanes, values);
+          }
+          results[i].set(values);
+        }
+      });
+    });
+    for (int i = 0; i < width; ++i) {
+      instantiate(b, f_.finish, corner.with(across_, first + i).bindings(), lanes,
+                  results[i].get());
+    }
+  }
+
+  const Formulas& f_;
+  std::vector<Axis> outer_;
+  Axis along_;
+  Axis across_;
+  /// The reduction's axes.
+  std::vector<Axis> looped_;
+  Axis unrolled_{0, 1};
+  int lanes_;
+  int width_;
+};
+
+}  // namespace
+
+Work schedule_window(const Job& job) {
+  const WindowSchedule schedule(job);
+  return {job.stage.anchor->as<prim::Contract>() ? "depthwise" : "window",
+          product(schedule.units()), schedule.unit_cost(job),
+          std::bind_front(&WindowSchedule::emit, schedule)};
+}
+
+}  // namespace ingot::schedule
