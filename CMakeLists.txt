@@ -37,14 +37,24 @@ target_compile_options(
           $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=x86-64>)
 
 ingot_layer(formats USES ingot_base ${ZIP_LIBRARY})
-
 ingot_layer(graph USES ingot_base)
 ingot_layer(import/onnx USES ingot_graph)
+ingot_layer(rewrite USES ingot_graph)
+ingot_layer(loops USES ingot_base)
+ingot_layer(schedule USES ingot_graph ingot_loops)
+set(compiler_layers formats graph import/onnx rewrite loops schedule)
+
+if(INGOT_LLVM)
+  include(cmake/LLVM.cmake)
+  ingot_layer(emit/llvm USES ingot_loops ingot_runtime)
+  target_link_libraries(ingot_emit_llvm PRIVATE ingot_llvm)
+  include(cmake/Bundled.cmake)
+  ingot_layer(driver USES ingot_import_onnx ingot_rewrite ingot_schedule ingot_emit_llvm)
+  target_compile_definitions(ingot_driver PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
+  list(APPEND compiler_layers emit/llvm driver)
+endif()
 
 ingot_shared_library(runtime LAYERS base runtime)
-
-set(compiler_layers formats graph import/onnx)
-
 ingot_shared_library(compiler LAYERS ${compiler_layers})
 target_link_libraries(ingot_compiler_library PUBLIC ingot::runtime)
 

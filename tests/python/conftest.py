@@ -16,17 +16,17 @@ def test_data():
 
 
 @pytest.fixture(scope="session")
-def ingot_program():
+def embedded_program():
     return Path(sys.executable).with_name("ingot")
 
 
 @pytest.fixture(scope="session")
-def ingot_cli(ingot_program):
+def ingot_cli(embedded_program):
     """Runs `ingot ARGS...`, checks its exit status, and returns the CompletedProcess."""
 
     def run(*args, status=0, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        command = [ingot_program, *map(str, args)]
+        command = [embedded_program, *map(str, args)]
         result = subprocess.run(command, encoding="utf-8", check=False, timeout=600, **options)
         assert result.returncode == status, f"{result.stdout}\n{result.stderr}"
         return result

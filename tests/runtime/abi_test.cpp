@@ -20,7 +20,7 @@ using testing::HasSubstr;
 constexpr IngotDevice kCpu = {INGOT_CPU, 0};
 constexpr IngotDType kF32 = {INGOT_FLOAT, 32, 1};
 
-const IngotArtifact& artifact() { return *ingot_entry(); }
+const IngotArtifact& artifact() { return *embedded_entry(); }
 
 /// Valid tensors for `main`, which a test may then spoil.
 struct Arguments {

@@ -56,8 +56,9 @@ Fault plan_main(void* const* buffers, const int64_t* dims, int64_t, void*) {
 Fault run_main(void* const* buffers, const int64_t* dims, int64_t, Call* call) {
   const int64_t rows = dims[0];
   *static_cast<int64_t*>(buffers[kCount]) = rows;
-  if (const Fault fault = ingot_launch(call, 0, scale_row, buffers, rows, rows, 10)) return fault;
-  return ingot_launch(call, 1, shift_row, buffers, rows, 2 * rows, 20);
+  if (const Fault fault = embedded_launch(call, 0, scale_row, buffers, rows, rows, 10))
+    return fault;
+  return embedded_launch(call, 1, shift_row, buffers, rows, 2 * rows, 20);
 }
 
 Fault plan_reserve(void* const* buffers, const int64_t* dims, int64_t, void*) {
@@ -74,7 +75,7 @@ Fault fill_arena(void* const* buffers, const int64_t* dims, int64_t, void*) {
 }
 
 Fault run_reserve(void* const* buffers, const int64_t*, int64_t, Call* call) {
-  return ingot_launch(call, 0, fill_arena, buffers, 1, 0, 0);
+  return embedded_launch(call, 0, fill_arena, buffers, 1, 0, 0);
 }
 
 constexpr IngotDType kF32 = {INGOT_FLOAT, 32, 1};
@@ -115,12 +116,12 @@ constexpr const Function* kFunctions[] = {&kMain, &kReserve};
 
 extern "C" {
 
-const Program ingot_program = {SAMPLE_CPU_FEATURES, 2, kFunctions};
+const Program embedded_program = {SAMPLE_CPU_FEATURES, 2, kFunctions};
 
 // Text, so that tests can find the weight in a library and make another model of it.
-const unsigned char ingot_weights[] = "2 is the weight";
+const unsigned char embedded_weights[] = "2 is the weight";
 
-[[gnu::section(".ingot.description")]] const char ingot_description[] =
+[[gnu::section(".ingot.description")]] const char embedded_description[] =
     R"({"format_version":1,"abi_version":1,"symbol":"ingot_sample","target":"sample"})";
 }
 

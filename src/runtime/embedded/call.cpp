@@ -55,10 +55,10 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
   Message& error = context->error;
   if (!is_function(index)) {
     error.clear() << "there is no function " << index << "; they are numbered from 0 to "
-                  << ingot_program.function_count - 1;
+                  << embedded_program.function_count - 1;
     return INGOT_INVALID_ARGUMENT;
   }
-  const Function& function = *ingot_program.functions[index];
+  const Function& function = *embedded_program.functions[index];
   const IngotFunctionInfo& info = function.info;
   if (!check_count(error, "input", info.inputs, info.input_count, inputs, input_count) ||
       !check_count(error, "output", info.outputs, info.output_count, outputs, output_count)) {
@@ -77,7 +77,7 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
   }
   if (const IngotStatus status = bind_outputs(*context, function, outputs)) return status;
 
-  context->buffers[kWeights] = const_cast<unsigned char*>(ingot_weights);
+  context->buffers[kWeights] = const_cast<unsigned char*>(embedded_weights);
   context->buffers[kArena] = context->arena.data();
   return report(*context, function, function.run(context->buffers, context->dims, 0, &call));
 }

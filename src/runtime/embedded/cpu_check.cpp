@@ -30,7 +30,7 @@ const char* cpu_complaint() {
   static constinit Once once;
   static constinit Message complaint;
   once([] {
-    const uint64_t needed = ingot_program.cpu_features;
+    const uint64_t needed = embedded_program.cpu_features;
     const uint64_t present = host_cpu_features();
     if (needed & ~present) explain_missing_features(complaint, needed, present);
   });

@@ -58,16 +58,16 @@ const char* last_error(const IngotContext* context) {
 
 int32_t profile(const IngotContext* context, int32_t function, const IngotStepProfile** steps) {
   *steps = context && is_function(function) ? steps_of(*context, function) : nullptr;
-  return *steps ? ingot_program.functions[function]->step_count : 0;
+  return *steps ? embedded_program.functions[function]->step_count : 0;
 }
 
 }  // namespace
 
-const IngotArtifact* ingot_entry() {
+const IngotArtifact* embedded_entry() {
   static constinit Once once;
   static constinit IngotArtifact artifact = {.struct_size = sizeof(IngotArtifact),
                                              .abi_version = INGOT_ABI_VERSION,
-                                             .description = ingot_description,
+                                             .description = embedded_description,
                                              .create_pool = create_pool,
                                              .create_context = create_context,
                                              .destroy_context = destroy_context,
@@ -76,8 +76,9 @@ const IngotArtifact* ingot_entry() {
                                              .profile = profile};
   once([] {
     static_assert(offsetof(Function, info) == 0);
-    artifact.function_count = ingot_program.function_count;
-    artifact.functions = reinterpret_cast<const IngotFunctionInfo* const*>(ingot_program.functions);
+    artifact.function_count = embedded_program.function_count;
+    artifact.functions =
+        reinterpret_cast<const IngotFunctionInfo* const*>(embedded_program.functions);
   });
   return &artifact;
 }

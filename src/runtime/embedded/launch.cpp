@@ -46,8 +46,8 @@ Fault run_step(const Call& call, Kernel kernel, void* const* buffers, int64_t ta
 
 }  // namespace
 
-Fault ingot_launch(Call* call, int32_t step, Kernel kernel, void* const* buffers, int64_t tasks,
-                   int64_t flops, int64_t bytes) {
+Fault embedded_launch(Call* call, int32_t step, Kernel kernel, void* const* buffers, int64_t tasks,
+                      int64_t flops, int64_t bytes) {
   if (!call->steps) return run_step(*call, kernel, buffers, tasks);
   const int64_t start = now_in_nanoseconds();
   const Fault fault = run_step(*call, kernel, buffers, tasks);

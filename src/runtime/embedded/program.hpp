@@ -50,17 +50,17 @@ struct Program {
 extern "C" {
 
 /// Defined by the compiler.
-extern const Program ingot_program;
-extern const char ingot_description[];
-extern const unsigned char ingot_weights[];
+extern const Program embedded_program;
+extern const char embedded_description[];
+extern const unsigned char embedded_weights[];
 
 /// Runs tasks 0 to `tasks` - 1 (perhaps none) of a step. Returns the kernel's own Fault from the
 /// lowest task that failed, or 0. `flops` and `bytes` are added to the step's profile.
-Fault ingot_launch(Call* call, int32_t step, Kernel kernel, void* const* buffers, int64_t tasks,
-                   int64_t flops, int64_t bytes);
+Fault embedded_launch(Call* call, int32_t step, Kernel kernel, void* const* buffers, int64_t tasks,
+                      int64_t flops, int64_t bytes);
 
 /// The linker exports this one function, as `ingot_<name>`.
-const IngotArtifact* ingot_entry();
+const IngotArtifact* embedded_entry();
 }
 
 }  // namespace ingot::embedded

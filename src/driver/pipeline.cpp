@@ -1,0 +1,93 @@
+// The way from an imported graph to machine code, from top to bottom.
+#include "driver/pipeline.hpp"
+
+#include "base/file.hpp"
+#include "base/vectors.hpp"
+#include "graph/printer.hpp"
+#include "rewrite/passes.hpp"
+#include "schedule/lower.hpp"
+#include "schedule/tile.hpp"
+
+namespace ingot {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  bool is_optional;
+  std::function<std::unique_ptr<Graph>(const Graph&)> run;
+};
+
+std::vector<Pass> rewrites(const schedule::Target& core) {
+  const PanelWidth panel_width = std::bind_front(schedule::choose_panel_width, core);
+  return {
+      // Schedules see only primitives.
+      {"inline-composites", false, inline_composites},
+      // Without it, contractions run as plain reductions.
+      {"pack-operands", true,
+       [=](const Graph& graph) { return pack_operands(graph, panel_width); }},
+      // After packing, so that a weight is transposed, scaled and packed here, and stored once.
+      {"fold-constants", true, fold_constants},
+  };
+}
+
+void check_disabled_passes(const std::vector<Pass>& passes, const CompileOptions& options) {
+  std::vector<std::string_view> optional;
+  for (const Pass& pass : passes) {
+    if (pass.is_optional) optional.push_back(pass.name);
+  }
+  for (const std::string& name : options.disabled_passes) {
+    if (contains(optional, name)) continue;
+    fail("there is no optional pass {}; the passes are {}", quote(name), fmt::join(optional, ", "));
+  }
+}
+
+/// Tells the user of each stage, and keeps its result if they asked for that.
+class Observer {
+ public:
+  explicit Observer(const CompileOptions& options) : options_(options) {}
+
+  void start(std::string_view stage) {
+    stage_ = stage;
+    if (options_.on_stage) options_.on_stage(stage);
+  }
+
+  void dump(const auto& result) {
+    if (options_.dump_to.empty()) return;
+    make_folder(options_.dump_to);
+    write_file(options_.dump_to / fmt::format("{}-{}.txt", dumps_++, stage_), print(result));
+  }
+
+ private:
+  const CompileOptions& options_;
+  std::string_view stage_ = "import";
+  int dumps_ = 0;
+};
+
+}  // namespace
+
+Executable compile(const Graph& graph, const Target& target, const CompileOptions& options) {
+  const std::vector<Pass> passes = rewrites(target.core);
+  check_disabled_passes(passes, options);
+  Observer observer(options);
+  observer.dump(graph);
+
+  std::unique_ptr<Graph> rewritten;
+  for (const Pass& pass : passes) {
+    if (contains(options.disabled_passes, pass.name)) continue;
+    observer.start(pass.name);
+    rewritten = pass.run(rewritten ? *rewritten : graph);
+    observer.dump(*rewritten);
+  }
+
+  const auto state = std::make_shared<Executable::State>();
+  observer.start("schedule");
+  state->program = schedule::lower(*rewritten, target.core);
+  observer.dump(state->program);
+
+  observer.start("generate-code");
+  state->machine = target.machine;
+  state->objects = emit::compile(state->program, target.machine);
+  return Executable(state);
+}
+
+}  // namespace ingot

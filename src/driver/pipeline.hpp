@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "driver/targets.hpp"
+#include "graph/graph.hpp"
+#include "ingot/compile.hpp"
+
+namespace ingot {
+
+struct Executable::State {
+  loops::Program program;
+  emit::Machine machine;
+  std::vector<emit::Object> objects;
+
+  std::mutex jit_mutex;
+  std::shared_ptr<Module> jitted;
+};
+
+/// Everything after the import.
+Executable compile(const Graph& graph, const Target& target, const CompileOptions& options = {});
+
+}  // namespace ingot

@@ -1,0 +1,18 @@
+// Files that were built with Ingot and are stored inside it, so that users need no toolchain.
+#pragma once
+
+#include <string_view>
+
+namespace ingot::emit::bundled {
+
+/// runtime/embedded as one object file.
+std::string_view runtime();
+
+/// Empty libraries named libc.so.6 and libm.so.6. Linking them makes an artifact ask for those.
+std::string_view libc_stub();
+std::string_view libm_stub();
+
+/// The text of ingot/abi.h.
+std::string_view abi_header();
+
+}  // namespace ingot::emit::bundled

@@ -1,0 +1,306 @@
+// A function of the loop IR as LLVM IR, statement by statement.
+#include <llvm/IR/MDBuilder.h>
+
+#include <map>
+
+#include "base/check.hpp"
+#include "base/vectors.hpp"
+#include "emit/llvm/indices.hpp"
+#include "emit/llvm/translate.hpp"
+#include "loops/memory_plan.hpp"
+
+namespace ingot::emit {
+namespace {
+
+using llvm::Value;
+using namespace loops;
+
+/// In memory, a bool takes a byte.
+Type stored_as(Type type) {
+  return {type.dtype == DType::Bool ? DType::U8 : type.dtype, type.lanes};
+}
+
+class FunctionTranslator {
+ public:
+  FunctionTranslator(llvm::Function& target, const Function& source)
+      : target_(target),
+        source_(source),
+        context_(target.getContext()),
+        b_(llvm::BasicBlock::Create(context_, "", &target)),
+        registers_(source.registers.size()) {}
+
+  void translate(std::span<const std::string> dims) {
+    for (int i = 0; const std::string& dim : dims) {
+      llvm::Type* type = b_.getInt64Ty();
+      indices_.bind(Sym::dim(dim),
+                    b_.CreateLoad(type, b_.CreateConstGEP1_64(type, dims_argument(), i++)));
+    }
+    if (source_.task.atom()) indices_.bind(source_.task, target_.getArg(2));
+    buffers_ = transformed(source_.buffers, [&](const Buffer& buffer) { return base_of(buffer); });
+    size_t most_arguments = 0;
+    for (const Statement& statement : source_.body) {
+      if (const auto* launch = std::get_if<Launch>(&statement.action)) {
+        most_arguments = std::max(most_arguments, launch->arguments.size());
+      }
+    }
+    launch_arguments_ = b_.CreateAlloca(llvm::ArrayType::get(b_.getPtrTy(), most_arguments));
+    describe_aliasing();
+    translate(source_.body);
+    b_.CreateRet(b_.getInt32(0));
+  }
+
+ private:
+  Value* dims_argument() const { return target_.getArg(1); }
+  /// A kernel's scratch memory, or the call that `run` belongs to.
+  Value* last_argument() const { return target_.getArg(3); }
+  llvm::Type* type_of(Type type) const { return llvm_type(context_, type); }
+  llvm::BasicBlock* new_block() const { return llvm::BasicBlock::Create(context_, "", &target_); }
+
+  Value* base_of(const Buffer& buffer) {
+    if (buffer.space == Buffer::Space::Scratch) {
+      return indices_.element(b_.getInt8Ty(), last_argument(), buffer.place);
+    }
+    if (buffer.space == Buffer::Space::Argument) {
+      return b_.CreateLoad(b_.getPtrTy(),
+                           indices_.element(b_.getPtrTy(), target_.getArg(0), buffer.place));
+    }
+    const int64_t count = buffer.place.constant_term();
+    llvm::AllocaInst* local =
+        b_.CreateAlloca(llvm::ArrayType::get(type_of(stored_as({buffer.dtype})), count));
+    local->setAlignment(llvm::Align(kBufferAlignment));
+    return local;
+  }
+
+  /// A buffer that is written overlaps no other. Saying so lets loads leave loops.
+  void describe_aliasing() {
+    constexpr size_t kMostScopes = 64;
+    const auto is_local = [](const Buffer& buffer) { return buffer.space == Buffer::Space::Local; };
+    if (source_.buffers.size() - std::ranges::count_if(source_.buffers, is_local) > kMostScopes)
+      return;
+    llvm::MDBuilder metadata(context_);
+    llvm::MDNode* domain = metadata.createAnonymousAliasScopeDomain();
+    std::map<BufferId, llvm::Metadata*> scopes;
+    for (BufferId id = 0; id < source_.buffers.size(); ++id) {
+      if (!is_local(source_.buffers[id])) scopes[id] = metadata.createAnonymousAliasScope(domain);
+    }
+    for (const auto& [id, scope] : scopes) {
+      std::vector<llvm::Metadata*> others;
+      for (const auto& other : scopes) {
+        if (other.first != id) others.push_back(other.second);
+      }
+      aliasing_[id].Scope = llvm::MDNode::get(context_, scope);
+      aliasing_[id].NoAlias = llvm::MDNode::get(context_, others);
+    }
+  }
+
+  void translate(const Block& block) {
+    for (const Statement& statement : block) {
+      if (statement.result >= 0) result_type_ = source_.registers[statement.result];
+      std::visit(
+          [&](const auto& action) {
+            if constexpr (std::is_void_v<decltype(emit(action))>) {
+              emit(action);
+            } else {
+              registers_[statement.result] = emit(action);
+            }
+          },
+          statement.action);
+    }
+  }
+
+  Value* emit(const Literal& s) {
+    llvm::Type* type = type_of(result_type_);
+    return b_.CreateBitCast(b_.getIntN(type->getScalarSizeInBits(), s.value.bits()), type);
+  }
+  Value* emit(const Evaluate& s) { return indices_.value(s.value); }
+  Value* emit(const Test& s) {
+    return b_.CreateICmpSGE(indices_.value(s.non_negative), b_.getInt64(0));
+  }
+  Value* emit(const Compute& s) {
+    return emit_operation(b_, s.op, source_.registers[s.operands[0]].dtype, result_type_.dtype,
+                          picked(registers_, s.operands));
+  }
+  Value* emit(const Pack& s) {
+    Value* vector = llvm::PoisonValue::get(type_of(result_type_));
+    for (uint64_t lane = 0; const RegisterId scalar : s.scalars) {
+      vector = b_.CreateInsertElement(vector, registers_[scalar], lane++);
+    }
+    return vector;
+  }
+  Value* emit(const Shuffle& s) {
+    Value* source = registers_[s.source];
+    if (!source->getType()->isVectorTy()) return b_.CreateVectorSplat(s.lanes.size(), source);
+    if (s.lanes.size() == 1) return b_.CreateExtractElement(source, s.lanes[0]);
+    return b_.CreateShuffleVector(source, s.lanes);
+  }
+
+  /// One pointer, or one for each lane.
+  Value* pointer(const Address& at) {
+    llvm::Type* element = type_of(stored_as({source_.buffers[at.buffer].dtype}));
+    Value* first = indices_.element(element, buffers_[at.buffer], at.offset);
+    return at.displacement ? b_.CreateGEP(element, first, registers_[*at.displacement]) : first;
+  }
+
+  /// Emits the access with the mask of its lanes, if any. A mask of one lane becomes a branch.
+  Value* masked(const Address& at, llvm::Type* result,
+                const std::function<llvm::Instruction*(Value*)>& access) {
+    const auto emit_access = [&](Value* mask) {
+      llvm::Instruction* instruction = access(mask);
+      instruction->setAAMetadata(aliasing_[at.buffer]);
+      return instruction;
+    };
+    Value* mask = at.mask ? registers_[*at.mask] : nullptr;
+    if (!mask || mask->getType()->isVectorTy()) return emit_access(mask);
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    llvm::BasicBlock* taken = new_block();
+    llvm::BasicBlock* after = new_block();
+    b_.CreateCondBr(mask, taken, after);
+    b_.SetInsertPoint(taken);
+    Value* value = emit_access(nullptr);
+    b_.CreateBr(after);
+    b_.SetInsertPoint(after);
+    if (!result) return nullptr;
+    llvm::PHINode* merged = b_.CreatePHI(result, 2);
+    merged->addIncoming(value, taken);
+    merged->addIncoming(llvm::Constant::getNullValue(result), before);
+    return merged;
+  }
+
+  Value* emit(const Load& s) {
+    llvm::Type* type = type_of(stored_as(result_type_));
+    Value* zero = llvm::Constant::getNullValue(type);
+    Value* from = pointer(s.from);
+    const llvm::Align align(size_of(result_type_.dtype));
+    Value* value = masked(s.from, type, [&](Value* mask) -> llvm::Instruction* {
+      if (from->getType()->isVectorTy())
+        return b_.CreateMaskedGather(type, from, align, mask, zero);
+      if (mask) return b_.CreateMaskedLoad(type, from, align, mask, zero);
+      return b_.CreateAlignedLoad(type, from, align);
+    });
+    return result_type_.dtype == DType::Bool ? b_.CreateICmpNE(value, zero) : value;
+  }
+
+  void emit(const Store& s) {
+    const Type type = source_.registers[s.value];
+    Value* value = registers_[s.value];
+    if (type.dtype == DType::Bool) value = b_.CreateZExt(value, type_of(stored_as(type)));
+    Value* to = pointer(s.to);
+    const llvm::Align align(size_of(type.dtype));
+    masked(s.to, nullptr, [&](Value* mask) -> llvm::Instruction* {
+      if (to->getType()->isVectorTy()) return b_.CreateMaskedScatter(value, to, align, mask);
+      if (mask) return b_.CreateMaskedStore(value, to, align, mask);
+      return b_.CreateAlignedStore(value, to, align);
+    });
+  }
+
+  void emit(const Prefetch& s) {
+    constexpr int kRead = 0;
+    constexpr int kSecondLevel = 2;
+    constexpr int kData = 1;
+    b_.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+        {pointer(s.at), b_.getInt32(kRead), b_.getInt32(kSecondLevel), b_.getInt32(kData)});
+  }
+
+  void emit(const Let& s) { indices_.bind(s.variable, indices_.value(s.value)); }
+
+  void emit(const For& s) {
+    Value* extent = indices_.value(s.variable.atom()->a);
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    llvm::BasicBlock* body = new_block();
+    llvm::BasicBlock* after = new_block();
+    b_.CreateCondBr(b_.CreateICmpSGT(extent, b_.getInt64(0)), body, after);
+    b_.SetInsertPoint(body);
+    llvm::PHINode* counter = b_.CreatePHI(b_.getInt64Ty(), 2);
+    counter->addIncoming(b_.getInt64(0), before);
+    indices_.bind(s.variable, counter);
+    translate(s.body);
+    Value* next = b_.CreateAdd(counter, b_.getInt64(1), "", true, true);
+    counter->addIncoming(next, b_.GetInsertBlock());
+    b_.CreateCondBr(b_.CreateICmpNE(next, extent), body, after);
+    b_.SetInsertPoint(after);
+  }
+
+  void emit(const If& s) {
+    llvm::BasicBlock* arms[] = {new_block(), new_block()};
+    llvm::BasicBlock* after = new_block();
+    b_.CreateCondBr(registers_[s.condition], arms[0], arms[1]);
+    for (const int arm : {0, 1}) {
+      b_.SetInsertPoint(arms[arm]);
+      translate(arm == 0 ? s.then_body : s.else_body);
+      b_.CreateBr(after);
+    }
+    b_.SetInsertPoint(after);
+  }
+
+  void return_unless(Value* fine, Value* fault) {
+    llvm::BasicBlock* next = new_block();
+    llvm::BasicBlock* failed = new_block();
+    b_.CreateCondBr(fine, next, failed, llvm::MDBuilder(context_).createLikelyBranchWeights());
+    b_.SetInsertPoint(failed);
+    b_.CreateRet(fault);
+    b_.SetInsertPoint(next);
+  }
+
+  void emit(const Check& s) {
+    Value* holds = registers_[s.condition];
+    return_unless(holds->getType()->isVectorTy() ? b_.CreateAndReduce(holds) : holds,
+                  b_.getInt32(s.fault));
+  }
+
+  void emit(const Launch& s) {
+    for (int i = 0; const Address& argument : s.arguments) {
+      b_.CreateStore(pointer(argument),
+                     b_.CreateConstGEP1_64(b_.getPtrTy(), launch_arguments_, i++));
+    }
+    llvm::Module& module = *target_.getParent();
+    const std::vector<Value*> arguments{last_argument(),
+                                        b_.getInt32(s.step),
+                                        declare_function(module, kernel_name(s.kernel)),
+                                        launch_arguments_,
+                                        indices_.value(s.tasks),
+                                        indices_.value(s.flops),
+                                        indices_.value(s.bytes)};
+    auto* type = llvm::FunctionType::get(
+        b_.getInt32Ty(), transformed(arguments, std::mem_fn(&Value::getType)), false);
+    Value* fault = b_.CreateCall(module.getOrInsertFunction("embedded_launch", type), arguments);
+    return_unless(b_.CreateIsNull(fault), b_.CreateAdd(fault, b_.getInt32(s.first_fault - 1)));
+  }
+
+  static void emit(const Parameter&) { bug("a formula is instantiated before it is emitted"); }
+
+  llvm::Function& target_;
+  const Function& source_;
+  llvm::LLVMContext& context_;
+  llvm::IRBuilder<> b_;
+  Indices indices_{b_};
+  std::vector<Value*> registers_;
+  std::vector<Value*> buffers_;
+  std::map<BufferId, llvm::AAMDNodes> aliasing_;
+  Value* launch_arguments_ = nullptr;
+  Type result_type_{};
+};
+
+}  // namespace
+
+llvm::Function* declare_function(llvm::Module& module, const std::string& name) {
+  llvm::IRBuilder<> b(module.getContext());
+  auto* function = llvm::cast<llvm::Function>(module
+                                                  .getOrInsertFunction(name, b.getInt32Ty(),
+                                                                       b.getPtrTy(), b.getPtrTy(),
+                                                                       b.getInt64Ty(), b.getPtrTy())
+                                                  .getCallee());
+  function->setVisibility(llvm::GlobalValue::HiddenVisibility);
+  function->setDoesNotThrow();
+  return function;
+}
+
+llvm::Function* define_function(llvm::Module& module, const std::string& name,
+                                const loops::Function& function,
+                                std::span<const std::string> dims) {
+  llvm::Function* target = declare_function(module, name);
+  FunctionTranslator(*target, function).translate(dims);
+  return target;
+}
+
+}  // namespace ingot::emit

@@ -1,0 +1,60 @@
+#include "emit/llvm/indices.hpp"
+
+#include "base/check.hpp"
+#include "base/vectors.hpp"
+
+namespace ingot::emit {
+
+void Indices::bind(const Sym& variable, llvm::Value* value) {
+  bound_.push_back(variable);
+  variables_[variable.atom()] = {value, static_cast<int>(bound_.size())};
+}
+
+llvm::Value* Indices::value(const Sym& x) { return compute(x).value; }
+
+llvm::Value* Indices::element(llvm::Type* type, llvm::Value* base, const Sym& offset) {
+  for (const Computed& term : outermost_first(offset)) base = b_.CreateGEP(type, base, term.value);
+  return b_.CreateGEP(type, base, b_.getInt64(offset.constant_term()));
+}
+
+std::vector<Indices::Computed> Indices::outermost_first(const Sym& x) {
+  std::vector<Computed> terms = transformed(x.terms(), [&](const Term& term) {
+    auto factors = transformed(term.factors, [&](const AtomRef& atom) { return compute(*atom); });
+    std::ranges::stable_sort(factors, {}, &Computed::depth);
+    llvm::Value* product = b_.getInt64(term.coefficient);
+    for (const Computed& factor : factors) product = b_.CreateMul(factor.value, product);
+    return Computed{product, factors.back().depth};
+  });
+  std::ranges::stable_sort(terms, {}, &Computed::depth);
+  return terms;
+}
+
+Indices::Computed Indices::compute(const Sym& x) {
+  Computed sum{b_.getInt64(x.constant_term()), 0};
+  for (const Computed& term : outermost_first(x))
+    sum = {b_.CreateAdd(term.value, sum.value), term.depth};
+  return sum;
+}
+
+Indices::Computed Indices::compute(const Atom& atom) {
+  if (atom.is_variable()) {
+    const auto found = variables_.find(&atom);
+    if (found == variables_.end()) bug("the variable " + quote(atom.name) + " has no value");
+    return found->second;
+  }
+  const auto [x, x_depth] = compute(atom.a);
+  const auto [y, y_depth] = compute(atom.b);
+  const int depth = std::max(x_depth, y_depth);
+  if (atom.kind != Atom::Kind::Div) {
+    const auto extreme =
+        atom.kind == Atom::Kind::Min ? llvm::Intrinsic::smin : llvm::Intrinsic::smax;
+    return {b_.CreateBinaryIntrinsic(extreme, x, y), depth};
+  }
+  llvm::Value* divisor = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, y, b_.getInt64(1));
+  if (provably_le(0, atom.a)) return {b_.CreateUDiv(x, divisor), depth};
+  // For a negative x, floor(x / d) is ~(~x / d).
+  llvm::Value* sign = b_.CreateAShr(x, 63);
+  return {b_.CreateXor(b_.CreateUDiv(b_.CreateXor(x, sign), divisor), sign), depth};
+}
+
+}  // namespace ingot::emit

@@ -1,0 +1,123 @@
+// Runs lld inside this process, on files that exist only in memory.
+#include <fcntl.h>
+#include <lld/Common/Driver.h>
+#include <llvm/Support/raw_ostream.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <future>
+#include <mutex>
+
+#include "base/check.hpp"
+#include "base/vectors.hpp"
+#include "emit/llvm/bundled.hpp"
+#include "emit/llvm/emit.hpp"
+
+LLD_HAS_DRIVER(elf)
+
+namespace ingot::emit {
+namespace {
+
+std::string path_of(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+class InputFile {
+ public:
+  explicit InputFile(std::string_view content)
+      : descriptor_(memfd_create("ingot", MFD_CLOEXEC)), stream_(descriptor_, true, true) {
+    if (descriptor_ < 0) fail("can't link: no file descriptor is left");
+    append(content);
+  }
+
+  void append(std::string_view content) {
+    stream_ << content;
+    if (const std::error_code error = stream_.error()) {
+      stream_.clear_error();
+      fail("can't hold an object file in memory: {}", error.message());
+    }
+  }
+
+  std::string path() const { return path_of(descriptor_); }
+
+ private:
+  int descriptor_;
+  llvm::raw_fd_ostream stream_;
+};
+
+/// lld replaces a regular file by renaming another over it, but writes straight into a pipe.
+class OutputPipe {
+ public:
+  explicit OutputPipe(size_t expected_bytes) {
+    if (pipe2(ends_, O_CLOEXEC) != 0) fail("can't link: no file descriptor is left");
+    content_ = std::async(std::launch::async, [=, this] {
+      std::string content;
+      content.reserve(expected_bytes);
+      char block[1 << 16];
+      for (ssize_t count = 0; (count = read(ends_[0], block, sizeof block)) != 0;) {
+        if (count > 0) content.append(block, count);
+      }
+      close(ends_[0]);
+      return content;
+    });
+  }
+
+  std::string path() const { return path_of(ends_[1]); }
+
+  /// Must be called, once.
+  std::string finish() {
+    close(ends_[1]);
+    return content_.get();
+  }
+
+ private:
+  int ends_[2] = {};
+  std::future<std::string> content_;
+};
+
+}  // namespace
+
+std::string link(const std::vector<std::string_view>& objects, const std::string& symbol) {
+  // An archive takes one descriptor, however many objects there are.
+  InputFile archive("!<arch>\n");
+  size_t bytes = 0;
+  for (int number = 0;
+       const std::string_view object : joined(objects, std::array{bundled::runtime()})) {
+    archive.append(fmt::format("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
+                               fmt::format("{}.o/", number++), 0, 0, 0, 644, object.size()));
+    archive.append(object);
+    archive.append(object.size() % 2 == 0 ? "" : "\n");
+    bytes += object.size();
+  }
+  const InputFile libc(bundled::libc_stub());
+  const InputFile libm(bundled::libm_stub());
+  const InputFile exports(fmt::format("{{ global: {}; local: *; }};", symbol));
+
+  static std::mutex lld_has_globals;
+  const std::lock_guard lock(lld_has_globals);
+  OutputPipe output(bytes);
+  const std::vector<std::string> arguments{"ld.lld",
+                                           "-shared",
+                                           "-o",
+                                           output.path(),
+                                           "--threads=1",
+                                           "--gc-sections",
+                                           "--discard-all",
+                                           "--eh-frame-hdr",
+                                           "-znow",
+                                           "-znoexecstack",
+                                           "--version-script=" + exports.path(),
+                                           fmt::format("--defsym={}=embedded_entry", symbol),
+                                           "--whole-archive",
+                                           archive.path(),
+                                           libc.path(),
+                                           libm.path()};
+  std::string problems;
+  llvm::raw_string_ostream problem_stream(problems);
+  const lld::Result result =
+      lld::lldMain(transformed(arguments, std::mem_fn(&std::string::c_str)), problem_stream,
+                   problem_stream, {{lld::Gnu, &lld::elf::link}});
+  std::string library = output.finish();
+  if (result.retCode != 0) bug("linking failed: " + problems);
+  return library;
+}
+
+}  // namespace ingot::emit

@@ -1,0 +1,124 @@
+// Scalar operations as LLVM instructions. No fast-math flag is ever set.
+#include "base/check.hpp"
+#include "emit/llvm/translate.hpp"
+
+namespace ingot::emit {
+namespace {
+
+using llvm::Value;
+using Operands = std::span<Value* const>;
+using enum ScalarOp;
+namespace Intrinsic = llvm::Intrinsic;
+
+/// Calls the C library's function on each lane.
+Value* call_libm(llvm::IRBuilder<>& b, ScalarOp op, Operands x) {
+  llvm::Type* type = x[0]->getType();
+  llvm::Type* scalar = type->getScalarType();
+  const std::string name = std::string(info(op).name) + (scalar->isFloatTy() ? "f" : "");
+  const llvm::FunctionCallee function = b.GetInsertBlock()->getModule()->getOrInsertFunction(
+      name, llvm::FunctionType::get(scalar, std::vector(x.size(), scalar), false));
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
+  if (!vector) return b.CreateCall(function, {x.data(), x.size()});
+  Value* result = llvm::PoisonValue::get(type);
+  for (unsigned lane = 0; lane < vector->getNumElements(); ++lane) {
+    std::vector<Value*> arguments;
+    for (Value* operand : x) arguments.push_back(b.CreateExtractElement(operand, lane));
+    result = b.CreateInsertElement(result, b.CreateCall(function, arguments), lane);
+  }
+  return result;
+}
+
+/// Against a constant, as in Relu, this is one instruction; llvm.maximum takes several.
+Value* float_extreme(llvm::IRBuilder<>& b, ScalarOp op, Value* x, Value* y) {
+  if (llvm::isa<llvm::Constant>(x)) std::swap(x, y);
+  Value* y_wins = op == Max ? b.CreateFCmpOGT(y, x) : b.CreateFCmpOLT(y, x);
+  Value* unless_y_is_nan = b.CreateSelect(y_wins, y, x);
+  return b.CreateSelect(b.CreateFCmpUNO(y, y), y, unless_y_is_nan);
+}
+
+Value* on_floats(llvm::IRBuilder<>& b, ScalarOp op, Operands x) {
+  switch (op) {
+    case Add: return b.CreateFAdd(x[0], x[1]);
+    case Sub: return b.CreateFSub(x[0], x[1]);
+    case Mul: return b.CreateFMul(x[0], x[1]);
+    case Div: return b.CreateFDiv(x[0], x[1]);
+    case Neg: return b.CreateFNeg(x[0]);
+    case Min:
+    case Max: return float_extreme(b, op, x[0], x[1]);
+    case Fma: return b.CreateIntrinsic(Intrinsic::fmuladd, {x[0]->getType()}, {x[0], x[1], x[2]});
+    case Abs: return b.CreateUnaryIntrinsic(Intrinsic::fabs, x[0]);
+    case Floor: return b.CreateUnaryIntrinsic(Intrinsic::floor, x[0]);
+    case Ceil: return b.CreateUnaryIntrinsic(Intrinsic::ceil, x[0]);
+    case Round: return b.CreateUnaryIntrinsic(Intrinsic::roundeven, x[0]);
+    case Sqrt: return b.CreateUnaryIntrinsic(Intrinsic::sqrt, x[0]);
+    case Equal: return b.CreateFCmpOEQ(x[0], x[1]);
+    case NotEqual: return b.CreateFCmpUNE(x[0], x[1]);
+    case Less: return b.CreateFCmpOLT(x[0], x[1]);
+    case LessEqual: return b.CreateFCmpOLE(x[0], x[1]);
+    default: return call_libm(b, op, x);
+  }
+}
+
+Value* on_integers(llvm::IRBuilder<>& b, ScalarOp op, bool is_signed, Operands x) {
+  switch (op) {
+    case Add: return b.CreateAdd(x[0], x[1]);
+    case Sub: return b.CreateSub(x[0], x[1]);
+    case Mul: return b.CreateMul(x[0], x[1]);
+    case Fma: return b.CreateAdd(b.CreateMul(x[0], x[1]), x[2]);
+    case Div: return is_signed ? b.CreateSDiv(x[0], x[1]) : b.CreateUDiv(x[0], x[1]);
+    case Rem: return is_signed ? b.CreateSRem(x[0], x[1]) : b.CreateURem(x[0], x[1]);
+    case Neg: return b.CreateNeg(x[0]);
+    case Abs: return is_signed ? b.CreateBinaryIntrinsic(Intrinsic::abs, x[0], b.getFalse()) : x[0];
+    case Min:
+      return b.CreateBinaryIntrinsic(is_signed ? Intrinsic::smin : Intrinsic::umin, x[0], x[1]);
+    case Max:
+      return b.CreateBinaryIntrinsic(is_signed ? Intrinsic::smax : Intrinsic::umax, x[0], x[1]);
+    case Equal: return b.CreateICmpEQ(x[0], x[1]);
+    case NotEqual: return b.CreateICmpNE(x[0], x[1]);
+    case Less: return is_signed ? b.CreateICmpSLT(x[0], x[1]) : b.CreateICmpULT(x[0], x[1]);
+    case LessEqual: return is_signed ? b.CreateICmpSLE(x[0], x[1]) : b.CreateICmpULE(x[0], x[1]);
+    case And: return b.CreateAnd(x[0], x[1]);
+    case Or: return b.CreateOr(x[0], x[1]);
+    case Xor: return b.CreateXor(x[0], x[1]);
+    case Not: return b.CreateNot(x[0]);
+    case ShiftLeft: return b.CreateShl(x[0], x[1]);
+    case ShiftRight: return is_signed ? b.CreateAShr(x[0], x[1]) : b.CreateLShr(x[0], x[1]);
+    default: bug("not an operation on integers");
+  }
+}
+
+Value* convert(llvm::IRBuilder<>& b, Value* x, DType from, DType to, llvm::Type* type) {
+  if (to == DType::Bool) {
+    Value* zero = llvm::Constant::getNullValue(x->getType());
+    return is_float(from) ? b.CreateFCmpUNE(x, zero) : b.CreateICmpNE(x, zero);
+  }
+  if (is_float(from) && is_float(to)) return b.CreateFPCast(x, type);
+  if (is_float(from)) {
+    return b.CreateIntrinsic(is_signed_integer(to) ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat,
+                             {type, x->getType()}, {x});
+  }
+  if (!is_float(to)) return b.CreateIntCast(x, type, is_signed_integer(from));
+  return is_signed_integer(from) ? b.CreateSIToFP(x, type) : b.CreateUIToFP(x, type);
+}
+
+}  // namespace
+
+llvm::Type* llvm_type(llvm::LLVMContext& context, loops::Type type) {
+  llvm::Type* scalar =
+      type.dtype == DType::F32 ? llvm::Type::getFloatTy(context)
+      : type.dtype == DType::F64
+          ? llvm::Type::getDoubleTy(context)
+          : llvm::Type::getIntNTy(context, type.dtype == DType::Bool ? 1 : 8 * size_of(type.dtype));
+  return type.lanes == 1 ? scalar : llvm::FixedVectorType::get(scalar, type.lanes);
+}
+
+Value* emit_operation(llvm::IRBuilder<>& b, ScalarOp op, DType from, DType to, Operands operands) {
+  llvm::Type* result = operands[0]->getType()->getWithNewType(llvm_type(b.getContext(), {to}));
+  if (op == Select) return b.CreateSelect(operands[0], operands[1], operands[2]);
+  if (op == Bitcast) return b.CreateBitCast(operands[0], result);
+  if (op == Cast) return convert(b, operands[0], from, to, result);
+  return is_float(from) ? on_floats(b, op, operands)
+                        : on_integers(b, op, is_signed_integer(from), operands);
+}
+
+}  // namespace ingot::emit

@@ -1,0 +1,96 @@
+// The constant structs of runtime/embedded/program.hpp, field for field.
+#include <llvm/IR/Constants.h>
+
+#include "base/vectors.hpp"
+#include "emit/llvm/translate.hpp"
+
+namespace ingot::emit {
+namespace {
+
+using llvm::Constant;
+using Constants = std::vector<Constant*>;
+
+class Tables {
+ public:
+  explicit Tables(llvm::Module& module) : module_(module), context_(module.getContext()) {}
+
+  template <typename T>
+  Constant* integer(T value) const {
+    return llvm::ConstantInt::get(llvm::Type::getIntNTy(context_, 8 * sizeof(T)), value,
+                                  std::is_signed_v<T>);
+  }
+  Constant* count(const auto& items) const { return integer<int32_t>(items.size()); }
+  Constant* record(const Constants& fields) const {
+    return llvm::ConstantStruct::getAnon(context_, fields);
+  }
+
+  llvm::GlobalVariable* pointer_to(Constant* value) const {
+    return new llvm::GlobalVariable(module_, value->getType(), true,
+                                    llvm::GlobalValue::PrivateLinkage, value);
+  }
+  /// Items of one type lie in a struct as they would in an array.
+  Constant* array(const Constants& items) const { return pointer_to(record(items)); }
+  Constant* text(const std::string& text) const {
+    return pointer_to(llvm::ConstantDataArray::getString(context_, text));
+  }
+  Constant* texts(const std::vector<std::string>& items) const {
+    return array(transformed(items, [&](const std::string& item) { return text(item); }));
+  }
+
+  Constant* tensor_infos(const std::vector<loops::Program::Port>& ports) const {
+    return array(transformed(ports, [&](const loops::Program::Port& port) {
+      const IngotDType dtype = to_abi(port.type.dtype);
+      const Shape& shape = port.type.shape;
+      return record({
+          text(port.name),
+          record({integer(dtype.code), integer(dtype.bits), integer(dtype.lanes)}),
+          count(shape),
+          array(transformed(
+              shape, [&](const Sym& size) { return integer(size.constant().value_or(-1)); })),
+          texts(transformed(shape, std::mem_fn(&Sym::str))),
+      });
+    }));
+  }
+
+  Constant* input_dims(const loops::Program& program) const {
+    Constants positions;
+    for (const loops::Program::Port& input : program.inputs) {
+      for (const Sym& size : input.type.shape) {
+        positions.push_back(integer<int32_t>(
+            size.is_constant()
+                ? -1
+                : std::ranges::find(program.dims, size.atom()->name) - program.dims.begin()));
+      }
+    }
+    return array(positions);
+  }
+
+ private:
+  llvm::Module& module_;
+  llvm::LLVMContext& context_;
+};
+
+}  // namespace
+
+void define_program(llvm::Module& module, const loops::Program& program, const Machine& machine) {
+  const Tables t(module);
+  Constant* function = t.record({
+      t.record({t.text("main"), t.count(program.inputs), t.count(program.outputs),
+                t.tensor_infos(program.inputs), t.tensor_infos(program.outputs)}),
+      t.count(program.dims),
+      t.count(program.steps),
+      t.texts(transformed(program.dims, printable)),
+      t.input_dims(program),
+      t.texts(program.messages),
+      define_function(module, "main_plan", program.plan, program.dims),
+      define_function(module, "main_run", program.run, program.dims),
+  });
+  const Constants functions{t.pointer_to(function)};
+  llvm::GlobalVariable* table = t.pointer_to(
+      t.record({t.integer(machine.required_features), t.count(functions), t.array(functions)}));
+  table->setName("embedded_program");
+  table->setLinkage(llvm::GlobalValue::ExternalLinkage);
+  table->setVisibility(llvm::GlobalValue::HiddenVisibility);
+}
+
+}  // namespace ingot::emit

@@ -1,0 +1,33 @@
+// What the files of the LLVM emitter share.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include <span>
+#include <string>
+
+#include "emit/llvm/emit.hpp"
+
+namespace ingot::emit {
+
+llvm::Type* llvm_type(llvm::LLVMContext& context, loops::Type type);
+
+/// `operands` have the element type `from`, and the result has `to`.
+llvm::Value* emit_operation(llvm::IRBuilder<>& b, ScalarOp op, DType from, DType to,
+                            std::span<llvm::Value* const> operands);
+
+/// A function with the signature of embedded::Kernel.
+llvm::Function* declare_function(llvm::Module& module, const std::string& name);
+llvm::Function* define_function(llvm::Module& module, const std::string& name,
+                                const loops::Function& function, std::span<const std::string> dims);
+
+inline std::string kernel_name(int kernel) { return "kernel_" + std::to_string(kernel); }
+
+/// Defines `plan`, `run` and the tables of embedded::Program.
+void define_program(llvm::Module& module, const loops::Program& program, const Machine& machine);
+
+/// Optimises the module, if asked to, and generates its machine code.
+Object generate_code(llvm::Module& module, const Machine& machine, bool optimize);
+
+}  // namespace ingot::emit
