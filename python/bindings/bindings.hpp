@@ -10,10 +10,4 @@ namespace nb = nanobind;
 void bind_module(nb::module_& scope);
 void bind_compile(nb::module_& scope);
 
-template <typename Action>
-auto without_gil(const Action& action) {
-  const nb::gil_scoped_release released;
-  return action();
-}
-
 }  // namespace ingot::python

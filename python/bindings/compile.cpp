@@ -9,6 +9,7 @@
 
 #include "arrays.hpp"
 #include "bindings.hpp"
+#include "gil.hpp"
 #include "name.hpp"
 
 namespace ingot::python {
@@ -60,7 +61,7 @@ std::map<std::string, Value> by_name(const nb::dict& items, std::string_view arg
 /// Lets Ctrl-C stop a compile.
 void run_signal_handlers(std::string_view /*stage*/) {
   const nb::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  if (gil.is_valid() && PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 Executable compile_model(nb::handle model, std::string target, const nb::dict& input_shapes,
@@ -93,7 +94,7 @@ void export_library(const Executable& executable, const Path& path, const std::s
 }  // namespace
 
 void bind_compile(nb::module_& scope) {
-  const nb::call_guard<nb::gil_scoped_release> releases_gil;
+  const nb::call_guard<ReleasedGil> releases_gil;
   nb::class_<Executable>(scope, "Compiled")
       .def("jit", &Executable::jit, releases_gil)
       .def("export_library", export_library, "path"_a, "name"_a, "workspace_dir"_a.none(),
