@@ -53,13 +53,14 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
 void add_flags(CLI::App& app, CallFlags& flags) {
   add_flag(app, "--function", "NAME", flags.function, "The function to call (main)");
   app.add_option("--device", "Where to run; auto is the CPU")
+      ->type_name("DEVICE")
       ->check(CLI::IsMember({"auto", "cpu"}));
   add_flag(app, "--threads", "N", flags.threads, "By default, the CPUs that this process may use")
       ->transform(whole_number_from(0));
   add_flag(app, "--input", "VALUE", flags.input_values,
            "The next input: \"2x2xf32=1 2 3 4\", 1x3xf32=0, @file.npy or 2x2xf32=@file.bin");
   add_flag(app, "--inputs", "IN.npz", flags.inputs_file, "Inputs by name");
-  add_flag(app, "--fill-mode", "", flags.fill_mode, "Make up the inputs that aren't given")
+  add_flag(app, "--fill-mode", "MODE", flags.fill_mode, "Make up the inputs that aren't given")
       ->check(CLI::IsMember({"zeros", "ones", "random"}));
 }
 
