@@ -16,19 +16,24 @@ def test_data():
 
 
 @pytest.fixture(scope="session")
-def embedded_program():
+def cli_path():
     return Path(sys.executable).with_name("ingot")
 
 
 @pytest.fixture(scope="session")
-def ingot_cli(embedded_program):
+def ingot_cli(cli_path):
     """Runs `ingot ARGS...`, checks its exit status, and returns the CompletedProcess."""
 
     def run(*args, status=0, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        command = [embedded_program, *map(str, args)]
+        command = [cli_path, *map(str, args)]
         result = subprocess.run(command, encoding="utf-8", check=False, timeout=600, **options)
         assert result.returncode == status, f"{result.stdout}\n{result.stderr}"
         return result
 
     return run
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
