@@ -268,7 +268,7 @@ def test_an_input_with_no_shape_needs_one():
         ({"input_shapes": {"z": [1]}}, "'z', which is not an input; the model's inputs are: 'x'"),
         ({"constants": {"z": ONES}}, "'z', which is not an input; the model's inputs are: 'x'"),
         ({"input_shapes": {"x": [3]}}, "it has rank 2, but the shape given for it has rank 1"),
-        ({"input_shapes": {"x": [-1, 3]}}, "negative"),
+        ({"input_shapes": {"x": [-1, 3]}}, "-1 is not a size"),
         ({"constants": {"x": ONES.astype(int)}}, "the constant given for it is i64[2,3]"),
         ({"constants": {"x": ONES[0]}}, "it is f32[n,3], but the constant given for it is f32[3]"),
         ({"constants": {"w": ONES[0, :2]}}, "the constant given for it is f32[2]"),
