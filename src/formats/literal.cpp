@@ -140,7 +140,7 @@ void refuse_decimal_commas(const ElementList& list, DType type) {
   for (size_t i = 1; i < list.words.size(); ++i) {
     const std::string_view left = list.words[i - 1];
     const std::string_view right = list.words[i];
-    const std::string_view pair(left.data(), right.data() - left.data() + right.size());
+    const std::string_view pair(left.begin(), right.end());
     const std::string_view gap = pair.substr(left.size(), pair.size() - left.size() - right.size());
     has_spaces |= gap != "," && gap.find_first_of("[]") == std::string_view::npos;
     const bool joins_digits = gap == "," && kDigits.find(left.back()) != std::string_view::npos &&
