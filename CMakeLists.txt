@@ -14,6 +14,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
+# libstdc++ 12's own stable_sort uses a function that it deprecates.
+add_compile_options(-Wno-deprecated-declarations)
 
 include(cmake/Layers.cmake)
 find_package(fmt REQUIRED)

@@ -1,18 +1,29 @@
 find_package(GTest REQUIRED)
 
+# Tests spend their time in the library, and build several times faster unoptimised.
+add_compile_options(-O0)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+ingot_program_internals(test_support)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC GTest::gmock_main)
+
 # ingot_test(FOLDER) builds tests/FOLDER/*.cpp as the program FOLDER_test.
 function(ingot_test folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${folder}_test ${sources})
   ingot_program_internals(${folder}_test)
-  target_include_directories(${folder}_test PRIVATE .)
-  target_link_libraries(${folder}_test PRIVATE GTest::gmock_main)
-  # Tests spend their time in the library, and build several times faster unoptimised.
-  target_compile_options(${folder}_test PRIVATE -O0)
+  target_link_libraries(${folder}_test PRIVATE test_support)
   add_test(NAME ${folder} COMMAND ${folder}_test)
 endfunction()
 
-ingot_test(formats)
+foreach(folder base formats graph onnx rewrite schedule)
+  ingot_test(${folder})
+endforeach()
+if(INGOT_LLVM)
+  ingot_test(compile)
+endif()
 
 ingot_test(runtime)
 # The test compiles the embedded runtime for itself, so that the sanitisers see it.
@@ -33,4 +44,4 @@ function(sample_library name cpu_features)
 endfunction()
 sample_library(sample 0)
 sample_library(demanding UINT64_MAX)
-ingot_test(onnx)
+

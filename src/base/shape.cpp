@@ -52,6 +52,25 @@ Index delinearize(const Sym& position, std::span<const Sym> shape) {
   return index;
 }
 
+Shape digit_extents(const Sym& variable, const Sym& extent, std::span<const Sym> index) {
+  std::vector<Sym> divisors;
+  for (const Sym& x : index) {
+    for (const Term& term : x.terms()) {
+      for (const AtomRef& atom : term.factors) {
+        if (atom->kind == Atom::Kind::Div && atom->a == variable) divisors.push_back(atom->b);
+      }
+    }
+  }
+  std::ranges::stable_sort(divisors, std::greater(), estimate);
+  Shape extents;
+  Sym rest = extent;
+  for (const Sym& divisor : divisors) {
+    if (rest != divisor && rest % divisor == 0)
+      extents.push_back(std::exchange(rest, divisor) / divisor);
+  }
+  return joined(extents, Shape{rest});
+}
+
 Bindings bind_all(std::span<const Sym> variables, std::span<const Sym> values) {
   invariant(variables.size() == values.size(), "each variable has a value");
   return transformed(sequence(0, variables.size()),

@@ -39,6 +39,10 @@ Index index_variables(std::span<const Sym> shape, std::string_view prefix = "i")
 Sym linearize(std::span<const Sym> index, std::span<const Sym> shape);
 Index delinearize(const Sym& position, std::span<const Sym> shape);
 
+/// The extents of the digits, outermost first, that an index variable falls into when it is cut
+/// wherever `index` divides it. Divisors that don't nest evenly are ignored.
+Shape digit_extents(const Sym& variable, const Sym& extent, std::span<const Sym> index);
+
 /// Binds each of `variables` to the value in the same place.
 Bindings bind_all(std::span<const Sym> variables, std::span<const Sym> values);
 Index substitute(std::span<const Sym> index, const Bindings& bindings);

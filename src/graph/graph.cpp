@@ -110,6 +110,11 @@ void Graph::add_requirement(Requirement requirement) {
   }
 }
 
+Value behind_views(Value x) {
+  while (x.node().as<prim::View>()) x = x.node().operands[0];
+  return x;
+}
+
 std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.nodes().size());
   for (const NamedValue& output : graph.outputs()) ++uses[output.value.node().id];

@@ -126,6 +126,9 @@ class Graph {
   OriginRef origin_;
 };
 
+/// The value that `x` is a view of, through any number of views; otherwise `x` itself.
+Value behind_views(Value x);
+
 /// For each node, how many outputs and live nodes use it. It is 0 for a dead node.
 std::vector<int> count_uses(const Graph& graph);
 

@@ -18,10 +18,7 @@ constexpr double kMaxProducts = 1e8;
 int64_t elements(const Shape& shape) { return *product(shape).constant(); }
 
 /// The constant that `x` is a view of, if any.
-const prim::Constant* source(Value x) {
-  while (x.node().as<prim::View>()) x = x.node().operands[0];
-  return x.node().as<prim::Constant>();
-}
+const prim::Constant* source(Value x) { return behind_views(x).node().as<prim::Constant>(); }
 
 Tensor read(Value x) { return interpret(x.node(), transformed(x.node().operands, read), {})[0]; }
 

@@ -14,10 +14,10 @@ Value swap_axes(Value x, int begin, int middle, int end) {
 }
 
 /// `rhs` with its columns as one axis, read from panels[b..., n / width, k..., n % width].
-Value through_panels(Value rhs, int batch_rank, int shared_rank, int width) {
-  const Shape batch = part(rhs.shape(), 0, batch_rank);
-  const Shape depth = part(rhs.shape(), batch_rank, shared_rank);
-  const Sym columns = product(part(rhs.shape(), shared_rank));
+Value through_panels(Value rhs, const Shape& batch, const Shape& depth, const Sym& columns,
+                     int width) {
+  const int batch_rank = batch.size();
+  const int shared_rank = batch_rank + depth.size();
   const Value matrix = reshape(rhs, joined(batch, depth, Shape{columns}));
   const Value panels = stored(view(
       matrix, joined(batch, Shape{ceil_div(columns, width)}, depth, Shape{width}),
@@ -30,6 +30,18 @@ Value through_panels(Value rhs, int batch_rank, int shared_rank, int width) {
     return joined(part(i, 0, batch_rank), Index{i.back() / width}, part(i, batch_rank, shared_rank),
                   Index{i.back() % width});
   });
+}
+
+/// The reduced axes, cut so that the inner loop needs no division to walk a reshaped `lhs`.
+Shape undivided_depth(Value lhs, int reduce_rank) {
+  const auto* view = lhs.node().as<prim::View>();
+  const Index variables = index_variables(lhs.shape());
+  Shape depth;
+  for (int axis = lhs.rank() - reduce_rank; axis < lhs.rank(); ++axis) {
+    depth =
+        joined(depth, digit_extents(variables[axis], lhs.dim(axis), view ? view->index : Index{}));
+  }
+  return depth;
 }
 
 class Packer {
@@ -61,10 +73,13 @@ class Packer {
       return contract(lhs, rhs, batch_rank, reduce_rank);
     }
 
+    const Shape depth = undivided_depth(lhs, reduce_rank);
+    lhs = reshape(lhs, joined(part(lhs.shape(), 0, rows_end), depth));
     const int width = panel_width_(lhs.dtype(), product(rows), product(columns));
-    const Node& packed =
-        lhs.graph().add(prim::Contract{batch_rank, reduce_rank, width},
-                        {lhs, through_panels(rhs, batch_rank, shared_rank, width)});
+    const Node& packed = lhs.graph().add(
+        prim::Contract{batch_rank, static_cast<int>(depth.size()), width},
+        {lhs,
+         through_panels(rhs, part(rhs.shape(), 0, batch_rank), depth, product(columns), width)});
     return reshape({&packed, 0}, joined(part(lhs.shape(), 0, rows_end), columns));
   }
 

@@ -18,28 +18,6 @@ std::optional<Index> invert_permutation(const Index& index, const std::vector<Ax
   return inverse;
 }
 
-/// Cuts an axis wherever `index` divides its variable. The outermost digit comes first.
-std::optional<std::vector<Axis>> digits_of(const Axis& axis, const Index& index) {
-  std::vector<Sym> divisors;
-  for (const Sym& x : index) {
-    for (const Term& term : x.terms()) {
-      for (const AtomRef& atom : term.factors) {
-        const bool divides_it = atom->kind == Atom::Kind::Div && atom->a == axis.variable;
-        if (divides_it && !contains(divisors, atom->b)) divisors.push_back(atom->b);
-      }
-    }
-  }
-  std::ranges::stable_sort(divisors, std::greater(), estimate);
-  Shape extents;
-  Sym outer = axis.extent;
-  for (const Sym& divisor : joined(divisors, Shape{1})) {
-    if (outer % divisor != 0) return std::nullopt;
-    extents.push_back(outer / divisor);
-    outer = divisor;
-  }
-  return axes_over(extents, axis.variable.str() + ".");
-}
-
 }  // namespace
 
 std::optional<Index> invert(const Index& index, const std::vector<Axis>& from,
@@ -51,10 +29,10 @@ std::optional<Index> invert(const Index& index, const std::vector<Axis>& from,
   std::vector<Axis> digits;
   Index from_digits;
   for (const Axis& axis : from) {
-    const auto own = digits_of(axis, index);
-    if (!own) return std::nullopt;
-    digits = joined(digits, *own);
-    from_digits.push_back(linearize(variables_of(*own), extents_of(*own)));
+    const Shape extents = digit_extents(axis.variable, axis.extent, index);
+    const std::vector<Axis> own = axes_over(extents, axis.variable.str() + ".");
+    digits = joined(digits, own);
+    from_digits.push_back(linearize(variables_of(own), extents));
   }
   std::erase_if(digits, [](const Axis& digit) { return digit.extent == 1; });
 

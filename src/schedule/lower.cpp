@@ -65,8 +65,7 @@ std::vector<std::pair<std::string, std::string>> covered_nodes(const Group& grou
   for (const Stage* stage : group.stages) {
     for (const Node* node : stage->nodes) {
       // Equal constants and their views are shared, so their origins may lie far away.
-      Value source(node, 0);
-      while (source.node().as<prim::View>()) source = source.node().operands[0];
+      const Value source = behind_views({node, 0});
       if (node->origin && !source.node().as<prim::Constant>())
         in_order[node->id] = node->origin.get();
     }

@@ -113,10 +113,11 @@ class MatmulSchedule {
       return;
     }
     prefetches_ = weight_bytes > budget / 8;
-    // Overlapping windows share their elements, so a row brings only its innermost run.
-    std::vector<Axis> reduction = job.stage.reduction;
-    const int64_t row_bytes =
-        std::max<int64_t>(estimate(take_innermost(reduction).extent), 1) * size_of(dtype_);
+    // Overlapping windows share their elements, so a row may bring fewer than it reads.
+    const Shape& source = behind_views(job.stage.anchor->operands[0]).shape();
+    const int64_t own_elements =
+        estimate(min(product(source) / (product(extents_of(batch_)) * row_count_), depth_));
+    const int64_t row_bytes = std::max<int64_t>(own_elements, 1) * size_of(dtype_);
     const int64_t most = std::max(budget / (row_bytes * tallest_), kFewestTilesInBlock);
     tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most)), 1);
   }

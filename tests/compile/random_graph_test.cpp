@@ -1,0 +1,30 @@
+#include "support/random_graph.hpp"
+
+#include "compile/harness.hpp"
+#include "graph/printer.hpp"
+
+namespace ingot::test {
+namespace {
+
+class RandomGraphs : public ::testing::TestWithParam<int> {};
+
+TEST_P(RandomGraphs, MatchTheInterpreter) {
+  const unsigned count = seed_count(150);
+  for (unsigned seed = GetParam() * count; seed < (GetParam() + 1) * count; ++seed) {
+    SCOPED_TRACE(seed);
+    const auto graph = random_graph(seed);
+    CompileOptions options;
+    if (seed % 10 == 1) options.disabled_passes = {"pack-operands"};
+    if (seed % 10 == 2) options.disabled_passes = {"fold-constants"};
+    const auto module = compile_runnable(*graph, kTargets[GetParam()], options).jit();
+    for (unsigned run = 0; run < 3; ++run) {
+      EXPECT_TRUE(matches_interpreter(*module, *graph, random_inputs(*graph, seed * 3 + run), 1e-5))
+          << print(*graph);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(EachTarget, RandomGraphs, ::testing::Range<int>(0, kTargets.size()));
+
+}  // namespace
+}  // namespace ingot::test

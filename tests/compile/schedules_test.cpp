@@ -1,0 +1,120 @@
+// Sizes that reach the blocking, the tasks and the borders of each schedule.
+#include <gmock/gmock.h>
+
+#include "base/vectors.hpp"
+#include "compile/harness.hpp"
+#include "graph/composites.hpp"
+#include "graph/ops.hpp"
+#include "support/random_graph.hpp"
+#include "support/tensors.hpp"
+
+namespace ingot::test {
+namespace {
+
+using ::testing::HasSubstr;
+using enum DType;
+
+class Schedules : public ::testing::TestWithParam<std::string> {
+ protected:
+  Value input(const Shape& shape, DType dtype = F32) {
+    return graph.add_input(std::to_string(graph.inputs().size()), {dtype, shape});
+  }
+  Value weights(std::vector<int64_t> shape) {
+    return constant(graph, random_tensor(random, F32, std::move(shape)));
+  }
+
+  /// Also checks that the bits don't depend on the count of threads.
+  void check(const Values& results, const std::vector<int64_t>& sizes_of_n = {0},
+             double tolerance = 0) {
+    for (const Value& result : results)
+      graph.add_output(std::to_string(graph.outputs().size()), result);
+    const Executable executable = compile_runnable(graph, GetParam());
+    const auto one_thread = executable.load({.threads = 1});
+    const auto three_threads = executable.load({.threads = 3});
+    for (const int64_t size : sizes_of_n) {
+      const std::vector<Tensor> inputs = random_inputs(graph, 1, {{"n", size}});
+      EXPECT_TRUE(matches_interpreter(*three_threads, graph, inputs, tolerance)) << "n = " << size;
+      EXPECT_TRUE(agree(one_thread->call(inputs), three_threads->call(inputs))) << "n = " << size;
+    }
+  }
+
+  std::mt19937 random{1};
+  Graph graph;
+  Sym n = Sym::dim("n");
+};
+
+TEST_P(Schedules, MatmulOfEveryHeight) {
+  const auto heights = joined(std::vector<int64_t>{100, 531}, sequence(0, 26));
+  check({maximum(matmul(input({n, 37}), weights({37, 75})) + weights({75}), 0)}, heights);
+}
+
+TEST_P(Schedules, MatmulOfEveryWidthAndDepth) {
+  check({matmul(input({3, 11, n}), input({3, n, n}))},
+        joined(std::vector<int64_t>{63, 64, 65, 130}, sequence(0, 18)));
+}
+
+TEST_P(Schedules, MatmulLargerThanTheCache) {
+  const Value w = weights({2100, 130});
+  check({matmul(input({133, 2100}), w), matmul(input({n, 2100}), w), matmul(input({2100}), w)},
+        {7, 150});
+}
+
+TEST_P(Schedules, Attention) {
+  const auto heads = [&](Value x) {
+    return transpose(reshape(matmul(x, weights({96, 96})) / 64, {n, 3, 32}), {1, 0, 2});
+  };
+  const Value x = input({n, 96});
+  const Value queries = heads(x);
+  const Value scores = softmax(matmul(queries, move_axis(heads(x), 1, 2)), -1);
+  const Value context = reshape(transpose(matmul(scores, heads(x)), {1, 0, 2}), {n, 96});
+  check({layer_norm(matmul(context, weights({96, 96})), {1}, 1e-5)}, {0, 1, 16, 45}, 1e-4);
+}
+
+TEST_P(Schedules, ConvolutionsOfFixedAndDynamicImages) {
+  const auto network = [&](Value x) {
+    x = convolution(x, weights({20, 3, 7, 7}), Window(2, {7, 2, 1, 3, 3}), 1) % 8;
+    x = convolution(x, weights({20, 1, 3, 3}), Window(2, {3, 1, 1, 1, 1}), 20) % 8;
+    x = convolution(x, weights({36, 10, 3, 3}), Window(2, {3, 1, 2, 2, 2}), 2) % 8;
+    x = convolution(x, weights({36, 1, 5, 5}), Window(2, {5, 2, 1, 2, 2}), 36) % 8;
+    return reduce(windows(x, Window(2, {3, 2, 1, 1, 1}), Scalar::lowest(F32)), ScalarOp::Max,
+                  {4, 5});
+  };
+  const Value fixed = network(input({2, 3, 9, 53}));
+  check({fixed, network(input({1, 3, n, n}))}, {1, 6, 23, 41});
+}
+
+TEST_P(Schedules, LongRowsAndLongColumns) {
+  const Value x = input({3, n});
+  check({x * 2 + input({n}), sum(x, {1}), sum(x, {0}), x - reduce(x, ScalarOp::Max, {1}, true),
+         arg_extreme(x, ScalarOp::Min, 1, true)},
+        {0, 1, 31, 32, 33, 4096, 4097, 50001});
+}
+
+TEST_P(Schedules, AFaultNamesItsNode) {
+  const Value positions = input({n}, I64);
+  graph.set_origin(std::make_shared<Origin>(Origin{"lookup", "Gather"}));
+  graph.add_output("rows", take(weights({5, 40}), positions, 0));
+  graph.set_origin(std::make_shared<Origin>(Origin{"ratio", "Div"}));
+  graph.add_output("ratios", 12 / positions);
+  const auto module = compile_runnable(graph, GetParam()).jit();
+  const auto refusal_of = [&](double last) {
+    return refusal([&] { module->call(std::array{tensor_of(I64, {3}, {1, 2, last})}); });
+  };
+  EXPECT_EQ(refusal_of(4), "");
+  EXPECT_THAT(refusal_of(5), HasSubstr("node 'lookup' (Gather): an index is out of range"));
+  EXPECT_THAT(refusal_of(-1), HasSubstr("node 'lookup' (Gather): an index is out of range"));
+  EXPECT_THAT(refusal_of(0), HasSubstr("node 'ratio' (Div): integer division by zero"));
+}
+
+TEST_P(Schedules, ASizeThatOverflowsIsRefused) {
+  const Value x = input({n, 0});
+  graph.add_output("y", full(graph, {n, n, n}, {F32, 1}) + sum(x, {0, 1}));
+  const auto module = compile_runnable(graph, GetParam()).jit();
+  EXPECT_THAT(refusal([&] { module->call(std::array{Tensor(F32, {1 << 22, 0})}); }),
+              HasSubstr("2^40 elements"));
+}
+
+INSTANTIATE_TEST_SUITE_P(EachTarget, Schedules, ::testing::ValuesIn(kTargets));
+
+}  // namespace
+}  // namespace ingot::test

@@ -1,0 +1,63 @@
+#include "rewrite/passes.hpp"
+
+#include <gmock/gmock.h>
+
+#include "graph/composites.hpp"
+#include "graph/ops.hpp"
+#include "graph/printer.hpp"
+#include "support/random_graph.hpp"
+#include "support/tensors.hpp"
+
+namespace ingot::test {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+using enum DType;
+
+std::unique_ptr<Graph> pack_by_eights(const Graph& graph) {
+  return pack_operands(graph, [](DType, const Sym&, const Sym&) { return 8; });
+}
+
+TEST(Rewrites, EachKeepsTheOutputsOfRandomGraphs) {
+  for (unsigned seed = 0; seed < seed_count(150); ++seed) {
+    std::unique_ptr<Graph> graph = random_graph(seed);
+    const std::vector<Tensor> inputs = random_inputs(*graph, seed);
+    for (const auto pass : {inline_composites, pack_by_eights, fold_constants}) {
+      std::unique_ptr<Graph> rewritten = pass(*graph);
+      ASSERT_TRUE(behave_alike([&] { return interpret(*rewritten, inputs); },
+                               [&] { return interpret(*graph, inputs); }, 0))
+          << "seed " << seed << "\n"
+          << print(*graph);
+      graph = std::move(rewritten);
+    }
+  }
+}
+
+TEST(Rewrites, CompositesDisappear) {
+  Graph graph;
+  graph.add_output("y", softmax(graph.add_input("x", {F32, {2, 5}}), -1));
+  EXPECT_THAT(print(graph), HasSubstr("call softmax"));
+  EXPECT_THAT(print(*inline_composites(graph)), Not(HasSubstr("call")));
+}
+
+TEST(Rewrites, WeightsOnEitherSideArePackedAtCompileTime) {
+  for (const bool on_left : {false, true}) {
+    Graph graph;
+    const Value x = graph.add_input("x", {F32, {20, 20}});
+    const Value weights = constant(graph, Tensor(F32, {20, 20})) * 2;
+    graph.add_output("y", on_left ? matmul(weights, x) : matmul(x, weights));
+    const std::string text = print(*fold_constants(*pack_by_eights(graph)));
+    EXPECT_THAT(text, HasSubstr("f32[3,20,8] = constant"));
+    EXPECT_THAT(text, Not(HasSubstr("map")));
+  }
+}
+
+TEST(Rewrites, FoldingBuildsNoHugeTensorFromASmallOne) {
+  Graph graph;
+  graph.add_output("y", exp(full(graph, {1 << 15, 1 << 15}, {F32, 1})));
+  EXPECT_THAT(print(*fold_constants(graph)), HasSubstr("exp"));
+}
+
+}  // namespace
+}  // namespace ingot::test
