@@ -19,4 +19,4 @@ foreach(library libc.so.6 libm.so.6)
 endforeach()
 
 set_source_files_properties(src/emit/llvm/bundled.cpp PROPERTIES
-  OBJECT_DEPENDS "${bundled_files}" INCLUDE_DIRECTORIES ${bundled})
+  OBJECT_DEPENDS "${bundled_files}" INCLUDE_DIRECTORIES ${bundled} SKIP_UNITY_BUILD_INCLUSION ON)

@@ -26,6 +26,7 @@ if(INGOT_LLVM)
 endif()
 
 ingot_test(runtime)
+set_source_files_properties(runtime/sample_program.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The test compiles the embedded runtime for itself, so that the sanitisers see it.
 target_sources(runtime_test PRIVATE ${embedded_sources})
 

@@ -10,7 +10,6 @@ import functools
 import hashlib
 import json
 import os
-import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -30,18 +29,11 @@ class Unit(TypedDict):
     command: str
 
 
-def translation_units(build: Path, sources: list[Path]) -> list[Unit]:
-    """Says how to compile each source. Headers are checked as part of what includes them."""
+def translation_units(build: Path) -> list[Unit]:
+    """What the build compiles of the project's own code: mostly batches of several sources."""
     database: list[Unit] = json.loads((build / "compile_commands.json").read_text())
-    listed = {Path(unit["file"]).resolve(): unit for unit in database}
-    units = []
-    for source in map(Path.resolve, sources):
-        if source in listed:
-            units.append(listed[source])
-        elif source.suffix == ".cpp":  # CMake doesn't list what custom commands compile.
-            command = ["/usr/bin/clang++-22", "-std=c++20", "-Iinclude", "-Isrc", "-c", str(source)]
-            units.append(Unit(directory=str(ROOT), file=str(source), command=shlex.join(command)))
-    return units
+    units = {unit["file"]: unit for unit in database if "/nanobind-static.dir/" not in unit["command"]}
+    return list(units.values())
 
 
 def files_read(database: Path) -> dict[str, list[str]]:
@@ -62,7 +54,7 @@ def files_read(database: Path) -> dict[str, list[str]]:
 
 @functools.cache
 def content_hash(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).hexdigest()
 
 
 @functools.cache
@@ -98,10 +90,10 @@ def check(database: Path, source: str, marker: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a folder with compile_commands.json")
-    parser.add_argument("sources", type=Path, nargs="+")
+    
     arguments = parser.parse_args()
 
-    units = translation_units(arguments.build, arguments.sources)
+    units = translation_units(arguments.build)
     database = arguments.build / "tidy" / "compile_commands.json"
     database.parent.mkdir(exist_ok=True)
     database.write_text(json.dumps(units))
@@ -109,7 +101,7 @@ def main() -> int:
     inputs = files_read(database)
     markers = {unit["file"]: pass_marker(unit, inputs[unit["file"]]) for unit in units}
     pending = [source for source, marker in markers.items() if not marker.exists()]
-    print(f"{len(pending)} of {len(units)} sources need checking", flush=True)
+    print(f"{len(pending)} of {len(units)} units need checking", flush=True)
 
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(max_workers=2) as pool:

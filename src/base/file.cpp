@@ -84,4 +84,11 @@ void make_folder(const std::filesystem::path& path) {
   if (error) fail_to("create the folder", path, error.value());
 }
 
+void check_not_same_file(const std::filesystem::path& output, const std::filesystem::path& model) {
+  std::error_code missing;
+  if (equivalent(output, model, missing)) {
+    fail("writing {} would replace the model itself; choose another path", quote(output.string()));
+  }
+}
+
 }  // namespace ingot

@@ -48,4 +48,7 @@ void write_file(const std::filesystem::path& path, std::string_view content);
 /// Creates a folder and its parents, if they are missing.
 void make_folder(const std::filesystem::path& path);
 
+/// Refuses an output that would replace the model.
+void check_not_same_file(const std::filesystem::path& output, const std::filesystem::path& model);
+
 }  // namespace ingot

@@ -2,6 +2,7 @@
 #include "base/sym.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <mutex>
 #include <tuple>
 #include <unordered_map>
@@ -142,6 +143,28 @@ int64_t evaluate(const Atom& atom, const std::function<int64_t(const Atom&)>& va
   const int64_t b = evaluate(atom.b, value_of);
   if (atom.kind == Atom::Kind::Div) return floor_div(a, std::max<int64_t>(b, 1));
   return atom.kind == Atom::Kind::Min ? std::min(a, b) : std::max(a, b);
+}
+
+double typical_value(const Sym& x);
+
+double typical_value(const Atom& atom) {
+  constexpr double kTypicalDim = 64;
+  if (atom.is_variable()) return atom.has_index ? 0 : kTypicalDim;
+  const double a = typical_value(atom.a);
+  const double b = typical_value(atom.b);
+  if (atom.kind == Atom::Kind::Div) return std::floor(a / std::max(b, 1.0));
+  return atom.kind == Atom::Kind::Min ? std::min(a, b) : std::max(a, b);
+}
+
+/// In float64, since a product of many dimensions would overflow.
+double typical_value(const Sym& x) {
+  auto sum = static_cast<double>(x.constant_term());
+  for (const Term& term : x.terms()) {
+    auto product = static_cast<double>(term.coefficient);
+    for (const AtomRef& atom : term.factors) product *= typical_value(*atom);
+    sum += product;
+  }
+  return sum;
 }
 
 }  // namespace
@@ -302,8 +325,8 @@ int64_t evaluate(const Sym& x, const std::function<int64_t(const Atom&)>& value_
 }
 
 int64_t estimate(const Sym& x) {
-  constexpr int64_t kTypicalDim = 64;
-  return evaluate(x, [](const Atom& atom) { return atom.has_index ? 0 : kTypicalDim; });
+  constexpr double kFar = 0x1p53;
+  return static_cast<int64_t>(std::clamp(typical_value(x), -kFar, kFar));
 }
 
 }  // namespace ingot

@@ -78,10 +78,7 @@ std::shared_ptr<Module> open_module(const ModelFlags& flags, const ModuleOptions
 }
 
 void check_output_path(const std::filesystem::path& path, const ModelFlags& flags) {
-  std::error_code missing;
-  if (equivalent(path, flags.file, missing)) {
-    fail("writing {} would replace the model itself; choose another path", quote(path.string()));
-  }
+  check_not_same_file(path, flags.file);
   const PendingFile trial(path);
 }
 

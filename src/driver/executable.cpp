@@ -60,6 +60,8 @@ void Executable::export_library(const std::filesystem::path& path,
   const auto header_path = std::filesystem::path(path).replace_extension(".h");
   if (header_path == path)
     fail("{} is the name for the library's header; end it in .so", quote(path.string()));
+  check_not_same_file(path, state_->source);
+  check_not_same_file(header_path, state_->source);
   const std::string symbol = symbol_for(path, options);
   const std::string description = describe(state_->program, state_->machine, symbol);
 

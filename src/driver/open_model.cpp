@@ -26,13 +26,14 @@ void refuse_foreign(std::span<const std::byte> bytes) {
 }
 
 Executable compile_bytes(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner,
-                         std::optional<std::filesystem::path> folder, const Target& target,
+                         const std::filesystem::path& source, const Target& target,
                          const CompileOptions& options) {
   refuse_foreign(bytes);
   if (options.on_stage) options.on_stage("import");
-  const auto graph = onnx::import_model(
-      bytes, owner, {options.input_shapes, options.constants, std::move(folder)});
-  return compile(*graph, target, options);
+  const auto folder = source.empty() ? std::nullopt : std::optional(source.parent_path());
+  const auto graph =
+      onnx::import_model(bytes, owner, {options.input_shapes, options.constants, folder});
+  return compile(*graph, target, options, source);
 }
 
 }  // namespace
@@ -42,15 +43,14 @@ Executable compile(const std::filesystem::path& model, const CompileOptions& opt
   const auto file = std::make_shared<MappedFile>(model);
   return with_context([&] { return printable(model.string()); },
                       [&] {
-                        return compile_bytes(file->bytes(), file,
-                                             std::filesystem::absolute(model).parent_path(), target,
-                                             options);
+                        return compile_bytes(file->bytes(), file, std::filesystem::absolute(model),
+                                             target, options);
                       });
 }
 
 Executable compile(std::span<const std::byte> model, const CompileOptions& options) {
   const auto copy = std::make_shared<std::vector<std::byte>>(model.begin(), model.end());
-  return compile_bytes(*copy, copy, std::nullopt, find_target(options.target), options);
+  return compile_bytes(*copy, copy, {}, find_target(options.target), options);
 }
 
 }  // namespace ingot

@@ -65,7 +65,8 @@ class Observer {
 
 }  // namespace
 
-Executable compile(const Graph& graph, const Target& target, const CompileOptions& options) {
+Executable compile(const Graph& graph, const Target& target, const CompileOptions& options,
+                   const std::filesystem::path& source) {
   const std::vector<Pass> passes = rewrites(target.core);
   check_disabled_passes(passes, options);
   Observer observer(options);
@@ -80,6 +81,7 @@ Executable compile(const Graph& graph, const Target& target, const CompileOption
   }
 
   const auto state = std::make_shared<Executable::State>();
+  state->source = source;
   observer.start("schedule");
   state->program = schedule::lower(*rewritten, target.core);
   observer.dump(state->program);

@@ -11,6 +11,8 @@
 namespace ingot {
 
 struct Executable::State {
+  /// The model's file, if it has one.
+  std::filesystem::path source;
   loops::Program program;
   emit::Machine machine;
   std::vector<emit::Object> objects;
@@ -20,6 +22,7 @@ struct Executable::State {
 };
 
 /// Everything after the import.
-Executable compile(const Graph& graph, const Target& target, const CompileOptions& options = {});
+Executable compile(const Graph& graph, const Target& target, const CompileOptions& options = {},
+                   const std::filesystem::path& source = {});
 
 }  // namespace ingot

@@ -76,6 +76,7 @@ class MatmulSchedule {
         if (rows == shortest.constant().value_or(1)) return multiply_rows();
         b.branch(b.test(height - rows), multiply_rows, [&] { dispatch(rows - 1); });
       };
+      prefetch_epilogue(b, point, first_row, height, first_column);
       dispatch(tallest_used());
       finish(b, point, first_row, height, first_column, sums);
     });
@@ -90,6 +91,8 @@ class MatmulSchedule {
     Sym in_block;
   };
 
+  /// Elements in a cache line.
+  int line() const { return loops::kBufferAlignment / size_of(dtype_); }
   int tallest_used() const { return ceil_div(row_count_, tiles_).constant().value_or(tallest_); }
 
   /// Short innermost axes, such as those of a first layer's three channels, are unrolled whole.
@@ -107,7 +110,7 @@ class MatmulSchedule {
   void choose_blocks(const Job& job) {
     const int64_t budget = job.target.level2_cache_bytes / 2;
     const int64_t weight_bytes = estimate(depth_ * columns_.extent * size_of(dtype_));
-    if (weight_bytes <= budget && estimate(tiles_) >= 4 * kFewestTilesInBlock) {
+    if (weight_bytes <= budget / 4 && estimate(tiles_) >= 4 * kFewestTilesInBlock) {
       // All panels stay in the cache, so small blocks write the result nearly in order.
       tiles_in_block_ = kFewestTilesInBlock;
       return;
@@ -124,6 +127,13 @@ class MatmulSchedule {
 
   Point at_row(const Point& point, const Sym& row) const {
     return point.with(rows_, delinearize(row, extents_of(rows_)));
+  }
+
+  void for_each_row(Builder& b, const Point& point, const Sym& first_row, const Sym& height,
+                    const std::function<void(const Point&, const Sym& row)>& body) const {
+    b.loop("row", height, [&](const Sym& row) {
+      body(at_row(point, b.let("row", first_row + row, row_count_)), row);
+    });
   }
 
   /// Leaves the tile's sums in `sums`, so that one copy of the epilogue serves every height.
@@ -185,33 +195,48 @@ class MatmulSchedule {
     const Sym panel = offset(tile.point);
     const Sym steps_done = tile.in_block * depth_ + (offset(point) - panel) / width_;
     const Sym share = b.let("share", ceil_div(width_, tiles_in_block_), width_ + 1);
-    const int64_t line = loops::kBufferAlignment / size_of(dtype_);
+
     const int64_t largest_share = share.constant().value_or(width_ / 2);
-    for (int64_t ahead = 0; ahead < largest_share * kUnrolledSteps; ahead += line) {
+    for (int64_t ahead = 0; ahead < largest_share * kUnrolledSteps; ahead += line()) {
       b.prefetch({loads[0].buffer, panel + depth_ * width_ + steps_done * share + ahead});
     }
   }
 
+  /// A tile touches a line or two in each of several rows, a pattern that hardware doesn't predict.
+  void prefetch_epilogue(Builder& b, const Point& point, const Sym& first_row, const Sym& height,
+                         const Sym& first_column) const {
+    for_each_row(b, point, first_row, height, [&](const Point& at, const Sym&) {
+      for (const loops::Address& address : f_.finish.addresses()) {
+        const auto moves_with = [&](const Axis& axis) {
+          return depends_on(address.offset, axis.variable);
+        };
+        if (address.displacement || !moves_with(columns_) ||
+            std::ranges::none_of(rows_, moves_with))
+          continue;
+        for (int column = 0; column < width_; column += line()) {
+          b.prefetch(
+              {address.buffer,
+               substitute(address.offset, at.with(columns_, first_column + column).bindings())});
+        }
+      }
+    });
+  }
+
   void finish(Builder& b, const Point& point, const Sym& first_row, const Sym& height,
               const Sym& first_column, loops::BufferId sums) const {
-    const auto for_each_row = [&](const std::function<void(const Point&, const Sym&)>& body) {
-      b.loop("row", height, [&](const Sym& row) {
-        body(at_row(point, b.let("row", first_row + row, row_count_)), row);
-      });
-    };
     const auto finish_vector = [&](const Point& at, const Sym& row, const Sym& column,
                                    const Lanes& lanes) {
       instantiate(b, f_.finish, at.with(columns_, first_column + column + lanes.index).bindings(),
                   lanes, {b.load({sums, row * width_ + column}, {dtype_, lanes.count()})});
     };
     const auto whole_panel = [&] {
-      for_each_row([&](const Point& at, const Sym& row) {
+      for_each_row(b, point, first_row, height, [&](const Point& at, const Sym& row) {
         for (int column = 0; column < width_; column += lanes_)
           finish_vector(at, row, column, Lanes::of(lanes_));
       });
     };
     const auto last_panel = [&] {
-      for_each_row([&](const Point& at, const Sym& row) {
+      for_each_row(b, point, first_row, height, [&](const Point& at, const Sym& row) {
         for_each_vector(b, columns_.extent % width_, lanes_,
                         std::bind_front(finish_vector, at, row));
       });

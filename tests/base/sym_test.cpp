@@ -172,5 +172,11 @@ TEST(Sym, ReadsAsArithmetic) {
   EXPECT_EQ(min(ceil_div(n, 2), 7).str(), "min(((n + 1)/2), 7)");
 }
 
+TEST(Sym, AnEstimateOfManyDimensionsSaturates) {
+  Sym elements = 1;
+  for (int axis = 0; axis < 20; ++axis) elements *= Sym::dim(std::to_string(axis));
+  EXPECT_GT(estimate(elements), int64_t{1} << 40);
+}
+
 }  // namespace
 }  // namespace ingot

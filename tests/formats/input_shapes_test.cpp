@@ -1,9 +1,11 @@
 #include "formats/input_shapes.hpp"
 
-#include "formats/support.hpp"
+#include "support/tensors.hpp"
 
 namespace ingot {
 namespace {
+
+using test::is_refused;
 
 TEST(InputShapes, ReadsSizesAndNames) {
   EXPECT_EQ(parse_input_shapes("x:[batch,3,224] mask:[batch,seq]"),

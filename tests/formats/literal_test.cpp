@@ -5,10 +5,13 @@
 
 #include "base/scalar.hpp"
 #include "formats/npy.hpp"
-#include "formats/support.hpp"
+#include "support/folder.hpp"
+#include "support/tensors.hpp"
 
 namespace ingot {
 namespace {
+
+using test::is_refused;
 
 using namespace std::string_literals;
 using Case = std::pair<std::string, std::string>;
@@ -121,7 +124,7 @@ TEST(Literal, PrintingStopsAtTheLimit) {
 using LiteralFile = FolderTest;
 
 TEST_F(LiteralFile, ReadsRawBytes) {
-  const std::string path = save("a=b.bin", "\x01\x00\xff\xff"s);
+  const std::string path = write("a=b.bin", "\x01\x00\xff\xff"s);
   EXPECT_EQ(format_literal(parse_literal("2xi16=@" + path)), "2xi16=1 -1");
   EXPECT_THAT([&] { parse_literal("3xi16=@" + path); }, is_refused("4 bytes of data"));
   EXPECT_THAT([&] { parse_literal("@" + path); }, is_refused("not a .npy file"));
@@ -130,7 +133,7 @@ TEST_F(LiteralFile, ReadsRawBytes) {
 
 TEST_F(LiteralFile, NeverTakesANpyHeaderForData) {
   const std::string content = encode_npy(parse_literal("2xui8=1 2"));
-  const std::string path = save("a.npy", content);
+  const std::string path = write("a.npy", content);
   EXPECT_EQ(format_literal(parse_literal("@" + path)), "2xui8=1 2");
   EXPECT_EQ(format_literal(parse_literal("2xui8=@" + path)), "2xui8=1 2");
   EXPECT_THAT([&] { parse_literal(std::to_string(content.size()) + "xui8=@" + path); },

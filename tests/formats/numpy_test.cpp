@@ -3,10 +3,13 @@
 #include "formats/literal.hpp"
 #include "formats/npy.hpp"
 #include "formats/npz.hpp"
-#include "formats/support.hpp"
+#include "support/folder.hpp"
+#include "support/tensors.hpp"
 
 namespace ingot {
 namespace {
+
+using test::is_refused;
 
 using namespace std::string_literals;
 
@@ -95,16 +98,16 @@ TEST_F(Npz, KeepsOrderNamesAndTypes) {
     const std::string name(short_name(type));
     arrays.push_back({name, parse_literal("2x2x" + name + "=0 1 1 0")});
   }
-  EXPECT_EQ(listing(read_npz(save("a.npz", encoded(arrays)))), listing(arrays));
+  EXPECT_EQ(listing(read_npz(write("a.npz", encoded(arrays)))), listing(arrays));
 }
 
 TEST_F(Npz, ARepeatedNameIsWrittenOnce) {
   const NamedTensor arrays[] = {{"y", parse_literal("i8=1")}, {"y", parse_literal("i8=2")}};
-  EXPECT_EQ(listing(read_npz(save("a.npz", encoded(arrays)))), "y: i8=2\n");
+  EXPECT_EQ(listing(read_npz(write("a.npz", encoded(arrays)))), "y: i8=2\n");
 }
 
 TEST_F(Npz, AFailedWriteLeavesTheEarlierFile) {
-  const std::string path = save("a.npz", "earlier");
+  const std::string path = write("a.npz", "earlier");
   for (const std::string& name : {"a\0b"s, std::string(70'000, 'a')}) {
     const NamedTensor arrays[] = {{"fine", Tensor()}, {name, Tensor()}};
     EXPECT_THAT([&] { write_npz(path, arrays); }, is_refused("can't hold the name"));
@@ -114,9 +117,9 @@ TEST_F(Npz, AFailedWriteLeavesTheEarlierFile) {
 }
 
 TEST_F(Npz, RefusesOtherFiles) {
-  EXPECT_THAT([&] { read_npz(save("a.npz", "")); }, is_refused("a.npz: it is empty"));
-  EXPECT_THAT([&] { read_npz(save("a.npz", "x,y\n")); }, is_refused("not a .npz file"));
-  EXPECT_THAT([&] { read_npz(save("a.npz", encode_npy({}))); }, is_refused("is a .npy file"));
+  EXPECT_THAT([&] { read_npz(write("a.npz", "")); }, is_refused("a.npz: it is empty"));
+  EXPECT_THAT([&] { read_npz(write("a.npz", "x,y\n")); }, is_refused("not a .npz file"));
+  EXPECT_THAT([&] { read_npz(write("a.npz", encode_npy({}))); }, is_refused("is a .npy file"));
 }
 
 TEST_F(Npz, DamageIsRefusedOrChangesNoValue) {
@@ -125,11 +128,11 @@ TEST_F(Npz, DamageIsRefusedOrChangesNoValue) {
   std::mt19937 random(1);
   int refused = 0;
   for (size_t at = 0; at < whole.size(); ++at) {
-    EXPECT_THROW(read_npz(save("a.npz", whole.substr(0, at))), UserError);
+    EXPECT_THROW(read_npz(write("a.npz", whole.substr(0, at))), UserError);
     std::string damaged = whole;
     damaged[at] ^= 1 << random() % 8;
     try {
-      for (const NamedTensor& array : read_npz(save("a.npz", damaged))) {
+      for (const NamedTensor& array : read_npz(write("a.npz", damaged))) {
         EXPECT_EQ(format_literal(array.tensor), "2x2xf32=[1 2][3 4]") << at;
       }
     } catch (const UserError&) {

@@ -2,12 +2,14 @@
 #include <random>
 
 #include "base/vectors.hpp"
-#include "formats/support.hpp"
 #include "graph/interpreter.hpp"
 #include "onnx/writer.hpp"
+#include "support/tensors.hpp"
 
 namespace ingot::onnx {
 namespace {
+
+using test::is_refused;
 
 /// Makes each number in a model, given the one that the sound model has.
 using Numbers = std::function<int64_t(int64_t)>;

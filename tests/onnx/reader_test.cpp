@@ -1,9 +1,11 @@
-#include "formats/support.hpp"
 #include "graph/interpreter.hpp"
 #include "onnx/writer.hpp"
+#include "support/tensors.hpp"
 
 namespace ingot::onnx {
 namespace {
+
+using test::is_refused;
 
 using testing::ElementsAre;
 

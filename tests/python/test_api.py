@@ -325,3 +325,11 @@ def test_the_interpreter_exits_cleanly_during_a_call(dense):
     """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_export_never_replaces_the_model(tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(small_models.dense(), path)
+    with pytest.raises(ingot.UserError, match="would replace the model"):
+        ingot.compile(path).export_library(path)
+    onnx.checker.check_model(path)

@@ -7,7 +7,9 @@
 #include "runtime/embedded/cpu.hpp"
 #include "runtime/embedded/cpu_check.hpp"
 #include "runtime/embedded/thread_count.hpp"
-#include "runtime/helpers.hpp"
+#include "support/folder.hpp"
+
+#include <fstream>
 
 namespace ingot::embedded {
 namespace {

@@ -8,7 +8,9 @@
 #include "base/file.hpp"
 #include "ingot/error.hpp"
 #include "runtime/artifact_file.hpp"
-#include "runtime/helpers.hpp"
+#include "support/folder.hpp"
+
+#include <fstream>
 #include "runtime/load.hpp"
 
 namespace ingot {

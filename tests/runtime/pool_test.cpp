@@ -12,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/helpers.hpp"
+#include "support/folder.hpp"
 
 namespace ingot::embedded {
 namespace {

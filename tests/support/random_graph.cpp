@@ -20,6 +20,7 @@ class Generator {
                      DType::I64})) {}
 
   std::unique_ptr<Graph> generate() {
+    if (is_dynamic_) input({Sym::dim("m"), Sym::dim("n")});
     values_.push_back(input(shape(between(1, 4))));
     for (int steps = between(1, 7); steps > 0; --steps) {
       const Value x = one_in(4) ? pick(values_) : values_.back();

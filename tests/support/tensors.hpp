@@ -1,12 +1,13 @@
 // Making and comparing tensors in tests.
 #pragma once
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "ingot/error.hpp"
 #include "ingot/tensor.hpp"
 
 namespace ingot::test {
@@ -21,6 +22,10 @@ std::vector<double> elements_of(const Tensor& tensor);
 
 /// The message of the UserError that `action` throws, or "" if it returns.
 std::string refusal(const std::function<void()>& action);
+
+inline auto is_refused(const std::string& cause) {
+  return testing::ThrowsMessage<UserError>(testing::HasSubstr(cause));
+}
 
 /// Both compute the same, or both refuse.
 ::testing::AssertionResult behave_alike(const std::function<std::vector<Tensor>()>& actual,

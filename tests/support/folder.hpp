@@ -1,13 +1,14 @@
-// What the runtime's tests share.
+// For tests that work with files.
 #pragma once
 
 #include <gmock/gmock.h>
 
 #include <filesystem>
-#include <fstream>
 #include <iterator>
 #include <string>
 #include <string_view>
+
+#include "base/file.hpp"
 
 namespace ingot {
 
@@ -19,18 +20,17 @@ inline auto entries_in(const std::filesystem::path& folder) {
 class FolderTest : public testing::Test {
  protected:
   void SetUp() override {
-    std::string pattern = testing::TempDir() + "ingot-runtime-XXXXXX";
+    std::string pattern = testing::TempDir() + "ingot-XXXXXX";
     ASSERT_NE(mkdtemp(pattern.data()), nullptr);
     folder_ = pattern;
   }
   void TearDown() override { remove_all(folder_); }
 
-  /// Replaces the file, as the compiler does, by renaming a new one.
+  /// Writes a file, and returns its path.
   std::filesystem::path write(const std::filesystem::path& name, std::string_view content) const {
     std::filesystem::path path = folder_ / name;
     create_directories(path.parent_path());
-    std::ofstream(folder_ / "new", std::ios::binary) << content;
-    std::filesystem::rename(folder_ / "new", path);
+    write_file(path, content);
     return path;
   }
 
