@@ -32,7 +32,9 @@ class Unit(TypedDict):
 def translation_units(build: Path) -> list[Unit]:
     """What the build compiles of the project's own code: mostly batches of several sources."""
     database: list[Unit] = json.loads((build / "compile_commands.json").read_text())
-    units = {unit["file"]: unit for unit in database if "/nanobind-static.dir/" not in unit["command"]}
+    units = {
+        unit["file"]: unit for unit in database if "/nanobind-static.dir/" not in unit["command"]
+    }
     return list(units.values())
 
 
@@ -90,7 +92,7 @@ def check(database: Path, source: str, marker: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a folder with compile_commands.json")
-    
+
     arguments = parser.parse_args()
 
     units = translation_units(arguments.build)

@@ -24,7 +24,7 @@ Value divided_by_rms(Value x, const Axes& axes, double epsilon) {
 
 Value decompose_convolution(Value image, Value weights, const Window& window, int64_t groups) {
   const int spatial = window.size();
-  const Sym inputs = weights.dim(1);
+  const Sym& inputs = weights.dim(1);
   const Sym outputs = weights.dim(0) / groups;
   const Value patches = windows(image, window, Scalar(image.dtype(), 0));
   const Shape positions = part(patches.shape(), 2, 2 + spatial);

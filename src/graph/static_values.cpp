@@ -197,8 +197,7 @@ std::optional<Tensor> StaticValues::tensor(Value value) {
     // Part of a shape can be constant though the whole isn't.
     const Integers elements = integers(value);
     if (!elements || !is_fixed(*elements)) return std::nullopt;
-    const Tensor result(value.dtype(),
-                        transformed(value.shape(), std::mem_fn(&Sym::constant_term)));
+    Tensor result(value.dtype(), transformed(value.shape(), std::mem_fn(&Sym::constant_term)));
     for (int64_t i = 0; i < result.size(); ++i) {
       set_element(result, i, Scalar(value.dtype(), (*elements)[i].constant_term()));
     }
