@@ -2,6 +2,7 @@
 
 #include "arrays.hpp"
 #include "bindings.hpp"
+#include "import/onnx/operators.hpp"
 #include "ingot/error.hpp"
 #include "name.hpp"
 
@@ -31,6 +32,12 @@ NB_MODULE(_core, scope) {
   nb::register_exception_translator(translate_error);
   import_numpy();
   scope.attr("version") = INGOT_VERSION;
+  scope.def("onnx_operators", [] {
+    nb::dict notes;
+    for (const auto& [name, entry] : onnx::all_operators())
+      notes[decode_name(name)] = decode_name(entry.note);
+    return notes;
+  });
   bind_module(scope);
   bind_compile(scope);
 }

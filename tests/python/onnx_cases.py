@@ -10,26 +10,7 @@ import pytest
 
 import ingot
 
-UNSUPPORTED_OPERATORS = {
-    # Control flow and containers.
-    *("If", "Loop", "Scan", "Optional", "OptionalGetElement", "OptionalHasElement"),
-    *("ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase"),
-    *("SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"),
-    # Scatters, scans and sorts.
-    *("Col2Im", "MaxUnpool", "Scatter", "ScatterElements", "ScatterND", "TensorScatter"),
-    *("CumProd", "CumSum", "Det", "GRU", "LSTM", "LinearAttention", "RNN", "TopK"),
-    # Shapes that depend on data.
-    *("Compress", "NonMaxSuppression", "NonZero", "Unique"),
-    # Quantisation.
-    *("ConvInteger", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulInteger"),
-    *("QLinearConv", "QLinearMatMul", "QuantizeLinear"),
-    # Signals and sampling.
-    *("DFT", "DeformConv", "MaxRoiPool", "MelWeightMatrix", "RoiAlign", "STFT"),
-    # Random numbers, text and images.
-    *("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"),
-    *("RandomUniformLike", "ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer"),
-    *("StringSplit", "TfIdfVectorizer"),
-}
+OPERATORS = ingot._core.onnx_operators()
 SUPPORTED_TYPES = {
     *("BOOL", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64"),
     *("FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"),
@@ -38,10 +19,9 @@ SUPPORTED_TYPES = {
 
 def unsupported_operators(graph):
     for node in graph.node:
-        if node.domain not in ("", "ai.onnx"):
-            yield f"{node.domain}.{node.op_type}"
-        elif node.op_type in UNSUPPORTED_OPERATORS:
-            yield node.op_type
+        name = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+        if name not in OPERATORS:
+            yield name
         for attribute in node.attribute:
             yield from unsupported_operators(attribute.g)
 

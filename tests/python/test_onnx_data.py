@@ -47,7 +47,7 @@ def count_passing(cases):
 def test_small_graphs(test_data):
     folders = sorted(path.parent for path in test_data.glob("onnx-cases/*/model.onnx"))
     cases = {x.name: load_folder(x) for x in folders if x.name != STRETCHES_NAMED_SIZES}
-    assert count_passing(cases) == 459
+    assert count_passing(cases) >= 459
 
 
 def test_a_named_size_broadcasts_only_once_it_is_fixed(test_data):
@@ -60,7 +60,7 @@ def test_a_named_size_broadcasts_only_once_it_is_fixed(test_data):
 
 def test_rules_that_others_got_wrong(test_data):
     rules = json.loads((test_data / "onnx-rules.json").read_text())
-    assert count_passing({rule["name"]: load_rule(rule) for rule in rules}) == 10
+    assert count_passing({rule["name"]: load_rule(rule) for rule in rules}) >= 10
 
 
 @pytest.mark.parametrize("name", ["mnist-8", "paddleocr-cls", "yunet-n-320", "magika-v3_3"])

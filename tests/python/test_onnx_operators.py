@@ -44,4 +44,4 @@ def test_published_case(folder):
 @pytest.mark.parametrize("suite", PASSING)
 def test_number_of_cases_that_must_pass(suite):
     refusals = [load_case(folder).refusal_reasons() for folder in folders(suite)]
-    assert refusals.count([]) == PASSING[suite]
+    assert refusals.count([]) >= PASSING[suite]

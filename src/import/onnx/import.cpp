@@ -31,10 +31,11 @@ int opset_of(const ModelProto& model) {
 /// The values of one ONNX graph, by name.
 class Scope {
  public:
-  explicit Scope(Context& context) : context_(context) {}
+  Scope(Context& context, const ImportOptions& options) : context_(context), options_(options) {}
 
   void define(std::string_view name, Value value) {
     if (!values_.emplace(name, value).second) fail("{} is defined twice", quote(name));
+    if (options_.on_tensor) options_.on_tensor(name, value);
   }
 
   Value find(std::string_view name) const {
@@ -60,7 +61,7 @@ class Scope {
   }
 
   void add_nodes(const GraphProto& proto) {
-    for (const NodeProto* node : topological_order(proto)) {
+    for (const NodeProto* node : topological_order(proto.nodes)) {
       const auto origin = std::make_shared<const Origin>(origin_of(*node));
       context_.graph.set_origin(origin);
       with_context([&] { return origin->str(); }, [&] { add_node(*node); });
@@ -86,6 +87,7 @@ class Scope {
   }
 
   Context& context_;
+  const ImportOptions& options_;
   std::unordered_map<std::string_view, Value> values_;
 };
 
@@ -121,7 +123,7 @@ std::unique_ptr<Graph> import_model(std::span<const std::byte> bytes,
 
   auto graph = std::make_unique<Graph>();
   Context context{*graph, opset, TensorReader(owner, ExternalData(options.folder))};
-  Scope scope(context);
+  Scope scope(context, options);
   for (const auto& [name, value] : add_inputs(*graph, proto, options)) scope.define(name, value);
   scope.add_initializers(proto, options.constants);
   scope.add_nodes(proto);

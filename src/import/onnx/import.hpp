@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,6 +23,8 @@ struct ImportOptions {
   std::map<std::string, Tensor> constants;
   /// Where external data may lie. Without it, a model that has some is refused.
   std::optional<std::filesystem::path> folder;
+  /// Told of each tensor of the main graph: inputs, initialisers and the nodes' outputs.
+  std::function<void(std::string_view name, Value)> on_tensor;
 };
 
 /// Whether the bytes start as an ONNX model does, whole or truncated.

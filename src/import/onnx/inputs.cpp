@@ -5,6 +5,7 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "graph/not_static.hpp"
 #include "graph/ops.hpp"
 #include "import/onnx/tensors.hpp"
 
@@ -115,8 +116,9 @@ Value add_input(Graph& graph, const ValueInfoProto& input, const ImportOptions& 
     return constant(graph, tensor);
   }
   if (!sizes) {
-    fail("the model doesn't give its shape; pass one, as in --input-shapes \"{}:[batch,3]\"",
-         printable(name));
+    throw NotStatic(fmt::format(
+        "the model doesn't give its shape; pass one, as in --input-shapes \"{}:[batch,3]\"",
+        printable(name)));
   }
   return graph.add_input(name, {dtype, namer.shape(name, *sizes)});
 }

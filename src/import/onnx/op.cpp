@@ -6,6 +6,7 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "graph/not_static.hpp"
 #include "graph/ops.hpp"
 
 namespace ingot::onnx {
@@ -20,6 +21,8 @@ std::string_view describe(Type type) {
     case Type::String: return "a string";
     case Type::Floats: return "a list of floats";
     case Type::Ints: return "a list of integers";
+    case Type::Strings: return "a list of strings";
+    case Type::Graph: return "a graph";
     default: return "a tensor";
   }
 }
@@ -40,10 +43,10 @@ std::set<int> inputs_behind(Value value) {
 }
 
 [[noreturn]] void fail_on_open_sizes(std::string_view what) {
-  fail(
-      "{} must be known when the model is compiled, but depends on sizes that are chosen at run "
-      "time; fix them with --input-shapes",
-      what);
+  throw NotStatic(
+      fmt::format("{} must be known when the model is compiled, but depends on sizes that are "
+                  "chosen at run time; fix them with --input-shapes",
+                  what));
 }
 
 }  // namespace
@@ -173,6 +176,10 @@ std::vector<float> Op::reals(std::string_view name) {
   return attribute(name, Type::Floats, true)->floats;
 }
 
+std::vector<std::string_view> Op::texts(std::string_view name) {
+  return attribute(name, Type::Strings, true)->strings;
+}
+
 Tensor Op::tensor(std::string_view name) {
   const auto* found = attribute(name, Type::Tensor, true);
   return with_context([&] { return "attribute " + quote(name); },
@@ -191,15 +198,16 @@ void Op::ignore(std::initializer_list<std::string_view> names) {
 }
 
 void Op::fail_not_static(Value value, std::string_view what) const {
-  const auto names = transformed(inputs_behind(value), [&](int position) {
-    return std::string_view(graph().inputs()[position].name);
-  });
+  const auto names = transformed(inputs_behind(value),
+                                 [&](int position) { return graph().inputs()[position].name; });
   if (names.empty()) fail_on_open_sizes(what);
-  fail(
-      "{} must be known when the model is compiled, but depends on the {} {}; pass --constant "
-      "{}=VALUE",
-      what, names.size() == 1 ? "input" : "inputs", fmt::join(transformed(names, quote), ", "),
-      fmt::join(transformed(names, printable), "=VALUE --constant "));
+  throw NotStatic(
+      fmt::format(
+          "{} must be known when the model is compiled, but depends on the {} {}; pass --constant "
+          "{}=VALUE",
+          what, names.size() == 1 ? "input" : "inputs", fmt::join(transformed(names, quote), ", "),
+          fmt::join(transformed(names, printable), "=VALUE --constant ")),
+      names);
 }
 
 Tensor Op::static_tensor(Value value, std::string_view what) const {

@@ -58,6 +58,7 @@ class Op {
   DType dtype(std::string_view name, std::optional<DType> otherwise = std::nullopt);
   double real(std::string_view name, std::optional<float> otherwise = std::nullopt);
   std::string_view text(std::string_view name);
+  std::vector<std::string_view> texts(std::string_view name);
   /// One of `options`. The first is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> options);
   std::vector<int64_t> integers(std::string_view name,

@@ -1,27 +1,19 @@
 #include "import/onnx/operators.hpp"
 
 #include <map>
-#include <unordered_map>
 
 #include "import/onnx/order.hpp"
 
 namespace ingot::onnx {
 namespace {
 
+std::string full_name(const NodeProto& node) {
+  return fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op_type);
+}
+
 const Operator* find_operator(const NodeProto& node) {
-  static const auto table = [] {
-    std::unordered_map<std::string_view, Operator> by_name;
-    for (const Family& family :
-         {activation_operators(), attention_operators(), convolution_operators(),
-          elementwise_operators(), gather_operators(), grid_operators(), linear_operators(),
-          normalization_operators(), pool_operators(), reduce_operators(), resize_operators(),
-          shape_operators(), slice_operators(), source_operators()}) {
-      for (const Operator& entry : family) by_name.emplace(entry.name, entry);
-    }
-    return by_name;
-  }();
-  const auto found = table.find(node.op_type);
-  return node.domain.empty() && found != table.end() ? &found->second : nullptr;
+  const auto found = all_operators().find(full_name(node));
+  return found == all_operators().end() ? nullptr : &found->second;
 }
 
 using NodesByOperator = std::map<std::string, std::vector<const NodeProto*>>;
@@ -29,8 +21,7 @@ using NodesByOperator = std::map<std::string, std::vector<const NodeProto*>>;
 void find_unsupported(const GraphProto& graph, NodesByOperator& found) {
   for (const NodeProto& node : graph.nodes) {
     if (!find_operator(node)) {
-      found[fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op_type)]
-          .push_back(&node);
+      found[full_name(node)].push_back(&node);
     }
     for (const AttributeProto& attribute : node.attributes) {
       for (const GraphProto& subgraph : attribute.graphs) find_unsupported(subgraph, found);
@@ -39,6 +30,42 @@ void find_unsupported(const GraphProto& graph, NodesByOperator& found) {
 }
 
 }  // namespace
+
+const std::map<std::string_view, Operator>& all_operators() {
+  static const auto table = [] {
+    std::map<std::string_view, Operator> by_name;
+    for (const auto family : {activation_operators,
+                              attention_operators,
+                              control_operators,
+                              convolution_operators,
+                              elementwise_operators,
+                              fused_activation_operators,
+                              fused_attention_operators,
+                              fused_normalization_operators,
+                              gather_operators,
+                              grid_operators,
+                              linear_operators,
+                              normalization_operators,
+                              pool_operators,
+                              quantized_operators,
+                              random_operators,
+                              recurrent_operators,
+                              reduce_operators,
+                              region_operators,
+                              resize_operators,
+                              scatter_operators,
+                              selection_operators,
+                              sequence_operators,
+                              shape_operators,
+                              signal_operators,
+                              slice_operators,
+                              source_operators}) {
+      for (const Operator& entry : family()) by_name.emplace(entry.name, entry);
+    }
+    return by_name;
+  }();
+  return table;
+}
 
 void check_operators(const GraphProto& graph, int opset) {
   NodesByOperator unsupported;

@@ -1,6 +1,7 @@
 // The table of operators, and what the files of all its families use.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string_view>
 #include <variant>
@@ -8,32 +9,51 @@
 #include "base/check.hpp"
 #include "base/vectors.hpp"
 #include "graph/composites.hpp"
+#include "graph/not_static.hpp"
 #include "graph/ops.hpp"
 #include "import/onnx/op.hpp"
 
 namespace ingot::onnx {
 
 struct Operator {
+  /// After its domain and a dot, unless it is a standard one.
   std::string_view name;
   /// One function serves all of the operator's versions.
   std::variant<Value (*)(Op&), Values (*)(Op&)> build;
+  /// For the manual: what a user wouldn't expect from the specification.
+  std::string_view note = {};
 };
 
 using Family = std::vector<Operator>;
 Family activation_operators();
 Family attention_operators();
+Family control_operators();
 Family convolution_operators();
 Family elementwise_operators();
+Family fused_activation_operators();
+Family fused_attention_operators();
+Family fused_normalization_operators();
 Family gather_operators();
 Family grid_operators();
 Family linear_operators();
 Family normalization_operators();
 Family pool_operators();
+Family quantized_operators();
+Family random_operators();
+Family recurrent_operators();
 Family reduce_operators();
+Family region_operators();
 Family resize_operators();
+Family scatter_operators();
+Family selection_operators();
+Family sequence_operators();
 Family shape_operators();
+Family signal_operators();
 Family slice_operators();
 Family source_operators();
+
+/// By name.
+const std::map<std::string_view, Operator>& all_operators();
 
 /// Lists all operators that are not supported, those in subgraphs too, in one UserError.
 void check_operators(const GraphProto& graph, int opset);

@@ -47,10 +47,10 @@ Value squeeze_op(Op& op) {
       ones.push_back(axis);
       continue;
     }
-    op.graph().require_le(1, max(size - 1, 1 - size),
-                          fmt::format("with no 'axes', the result has another rank when {} is 1; "
-                                      "compile for that size with --input-shapes",
-                                      size));
+    op.graph().require_le(
+        1, max(size - 1, 1 - size),
+        fmt::format("with no 'axes', the result has another rank when {} is 1; {}", size,
+                    kFixSizesAdvice));
   }
   return squeeze(x, ones);
 }

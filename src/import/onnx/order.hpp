@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "graph/graph.hpp"
@@ -12,6 +13,9 @@ Origin origin_of(const NodeProto& node);
 
 /// The nodes, each after those that compute its inputs, and otherwise in the file's order. A cycle
 /// is a UserError.
-std::vector<const NodeProto*> topological_order(const GraphProto& graph);
+std::vector<const NodeProto*> topological_order(std::span<const NodeProto> nodes);
+
+/// The names that a node reads: its inputs, and those that its subgraphs take from outside.
+std::vector<std::string_view> names_read(const NodeProto& node);
 
 }  // namespace ingot::onnx

@@ -30,6 +30,8 @@ std::string_view text(Message& in) {
   return {view.data(), view.size()};
 }
 
+std::string_view unread(const Message& in) { return {in.data().data(), in.data().size()}; }
+
 std::string_view domain(Message& in) {
   const std::string_view name = text(in);
   return name == "ai.onnx" ? "" : name;
@@ -110,6 +112,7 @@ AttributeProto::Type type_held_in(uint32_t field) {
     case 6: return Graph;
     case 7: return Floats;
     case 8: return Ints;
+    case 9: return Strings;
     default: return Undefined;
   }
 }
@@ -128,7 +131,9 @@ void read(Message in, AttributeProto& out, int nesting) {
       case sized(7): append(out.floats, in.get_packed_float()); break;
       case varint(8): out.ints.push_back(in.get_int64()); break;
       case sized(8): append(out.ints, in.get_packed_int64()); break;
+      case sized(9): out.strings.push_back(text(in)); break;
       case varint(20): out.type = static_cast<AttributeProto::Type>(in.get_enum()); break;
+      case sized(21): out.reference = text(in); break;
       case sized(22): read(in.get_message(), only(out.sparse_tensors)); break;
       default: in.skip();
     }
@@ -136,6 +141,7 @@ void read(Message in, AttributeProto& out, int nesting) {
 }
 
 void read(Message in, NodeProto& out, int nesting) {
+  out.bytes = unread(in);
   while (in.next()) {
     switch (in.tag_and_type()) {
       case sized(1): out.inputs.push_back(text(in)); break;
@@ -144,6 +150,7 @@ void read(Message in, NodeProto& out, int nesting) {
       case sized(4): out.op_type = text(in); break;
       case sized(5): read(in.get_message(), out.attributes.emplace_back(), nesting); break;
       case sized(7): out.domain = domain(in); break;
+      case sized(8): out.overload = text(in); break;
       default: in.skip();
     }
   }
@@ -193,7 +200,9 @@ void read(Message in, GraphProto& out, int nesting) {
   while (in.next()) {
     switch (in.tag_and_type()) {
       case sized(1): read(in.get_message(), out.nodes.emplace_back(), nesting); break;
+      case sized(2): out.name = text(in); break;
       case sized(5): read(in.get_message(), out.initializers.emplace_back()); break;
+      case sized(10): out.doc_string = text(in); break;
       case sized(11): read(in.get_message(), out.inputs.emplace_back()); break;
       case sized(12): read(in.get_message(), out.outputs.emplace_back()); break;
       case sized(15): read(in.get_message(), out.sparse_initializers.emplace_back()); break;
@@ -212,12 +221,35 @@ void read(Message in, OperatorSetProto& out) {
   }
 }
 
+void read(Message in, FunctionProto& out) {
+  out.bytes = unread(in);
+  while (in.next()) {
+    switch (in.tag_and_type()) {
+      case sized(1): out.name = text(in); break;
+      case sized(4): out.inputs.push_back(text(in)); break;
+      case sized(5): out.outputs.push_back(text(in)); break;
+      case sized(7): read(in.get_message(), out.nodes.emplace_back(), 0); break;
+      case sized(9): read(in.get_message(), out.opsets.emplace_back()); break;
+      case sized(10): out.domain = domain(in); break;
+      case sized(11): read(in.get_message(), out.defaults.emplace_back(), 0); break;
+      case sized(13): out.overload = text(in); break;
+      default: in.skip();
+    }
+  }
+}
+
 void read(Message in, ModelProto& out) {
   while (in.next()) {
     switch (in.tag_and_type()) {
       case varint(1): out.ir_version = in.get_int64(); break;
+      case sized(2): out.producer_name = text(in); break;
+      case sized(4): out.domain = text(in); break;
+      case varint(5): out.model_version = in.get_int64(); break;
+      case sized(6): out.doc_string = text(in); break;
       case sized(7): read(in.get_message(), only(out.graph), 0); break;
       case sized(8): read(in.get_message(), out.opsets.emplace_back()); break;
+      case sized(14): read(in.get_message(), out.metadata.emplace_back()); break;
+      case sized(25): read(in.get_message(), out.functions.emplace_back()); break;
       default: in.skip();
     }
   }

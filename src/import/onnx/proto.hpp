@@ -47,16 +47,20 @@ struct AttributeProto {
     Graph = 5,
     Floats = 6,
     Ints = 7,
+    Strings = 8,
     SparseTensor = 11,
   };
 
   std::string_view name;
   Type type = Type::Undefined;
+  /// In a function's body: the attribute of the call that gives the value.
+  std::string_view reference;
   float f = 0;
   int64_t i = 0;
   std::string_view s;
   std::vector<float> floats;
   std::vector<int64_t> ints;
+  std::vector<std::string_view> strings;
   /// A lone tensor or graph is held as a list of one.
   std::vector<TensorProto> tensors;
   std::vector<SparseTensorProto> sparse_tensors;
@@ -68,10 +72,13 @@ struct NodeProto {
   std::string_view op_type;
   /// Empty for the standard operators, however the file spells their domain.
   std::string_view domain;
+  std::string_view overload;
   /// An empty name stands for an optional input or output that is left out.
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<AttributeProto> attributes;
+  /// The whole message, for writing it out again.
+  std::string_view bytes;
 };
 
 struct DimensionProto {
@@ -88,6 +95,9 @@ struct ValueInfoProto {
 };
 
 struct GraphProto {
+  std::string_view name;
+  std::string_view doc_string;
+
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<SparseTensorProto> sparse_initializers;
@@ -100,10 +110,31 @@ struct OperatorSetProto {
   int64_t version = 0;
 };
 
+struct FunctionProto {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  /// The attributes that have a default.
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+  std::vector<OperatorSetProto> opsets;
+  /// The whole message, for writing it out again.
+  std::string_view bytes;
+};
+
 struct ModelProto {
   int64_t ir_version = 0;
   std::vector<OperatorSetProto> opsets;
   std::optional<GraphProto> graph;
+  std::vector<FunctionProto> functions;
+
+  std::string_view producer_name;
+  std::string_view domain;
+  int64_t model_version = 0;
+  std::string_view doc_string;
+  std::vector<Entry> metadata;
 };
 
 /// Bytes that aren't well-formed Protocol Buffers are a UserError.

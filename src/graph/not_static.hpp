@@ -1,0 +1,27 @@
+// Asking for what a model leaves open, but a compile must know. A caller that has the inputs can
+// compile again for them.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ingot/error.hpp"
+
+namespace ingot {
+
+/// A rank, an axis or the like depends on the inputs.
+class NotStatic : public UserError {
+ public:
+  explicit NotStatic(std::string message, std::vector<std::string> inputs = {})
+      : UserError(std::move(message)), inputs(std::move(inputs)) {}
+
+  /// The inputs whose elements must be known. With none, it is the inputs' shapes.
+  std::vector<std::string> inputs;
+};
+
+/// In the message of a requirement that the compile only assumed, so as to keep sizes open.
+inline constexpr std::string_view kFixSizesAdvice = "compile for these sizes with --input-shapes";
+
+}  // namespace ingot
