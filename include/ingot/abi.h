@@ -29,7 +29,23 @@ typedef struct IngotDevice {
   int32_t id;
 } IngotDevice;
 
-enum { INGOT_INT = 0, INGOT_UINT = 1, INGOT_FLOAT = 2, INGOT_BFLOAT = 4, INGOT_BOOL = 6 };
+enum {
+  INGOT_INT = 0,
+  INGOT_UINT = 1,
+  INGOT_FLOAT = 2,
+  INGOT_BFLOAT = 4,
+  INGOT_BOOL = 6,
+  INGOT_FLOAT8_E4M3B11FNUZ = 9,
+  INGOT_FLOAT8_E4M3FN = 10,
+  INGOT_FLOAT8_E4M3FNUZ = 11,
+  INGOT_FLOAT8_E5M2 = 12,
+  INGOT_FLOAT8_E5M2FNUZ = 13,
+  INGOT_FLOAT8_E8M0FNU = 14,
+  INGOT_FLOAT4_E2M1FN = 17
+};
+
+/* An element of 2 or 4 bits takes the low bits of a whole byte. DLPack calls that padded, and packs
+ * by default: cast such a DLTensor only if it has DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED. */
 typedef struct IngotDType {
   uint8_t code;
   uint8_t bits;

@@ -11,7 +11,12 @@
 namespace ingot {
 
 /// The type of a tensor's elements.
-enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64 };
+// clang-format off
+enum class DType : uint8_t {
+  Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64,
+  F8E4M3FN, F8E4M3FNUZ, F8E4M3B11FNUZ, F8E5M2, F8E5M2FNUZ, F8E8M0FNU, F4E2M1FN, I4, U4, I2, U2,
+};
+// clang-format on
 
 std::span<const DType> all_dtypes();
 
@@ -22,8 +27,10 @@ std::string_view long_name(DType type);
 /// Takes either spelling.
 std::optional<DType> parse_dtype(std::string_view name);
 
-/// Bytes that an element takes in memory.
+/// Bytes that an element takes in memory. One of fewer than 8 bits takes the low bits of a byte.
 size_t size_of(DType type);
+/// Bits that hold an element's value: 1 for Bool.
+int bit_width(DType type);
 bool is_float(DType type);
 /// True for signed and unsigned integers, but not for Bool.
 bool is_integer(DType type);

@@ -62,6 +62,7 @@ nb::object view_of_dlpack(nb::handle value) {
   const auto [code, bits, lanes] = tensor->dtype();
   const std::optional<DType> type = from_abi({code, bits, lanes});
   if (!type) fail("Ingot has no type for its DLPack code {} with {} bits", code, bits);
+  if (bits < 8) fail("DLPack may pack several {} into a byte; give a NumPy array", *type);
 
   const std::span shape(tensor->shape_ptr(), tensor->ndim());
   std::vector<int64_t> strides(tensor->stride_ptr(), tensor->stride_ptr() + tensor->ndim());

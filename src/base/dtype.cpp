@@ -27,6 +27,17 @@ constexpr auto kRows = std::to_array<Row>({
     {DType::BF16, "bf16", "bfloat16", INGOT_BFLOAT, 16},
     {DType::F32, "f32", "float32", INGOT_FLOAT, 32},
     {DType::F64, "f64", "float64", INGOT_FLOAT, 64},
+    {DType::F8E4M3FN, "f8E4M3FN", "float8_e4m3fn", INGOT_FLOAT8_E4M3FN, 8},
+    {DType::F8E4M3FNUZ, "f8E4M3FNUZ", "float8_e4m3fnuz", INGOT_FLOAT8_E4M3FNUZ, 8},
+    {DType::F8E4M3B11FNUZ, "f8E4M3B11FNUZ", "float8_e4m3b11fnuz", INGOT_FLOAT8_E4M3B11FNUZ, 8},
+    {DType::F8E5M2, "f8E5M2", "float8_e5m2", INGOT_FLOAT8_E5M2, 8},
+    {DType::F8E5M2FNUZ, "f8E5M2FNUZ", "float8_e5m2fnuz", INGOT_FLOAT8_E5M2FNUZ, 8},
+    {DType::F8E8M0FNU, "f8E8M0FNU", "float8_e8m0fnu", INGOT_FLOAT8_E8M0FNU, 8},
+    {DType::F4E2M1FN, "f4E2M1FN", "float4_e2m1fn", INGOT_FLOAT4_E2M1FN, 4},
+    {DType::I4, "i4", "int4", INGOT_INT, 4},
+    {DType::U4, "ui4", "uint4", INGOT_UINT, 4},
+    {DType::I2, "i2", "int2", INGOT_INT, 2},
+    {DType::U2, "ui2", "uint2", INGOT_UINT, 2},
 });
 
 constexpr auto kTypes = [] {
@@ -43,6 +54,7 @@ std::span<const DType> all_dtypes() { return kTypes; }
 std::string_view short_name(DType type) { return row(type).short_name; }
 std::string_view long_name(DType type) { return row(type).long_name; }
 size_t size_of(DType type) { return (row(type).bits + 7) / 8; }
+int bit_width(DType type) { return type == DType::Bool ? 1 : row(type).bits; }
 bool is_signed_integer(DType type) { return row(type).code == INGOT_INT; }
 bool is_integer(DType type) { return is_signed_integer(type) || row(type).code == INGOT_UINT; }
 bool is_float(DType type) { return !is_integer(type) && type != DType::Bool; }

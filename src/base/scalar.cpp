@@ -10,11 +10,6 @@
 #include "base/narrow_float.hpp"
 
 namespace ingot {
-namespace {
-
-int bit_width(DType type) { return type == DType::Bool ? 1 : to_abi(type).bits; }
-
-}  // namespace
 
 Scalar Scalar::from_bits(DType type, uint64_t bits) {
   Scalar result;
@@ -24,11 +19,15 @@ Scalar Scalar::from_bits(DType type, uint64_t bits) {
 }
 
 Scalar Scalar::lowest(DType type) {
-  if (is_float(type)) return {type, -HUGE_VAL};
+  if (is_narrow_float(type) && narrow_float(type).is_scale()) return from_bits(type, 0);
+  if (is_float(type)) return {type, -highest(type).to_double()};
   return from_bits(type, is_signed_integer(type) ? uint64_t{1} << (bit_width(type) - 1) : 0);
 }
 
 Scalar Scalar::highest(DType type) {
+  if (is_narrow_float(type) && !narrow_float(type).infinity) {
+    return from_bits(type, narrow_float(type).largest);
+  }
   return is_float(type) ? Scalar(type, HUGE_VAL) : from_bits(type, ~lowest(type).bits());
 }
 

@@ -25,7 +25,7 @@ class Scalar {
       : Scalar(from_bits(std::is_signed_v<T> ? DType::I64 : DType::U64, value).cast(type)) {}
 
   static Scalar from_bits(DType type, uint64_t bits);
-  /// The extremes of a type. For floats they are infinite.
+  /// The extremes of a type. They are infinite if it has infinities.
   static Scalar lowest(DType type);
   static Scalar highest(DType type);
 

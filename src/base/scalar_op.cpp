@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/check.hpp"
+#include "base/narrow_float.hpp"
 #include "base/text.hpp"
 
 namespace ingot {
@@ -144,7 +145,8 @@ Scalar apply(ScalarOp op, DType type, std::span<const Scalar> operands) {
   const Scalar b = operands[operands.size() / 2];
   const Scalar c = operands.back();
   if (is_float(a.dtype())) {
-    return {type, info(op).on_floats(a.to_double(), b.to_double(), c.to_double())};
+    const double result = info(op).on_floats(a.to_double(), b.to_double(), c.to_double());
+    return {type, is_narrow_float(type) ? static_cast<float>(result) : result};
   }
   return Scalar::from_bits(type, on_integers(op, a.dtype(), a.to_int(), b.to_int(), c.to_int()));
 }

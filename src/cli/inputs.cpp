@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "cli/console.hpp"
 #include "formats/literal.hpp"
+#include "formats/npy.hpp"
 #include "formats/npz.hpp"
 
 namespace ingot::cli {
@@ -33,6 +34,13 @@ size_t position_of(const std::string& name, const FunctionInfo& function, std::s
          list_inputs(function));
   }
   return found - function.inputs.begin();
+}
+
+Tensor with_type_of(const TensorInfo& input, const Tensor& untyped) {
+  if (!is_saved_as_bytes(input.dtype)) {
+    fail("--inputs gives opaque bytes for the input {}", describe(input));
+  }
+  return decode_raw(input.dtype, untyped.shape(), untyped.bytes());
 }
 
 /// The sizes that the model leaves open, by their names.
@@ -105,7 +113,11 @@ void fill(const Tensor& tensor, std::string_view mode, std::mt19937& random) {
 Inputs::Inputs(const CallFlags& flags, InputShapes shapes)
     : shapes_(std::move(shapes)), fill_mode_(flags.fill_mode) {
   for (const std::string& text : flags.input_values) positional_.push_back(parse_literal(text));
-  if (!flags.inputs_file.empty()) named_ = read_npz(flags.inputs_file);
+  if (flags.inputs_file.empty()) return;
+  named_ = read_npz(flags.inputs_file, [&](const std::string& name) {
+    untyped_.insert(name);
+    return DType::F8E4M3FN;  // Until the model tells.
+  });
 }
 
 std::vector<Tensor> Inputs::arrange_for(const FunctionInfo& function) const {
@@ -117,9 +129,10 @@ std::vector<Tensor> Inputs::arrange_for(const FunctionInfo& function) const {
   std::vector<std::optional<Tensor>> given(positional_.begin(), positional_.end());
   given.resize(inputs.size());
   for (const auto& [name, tensor] : named_) {
-    std::optional<Tensor>& slot = given[position_of(name, function, "--inputs")];
+    const size_t position = position_of(name, function, "--inputs");
+    std::optional<Tensor>& slot = given[position];
     if (slot) fail("both --input and --inputs give the input {}", quote(name));
-    slot = tensor;
+    slot = untyped_.contains(name) ? with_type_of(inputs[position], tensor) : tensor;
   }
 
   OpenSizes sizes;

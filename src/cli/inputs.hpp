@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,8 @@ class Inputs {
  private:
   std::vector<Tensor> positional_;
   std::vector<NamedTensor> named_;
+  /// The names of those that NumPy saved as opaque bytes.
+  std::set<std::string> untyped_;
   InputShapes shapes_;
   std::string fill_mode_;
 };

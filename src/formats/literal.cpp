@@ -10,6 +10,7 @@
 #include "base/check.hpp"
 #include "base/file.hpp"
 #include "base/limits.hpp"
+#include "base/narrow_float.hpp"
 #include "base/scalar.hpp"
 #include "base/text.hpp"
 #include "formats/npy.hpp"
@@ -39,8 +40,16 @@ Scalar parse_float(std::string_view word, DType type) {
   const auto value = parse_number<double>(word);
   if (!value) fail("{} is not a number that {} holds", quote(word), type);
   const Scalar result(type, *value);
-  if (std::isfinite(*value) && !std::isfinite(result.to_double())) {
+  const double held = result.to_double();
+  // A type with no NaN has no way to show an overflow.
+  const bool saturates = is_narrow_float(type) && !narrow_float(type).nan;
+  const double largest = Scalar::highest(type).to_double();
+  if (std::isfinite(*value) &&
+      (std::isinf(held) || (std::abs(*value) > largest && (saturates || std::isnan(held))))) {
     fail("{} is too large for {}", quote(word), type);
+  }
+  if (std::isnan(held) != std::isnan(*value) || std::isinf(held) != std::isinf(*value)) {
+    fail("{} is not a number that {} holds", quote(word), type);
   }
   return result;
 }
@@ -189,7 +198,7 @@ Tensor parse_elements(const Type& type, std::string_view text) {
 Tensor read_elements(const Type& type, const std::filesystem::path& path) {
   const MappedFile file(path);
   if (!looks_like_npy(file.bytes())) return decode_raw(type.dtype, type.shape, file.bytes());
-  Tensor tensor = decode_npy(file.bytes());
+  Tensor tensor = decode_npy(file.bytes(), [&] { return type.dtype; });
   if (tensor.dtype() != type.dtype || tensor.shape() != type.shape) {
     fail("the .npy file holds {}", format_type(tensor));
   }

@@ -20,8 +20,10 @@ std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// NumPy's kind and size, such as "f4". It has no kind for bfloat16, and saves it as opaque bytes.
+/// NumPy's kind and size, such as "f4". It saves the types of ml_dtypes as opaque bytes, which
+/// leaves no doubt for bfloat16 alone, but it also reads their names.
 std::string type_code(DType type) {
+  if (is_saved_as_bytes(type)) return std::string(long_name(type));
   const char kind = type == DType::BF16       ? 'V'
                     : is_float(type)          ? 'f'
                     : is_signed_integer(type) ? 'i'
@@ -31,7 +33,8 @@ std::string type_code(DType type) {
 }
 
 struct Header {
-  DType dtype = DType::F32;
+  /// Empty for opaque bytes.
+  std::optional<DType> dtype;
   bool big_endian = false;
   bool fortran_order = false;
   std::vector<int64_t> shape;
@@ -105,6 +108,9 @@ class HeaderParser {
     std::string_view code = whole;
     header_.big_endian = code.starts_with('>');
     if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+    if (code == "V1") return;
+    // NumPy saves this one type of ml_dtypes as a float, though it can't load that again.
+    if (code == "f1") code = long_name(DType::F8E5M2);
     const auto types = all_dtypes();
     const auto found = std::ranges::find(types, code, type_code);
     if (found == types.end()) {
@@ -180,6 +186,10 @@ Tensor to_row_major(const Tensor& stored) {
 
 }  // namespace
 
+bool is_saved_as_bytes(DType type) {
+  return is_float(type) ? size_of(type) == 1 : is_integer(type) && bit_width(type) < 8;
+}
+
 bool looks_like_npy(std::span<const std::byte> bytes) { return as_text(bytes).starts_with(kMagic); }
 
 Tensor decode_raw(DType dtype, const std::vector<int64_t>& shape,
@@ -197,18 +207,25 @@ Tensor decode_raw(DType dtype, const std::vector<int64_t>& shape,
   return tensor;
 }
 
-Tensor decode_npy(std::span<const std::byte> bytes) {
+Tensor decode_npy(std::span<const std::byte> bytes, const std::function<DType()>& type_of_bytes) {
   const Header header = take_header(bytes);
-  const Tensor tensor = decode_raw(header.dtype, header.shape, bytes);
+  const DType dtype = header.dtype ? *header.dtype : type_of_bytes ? type_of_bytes() : DType::U8;
+  if (!header.dtype && !is_saved_as_bytes(dtype)) {
+    fail(
+        "it holds opaque bytes, as NumPy saves 8-bit floats and smaller types; name the type, "
+        "as in 2x3xf8E4M3FN=@file.npy");
+  }
+  const Tensor tensor = decode_raw(dtype, header.shape, bytes);
   if (header.big_endian) swap_bytes(tensor);
   return header.fortran_order ? to_row_major(tensor) : tensor;
 }
 
 std::string encode_npy(const Tensor& tensor) {
-  std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  size_of(tensor.dtype()) == 1 ? '|' : '<', type_code(tensor.dtype()),
-                  fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");
+  const DType type = tensor.dtype();
+  const std::string_view order = is_saved_as_bytes(type) ? "" : size_of(type) == 1 ? "|" : "<";
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   order, type_code(type), fmt::join(tensor.shape(), ", "),
+                                   tensor.shape().size() == 1 ? "," : "");
   const size_t preamble = kMagic.size() + 4;
   header.append(kDataAlignment - 1 - (preamble + header.size()) % kDataAlignment, ' ');
   header += '\n';

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,8 +14,13 @@ namespace ingot {
 
 bool looks_like_npy(std::span<const std::byte> bytes);
 
-/// Copies the array out, in row-major order and the host's byte order.
-Tensor decode_npy(std::span<const std::byte> bytes);
+/// Whether NumPy saves this type of ml_dtypes as opaque single bytes, and loses which it was.
+bool is_saved_as_bytes(DType type);
+
+/// Copies the array out, in row-major order and the host's byte order. `type_of_bytes` is asked
+/// only about opaque bytes, which are refused without it.
+Tensor decode_npy(std::span<const std::byte> bytes,
+                  const std::function<DType()>& type_of_bytes = {});
 std::string encode_npy(const Tensor& tensor);
 
 Tensor read_npy(const std::filesystem::path& path);

@@ -35,7 +35,8 @@ Archive open_archive(const Source& source, int flags) {
   return archive;
 }
 
-Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
+Tensor read_member(zip_t* archive, const zip_stat_t& entry,
+                   const std::function<DType()>& type_of_bytes) {
   const Member member(zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (!member) fail("it can't be unpacked: {}", zip_strerror(archive));
   const Tensor buffer(DType::U8, {static_cast<int64_t>(entry.size)});
@@ -45,10 +46,10 @@ Tensor read_member(zip_t* archive, const zip_stat_t& entry) {
       zip_fread(member.get(), &beyond, 1) != 0) {
     fail("it is damaged: its size or checksum is not what the archive records");
   }
-  return decode_npy(buffer.bytes());
+  return decode_npy(buffer.bytes(), type_of_bytes);
 }
 
-std::vector<NamedTensor> decode_npz(const MappedFile& file) {
+std::vector<NamedTensor> decode_npz(const MappedFile& file, const TypeOfBytes& type_of_bytes) {
   if (file.bytes().empty()) fail("it is empty");
   if (looks_like_npy(file.bytes())) {
     fail("it is a .npy file, which has no names; numpy.savez writes a .npz file");
@@ -64,8 +65,11 @@ std::vector<NamedTensor> decode_npz(const MappedFile& file) {
     std::string name = entry.name;
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
     if (!names.insert(name).second) fail("it has two arrays named {}", quote(name));
-    arrays.push_back({name, with_context([&] { return "array " + quote(name); },
-                                         [&] { return read_member(archive.get(), entry); })});
+    std::function<DType()> its_type;
+    if (type_of_bytes) its_type = std::bind_front(type_of_bytes, name);
+    arrays.push_back(
+        {name, with_context([&] { return "array " + quote(name); },
+                            [&] { return read_member(archive.get(), entry, its_type); })});
   }
   return arrays;
 }
@@ -96,9 +100,11 @@ void copy_to(PendingFile& file, zip_source_t* source) {
 
 }  // namespace
 
-std::vector<NamedTensor> read_npz(const std::filesystem::path& path) {
+std::vector<NamedTensor> read_npz(const std::filesystem::path& path,
+                                  const TypeOfBytes& type_of_bytes) {
   const MappedFile file(path);
-  return with_context([&] { return printable(path.string()); }, [&] { return decode_npz(file); });
+  return with_context([&] { return printable(path.string()); },
+                      [&] { return decode_npz(file, type_of_bytes); });
 }
 
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays) {

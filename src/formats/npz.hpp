@@ -2,15 +2,21 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "ingot/tensor.hpp"
 
 namespace ingot {
 
+/// Given the name of an array of opaque bytes, tells its type. See `decode_npy`.
+using TypeOfBytes = std::function<DType(const std::string&)>;
+
 /// The arrays, in the archive's order.
-std::vector<NamedTensor> read_npz(const std::filesystem::path& path);
+std::vector<NamedTensor> read_npz(const std::filesystem::path& path,
+                                  const TypeOfBytes& type_of_bytes = {});
 
 /// Writes the whole file or nothing. Of arrays that share a name, the last is kept.
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays);

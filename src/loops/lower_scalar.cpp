@@ -11,34 +11,73 @@ namespace {
 constexpr int kMantissaBits = 23;
 constexpr int kBias = 127;
 constexpr uint32_t kInfinity = 0x7f800000;
+constexpr uint32_t kNan = 0x7fc00000;
+/// A scale is a float32's exponent, but its smallest value is a subnormal there.
+constexpr uint32_t kSmallestScale = 1 << (kMantissaBits - 1);
+
+bool is_sub_byte(DType type) { return type != DType::Bool && bit_width(type) < 8; }
+uint64_t low_bits(DType type) { return (uint64_t{1} << bit_width(type)) - 1; }
+
+/// The type in which to compute on `type`.
+DType wide_type(DType type) {
+  if (is_narrow_float(type)) return DType::F32;
+  return !is_sub_byte(type) ? type : is_signed_integer(type) ? DType::I8 : DType::U8;
+}
+
+/// From the format's bits to those of a float32. Both are uint32.
+Register decode_magnitude(Register magnitude, NarrowFloat format) {
+  const Register aligned = magnitude << (kMantissaBits - format.mantissa_bits);
+  if (format.is_scale()) return maximum(aligned, kSmallestScale);
+  const Register normal = aligned + ((kBias - format.bias) << kMantissaBits);
+  const Register subnormal = cast(cast(magnitude, DType::I32), DType::F32) *
+                             std::ldexp(1.0, 1 - format.bias - format.mantissa_bits);
+  const Register finite =
+      where(less(magnitude, 1 << format.mantissa_bits), bitcast(subnormal, DType::U32), normal);
+  return where(less_equal(magnitude, format.largest), finite, aligned | kInfinity);
+}
 
 Register decode(Register held, NarrowFloat format) {
   const Register bits = cast(held, DType::U32);
-  const Register magnitude = bits & (format.sign_bit() - 1);
-  const Register aligned = magnitude << (kMantissaBits - format.mantissa_bits);
-  const Register normal = aligned + ((kBias - format.bias()) << kMantissaBits);
-  const Register subnormal = cast(cast(magnitude, DType::I32), DType::F32) *
-                             std::ldexp(1.0, 1 - format.bias() - format.mantissa_bits);
-  const Register finite =
-      where(less(magnitude, 1 << format.mantissa_bits), bitcast(subnormal, DType::U32), normal);
-  const Register result = where(less(magnitude, format.infinity()), finite, aligned | kInfinity);
-  return bitcast(where(equal(magnitude, bits), result, result | 0x80000000U), DType::F32);
+  const Register number = decode_magnitude(bits & (format.sign_bit() - 1), format);
+  Register result = where(equal(bits & format.sign_bit(), 0), number, number | 0x80000000U);
+  if (format.nan && !format.infinity) result = where(equal(bits, *format.nan), kNan, result);
+  return bitcast(result, DType::F32);
 }
 
-Register encode(Register x, NarrowFloat format, DType holder) {
+Register encode_scale(Register x, NarrowFloat format) {
+  const Register bits = bitcast(x, DType::U32);
+  const Register nearest = (bits + (1 << (kMantissaBits - 1))) >> kMantissaBits;
+  return where(greater(x, 0), where(less(bits, kSmallestScale * 3 / 2), 0, nearest), *format.nan);
+}
+
+Register encode(Register x, NarrowFloat format) {
+  if (format.is_scale()) return encode_scale(x, format);
   const int dropped = kMantissaBits - format.mantissa_bits;
   const Register bits = bitcast(x, DType::U32);
   const Register magnitude = bits & 0x7fffffff;
-  const Register rebiased = magnitude - ((kBias - format.bias()) << kMantissaBits);
+  const Register rebiased = magnitude - ((kBias - format.bias) << kMantissaBits);
   const Register normal =
       (rebiased + ((1 << (dropped - 1)) - 1) + (rebiased >> dropped & 1)) >> dropped;
   // Adding a power of two whose last place is the smallest subnormal makes the hardware round.
-  const Register anchor = x.literal({DType::F32, std::ldexp(1.0, 1 - format.bias() + dropped)});
+  const Register anchor = x.literal({DType::F32, std::ldexp(1.0, 1 - format.bias + dropped)});
   const Register subnormal = bitcast(abs(x) + anchor, DType::U32) - bitcast(anchor, DType::U32);
-  const Register number = where(less(abs(x), std::ldexp(1.0, 1 - format.bias())), subnormal,
-                                minimum(normal, format.infinity()));
-  const Register signed_number = where(equal(magnitude, bits), number, number | format.sign_bit());
-  return cast(where(is_nan(x), format.nan(), signed_number), holder);
+  const Register number = where(less(abs(x), std::ldexp(1.0, 1 - format.bias)), subnormal,
+                                minimum(normal, format.overflow()));
+  Register is_positive = equal(magnitude, bits);
+  if (!format.has_negative_zero()) is_positive = is_positive | equal(number, 0);
+  return where(is_nan(x), format.nan.value_or(0),
+               where(is_positive, number, number | format.sign_bit()));
+}
+
+/// From the holder of `type` to its wide type.
+Register widen_held(Register held, DType type) {
+  if (wide_type(type) == type) return held;
+  if (const auto known = held.known()) {
+    return held.literal(Scalar::from_bits(type, known->bits()).cast(wide_type(type)));
+  }
+  if (is_float(type)) return decode(held, narrow_float(type));
+  const int unused = 8 - bit_width(type);
+  return bitcast(held, wide_type(type)) << unused >> unused;
 }
 
 /// To float32, rounding to the neighbour with an odd last bit: a second rounding is then exact.
@@ -91,7 +130,7 @@ Register lower_wide(ScalarOp op, DType result, const Registers& x) {
 }  // namespace
 
 DType holder_of(DType dtype) {
-  return !is_narrow_float(dtype) ? dtype : size_of(dtype) == 1 ? DType::U8 : DType::U16;
+  return wide_type(dtype) == dtype ? dtype : size_of(dtype) == 1 ? DType::U8 : DType::U16;
 }
 
 Register hold(Builder& b, Scalar value) {
@@ -99,19 +138,24 @@ Register hold(Builder& b, Scalar value) {
 }
 
 Register lower(ScalarOp op, DType result, std::span<const DType> types, Registers operands) {
-  if (op == ScalarOp::Select) return Register::apply(op, holder_of(result), operands);
-  if (op == ScalarOp::Bitcast) return bitcast(operands[0], holder_of(result));
-  for (size_t i = 0; i < operands.size(); ++i) {
-    if (!is_narrow_float(types[i])) continue;
-    const auto known = operands[i].known();
-    operands[i] =
-        known ? operands[i].literal(Scalar::from_bits(types[i], known->bits()).cast(DType::F32))
-              : decode(operands[i], narrow_float(types[i]));
+  const DType holder = holder_of(result);
+  if (op == ScalarOp::Select) return Register::apply(op, holder, operands);
+  if (op == ScalarOp::Bitcast) {
+    return is_sub_byte(result) ? operands[0] & low_bits(result) : bitcast(operands[0], holder);
   }
-  if (!is_narrow_float(result)) return lower_wide(op, result, operands);
-  const Register wide =
-      types[0] == DType::F64 ? round_to_odd(operands[0]) : lower_wide(op, DType::F32, operands);
-  return encode(wide, narrow_float(result), holder_of(result));
+  for (size_t i = 0; i < operands.size(); ++i) operands[i] = widen_held(operands[i], types[i]);
+  if (is_narrow_float(result)) {
+    const Register wide =
+        types[0] == DType::F64 ? round_to_odd(operands[0]) : lower_wide(op, DType::F32, operands);
+    return cast(encode(wide, narrow_float(result)), holder);
+  }
+  Register wide = lower_wide(op, wide_type(result), operands);
+  if (!is_sub_byte(result)) return wide;
+  if (is_float(types[0])) {
+    wide =
+        minimum(maximum(wide, Scalar::lowest(result).to_int()), Scalar::highest(result).to_int());
+  }
+  return bitcast(wide, holder) & low_bits(result);
 }
 
 }  // namespace ingot::loops

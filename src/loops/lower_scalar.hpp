@@ -7,7 +7,8 @@
 
 namespace ingot::loops {
 
-/// The type of the registers and buffers that hold `dtype`: for a narrow float, its bits.
+/// The type of the registers and buffers that hold `dtype`: for a narrow float or an integer of
+/// fewer than 8 bits, its bits.
 DType holder_of(DType dtype);
 Register hold(Builder& b, Scalar value);
 

@@ -58,7 +58,9 @@ TEST_P(ScalarOps, MatchTheInterpreterAtTheEdges) {
       if (exact) graph.add_output(std::string(long_name(other)), cast(a, other));
     }
     graph.add_output("select", where(less(a, b), a, b));
-    for (const std::string& target : kTargets) {
+    // The smallest types compute as wider ones do, which are tried on every target.
+    const bool is_small = dtype >= F8E4M3FN;
+    for (const std::string& target : is_small ? std::vector{kTargets[1]} : kTargets) {
       EXPECT_TRUE(matches_interpreter(*compile_runnable(graph, target).jit(), graph, inputs,
                                       exact ? 0 : rounding_of(dtype)))
           << target << ": "
@@ -73,26 +75,37 @@ INSTANTIATE_TEST_SUITE_P(EachType, ScalarOps,
                          [](const auto& test) { return std::string(long_name(test.param)); });
 
 /// Floats of every magnitude and both signs.
-Tensor floats_all_over() {
-  constexpr int64_t kStep = 8191;
-  const Tensor tensor(F32, {(int64_t{1} << 32) / kStep});
-  for (uint32_t bits = 0; uint32_t& element : tensor.elements<uint32_t>()) element = bits += kStep;
+Tensor floats_all_over(uint32_t step) {
+  const Tensor tensor(F32, {(int64_t{1} << 32) / step});
+  for (uint32_t bits = 0; uint32_t& element : tensor.elements<uint32_t>()) element = bits += step;
+  return tensor;
+}
+
+/// Every value of the narrow floats of one byte, every tie between two, and the floats beside them.
+Tensor floats_near_ties() {
+  constexpr int kFreeBits = 1 + 8 + 4;
+  const Tensor tensor(F32, {3 << kFreeBits});
+  for (uint32_t i = 0; uint32_t& element : tensor.elements<uint32_t>()) {
+    element = (i / 3 << (32 - kFreeBits)) + i % 3 - 1;
+    ++i;
+  }
   return tensor;
 }
 
 TEST(NarrowFloats, ConvertExactlyBothWays) {
-  const Tensor floats = floats_all_over();
   Graph graph;
-  const Value x = graph.add_input("x", {F32, {floats.size()}});
+  const Value x = graph.add_input("x", {F32, {Sym::dim("n")}});
   for (const DType dtype : all_dtypes()) {
     if (!is_narrow_float(dtype)) continue;
     graph.add_output(std::string(short_name(dtype)), cast(cast(x, dtype), F32));
   }
-  EXPECT_TRUE(matches_interpreter(*compile_runnable(graph, "host").jit(), graph, {floats}, 0));
+  const auto module = compile_runnable(graph, "host").jit();
+  EXPECT_TRUE(matches_interpreter(*module, graph, {floats_all_over(8191)}, 0));
+  EXPECT_TRUE(matches_interpreter(*module, graph, {floats_near_ties()}, 0));
 }
 
 TEST(VectorMath, StaysWithinItsStatedBounds) {
-  const Tensor floats = floats_all_over();
+  const Tensor floats = floats_all_over(8191);
   for (const auto& [op, most_ulps] :
        {std::pair(ScalarOp::Exp, 2), {ScalarOp::Log, 2}, {ScalarOp::Tanh, 8}, {ScalarOp::Erf, 8}}) {
     Graph graph;

@@ -1,5 +1,6 @@
 #include <random>
 
+#include "base/scalar.hpp"
 #include "formats/literal.hpp"
 #include "formats/npy.hpp"
 #include "formats/npz.hpp"
@@ -41,6 +42,8 @@ TEST(Npy, ReadsEachVersionAndLayout) {
   EXPECT_EQ(decoded(npy(header("'>i2'", "(2,)"), "\1\0\0\1"s)), "2xi16=256 1");
   EXPECT_EQ(decoded(npy(header("'>f4'", "(1L,)"), "\x3f\xc0\0\0"s)), "1xf32=1.5");
   EXPECT_EQ(decoded(npy(header("'<V2'", "(1,)"), "\xc0\x3f")), "1xbf16=1.5");
+  EXPECT_EQ(decoded(npy(header("'<f1'", "(1,)"), "\x3e")), "1xf8E5M2=1.5");
+  EXPECT_EQ(decoded(npy(header("'int4'", "(2,)"), "\x0f\xff")), "2xi4=-1 -1");
   EXPECT_EQ(decoded(npy(header("'|i1'", "(2, 1, 3)", "True"), "\1\4\2\5\3\6")),
             "2x1x3xi8=[[1 2 3]][[4 5 6]]");
   EXPECT_EQ(decoded(npy(header("'<f8'", "(0, 3)", "True"), "")), "0x3xf64=");
@@ -96,7 +99,9 @@ TEST_F(Npz, KeepsOrderNamesAndTypes) {
   }
   for (const DType type : all_dtypes()) {
     const std::string name(short_name(type));
-    arrays.push_back({name, parse_literal("2x2x" + name + "=0 1 1 0")});
+    const Tensor tensor = parse_literal("2x2x" + name + "=1");
+    set_element(tensor, 1, Scalar::lowest(type));
+    arrays.push_back({name, tensor});
   }
   EXPECT_EQ(listing(read_npz(write("a.npz", encoded(arrays)))), listing(arrays));
 }

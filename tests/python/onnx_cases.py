@@ -11,10 +11,7 @@ import pytest
 import ingot
 
 OPERATORS = ingot._core.onnx_operators()
-SUPPORTED_TYPES = {
-    *("BOOL", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64"),
-    *("FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"),
-}
+UNSUPPORTED_TYPES = {"STRING", "COMPLEX64", "COMPLEX128"}
 
 
 def unsupported_operators(graph):
@@ -31,8 +28,9 @@ def assert_outputs(actual, expected, *, rtol, atol):
     for name, want in expected.items():
         got = actual[name]
         assert (got.dtype, got.shape) == (want.dtype, want.shape), name
-        if want.dtype.kind in "biu":
-            np.testing.assert_array_equal(got, want, err_msg=name)
+        if want.dtype.kind in "biu" or want.dtype.itemsize == 1:
+            exact = (x.astype(np.float32) if x.itemsize == 1 else x for x in (got, want))
+            np.testing.assert_array_equal(*exact, err_msg=name)
         else:
             wide = got.astype(np.float64), want.astype(np.float64)
             np.testing.assert_allclose(*wide, rtol=rtol, atol=atol, err_msg=name)
@@ -54,7 +52,7 @@ class Case:
         if any(not x.type.HasField("tensor_type") for x in graph.input):
             return ["an input that is not a tensor is not supported"]
         numbers = {x.type.tensor_type.elem_type for x in (*graph.input, *graph.output)} - {0}
-        if types := set(map(onnx.TensorProto.DataType.Name, numbers)) - SUPPORTED_TYPES:
+        if types := set(map(onnx.TensorProto.DataType.Name, numbers)) & UNSUPPORTED_TYPES:
             return [f"the element type ({'|'.join(types)}) is not supported"]
         dropouts = [x.input[1:] for x in graph.node if x.op_type == "Dropout" and len(x.input) == 3]
         if any(all(map(self.read_inputs().get, ratio_and_mode)) for ratio_and_mode in dropouts):

@@ -1,6 +1,9 @@
 // Arithmetic, comparisons, logic and casts.
 #include <cfloat>
+#include <cmath>
 
+#include "base/narrow_float.hpp"
+#include "graph/quantization.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace ingot::onnx {
@@ -109,8 +112,8 @@ Value is_inf_op(Op& op) {
   const bool positive = op.flag("detect_positive", true);
   const bool negative = op.flag("detect_negative", true);
   return map(op.float_input(0), [&](Expr x) {
-    return (equal(x, x.literal(Scalar::highest(x.dtype()))) & positive) |
-           (equal(x, x.literal(Scalar::lowest(x.dtype()))) & negative);
+    const Expr wide = widened(x);
+    return (equal(wide, HUGE_VAL) & positive) | (equal(wide, -HUGE_VAL) & negative);
   });
 }
 
@@ -144,10 +147,32 @@ Value clip_op(Op& op) {
   });
 }
 
+/// Rounds to a power of two by the bits of a float64, in which no scale is subnormal.
+Expr to_scale(Expr x, DType type, std::string_view round_mode, bool saturate) {
+  constexpr uint64_t kMantissa = (uint64_t{1} << 52) - 1;
+  const uint64_t carry = round_mode == "up"     ? kMantissa
+                         : round_mode == "down" ? 0
+                                                : kMantissa / 2 + 1;
+  const Expr wide = cast(x, DType::F64);
+  const Expr inside = clamp_to_range(wide, type);
+  const Expr power = bitcast((bitcast(inside, DType::U64) + carry) & ~kMantissa, DType::F64);
+  return cast(where(saturate ? is_nan(wide) : not_equal(inside, wide), NAN, power), type);
+}
+
 Value cast_to(Op& op, DType type) {
-  // These apply only to 8-bit floats.
-  op.ignore({"saturate", "round_mode"});
-  return cast(op.input(0), type);
+  const bool saturate = op.flag("saturate", true);
+  const std::string_view round_mode = op.choice("round_mode", {"up", "down", "nearest"});
+  return map(op.input(0), [&](Expr x) {
+    // The specification leaves a float that is out of range open; its tests wrap for these types.
+    if (is_float(x.dtype()) && is_integer(type) && bit_width(type) < 8) x = cast(x, DType::I32);
+    if (x.dtype() == type || !is_float(type) || bit_width(type) != 8) return cast(x, type);
+    if (narrow_float(type).is_scale()) return to_scale(x, type, round_mode, saturate);
+    if (!saturate) return cast(x, type);
+    const Expr wide = widened(x);
+    const Expr inside = clamp_to_range(wide, type);
+    const bool spares_infinity = op.opset() < 24 && !narrow_float(type).has_negative_zero();
+    return cast(spares_infinity ? where(equal(abs(wide), HUGE_VAL), wide, inside) : inside, type);
+  });
 }
 
 Value cast_op(Op& op) {
@@ -157,9 +182,10 @@ Value cast_op(Op& op) {
 Value bit_cast_op(Op& op) {
   const Value x = op.input(0);
   const DType type = op.dtype("to");
-  if (size_of(type) != size_of(x.dtype())) fail("{} and {} differ in size", x.dtype(), type);
-  const bool has_bool = type == DType::Bool || x.dtype() == DType::Bool;
-  return has_bool ? cast(x, type) : bitcast(x, type);
+  if (to_abi(type).bits != to_abi(x.dtype()).bits)
+    fail("{} and {} differ in size", x.dtype(), type);
+  if (type == DType::Bool) return x.dtype() == type ? x : cast(bitcast(x, DType::U8), type);
+  return bitcast(x.dtype() == DType::Bool ? cast(x, DType::U8) : x, type);
 }
 
 Values dropout_op(Op& op) {

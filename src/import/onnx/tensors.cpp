@@ -23,8 +23,11 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
     {"UINT16", DType::U16}, {"INT16", DType::I16}, {"INT32", DType::I32}, {"INT64", DType::I64},
     {"STRING"}, {"BOOL", DType::Bool}, {"FLOAT16", DType::F16}, {"DOUBLE", DType::F64},
     {"UINT32", DType::U32}, {"UINT64", DType::U64}, {"COMPLEX64"}, {"COMPLEX128"},
-    {"BFLOAT16", DType::BF16}, {"FLOAT8E4M3FN"}, {"FLOAT8E4M3FNUZ"}, {"FLOAT8E5M2"},
-    {"FLOAT8E5M2FNUZ"}, {"UINT4"}, {"INT4"}, {"FLOAT4E2M1"}, {"FLOAT8E8M0"}, {"UINT2"}, {"INT2"},
+    {"BFLOAT16", DType::BF16}, {"FLOAT8E4M3FN", DType::F8E4M3FN},
+    {"FLOAT8E4M3FNUZ", DType::F8E4M3FNUZ}, {"FLOAT8E5M2", DType::F8E5M2},
+    {"FLOAT8E5M2FNUZ", DType::F8E5M2FNUZ}, {"UINT4", DType::U4}, {"INT4", DType::I4},
+    {"FLOAT4E2M1", DType::F4E2M1FN}, {"FLOAT8E8M0", DType::F8E8M0FNU}, {"UINT2", DType::U2},
+    {"INT2", DType::I2},
 });
 // clang-format on
 
@@ -37,11 +40,30 @@ Tensor outline(DType dtype, const std::vector<int64_t>& dims) {
   return {dtype, dims, nullptr, nullptr};
 }
 
-Tensor from_bytes(const Tensor& like, const SharedBytes& data) {
-  if (data.bytes.size() != like.byte_size()) {
-    fail("it has {} bytes of data, but {}[{}] needs {}", data.bytes.size(), like.dtype(),
-         fmt::join(like.shape(), ","), like.byte_size());
+/// ONNX packs elements of 2 and 4 bits into bytes, from the low bits up.
+bool is_packed(DType type) { return to_abi(type).bits < 8; }
+
+size_t stored_bytes(const Tensor& like) {
+  return (like.size() * to_abi(like.dtype()).bits + 7) / 8;
+}
+
+template <typename Bytes>
+Tensor from_packed(const Tensor& like, const Bytes& bytes) {
+  Tensor tensor(like.dtype(), like.shape());
+  const int width = bit_width(like.dtype());
+  for (int64_t bit = 0; uint8_t& element : tensor.elements<uint8_t>()) {
+    element = static_cast<uint8_t>(bytes[bit / 8]) >> bit % 8 & ((1 << width) - 1);
+    bit += width;
   }
+  return tensor;
+}
+
+Tensor from_bytes(const Tensor& like, const SharedBytes& data) {
+  if (data.bytes.size() != stored_bytes(like)) {
+    fail("it has {} bytes of data, but {}[{}] needs {}", data.bytes.size(), like.dtype(),
+         fmt::join(like.shape(), ","), stored_bytes(like));
+  }
+  if (is_packed(like.dtype())) return from_packed(like, data.bytes);
   const bool aligned = reinterpret_cast<uintptr_t>(data.bytes.data()) % size_of(like.dtype()) == 0;
   const bool is_bool = like.dtype() == DType::Bool;
   if (aligned && !is_bool && like.size() > 0) {
@@ -58,10 +80,12 @@ Tensor from_bytes(const Tensor& like, const SharedBytes& data) {
 /// An integer field also holds narrower integers, and the bits of narrow floats.
 template <typename T>
 Tensor from_field(const Tensor& like, const std::vector<T>& field) {
-  if (field.size() != like.size()) {
+  const size_t needed = stored_bytes(like) / size_of(like.dtype());
+  if (field.size() != needed) {
     fail("it has {} elements, but {}[{}] needs {}", field.size(), like.dtype(),
-         fmt::join(like.shape(), ","), like.size());
+         fmt::join(like.shape(), ","), needed);
   }
+  if (is_packed(like.dtype())) return from_packed(like, field);
   Tensor tensor(like.dtype(), like.shape());
   if constexpr (std::is_floating_point_v<T>) {
     std::ranges::copy(field, tensor.elements<T>().begin());
@@ -99,7 +123,7 @@ void check_rank(size_t rank) {
 Tensor TensorReader::read(const TensorProto& proto) {
   const Tensor like = outline(element_type(proto.data_type), proto.dims);
   if (proto.is_external) {
-    return from_bytes(like, external_.read(proto.external_data, like.byte_size()));
+    return from_bytes(like, external_.read(proto.external_data, stored_bytes(like)));
   }
   if (proto.raw_data) return from_bytes(like, {std::as_bytes(std::span(*proto.raw_data)), owner_});
   switch (like.dtype()) {

@@ -51,6 +51,13 @@ Message& Message::operator<<(IngotDType type) {
     case INGOT_FLOAT: *this << "f" << type.bits; break;
     case INGOT_BFLOAT: *this << "bf" << type.bits; break;
     case INGOT_BOOL: type.bits == 8 ? *this << "i1" : *this << "bool" << type.bits; break;
+    case INGOT_FLOAT8_E4M3B11FNUZ: *this << "f" << type.bits << "E4M3B11FNUZ"; break;
+    case INGOT_FLOAT8_E4M3FN: *this << "f" << type.bits << "E4M3FN"; break;
+    case INGOT_FLOAT8_E4M3FNUZ: *this << "f" << type.bits << "E4M3FNUZ"; break;
+    case INGOT_FLOAT8_E5M2: *this << "f" << type.bits << "E5M2"; break;
+    case INGOT_FLOAT8_E5M2FNUZ: *this << "f" << type.bits << "E5M2FNUZ"; break;
+    case INGOT_FLOAT8_E8M0FNU: *this << "f" << type.bits << "E8M0FNU"; break;
+    case INGOT_FLOAT4_E2M1FN: *this << "f" << type.bits << "E2M1FN"; break;
     default: *this << "(type code " << type.code << ")";
   }
   return type.lanes == 1 ? *this : *this << "(" << type.lanes << " lanes)";
