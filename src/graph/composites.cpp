@@ -94,6 +94,17 @@ Value windows(Value image, const Window& window, Scalar fill) {
       });
 }
 
+prim::Call::Attributes convolution_attributes(const Window& window, int64_t groups) {
+  prim::Call::Attributes attributes{{"groups", {groups}}};
+  for (const WindowAxis& along : window) {
+    attributes["strides"].push_back(along.stride);
+    attributes["dilations"].push_back(along.dilation);
+    attributes["pads_before"].push_back(along.pad_before);
+    attributes["pads_after"].push_back(along.pad_after);
+  }
+  return attributes;
+}
+
 Value convolution(Value image, Value weights, const Window& window, int64_t groups) {
   const auto why = fmt::format("the weights {} don't fit the input {} in {} group(s)",
                                weights.type(), image.type(), groups);
@@ -104,15 +115,11 @@ Value convolution(Value image, Value weights, const Window& window, int64_t grou
   Graph& graph = image.graph();
   graph.require_equal(image.dim(1), weights.dim(1) * groups, why);
   graph.require_equal(weights.dim(0) % groups, 0, why);
-  prim::Call::Attributes attributes{{"groups", {groups}}};
   for (int axis = 2; const WindowAxis& along : window) {
     graph.require_equal(weights.dim(axis++), along.size,
                         "the weights don't have the window's size");
-    attributes["strides"].push_back(along.stride);
-    attributes["dilations"].push_back(along.dilation);
-    attributes["pads_before"].push_back(along.pad_before);
-    attributes["pads_after"].push_back(along.pad_after);
   }
+  const auto attributes = convolution_attributes(window, groups);
   return composite("convolution", attributes, {image, weights}, [&](const Values& in) {
     return Values{decompose_convolution(in[0], in[1], window, groups)};
   })[0];

@@ -32,6 +32,7 @@ Value windows(Value image, const Window& window, Scalar fill);
 
 /// `weights` are [output channels, channels / groups, window...].
 Value convolution(Value image, Value weights, const Window& window, int64_t groups);
+prim::Call::Attributes convolution_attributes(const Window& window, int64_t groups);
 
 Value softmax(Value x, int axis);
 Value log_softmax(Value x, int axis);

@@ -28,6 +28,8 @@ bool is_worth_folding(const Node& node, const Values& operands) {
   int64_t budget = kSmall;
   for (const Value& x : operands) {
     if (!source(x)) return false;
+    // Quantised weights stay small: bytes earn no room for wider elements.
+    if (size_of(x.dtype()) == 1 && size_of(node.types[0].dtype) > 1) continue;
     budget += source(x)->tensor.size() * (view ? kPackingGrowth : 1);
   }
   for (Value x : joined(operands, node.results())) {

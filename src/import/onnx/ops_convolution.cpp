@@ -4,18 +4,6 @@
 namespace ingot::onnx {
 namespace {
 
-/// The spatial sizes of the weights, checked against the image and `kernel_shape`.
-Shape kernel_of(Op& op, Value image, Value weights) {
-  if (weights.rank() != image.rank()) {
-    fail("the weights {} and the input {} differ in rank", weights.type(), image.type());
-  }
-  if (op.has("kernel_shape")) {
-    const Shape declared = to_shape(op.integers("kernel_shape"));
-    require_shape(weights, joined(part(weights.shape(), 0, 2), declared), "the weights");
-  }
-  return part(weights.shape(), 2);
-}
-
 Value with_bias(Op& op, Value y) {
   const Value bias = op.optional_input(2);
   return bias ? y + per_channel(bias, y, "the bias") : y;

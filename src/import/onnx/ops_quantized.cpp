@@ -1,7 +1,323 @@
+// Quantised operators: the standard ones, and those of ONNX Runtime.
+#include "base/text.hpp"
+#include "graph/quantization.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/window.hpp"
 
 namespace ingot::onnx {
+namespace {
 
-Family quantized_operators() { return {}; }
+/// An attribute that names a type, where 0 stands for none.
+DType type_or(Op& op, std::string_view name, DType otherwise) {
+  return op.integer(name, 0) == 0 ? otherwise : op.dtype(name);
+}
+
+Quantization declared_quantization(Op& op) {
+  return {op.input(1), op.optional_input(2), op.integer("axis", 1), op.integer("block_size", 0)};
+}
+
+/// The scale at `position` and the zero point after it, for a whole tensor.
+Quantization per_tensor(Op& op, int position) {
+  op.float_input(position);
+  return {op.optional_scalar(position), op.optional_scalar(position + 1)};
+}
+
+Value quantize_linear_op(Op& op) {
+  const Quantization q = declared_quantization(op);
+  const DType type = type_or(op, "output_dtype", q.zero_point ? q.zero_point.dtype() : DType::U8);
+  // The scale's type is the precision, unless that type can't hold a quotient.
+  const DType scale_type = q.scale.dtype();
+  const bool divides = is_float(scale_type) && bit_width(scale_type) >= 16;
+  const DType precision = type_or(op, "precision", divides ? scale_type : working_type(scale_type));
+  return quantize(op.input(0), q, type, precision, op.flag("saturate", true));
+}
+
+Value dequantize_linear_op(Op& op) {
+  const Value x = op.input(0);
+  const Quantization q = declared_quantization(op);
+  if (q.zero_point && q.zero_point.dtype() != x.dtype()) {
+    fail("{} and its zero point {} must have one type", x.type(), q.zero_point.type());
+  }
+  return dequantize(x, q, type_or(op, "output_dtype", q.scale.dtype()));
+}
+
+/// Fits the range of `x`, and 0, to uint8.
+Quantization fitted_quantization(Value x) {
+  const auto extreme = [&](ScalarOp which) {
+    return compute_pair(which, reduce(x, which, sequence(0, x.rank())), 0);
+  };
+  const Value low = extreme(ScalarOp::Min);
+  const Value high = extreme(ScalarOp::Max);
+  const Value scale = where(equal(low, high), 1, (high - low) / 255);
+  return {scale, quantize(-low, {scale}, DType::U8)};
+}
+
+Values dynamic_quantize_linear_op(Op& op) {
+  const Value x = op.float_input(0);
+  const Quantization q = fitted_quantization(x);
+  return {quantize(x, q, DType::U8), q.scale, q.zero_point};
+}
+
+// Integer products.
+
+/// A product of integer matrices. Their scales and zero points have one element, or one for each
+/// row of the left matrix or each column of the right.
+class IntegerProduct {
+ public:
+  IntegerProduct(Value a, Value a_zero_point, Value b, Value b_zero_point) {
+    if (a.rank() == 0 || b.rank() == 0) fail("can't multiply {} by {}", a.type(), b.type());
+    if (a.rank() == 1) added_axes_.push_back(-2);
+    if (b.rank() == 1) added_axes_.push_back(-1);
+    a_ = a.rank() == 1 ? unsqueeze(a, {0}) : a;
+    b_ = b.rank() == 1 ? unsqueeze(b, {1}) : b;
+    sums_ = integer_matmul(a_, for_rows(a_zero_point), b_, for_columns(b_zero_point));
+  }
+
+  Value sums() const { return squeeze(sums_, added_axes_); }
+
+  /// What a sum is to be multiplied by, in float32.
+  Value scale(Value a_scale, Value b_scale) const {
+    const Value both = widen(for_rows(a_scale)) * widen(for_columns(b_scale));
+    return squeeze(broadcast_to(both, sums_.shape()), added_axes_);
+  }
+
+ private:
+  /// `parameter`, broadcast to `matrix` but for the axis that is summed over.
+  static Value across(Value parameter, Value matrix, int summed_axis) {
+    Shape shape = matrix.shape();
+    shape[matrix.rank() + summed_axis] = 1;
+    return product(parameter.shape()) == 1 ? reshape(parameter, {})
+                                           : broadcast_to(parameter, shape);
+  }
+
+  Value for_rows(Value x) const {
+    return x ? across(x.rank() == 1 ? unsqueeze(x, {1}) : x, a_, -1) : x;
+  }
+  Value for_columns(Value x) const { return x ? across(x, b_, -2) : x; }
+
+  Value a_;
+  Value b_;
+  Value sums_;
+  /// Those that made matrices of vectors.
+  Axes added_axes_;
+};
+
+Value matmul_integer_op(Op& op) {
+  return IntegerProduct(op.input(0), op.optional_input(2), op.input(1), op.optional_input(3))
+      .sums();
+}
+
+/// `sums` times `scale`, quantised with the scale at `position` and the zero point after it.
+Value requantized(Op& op, Value sums, Value scale, int position) {
+  op.input(position + 1);
+  const Quantization y = per_tensor(op, position);
+  return requantize(sums, scale / widen(y.scale), y.zero_point);
+}
+
+Value qlinear_matmul_op(Op& op) {
+  const IntegerProduct y(op.input(0), op.input(2), op.input(3), op.input(5));
+  return requantized(op, y.sums(), y.scale(op.float_input(1), op.float_input(4)), 6);
+}
+
+Value qgemm_op(Op& op) {
+  const auto matrix = [&](int position, std::string_view transposed) {
+    const Value x = op.input(position);
+    if (x.rank() != 2) fail("{} is not a matrix", x.type());
+    return op.flag(transposed) ? transpose(x, {1, 0}) : x;
+  };
+  const IntegerProduct y(matrix(0, "transA"), op.input(2), matrix(3, "transB"), op.input(5));
+  Value sums = y.sums();
+  if (const Value bias = op.optional_input(6)) sums = sums + broadcast_to(bias, sums.shape());
+  const Value scale = y.scale(op.float_input(1) * op.real("alpha", 1), op.float_input(4));
+  return op.optional_input(7) ? requantized(op, sums, scale, 7) : cast(sums, DType::F32) * scale;
+}
+
+/// `y` plus the optional bias at `position`, which has an element for each column.
+Value with_column_bias(Op& op, Value y, int position) {
+  const Value bias = op.optional_input(position);
+  return bias ? y + broadcast_to(widen(bias), y.shape()) : y;
+}
+
+Value to_float(Op& op, const IntegerProduct& y, Value a_scale, Value b_scale, int bias_position) {
+  const Value real = cast(y.sums(), DType::F32) * y.scale(a_scale, b_scale);
+  return cast(with_column_bias(op, real, bias_position), b_scale.dtype());
+}
+
+Value matmul_integer_to_float_op(Op& op) {
+  const IntegerProduct y(op.input(0), op.optional_input(4), op.input(1), op.optional_input(5));
+  return to_float(op, y, op.float_input(2), op.float_input(3), 6);
+}
+
+Value dynamic_quantize_matmul_op(Op& op) {
+  const Value a = op.float_input(0);
+  const Quantization q = fitted_quantization(a);
+  const IntegerProduct y(quantize(a, q, DType::U8), q.zero_point, op.input(1),
+                         op.optional_input(3));
+  return to_float(op, y, q.scale, op.float_input(2), 4);
+}
+
+/// A parameter of `weights` with one element or one for each output channel, in `rank` axes.
+Value for_filters(Value parameter, Value weights, int rank) {
+  if (product(parameter.shape()) == 1) return reshape(parameter, {});
+  require_shape(parameter, {weights.dim(0)}, "a scale or zero point of the weights");
+  return with_trailing_axes(parameter, rank);
+}
+
+Value convolve_integers(Op& op, Value x_zero_point, Value weights, Value weights_zero_point) {
+  const Value x = op.image_input(0);
+  const Window window = sliding_window(op, x, kernel_of(op, x, weights));
+  if (weights_zero_point)
+    weights_zero_point = for_filters(weights_zero_point, weights, weights.rank());
+  return integer_convolution(x, x_zero_point, weights, weights_zero_point, window,
+                             op.positive("group", 1));
+}
+
+Value conv_integer_op(Op& op) {
+  return convolve_integers(op, op.optional_scalar(2), op.input(1), op.optional_input(3));
+}
+
+Value qlinear_conv_op(Op& op) {
+  const Quantization x = per_tensor(op, 1);
+  const Value weights = op.input(3);
+  Value sums = convolve_integers(op, x.zero_point, weights, op.input(5));
+  if (const Value bias = op.optional_input(8)) sums = sums + per_channel(bias, sums, "the bias");
+  const Value weights_scale = for_filters(op.float_input(4), weights, weights.rank() - 1);
+  return requantized(op, sums, widen(x.scale) * widen(weights_scale), 6);
+}
+
+// Float operators between a dequantisation and a quantisation.
+
+/// The input at `position`, which its scale and zero point follow.
+Value real_input(Op& op, int position) {
+  return dequantize(op.input(position), per_tensor(op, position + 1));
+}
+
+template <ScalarOp kOp>
+Value qlinear_binary_op(Op& op) {
+  const Value y = compute(kOp, real_input(op, 0), real_input(op, 3));
+  return quantize(y, per_tensor(op, 6), op.input(0).dtype());
+}
+
+Value qlinear_global_average_pool_op(Op& op) {
+  const Value x = op.image_input(0);
+  const int first = op.flag("channels_last") ? 1 : 2;
+  const Value y = mean(real_input(op, 0), sequence(first, first + x.rank() - 2), true);
+  return quantize(y, per_tensor(op, 3), x.dtype());
+}
+
+// Weights in blocks.
+
+int packed_bits(Op& op) {
+  const int64_t bits = op.integer("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) fail("'bits' is {}, but must be 2, 4 or 8", bits);
+  return static_cast<int>(bits);
+}
+
+/// The zero point of packed data that states none.
+Value middle_of(Op& op, int bits) {
+  return constant(op.graph(), Scalar(DType::U8, 1 << (bits - 1)));
+}
+
+Value matmul_n_bits_op(Op& op) {
+  const Value a = op.float_input(0);
+  const int bits = packed_bits(op);
+  const int64_t depth = op.positive("K");
+  const int64_t columns = op.positive("N");
+  const int64_t block_size = op.positive("block_size");
+  const Sym blocks = ceil_div(depth, block_size);
+  // It allows a lower precision, and doesn't ask for one.
+  op.ignore({"accuracy_level"});
+
+  // The file has a row for each column of the product. Vectors run along the columns.
+  const auto transposed = [&](Value x, const Sym& length, std::string_view what) {
+    op.graph().require_equal(
+        product(x.shape()), length * columns,
+        fmt::format("{} must have {} rows of {}, but is {}", what, columns, length, x.type()));
+    return stored(transpose(reshape(x, {columns, length}), {1, 0}));
+  };
+  const Value bytes = transposed(op.input(1), blocks * ceil_div(Sym(block_size) * bits, 8), "'B'");
+  Quantization q{transposed(op.float_input(2), blocks, "'scales'"), op.optional_input(3), 0,
+                 block_size};
+  if (q.zero_point && is_float(q.zero_point.dtype())) {
+    q.zero_point = transposed(q.zero_point, blocks, "'zero_points'");
+  } else if (q.zero_point) {
+    const Value packed = transposed(q.zero_point, ceil_div(blocks * bits, 8), "'zero_points'");
+    q.zero_point = unpack(packed, 0, bits, blocks);
+  }
+  if (const Value groups = op.optional_input(4)) {
+    if (groups.rank() != 1) fail("'g_idx' must be a vector, but is {}", groups.type());
+    op.graph().require_le(depth, groups.dim(0), "'g_idx' must have at least K elements");
+    const auto of_each_row = [&](Value x) {
+      return x ? take(x, slice(groups, 0, 0, depth), 0) : x;
+    };
+    q = {of_each_row(q.scale), of_each_row(q.zero_point), 0, 1};
+  }
+  if (!q.zero_point) q.zero_point = middle_of(op, bits);
+  const Value y = matmul(widen(a), dequantize(unpack(bytes, 0, bits, depth), q));
+  return cast(with_column_bias(op, y, 5), a.dtype());
+}
+
+/// Gathers first, so that only what is wanted is dequantised.
+Value gather_block_quantized_op(Op& op) {
+  const Value data = op.input(0);
+  const Value scales = op.float_input(2);
+  const Value zero_points = op.optional_input(3);
+  const int axis = normalize_axis(op.integer("gather_axis", 0), data.rank());
+  const int blocked_axis = normalize_axis(op.integer("quantize_axis", 1), data.rank());
+  const int64_t block_size = op.positive("block_size", 128);
+  const int bits = packed_bits(op);
+  const bool is_packed = data.dtype() == DType::U8;
+  if (is_packed && (blocked_axis != data.rank() - 1 || axis == blocked_axis)) {
+    fail("uint8 data must be quantised along its last axis, and gathered along another");
+  }
+  const Sym length = data.dim(blocked_axis) * (is_packed ? 8 / bits : 1);
+  Shape blocks = data.shape();
+  blocks[blocked_axis] = ceil_div(length, block_size);
+  require_shape(scales, blocks, "'scales'");
+  if (is_packed) blocks.back() = ceil_div(blocks.back() * bits, 8);
+  if (zero_points) require_shape(zero_points, blocks, "'zero_points'");
+
+  const Value indices = wrap_negative(op.index_input(1), data.dim(axis));
+  const auto parameter = [&](Value x) {
+    return x ? take(x, axis == blocked_axis ? indices / block_size : indices, axis) : x;
+  };
+  Value rows = take(data, indices, axis);
+  Quantization q{parameter(scales), parameter(zero_points), 0, 1};
+  if (axis != blocked_axis) {
+    q.axis = blocked_axis < axis ? blocked_axis : blocked_axis - data.rank();
+    q.block_size = block_size;
+  }
+  if (is_packed) {
+    rows = unpack(rows, -1, bits, length);
+    q.zero_point =
+        zero_points ? unpack(q.zero_point, -1, bits, scales.dim(-1)) : middle_of(op, bits);
+  }
+  return dequantize(rows, q, scales.dtype());
+}
+
+}  // namespace
+
+Family quantized_operators() {
+  return {
+      {"ConvInteger", conv_integer_op},
+      {"DequantizeLinear", dequantize_linear_op},
+      {"DynamicQuantizeLinear", dynamic_quantize_linear_op, "An input of zeros gets the scale 1."},
+      {"MatMulInteger", matmul_integer_op},
+      {"QLinearConv", qlinear_conv_op},
+      {"QLinearMatMul", qlinear_matmul_op},
+      {"QuantizeLinear", quantize_linear_op},
+      {"com.microsoft.DequantizeLinear", dequantize_linear_op},
+      {"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_matmul_op},
+      {"com.microsoft.GatherBlockQuantized", gather_block_quantized_op},
+      {"com.microsoft.MatMulIntegerToFloat", matmul_integer_to_float_op},
+      {"com.microsoft.MatMulNBits", matmul_n_bits_op,
+       "Computes in float32 at any `accuracy_level`."},
+      {"com.microsoft.QGemm", qgemm_op},
+      {"com.microsoft.QLinearAdd", qlinear_binary_op<ScalarOp::Add>},
+      {"com.microsoft.QLinearGlobalAveragePool", qlinear_global_average_pool_op},
+      {"com.microsoft.QLinearMul", qlinear_binary_op<ScalarOp::Mul>},
+      {"com.microsoft.QuantizeLinear", quantize_linear_op},
+  };
+}
 
 }  // namespace ingot::onnx

@@ -15,6 +15,17 @@ std::vector<int64_t> spatial_attribute(Op& op, std::string_view name, size_t cou
   return values;
 }
 
+Shape kernel_of(Op& op, Value image, Value weights) {
+  if (weights.rank() != image.rank()) {
+    fail("the weights {} and the input {} differ in rank", weights.type(), image.type());
+  }
+  if (op.has("kernel_shape")) {
+    const Shape declared = to_shape(op.integers("kernel_shape"));
+    require_shape(weights, joined(part(weights.shape(), 0, 2), declared), "the weights");
+  }
+  return part(weights.shape(), 2);
+}
+
 Window declared_window(Op& op, const Shape& kernel) {
   const size_t rank = kernel.size();
   const auto strides = spatial_attribute(op, "strides", rank, 1);

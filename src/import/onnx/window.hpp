@@ -13,6 +13,9 @@ namespace ingot::onnx {
 /// An attribute with `count` values of at least `least`, which is also their default.
 std::vector<int64_t> spatial_attribute(Op& op, std::string_view name, size_t count, int64_t least);
 
+/// The spatial sizes of the weights, checked against the image and `kernel_shape`.
+Shape kernel_of(Op& op, Value image, Value weights);
+
 /// A window of this size, with the node's `strides`, `dilations` and `pads`.
 Window declared_window(Op& op, const Shape& kernel);
 
