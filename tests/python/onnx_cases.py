@@ -23,6 +23,10 @@ def unsupported_operators(graph):
             yield from unsupported_operators(attribute.g)
 
 
+def types_of(arrays):
+    return {name: (x.dtype, x.shape) for name, x in arrays.items()}
+
+
 def assert_outputs(actual, expected, *, rtol, atol):
     assert actual.keys() == expected.keys()
     for name, want in expected.items():
@@ -54,10 +58,15 @@ class Case:
         numbers = {x.type.tensor_type.elem_type for x in (*graph.input, *graph.output)} - {0}
         if types := set(map(onnx.TensorProto.DataType.Name, numbers)) & UNSUPPORTED_TYPES:
             return [f"the element type ({'|'.join(types)}) is not supported"]
-        dropouts = [x.input[1:] for x in graph.node if x.op_type == "Dropout" and len(x.input) == 3]
-        if any(all(map(self.read_inputs().get, ratio_and_mode)) for ratio_and_mode in dropouts):
-            return ["random dropout is not supported"]
         return []
+
+    def is_random(self):
+        """Whether the expected values are the draws of another generator."""
+        nodes = self.model.graph.node
+        dropouts = [x.input[1:] for x in nodes if x.op_type == "Dropout" and len(x.input) == 3]
+        return any(
+            x.op_type.startswith(("Random", "Bernoulli", "Multinomial")) for x in nodes
+        ) or any(all(map(self.read_inputs().get, ratio_and_mode)) for ratio_and_mode in dropouts)
 
     def run(self, **options):
         """Only the inputs that an error asks for become constants."""
@@ -75,8 +84,11 @@ class Case:
                 return module.run({name: inputs[name] for name in inputs.keys() - constants.keys()})
 
     def check(self, *, atol, **options):
-        """Returns True if the case passes, and False if it is rightly refused."""
+        """Returns True if the case passes, and False if it is rightly refused or random."""
         reasons = self.refusal_reasons()
+        if not reasons and self.is_random():
+            assert types_of(self.run(**options)) == types_of(self.read_expected())
+            return False
         if not reasons:
             assert_outputs(self.run(**options), self.read_expected(), rtol=1e-3, atol=atol)
             return True

@@ -47,7 +47,7 @@ def count_passing(cases):
 def test_small_graphs(test_data):
     folders = sorted(path.parent for path in test_data.glob("onnx-cases/*/model.onnx"))
     cases = {x.name: load_folder(x) for x in folders if x.name != STRETCHES_NAMED_SIZES}
-    assert count_passing(cases) >= 459
+    assert count_passing(cases) >= 467
 
 
 def test_a_named_size_broadcasts_only_once_it_is_fixed(test_data):

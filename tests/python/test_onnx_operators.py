@@ -9,7 +9,7 @@ from onnx import numpy_helper
 from onnx_cases import Case
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
-PASSING = {"node": 1318, "pytorch-converted": 82, "pytorch-operator": 35}
+PASSING = {"node": 1511, "pytorch-converted": 82, "pytorch-operator": 35}
 
 
 def folders(suite):
@@ -43,5 +43,5 @@ def test_published_case(folder):
 
 @pytest.mark.parametrize("suite", PASSING)
 def test_number_of_cases_that_must_pass(suite):
-    refusals = [load_case(folder).refusal_reasons() for folder in folders(suite)]
-    assert refusals.count([]) >= PASSING[suite]
+    cases = map(load_case, folders(suite))
+    assert sum(not (x.refusal_reasons() or x.is_random()) for x in cases) >= PASSING[suite]

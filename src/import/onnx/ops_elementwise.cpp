@@ -188,20 +188,6 @@ Value bit_cast_op(Op& op) {
   return bitcast(x.dtype() == DType::Bool ? cast(x, DType::U8) : x, type);
 }
 
-Values dropout_op(Op& op) {
-  const Value x = op.input(0);
-  op.ignore({"ratio", "seed", "is_test"});
-  const auto is_zero = [&](Value scalar, std::string_view what) {
-    return get_element(op.static_tensor(scalar, what), 0).to_double() == 0;
-  };
-  const Value ratio = op.optional_scalar(1);
-  const Value training = op.optional_scalar(2);
-  if (training && !is_zero(training, "'training_mode'") && !(ratio && is_zero(ratio, "'ratio'"))) {
-    fail("random dropout is not supported; export the model for inference");
-  }
-  return {x, full(op.graph(), x.shape(), Scalar(op.opset() < 10 ? x.dtype() : DType::Bool, 1))};
-}
-
 }  // namespace
 
 Family elementwise_operators() {
@@ -229,7 +215,6 @@ Family elementwise_operators() {
       {"Cos", unary<Cos>},
       {"Cosh", unary<Cosh>},
       {"Div", binary<Div>},
-      {"Dropout", dropout_op},
       {"Equal", binary<Equal>},
       {"Erf", erf_op},
       {"Exp", unary<Exp>},
