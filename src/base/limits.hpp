@@ -10,4 +10,7 @@ inline constexpr int kMaxRank = 32;
 /// Elements in one tensor. Offsets in bytes then stay far from overflow.
 inline constexpr int64_t kMaxElements = int64_t{1} << 40;
 
+/// A size that is chosen at run time.
+inline constexpr int64_t kMaxDim = INT32_MAX;
+
 }  // namespace ingot

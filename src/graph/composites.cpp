@@ -2,6 +2,7 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "graph/binders.hpp"
 #include "graph/ops.hpp"
 
 namespace ingot {
@@ -54,11 +55,13 @@ Value decompose_convolution(Value image, Value weights, const Window& window, in
 Values composite(std::string name, prim::Call::Attributes attributes, const Values& operands,
                  const std::function<Values(const Values&)>& decompose) {
   Graph& graph = operands[0].graph();
-  const auto body = std::make_shared<Graph>();
-  body->set_origin(graph.origin());
+  const auto body = std::make_shared<Graph>(&graph);
   const Values inputs =
       transformed(operands, [&](Value x) { return body->add_input("", x.type()); });
   for (const Value& result : decompose(inputs)) body->add_output("", result);
+  invariant(
+      std::ranges::all_of(body->nodes(), [](const Node& x) { return dims_bound_by(x).empty(); }),
+      "a composite binds no dimension");
   for (const Requirement& requirement : body->requirements()) graph.add_requirement(requirement);
   return graph.add(prim::Call{std::move(name), std::move(attributes), body}, operands).results();
 }

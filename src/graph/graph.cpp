@@ -2,7 +2,9 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "graph/binders.hpp"
 #include "graph/ops.hpp"
+#include "graph/static_values.hpp"
 #include "graph/verifier.hpp"
 
 namespace ingot {
@@ -39,6 +41,36 @@ size_t hash_node(const Primitive& primitive, const Values& operands) {
   return hash;
 }
 
+bool uses_dims(const Node& node) {
+  Index expressions;
+  for (const TensorType& type : node.types) expressions = joined(expressions, type.shape);
+  std::visit(Overloaded{
+                 [&](const prim::Iota& iota) { expressions.push_back(iota.value); },
+                 [&](const prim::View& view) { expressions = joined(expressions, view.index); },
+                 [&](const prim::Gather& gather) {
+                   for (const auto& x : gather.index) expressions.push_back(x.value_or(0));
+                 },
+                 [&](const prim::Scatter& scatter) {
+                   for (const auto& x : scatter.index) expressions.push_back(x.value_or(0));
+                 },
+                 [&](const prim::Call& call) {
+                   for (const auto& [name, x] : call.attributes)
+                     expressions = joined(expressions, x);
+                 },
+                 [](const auto&) {},
+             },
+             node.primitive);
+  return std::ranges::any_of(expressions, [](const Sym& x) {
+    return std::ranges::any_of(variables(x), [](const Sym& v) { return !v.atom()->has_index; });
+  });
+}
+
+bool is_constant(const Node& node) {
+  return !node.as<prim::Input>() && !node.as<prim::BindDim>() && !node.control() &&
+         std::ranges::all_of(node.operands, [](Value x) { return x.node().is_constant; }) &&
+         !uses_dims(node);
+}
+
 }  // namespace
 
 bool prim::Constant::operator==(const Constant& other) const {
@@ -65,7 +97,32 @@ Values Node::results() const {
   return transformed(sequence(0, types.size()), [&](int result) { return Value(this, result); });
 }
 
+std::string Node::explain(std::string_view cause) const {
+  return origin ? fmt::format("{}: {}", *origin, cause) : std::string(cause);
+}
+
+const prim::Control* Node::control() const {
+  if (const auto* choice = as<prim::If>()) return choice;
+  return as<prim::While>();
+}
+
+Graph::Graph(const Graph* relative)
+    : origin_(relative ? relative->origin_ : nullptr),
+      dim_names_(relative ? relative->dim_names_ : std::make_shared<DimNames>()),
+      iterations_(relative ? relative->iterations_ : Shape{}),
+      statics_(std::make_unique<StaticValues>()) {}
+
+Graph::~Graph() = default;
+
+Sym Graph::fresh_dim() {
+  while (true) {
+    Sym dim = Sym::dim(fmt::format("?{}", dim_names_->next++));
+    if (!dim_names_->of_inputs.contains(dim)) return dim;
+  }
+}
+
 Value Graph::add_input(std::string name, TensorType type) {
+  dim_names_->of_inputs.insert(type.shape.begin(), type.shape.end());
   const Value value(&add(prim::Input{static_cast<int>(inputs_.size()), std::move(type)}, {}), 0);
   inputs_.push_back({std::move(name), value});
   return value;
@@ -89,6 +146,7 @@ const Node& Graph::add(Primitive primitive, Values operands) {
   for (const TensorType& type : types) require_valid_shape(*this, type.shape);
   nodes_.push_back({this, static_cast<int>(nodes_.size()), std::move(primitive),
                     std::move(operands), std::move(types), origin_});
+  nodes_.back().is_constant = is_constant(nodes_.back());
   nodes_by_hash_.emplace(hash, &nodes_.back());
   return nodes_.back();
 }
@@ -115,10 +173,27 @@ Value behind_views(Value x) {
   return x;
 }
 
+void visit_ancestors(Value root, const std::function<bool(Value)>& pending,
+                     const std::function<void(Value)>& visit) {
+  std::vector<std::pair<Value, bool>> stack{{root, false}};
+  while (!stack.empty()) {
+    const auto [value, operands_done] = stack.back();
+    stack.pop_back();
+    if (!pending(value)) continue;
+    if (operands_done) {
+      visit(value);
+      continue;
+    }
+    stack.emplace_back(value, true);
+    for (const Value& operand : value.node().operands) stack.emplace_back(operand, false);
+  }
+}
+
 std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.nodes().size());
   for (const NamedValue& output : graph.outputs()) ++uses[output.value.node().id];
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (!dims_bound_by(*node).empty()) ++uses[node->id];
     if (uses[node->id] == 0) continue;
     for (const Value& operand : node->operands) ++uses[operand.node().id];
   }

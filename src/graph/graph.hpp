@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -18,6 +19,7 @@
 namespace ingot {
 
 struct Node;
+class StaticValues;
 
 /// One result of a node. It has the operators of arithmetic.hpp, which broadcast as NumPy's do.
 class Value {
@@ -69,15 +71,21 @@ struct Node {
   std::vector<TensorType> types;
   /// May be null.
   OriginRef origin;
+  /// It depends on no input and no dimension.
+  bool is_constant = false;
 
   template <typename T>
   const T* as() const {
     return std::get_if<T>(&primitive);
   }
+  /// Null unless it is an If or a While.
+  const prim::Control* control() const;
   Values results() const;
+  /// The message of an error here, which names the origin.
+  std::string explain(std::string_view cause) const;
 };
 
-/// A condition on sizes that could not be proved. Each call checks it before anything runs.
+/// A condition on sizes that could not be proved. It is checked as soon as they are known.
 struct Requirement {
   Sym non_negative;
   std::string message;
@@ -90,7 +98,10 @@ struct NamedValue {
 
 class Graph {
  public:
-  Graph() = default;
+  /// A graph that is a part of another, or its successor, names that, so that their new dimensions
+  /// differ.
+  explicit Graph(const Graph* relative = nullptr);
+  ~Graph();
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
@@ -107,6 +118,16 @@ class Graph {
   void require_equal(const Sym& a, const Sym& b, std::string_view why);
   void add_requirement(Requirement requirement);
 
+  /// A dimension that is like no other, for a node to bind.
+  Sym fresh_dim();
+
+  /// The counters of the loops that this graph is in.
+  const Shape& iterations() const { return iterations_; }
+  void add_iteration(Sym iteration) { iterations_.push_back(std::move(iteration)); }
+
+  /// What is known of the values before the graph runs.
+  StaticValues& statics() const { return *statics_; }
+
   /// New nodes and requirements are attributed to this.
   void set_origin(OriginRef origin) { origin_ = std::move(origin); }
   const OriginRef& origin() const { return origin_; }
@@ -117,6 +138,11 @@ class Graph {
   const std::vector<Requirement>& requirements() const { return requirements_; }
 
  private:
+  struct DimNames {
+    std::unordered_set<Sym> of_inputs;
+    int next = 0;
+  };
+
   std::deque<Node> nodes_;
   std::unordered_multimap<size_t, const Node*> nodes_by_hash_;
   std::vector<NamedValue> inputs_;
@@ -124,12 +150,20 @@ class Graph {
   std::vector<Requirement> requirements_;
   std::unordered_set<Sym> required_;
   OriginRef origin_;
+  std::shared_ptr<DimNames> dim_names_;
+  Shape iterations_;
+  std::unique_ptr<StaticValues> statics_;
 };
 
 /// The value that `x` is a view of, through any number of views; otherwise `x` itself.
 Value behind_views(Value x);
 
-/// For each node, how many outputs and live nodes use it. It is 0 for a dead node.
+/// Calls `visit` on `root` after those of its ancestors that are `pending`, without recursion.
+void visit_ancestors(Value root, const std::function<bool(Value)>& pending,
+                     const std::function<void(Value)>& visit);
+
+/// For each node, how many outputs and live nodes use it. It is 0 for a dead node. Binding a
+/// dimension counts as a use.
 std::vector<int> count_uses(const Graph& graph);
 
 /// Runs `action`, and names the node's origin in any error.

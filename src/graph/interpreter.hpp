@@ -17,8 +17,9 @@ using DimValues = std::map<std::string, int64_t>;
 /// Computes a graph's outputs. Inputs that don't fit it are a UserError.
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs);
 
-/// Computes one node's results.
-std::vector<Tensor> interpret(const Node& node, std::span<const Tensor> operands,
-                              const DimValues& dims);
+/// Computes one node's results, and adds the dimensions that it binds.
+std::vector<Tensor> interpret(const Node& node, std::span<const Tensor> operands, DimValues& dims);
+/// The same for a node that uses no dimension.
+std::vector<Tensor> interpret(const Node& node, std::span<const Tensor> operands);
 
 }  // namespace ingot

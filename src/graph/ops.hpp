@@ -57,7 +57,7 @@ Value move_axis(Value x, int from, int to);
 Value unsqueeze(Value x, const Axes& axes);
 Value squeeze(Value x, const Axes& axes);
 
-/// Only the constant 1 stretches: two other sizes that meet are required to be equal.
+/// A size that turns out to be 1 when the model runs stretches too, but not to 0.
 Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b);
 Value broadcast_to(Value x, const Shape& shape);
 Values broadcast_together(const Values& values);
@@ -74,6 +74,9 @@ using GatherIndex = std::variant<Sym, Value>;
 /// `shape`. A position outside the data is an error when the model runs.
 Value gather(Value data, const Shape& shape,
              const std::function<std::vector<GatherIndex>(const Index&)>& source);
+/// A gather's or a scatter's `index`, and its operands of positions.
+std::pair<std::vector<std::optional<Sym>>, Values> split_index(
+    const std::vector<GatherIndex>& entries, const Shape& shape);
 /// As numpy.take, but a negative index is out of range.
 Value take(Value data, Value indices, int axis);
 
@@ -84,11 +87,33 @@ using Combiner = std::function<Exprs(const Exprs& a, const Exprs& b)>;
 Values reduce(const Values& operands, const Axes& axes, const std::vector<Scalar>& identity,
               const Combiner& combine, bool keep_dims = false);
 /// `op` is Add, Mul, Min, Max, And or Or.
+Scalar identity_of(ScalarOp op, DType type);
 Value reduce(Value x, ScalarOp op, const Axes& axes, bool keep_dims = false);
 Value sum(Value x, const Axes& axes, bool keep_dims = false);
 Value mean(Value x, const Axes& axes, bool keep_dims = false);
 /// The int64 position of the extreme (`op` is Min or Max). NaN counts as the most extreme.
 Value arg_extreme(Value x, ScalarOp op, int axis, bool last_of_equals, bool keep_dims = false);
+
+// In order.
+
+/// The reductions of all prefixes along an axis, each with its last element.
+Value cumulative(Value x, ScalarOp op, int axis);
+
+/// Whether the element with the keys `a` goes before that with `b`.
+using Comparison = std::function<Expr(const Exprs& a, const Exprs& b)>;
+/// The int64 positions of the first `count` elements along an axis, in a stable sort.
+Value sort_order(const Values& keys, int axis, const Sym& count, const Comparison& before);
+/// The same by value. NaN counts as the largest.
+Value argsort(Value x, int axis, const Sym& count, bool descending);
+
+/// `data`, but out[target(i)] is replaced by updates[i], or combined with it by `op`, in row-major
+/// order. The caller makes sure that each Sym is inside the data, and a Value outside is an error.
+Value scatter(Value data, Value updates,
+              const std::function<std::vector<GatherIndex>(const Index&)>& target,
+              std::optional<ScalarOp> op = std::nullopt);
+
+/// The row-major positions of the true elements: an int64 vector whose size is a new dimension.
+Value true_positions(Value mask);
 
 // Contractions.
 

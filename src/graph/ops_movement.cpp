@@ -41,6 +41,25 @@ Sym simpler(const Sym& a, const Sym& b) {
   return complexity(b) < complexity(a) ? b : a;
 }
 
+bool may_be_one(const Sym& size) { return !provably_le(2, size) && !provably_le(size, 0); }
+
+/// What two sizes broadcast to, if they do.
+Sym common_size(const Sym& a, const Sym& b) {
+  if (a == 1 || b == 1) return a == 1 ? b : a;
+  if (!may_be_one(a)) return may_be_one(b) ? a : simpler(a, b);
+  if (!may_be_one(b)) return b;
+  if (provably_le(a, 1) != provably_le(b, 1)) return provably_le(a, 1) ? b : a;
+  return max(a, b);
+}
+
+void require_stretches(Graph& graph, const Sym& size, const Sym& target,
+                       const std::function<std::string()>& why) {
+  if (size == 1 || size == target) return;
+  if (!may_be_one(size)) return graph.require_equal(size, target, why());
+  const auto distance = [&](const Sym& x) { return max(size - x, x - size); };
+  graph.require_le(min(distance(1), distance(target)), 0, why());
+}
+
 }  // namespace
 
 int normalize_axis(int64_t axis, int rank) {
@@ -147,17 +166,16 @@ Value squeeze(Value x, const Axes& axes) {
 }
 
 Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b) {
+  const auto why = [&] {
+    return fmt::format("the shapes {} and {} don't broadcast", shape_text(a), shape_text(b));
+  };
   const Shape& shorter = a.size() < b.size() ? a : b;
   Shape result = a.size() < b.size() ? b : a;
   for (size_t axis = result.size() - shorter.size(); const Sym& size : shorter) {
     Sym& merged = result[axis++];
-    if (size == 1 || size == merged) continue;
-    if (merged != 1) {
-      graph.require_equal(
-          merged, size,
-          fmt::format("the shapes {} and {} don't broadcast", shape_text(a), shape_text(b)));
-    }
-    merged = merged == 1 ? size : simpler(merged, size);
+    if (size == merged) continue;
+    const Sym own = std::exchange(merged, common_size(merged, size));
+    for (const Sym& stretched : {own, size}) require_stretches(graph, stretched, merged, why);
   }
   return result;
 }
@@ -170,9 +188,10 @@ Value broadcast_to(Value x, const Shape& shape) {
   return view(x, shape, [&](const Index& i) {
     return transformed(sequence(0, x.rank()), [&](int axis) -> Sym {
       const size_t target = shape.size() - x.rank() + axis;
-      if (x.dim(axis) == 1) return 0;
-      if (x.dim(axis) != shape[target]) x.graph().require_equal(x.dim(axis), shape[target], why());
-      return i[target];
+      const Sym& size = x.dim(axis);
+      require_stretches(x.graph(), size, shape[target], why);
+      const bool may_stretch = size != shape[target] && may_be_one(size);
+      return may_stretch ? i[target] * min(max(size - 1, 0), 1) : i[target];
     });
   });
 }
@@ -224,23 +243,30 @@ Value concat(const Values& parts, int axis) {
   return {&first.graph().add(prim::Concat{axis}, std::move(fitted)), 0};
 }
 
-Value gather(Value data, const Shape& shape,
-             const std::function<std::vector<GatherIndex>(const Index&)>& source) {
-  prim::Gather primitive;
-  Values operands{data};
-  for (const GatherIndex& entry : source(index_variables(shape))) {
+std::pair<std::vector<std::optional<Sym>>, Values> split_index(
+    const std::vector<GatherIndex>& entries, const Shape& shape) {
+  std::vector<std::optional<Sym>> index;
+  Values operands;
+  for (const GatherIndex& entry : entries) {
     if (const auto* positions = std::get_if<Value>(&entry)) {
       if (!is_integer(positions->dtype()))
         fail("indices must be integers, not {}", positions->type());
       operands.push_back(broadcast_to(cast(*positions, DType::I64), shape));
-      primitive.index.emplace_back();
+      index.emplace_back();
     } else {
-      primitive.index.emplace_back(std::get<Sym>(entry));
+      index.emplace_back(std::get<Sym>(entry));
     }
   }
-  if (operands.size() > 1) return {&data.graph().add(std::move(primitive), operands), 0};
+  return {index, operands};
+}
+
+Value gather(Value data, const Shape& shape,
+             const std::function<std::vector<GatherIndex>(const Index&)>& source) {
+  const auto [index, positions] = split_index(source(index_variables(shape)), shape);
+  if (!positions.empty())
+    return {&data.graph().add(prim::Gather{index}, joined(Values{data}, positions)), 0};
   return view(data, shape, [&](const Index&) {
-    return transformed(primitive.index, [](const std::optional<Sym>& x) { return *x; });
+    return transformed(index, [](const std::optional<Sym>& x) { return *x; });
   });
 }
 

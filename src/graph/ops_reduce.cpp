@@ -5,7 +5,6 @@
 #include "graph/ops.hpp"
 
 namespace ingot {
-namespace {
 
 Scalar identity_of(ScalarOp op, DType type) {
   switch (op) {
@@ -18,8 +17,6 @@ Scalar identity_of(ScalarOp op, DType type) {
     default: bug("not a reduction");
   }
 }
-
-}  // namespace
 
 Value widen(Value x) { return is_narrow_float(x.dtype()) ? cast(x, DType::F32) : x; }
 

@@ -59,6 +59,21 @@ struct Reduce {
   bool operator==(const Reduce&) const = default;
 };
 
+/// Like a reduction of the last axis of one operand, but in order, and it keeps each partial
+/// result.
+struct Scan : Reduce {
+  bool operator==(const Scan&) const = default;
+};
+
+/// The int64 positions of the first `count` elements along the last axis, in a stable sort.
+/// `before` takes one element of each operand, then another of each.
+struct Sort {
+  ScalarFunction before;
+  Sym count;
+
+  bool operator==(const Sort&) const = default;
+};
+
 /// out[b..., m..., n...] = sum over k... of lhs[b..., m..., k...] * rhs[b..., k..., n...].
 struct Contract {
   int batch_rank;
@@ -96,6 +111,55 @@ struct Gather {
   bool operator==(const Gather&) const = default;
 };
 
+/// The first operand, into which each element of the second is combined in row-major order. `index`
+/// and the further operands say where, as a gather's do. The combiner takes the old element first.
+struct Scatter {
+  std::vector<std::optional<Sym>> index;
+  ScalarFunction combiner;
+
+  bool operator==(const Scatter&) const = default;
+};
+
+/// Gives a dimension the value of an int64 of rank 0, which is also the result.
+struct BindDim {
+  Sym dim;
+  /// The error if it is out of range.
+  std::string message;
+
+  bool operator==(const BindDim&) const = default;
+};
+
+/// Runs other graphs, whose inputs are its operands.
+struct Control {
+  std::vector<std::shared_ptr<const Graph>> bodies;
+  std::vector<TensorType> results;
+  /// The dimensions in `results` that take their values from the bodies.
+  Shape bound;
+
+  bool operator==(const Control&) const = default;
+};
+
+/// Runs the first body if the first operand is true, and otherwise the second. The inputs of each
+/// follow in turn.
+struct If : Control {
+  bool operator==(const If&) const = default;
+};
+
+/// Runs a body whose first `carried` outputs are its next first inputs. The results are their last
+/// values, and then its other outputs of all iterations, stacked.
+struct While : Control {
+  /// A dimension that counts the iterations so far.
+  Sym iteration;
+  /// Without one, it runs while the first carried value is true.
+  std::optional<Sym> count;
+  int carried;
+
+  static constexpr std::string_view kUnevenRows =
+      "a stacked output must have the same shape in every iteration";
+
+  bool operator==(const While&) const = default;
+};
+
 /// A composite: a named operation that carries its own decomposition.
 struct Call {
   using Attributes = std::map<std::string, std::vector<Sym>>;
@@ -109,7 +173,9 @@ struct Call {
 
 }  // namespace prim
 
-using Primitive = std::variant<prim::Input, prim::Constant, prim::Iota, prim::Map, prim::Reduce,
-                               prim::Contract, prim::View, prim::Concat, prim::Gather, prim::Call>;
+using Primitive =
+    std::variant<prim::Input, prim::Constant, prim::Iota, prim::Map, prim::Reduce, prim::Scan,
+                 prim::Sort, prim::Contract, prim::View, prim::Concat, prim::Gather, prim::Scatter,
+                 prim::BindDim, prim::If, prim::While, prim::Call>;
 
 }  // namespace ingot

@@ -17,8 +17,11 @@ std::string names_of(const Values& values) {
   return fmt::to_string(fmt::join(transformed(values, name_of), ", "));
 }
 
+std::string print_indented(const Graph& graph, const std::string& indent);
+
 struct Describe {
   const Node& node;
+  const std::string& indent;
   std::string operands = names_of(node.operands);
 
   std::string operator()(const prim::Input& input) const {
@@ -38,6 +41,12 @@ struct Describe {
     return fmt::format("reduce {} last={} from={} {}", operands, reduce.rank,
                        fmt::join(reduce.identity, ","), reduce.combiner);
   }
+  std::string operator()(const prim::Scan& scan) const {
+    return fmt::format("scan {} from={} {}", operands, scan.identity[0], scan.combiner);
+  }
+  std::string operator()(const prim::Sort& sort) const {
+    return fmt::format("sort {} {}", operands, sort.before);
+  }
   std::string operator()(const prim::Contract& contract) const {
     return fmt::format("contract {} batch={} reduce={}{}", operands, contract.batch_rank,
                        contract.reduce_rank,
@@ -50,12 +59,33 @@ struct Describe {
   std::string operator()(const prim::Concat& concat) const {
     return fmt::format("concat {} axis={}", operands, concat.axis);
   }
-  std::string operator()(const prim::Gather& gather) const {
-    int next = 1;
-    const auto index = transformed(gather.index, [&](const std::optional<Sym>& x) {
+  std::string indexed(const std::vector<std::optional<Sym>>& index, int next) const {
+    const auto entries = transformed(index, [&](const std::optional<Sym>& x) {
       return x ? x->str() : name_of(node.operands[next++]);
     });
-    return fmt::format("gather {}[{}]", name_of(node.operands[0]), fmt::join(index, ", "));
+    return fmt::format("{}[{}]", name_of(node.operands[0]), fmt::join(entries, ", "));
+  }
+  std::string operator()(const prim::Gather& gather) const {
+    return "gather " + indexed(gather.index, 1);
+  }
+  std::string operator()(const prim::Scatter& scatter) const {
+    return fmt::format("scatter {} to {} {}", name_of(node.operands[1]), indexed(scatter.index, 2),
+                       scatter.combiner);
+  }
+  std::string operator()(const prim::BindDim& bind) const {
+    return fmt::format("bind {} = {}", bind.dim, operands);
+  }
+  std::string block(const Graph& body) const {
+    return fmt::format("{{\n{}{}}}", print_indented(body, indent + "  "), indent);
+  }
+  std::string operator()(const prim::If& choice) const {
+    return fmt::format("if {} {} else {}", operands, block(*choice.bodies[0]),
+                       block(*choice.bodies[1]));
+  }
+  std::string operator()(const prim::While& loop) const {
+    return fmt::format("while {} carried={} counter={}{} {}", operands, loop.carried,
+                       loop.iteration, loop.count ? " count=" + loop.count->str() : "",
+                       block(*loop.bodies[0]));
   }
   std::string operator()(const prim::Call& call) const {
     std::string text = fmt::format("call {} {}", call.name, operands);
@@ -66,24 +96,28 @@ struct Describe {
   }
 };
 
-}  // namespace
-
-std::string print(const Graph& graph) {
+std::string print_indented(const Graph& graph, const std::string& indent) {
   std::string text;
   for (const Requirement& requirement : graph.requirements()) {
-    text += fmt::format("require {} >= 0  # {}\n", requirement.non_negative, requirement.message);
+    text += indent +
+            fmt::format("require {} >= 0  # {}\n", requirement.non_negative, requirement.message);
   }
   const std::vector<int> uses = count_uses(graph);
   for (const Node& node : graph.nodes()) {
     if (uses[node.id] == 0 && !node.as<prim::Input>()) continue;
-    text += fmt::format("{}: {} = {}{}\n", names_of(node.results()), fmt::join(node.types, ", "),
-                        std::visit(Describe{node}, node.primitive),
-                        node.origin ? "  # " + node.origin->str() : "");
+    text += indent + fmt::format("{}: {} = {}{}\n", names_of(node.results()),
+                                 fmt::join(node.types, ", "),
+                                 std::visit(Describe{node, indent}, node.primitive),
+                                 node.origin ? "  # " + node.origin->str() : "");
   }
   for (const auto& [name, value] : graph.outputs()) {
-    text += fmt::format("output {} = {}\n", quote(name), name_of(value));
+    text += indent + fmt::format("output {} = {}\n", quote(name), name_of(value));
   }
   return text;
 }
+
+}  // namespace
+
+std::string print(const Graph& graph) { return print_indented(graph, ""); }
 
 }  // namespace ingot

@@ -2,6 +2,7 @@
 
 #include "base/vectors.hpp"
 #include "graph/interpreter.hpp"
+#include "graph/ops.hpp"
 
 namespace ingot {
 namespace {
@@ -13,44 +14,6 @@ constexpr int64_t kMaxSymbolicElements = 1024;
 constexpr int64_t kMaxComputedElements = int64_t{1} << 26;
 
 bool is_fixed(const Shape& shape) { return std::ranges::all_of(shape, &Sym::is_constant); }
-
-bool uses_dims(const Node& node) {
-  Index expressions;
-  for (const TensorType& type : node.types) expressions = joined(expressions, type.shape);
-  std::visit(Overloaded{
-                 [&](const prim::Iota& iota) { expressions.push_back(iota.value); },
-                 [&](const prim::View& view) { expressions = joined(expressions, view.index); },
-                 [&](const prim::Gather& gather) {
-                   for (const MaybeSym& x : gather.index) expressions.push_back(x.value_or(0));
-                 },
-                 [&](const prim::Call& call) {
-                   for (const auto& [name, x] : call.attributes)
-                     expressions = joined(expressions, x);
-                 },
-                 [](const auto&) {},
-             },
-             node.primitive);
-  return std::ranges::any_of(expressions, [](const Sym& x) {
-    return std::ranges::any_of(variables(x), [](const Sym& v) { return !v.atom()->has_index; });
-  });
-}
-
-/// Calls `visit` on `root` after those of its ancestors that are `pending`, without recursion.
-void visit_ancestors(Value root, const std::function<bool(Value)>& pending,
-                     const std::function<void(Value)>& visit) {
-  std::vector<std::pair<Value, bool>> stack{{root, false}};
-  while (!stack.empty()) {
-    const auto [value, operands_done] = stack.back();
-    stack.pop_back();
-    if (!pending(value)) continue;
-    if (operands_done) {
-      visit(value);
-      continue;
-    }
-    stack.emplace_back(value, true);
-    for (const Value& operand : value.node().operands) stack.emplace_back(operand, false);
-  }
-}
 
 bool is_small_integer(Value x) {
   return !is_float(x.dtype()) && is_fixed(x.shape()) &&
@@ -121,7 +84,7 @@ std::vector<MaybeSym> run(const ScalarFunction& function, std::vector<MaybeSym> 
 /// The element of a result at a fixed index, given all elements of the operands.
 struct SymbolicElement {
   Value value;
-  const std::vector<std::vector<Sym>>& in;
+  const std::vector<std::vector<MaybeSym>>& in;
   int64_t position;
   Index at = delinearize(position, value.shape());
 
@@ -141,8 +104,7 @@ struct SymbolicElement {
   MaybeSym operator()(const prim::Iota& iota) const { return here(iota.value); }
 
   MaybeSym operator()(const prim::Map& map) const {
-    return run(map.function,
-               transformed(in, [&](const auto& x) { return MaybeSym(x[position]); }))[0];
+    return run(map.function, transformed(in, [&](const auto& x) { return x[position]; }))[0];
   }
 
   MaybeSym operator()(const prim::Reduce& reduce) const {
@@ -172,30 +134,42 @@ struct SymbolicElement {
   MaybeSym operator()(const prim::Gather& gather) const {
     int operand = 1;
     return read(0, transformed(gather.index, [&](const MaybeSym& x) {
-                  return x ? here(*x) : in[operand++][position];
+                  return x ? here(*x) : in[operand++][position].value_or(-1);
                 }));
   }
 
   MaybeSym operator()(const auto&) const { return std::nullopt; }
 };
 
-}  // namespace
-
-bool StaticValues::is_constant(Value value) {
-  while (constant_nodes_.size() <= value.node().id) {
-    const Node& node = value.graph().nodes()[constant_nodes_.size()];
-    constant_nodes_.push_back(
-        !node.as<prim::Input>() &&
-        std::ranges::all_of(node.operands, [&](Value x) { return constant_nodes_[x.node().id]; }) &&
-        !uses_dims(node));
+/// Where an element comes from, if the value's node only moves it or widens it.
+std::optional<std::pair<Value, Index>> moved_from(Value value, Index at) {
+  const Node& node = value.node();
+  if (const auto* view = node.as<prim::View>(); view && !view->fill) {
+    return {
+        {node.operands[0], substitute(view->index, bind_all(index_variables(view->shape), at))}};
   }
-  return constant_nodes_[value.node().id];
+  if (const auto* concat = node.as<prim::Concat>()) {
+    Sym& position = at[concat->axis];
+    for (const Value& piece : node.operands) {
+      if (provably_lt(position, piece.dim(concat->axis))) return {{piece, at}};
+      if (!provably_le(piece.dim(concat->axis), position)) break;
+      position += -piece.dim(concat->axis);
+    }
+  }
+  const auto* map = node.as<prim::Map>();
+  const bool widens = map && node.operands.size() == 1 && map->function.steps.size() == 1 &&
+                      map->function.steps[0].op == ScalarOp::Cast && value.dtype() == DType::I64 &&
+                      is_signed_integer(node.operands[0].dtype());
+  if (widens) return {{node.operands[0], at}};
+  return std::nullopt;
 }
 
+}  // namespace
+
 std::optional<Tensor> StaticValues::tensor(Value value) {
-  if (!is_constant(value)) {
+  if (!value.node().is_constant) {
     // Part of a shape can be constant though the whole isn't.
-    const Integers elements = integers(value);
+    const auto elements = integers(value);
     if (!elements || !is_fixed(*elements)) return std::nullopt;
     Tensor result(value.dtype(), transformed(value.shape(), std::mem_fn(&Sym::constant_term)));
     for (int64_t i = 0; i < result.size(); ++i) {
@@ -211,40 +185,51 @@ std::optional<Tensor> StaticValues::tensor(Value value) {
             *product(x.shape()).constant() > kMaxComputedElements) {
           fail("a shape or attribute depends on a computed {}, which is too large", x.type());
         }
-        tensors_[&x.node()] = interpret(x.node(), transformed(x.node().operands, known), {});
+        tensors_[&x.node()] = interpret(x.node(), transformed(x.node().operands, known));
       });
   return known(value);
 }
 
 std::optional<std::vector<Sym>> StaticValues::integers(Value value) {
-  visit_ancestors(
-      value,
-      [&](Value x) { return is_small_integer(x) && !is_constant(x) && !integers_.contains(x); },
-      [&](Value x) { integers_[x] = derive_integers(x); });
-  return operand_integers(value);
+  const Integers elements = known_integers(value);
+  if (!is_small_integer(value) || contains(elements, std::nullopt)) return std::nullopt;
+  return transformed(elements, [](const MaybeSym& x) { return *x; });
 }
 
-StaticValues::Integers StaticValues::operand_integers(Value value) {
-  if (!is_small_integer(value)) return std::nullopt;
-  if (!is_constant(value)) return integers_.at(value);
-  const Tensor elements = *tensor(value);
-  return transformed(sequence(0, elements.size()),
-                     [&](int i) { return Sym(get_element(elements, i).to_int()); });
+std::variant<Sym, Value> StaticValues::element(Value value, int64_t position) {
+  if (const Integers known = known_integers(value); !known.empty() && known[position]) {
+    return *known[position];
+  }
+  Index at = delinearize(position, value.shape());
+  while (auto source = moved_from(value, at)) std::tie(value, at) = *std::move(source);
+  const Value scalar = view(value, {}, [&](const Index&) { return at; });
+  if (const auto known = integers(scalar)) return known->front();
+  return scalar;
+}
+
+StaticValues::Integers StaticValues::known_integers(Value value) {
+  if (!is_small_integer(value)) return {};
+  if (value.node().is_constant) {
+    const Tensor elements = *tensor(value);
+    return transformed(sequence(0, elements.size()),
+                       [&](int i) { return MaybeSym(get_element(elements, i).to_int()); });
+  }
+  visit_ancestors(
+      value,
+      [&](Value x) {
+        return is_small_integer(x) && !x.node().is_constant && !integers_.contains(x);
+      },
+      [&](Value x) { integers_[x] = derive_integers(x); });
+  return integers_.at(value);
 }
 
 StaticValues::Integers StaticValues::derive_integers(Value value) {
-  std::vector<std::vector<Sym>> operands;
-  for (const Value& operand : value.node().operands) {
-    Integers elements = operand_integers(operand);
-    if (!elements) return std::nullopt;
-    operands.push_back(std::move(*elements));
-  }
-  std::vector<Sym> result;
-  for (int64_t i = 0; i < *product(value.shape()).constant(); ++i) {
-    const MaybeSym element =
-        std::visit(SymbolicElement{value, operands, i}, value.node().primitive);
-    if (!element) return std::nullopt;
-    result.push_back(*element);
+  Integers result(*product(value.shape()).constant());
+  if (!std::ranges::all_of(value.node().operands, is_small_integer)) return result;
+  const auto operands =
+      transformed(value.node().operands, [&](Value x) { return known_integers(x); });
+  for (int64_t i = 0; i < result.size(); ++i) {
+    result[i] = std::visit(SymbolicElement{value, operands, i}, value.node().primitive);
   }
   return result;
 }

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <unordered_map>
+#include <variant>
 #include <vector>
 
 #include "graph/graph.hpp"
@@ -11,9 +12,6 @@ namespace ingot {
 /// Finds what is known of a graph's values before it runs. The graph may grow between questions.
 class StaticValues {
  public:
-  /// Whether `value` depends on no input and no dimension.
-  bool is_constant(Value value);
-
   /// The elements of a constant.
   std::optional<Tensor> tensor(Value value);
 
@@ -21,13 +19,20 @@ class StaticValues {
   /// is what makes chains of Shape, Gather and Concat vanish.
   std::optional<std::vector<Sym>> integers(Value value);
 
+  /// One element of such a tensor. If it isn't known, this is a value of rank 0 that is taken from
+  /// as far back as the element was only moved, so that all its copies give the same one.
+  std::variant<Sym, Value> element(Value value, int64_t position);
+
+  /// Notes that a value that `element` gave has become a dimension.
+  void learn(Value element, const Sym& dim) { integers_[element] = {dim}; }
+
  private:
-  using Integers = std::optional<std::vector<Sym>>;
+  using Integers = std::vector<std::optional<Sym>>;
 
+  /// Empty unless the value is small.
+  Integers known_integers(Value value);
   Integers derive_integers(Value value);
-  Integers operand_integers(Value value);
 
-  std::vector<bool> constant_nodes_;
   std::unordered_map<const Node*, std::vector<Tensor>> tensors_;
   std::unordered_map<Value, Integers> integers_;
 };

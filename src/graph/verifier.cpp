@@ -1,5 +1,7 @@
 #include "graph/verifier.hpp"
 
+#include <ranges>
+
 #include "base/check.hpp"
 #include "base/limits.hpp"
 #include "base/vectors.hpp"
@@ -17,9 +19,14 @@ void check_variables(const Sym& x, const Shape& shape) {
   }
 }
 
+Types types_of(const std::vector<NamedValue>& values) {
+  return transformed(values, [](const NamedValue& x) { return x.value.type(); });
+}
+
 struct Rules {
   const Values& operands;
 
+  Types types() const { return transformed(operands, std::mem_fn(&Value::type)); }
   std::vector<DType> dtypes() const {
     return transformed(operands, [](Value x) { return x.dtype(); });
   }
@@ -61,6 +68,23 @@ struct Rules {
     return transformed(dtypes(), [&](DType dtype) { return TensorType{dtype, kept}; });
   }
 
+  Types operator()(const prim::Scan& scan) const {
+    (*this)(static_cast<const prim::Reduce&>(scan));
+    invariant(scan.rank == 1 && operands.size() == 1, "a scan runs along one axis of one operand");
+    return {operands[0].type()};
+  }
+
+  Types operator()(const prim::Sort& sort) const {
+    check_one_shape(0);
+    const ScalarFunction& f = sort.before;
+    invariant(f.parameters == joined(dtypes(), dtypes()) && f.results.size() == 1 &&
+                  f.slot_type(f.results[0]) == DType::Bool && operands[0].rank() > 0,
+              "a sort compares two elements of its operands");
+    Shape shape = operands[0].shape();
+    shape.back() = sort.count;
+    return {{DType::I64, shape}};
+  }
+
   Types operator()(const prim::Contract& contract) const {
     invariant(operands.size() == 2 && operands[0].dtype() == operands[1].dtype(),
               "a contraction has two operands of one type");
@@ -98,22 +122,78 @@ struct Rules {
     return {with_size(operands[0].type(), total)};
   }
 
-  Types operator()(const prim::Gather& gather) const {
+  /// The positions are the operands from `first` on, and have the shape of the second operand.
+  void check_index(const std::vector<std::optional<Sym>>& index, size_t first) const {
     check_one_shape(1);
-    const auto gathered = std::ranges::count_if(gather.index, std::logical_not());
-    invariant(gather.index.size() == operands[0].rank() &&
-                  part(dtypes(), 1) == std::vector(gathered, DType::I64),
-              "a gather has an expression or an int64 operand for each axis");
-    for (const auto& x : gather.index) check_variables(x.value_or(0), operands[1].shape());
+    const auto from_data = std::ranges::count_if(index, std::logical_not());
+    invariant(index.size() == operands[0].rank() &&
+                  part(dtypes(), first) == std::vector(from_data, DType::I64),
+              "there is an expression or an int64 operand for each axis");
+    for (const auto& x : index) check_variables(x.value_or(0), operands[1].shape());
+  }
+
+  Types operator()(const prim::Gather& gather) const {
+    check_index(gather.index, 1);
     return {{operands[0].dtype(), operands[1].shape()}};
   }
 
+  Types operator()(const prim::Scatter& scatter) const {
+    check_index(scatter.index, 2);
+    const ScalarFunction& f = scatter.combiner;
+    invariant(f.parameters == part(dtypes(), 0, 2) && f.results.size() == 1 &&
+                  f.slot_type(f.results[0]) == operands[0].dtype(),
+              "a scatter combines an element with an update");
+    return {operands[0].type()};
+  }
+
+  Types operator()(const prim::BindDim&) const {
+    invariant(types() == Types{{DType::I64, {}}}, "a dimension is bound to an int64 of rank 0");
+    return types();
+  }
+
+  /// Whether values of these types can stand as the results, from the first on.
+  static bool fit(const Types& given, const prim::Control& control) {
+    const auto same_size = [&](const Sym& size, const Sym& result) {
+      return size == result || contains(control.bound, result);
+    };
+    return std::ranges::equal(given, part(control.results, 0, given.size()),
+                              [&](const TensorType& type, const TensorType& result) {
+                                return type.dtype == result.dtype &&
+                                       std::ranges::equal(type.shape, result.shape, same_size);
+                              });
+  }
+
+  Types operator()(const prim::If& choice) const {
+    Types inputs{{DType::Bool, {}}};
+    for (const auto& arm : choice.bodies) {
+      inputs = joined(inputs, types_of(arm->inputs()));
+      invariant(
+          arm->outputs().size() == choice.results.size() && fit(types_of(arm->outputs()), choice),
+          "an arm computes the results");
+    }
+    invariant(choice.bodies.size() == 2 && inputs == types(), "an if's operands fit its arms");
+    return choice.results;
+  }
+
+  Types operator()(const prim::While& loop) const {
+    Types next = types_of(loop.bodies.at(0)->outputs());
+    for (TensorType& row : next | std::views::drop(loop.carried)) {
+      row.shape.insert(row.shape.begin(), loop.count.value_or(loop.iteration));
+    }
+    invariant(fit(part(types(), 0, loop.carried), loop) && next.size() == loop.results.size() &&
+                  fit(next, loop) &&
+                  types_of(loop.bodies[0]->inputs()) ==
+                      joined(part(loop.results, 0, loop.carried), part(types(), loop.carried)),
+              "a loop's operands and results fit its body");
+    invariant(loop.count || (loop.carried > 0 && loop.results[0] == TensorType{DType::Bool, {}}),
+              "a loop has a count or a condition");
+    return loop.results;
+  }
+
   Types operator()(const prim::Call& call) const {
-    const auto type_of = [](const NamedValue& x) { return x.value.type(); };
-    invariant(transformed(call.body->inputs(), type_of) ==
-                  transformed(operands, [](Value x) { return x.type(); }),
+    invariant(types_of(call.body->inputs()) == types(),
               "a call's operands have the types of its body's inputs");
-    return transformed(call.body->outputs(), type_of);
+    return types_of(call.body->outputs());
   }
 };
 

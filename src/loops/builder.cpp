@@ -112,17 +112,14 @@ Register Builder::load(Address from, Type type) {
 }
 
 void Builder::store(Address to, Register value) {
-  if (resolve_mask(to)) block_->push_back({Store{std::move(to), value.id()}});
+  if (resolve_mask(to)) append(Store{std::move(to), value.id()});
 }
 
-void Builder::prefetch(Address at) { block_->push_back({Prefetch{std::move(at)}}); }
+void Builder::prefetch(Address at) { append(Prefetch{std::move(at)}); }
 
 void Builder::check(Register condition, int fault) {
-  if (condition.known() != Scalar(DType::Bool, true))
-    block_->push_back({Check{condition.id(), fault}});
+  if (condition.known() != Scalar(DType::Bool, true)) append(Check{condition.id(), fault});
 }
-
-void Builder::launch(Launch launch) { block_->push_back({std::move(launch)}); }
 
 Block Builder::nested(const Body& body) {
   Block block;
@@ -142,7 +139,7 @@ Sym Builder::let(std::string_view name, const Sym& value, const Sym& extent) {
     return value;
   }
   Sym variable = fresh_index(name, extent);
-  if (variable.atom()) block_->push_back({Let{variable, value}});
+  if (variable.atom()) append(Let{variable, value});
   return variable;
 }
 
@@ -151,7 +148,7 @@ void Builder::loop(std::string_view name, const Sym& extent,
   const Sym variable = fresh_index(name, extent);
   if (!variable.atom()) return branch(test(extent - 1), [&] { body(0); });
   Block block = nested([&] { body(variable); });
-  block_->push_back({For{variable, std::move(block)}});
+  append(For{variable, std::move(block)});
 }
 
 void Builder::branch(Register condition, const Body& then_body, const Body& else_body) {
@@ -161,7 +158,7 @@ void Builder::branch(Register condition, const Body& then_body, const Body& else
     return;
   }
   If statement{condition.id(), nested(then_body), nested(else_body)};
-  block_->push_back({std::move(statement)});
+  append(std::move(statement));
 }
 
 void Builder::branch(const std::vector<Sym>& conditions, const Body& then_body,
@@ -174,6 +171,13 @@ void Builder::branch(const std::vector<Sym>& conditions, const Body& then_body,
     assumed_ = outer;
   };
   branch(all, knowing_them, else_body);
+}
+
+void Builder::repeat_while(const std::function<Register()>& condition, const Body& body) {
+  While statement;
+  statement.test = nested([&] { statement.condition = condition().id(); });
+  statement.body = nested(body);
+  append(std::move(statement));
 }
 
 Variable::Variable(Register initial)

@@ -62,7 +62,6 @@ class Builder {
   void store(Address to, Register value);
   void prefetch(Address at);
   void check(Register condition, int fault);
-  void launch(Launch launch);
 
   /// Names a value that lies from 0 to `extent` - 1, so that later proofs can use this.
   Sym let(std::string_view name, const Sym& value, const Sym& extent);
@@ -71,6 +70,11 @@ class Builder {
   /// A branch on all of `conditions` being at least 0, in whose first arm `test` knows that.
   void branch(const std::vector<Sym>& conditions, const Body& then_body,
               const Body& else_body = {});
+
+  void repeat_while(const std::function<Register()>& condition, const Body& body);
+
+ protected:
+  void append(decltype(Statement::action) action) { block_->push_back({std::move(action)}); }
 
  private:
   friend Register;

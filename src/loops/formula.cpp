@@ -90,6 +90,12 @@ class Vectorizer {
     return access.step != 1 && !access.displacement && !lanes_.mask && access.guard.known();
   }
 
+  /// The lanes are consecutive, unless the axis turns out to be broadcast.
+  static bool may_stretch(const Access& access) {
+    return access.step && !access.step->is_constant() && access.guard.lanes() == 1 &&
+           provably_le(0, *access.step) && provably_le(*access.step, 1);
+  }
+
   Register define(const Literal& s, DType) { return b_.literal(s.value); }
   Register define(const Parameter& s, DType) { return parameters_[s.position]; }
   Register define(const Evaluate& s, DType) {
@@ -107,6 +113,12 @@ class Vectorizer {
       return b_.load(address_of_lane(from, lane, from.guard), {dtype});
     };
     if (from.step == 0 && from.guard.lanes() == 1) return one_lane(0);
+    if (may_stretch(from)) {
+      const Register moves = b_.test(*from.step - 1);
+      const Register all =
+          b_.load(address_of_lane(from, 0, active(from) & moves), {dtype, lanes_.count()});
+      return where(moves, all, b_.load(address_of_lane(from, 0, from.guard & ~moves), {dtype}));
+    }
     if (goes_lane_by_lane(from)) return b_.pack(transformed(sequence(0, lanes_.count()), one_lane));
     return b_.load(address_of_all(from), {dtype, lanes_.count()});
   }

@@ -27,11 +27,14 @@ struct Type {
 };
 
 struct Buffer {
-  enum class Space : uint8_t { Argument, Scratch, Local };
+  /// The last two are for the function that launches kernels. A Slot is one of the call's
+  /// pointers, which Reserve and Provide change. A store to Dims changes a dimension.
+  enum class Space : uint8_t { Argument, Scratch, Local, Slot, Dims };
 
   Space space;
   DType dtype;
-  /// An Argument's position, the byte offset in the worker's Scratch, or a Local's element count.
+  /// An Argument's or a Slot's position, the byte offset in the worker's Scratch, or a Local's
+  /// element count.
   Sym place;
 };
 
@@ -100,6 +103,12 @@ struct If {
   Block then_body;
   Block else_body;
 };
+/// Runs `test`, which defines the condition, and then the body, for as long as that holds.
+struct While {
+  Block test;
+  RegisterId condition;
+  Block body;
+};
 /// Returns `fault` from the function unless the condition holds in every lane.
 struct Check {
   RegisterId condition;
@@ -116,6 +125,21 @@ struct Launch {
   Sym bytes;
   int first_fault;
 };
+/// Makes an arena hold at least `bytes`, of which the first `kept` stay, or fails the call.
+struct Reserve {
+  Sym arena;
+  Sym bytes;
+  Sym kept;
+};
+/// The same for each worker's scratch memory.
+struct ReserveScratch {
+  Sym bytes;
+};
+/// Gets the caller's memory for an output, or fails the call.
+struct Provide {
+  int output;
+  std::vector<Sym> shape;
+};
 /// Only in a Formula: stands for a register that its user supplies.
 struct Parameter {
   int position;
@@ -123,7 +147,7 @@ struct Parameter {
 
 struct Statement {
   std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Load, Store, Prefetch, Let, For, If,
-               Check, Launch, Parameter>
+               While, Check, Launch, Reserve, ReserveScratch, Provide, Parameter>
       action;
   /// -1 if it defines none.
   RegisterId result = -1;

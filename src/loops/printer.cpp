@@ -64,6 +64,18 @@ struct Printer {
     return fmt::format("if %{} {}{}", s.condition, print(s.then_body),
                        s.else_body.empty() ? "" : " else " + print(s.else_body));
   }
+  std::string operator()(const While& s) const {
+    return fmt::format("while {} %{} {}", print(s.test), s.condition, print(s.body));
+  }
+  std::string operator()(const Reserve& s) const {
+    return fmt::format("reserve arena {}: {} bytes, keep {}", s.arena, s.bytes, s.kept);
+  }
+  std::string operator()(const ReserveScratch& s) const {
+    return fmt::format("reserve scratch: {} bytes", s.bytes);
+  }
+  std::string operator()(const Provide& s) const {
+    return fmt::format("provide output {}: {}", s.output, shape_text(s.shape));
+  }
   std::string operator()(const Check& s) const {
     return fmt::format("check %{} or fault {}", s.condition, s.fault);
   }
@@ -79,7 +91,8 @@ struct Printer {
 }  // namespace
 
 std::string print(const Function& function) {
-  constexpr std::string_view kSpaces[] = {"argument", "scratch at", "local of"};
+  constexpr std::string_view kSpaces[] = {"argument", "scratch at", "local of", "slot",
+                                          "dims from"};
   std::string text;
   for (int id = 0; const Buffer& buffer : function.buffers) {
     text += fmt::format("@{}: {} {} {}\n", id++, buffer.dtype,
@@ -90,7 +103,9 @@ std::string print(const Function& function) {
 }
 
 std::string print(const Program& program) {
-  std::string text = "plan\n" + print(program.plan) + "\nrun\n" + print(program.run);
+  std::string text = fmt::format("dims {}\n\nrun\n",
+                                 fmt::join(transformed(program.dims.names(), printable), ", ")) +
+                     print(program.run);
   for (int id = 0; const Function& kernel : program.kernels) {
     text += fmt::format("\nk{}\n{}", id++, print(kernel));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/shape.hpp"
@@ -8,6 +9,22 @@
 #include "loops/ir.hpp"
 
 namespace ingot::loops {
+
+/// The names of the dimensions, in the order in which functions get their values.
+class DimTable {
+ public:
+  /// Returns the position, whether the name is new or not.
+  int add(const std::string& name) {
+    if (positions_.try_emplace(name, names_.size()).second) names_.push_back(name);
+    return position(name);
+  }
+  int position(const std::string& name) const { return positions_.at(name); }
+  const std::vector<std::string>& names() const { return names_; }
+
+ private:
+  std::vector<std::string> names_;
+  std::unordered_map<std::string, int> positions_;
+};
 
 /// A whole model as loops: all that an emitter needs, and what the artifact tells of itself.
 struct Program {
@@ -30,22 +47,23 @@ struct Program {
 
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  /// The names of the dimensions, in the order in which functions get their values.
-  std::vector<std::string> dims;
+  DimTable dims;
+  /// The inputs give the first dimensions their values, and `run` the others.
+  int input_dim_count = 0;
 
   std::vector<Weight> weights;
   int64_t weight_bytes = 0;
+  int arena_count = 0;
+  /// The sum of what `run` reserves.
   Sym arena_bytes;
 
   /// Steps that do the same share a kernel.
   std::vector<Function> kernels;
   std::vector<Step> steps;
-  /// Checks the dimensions, and writes the int64 sizes of the arena, of a worker's scratch, and of
-  /// each axis of each output.
-  Function plan;
-  /// Launches the steps. Its arguments are the weights, the arena, the inputs and the outputs.
+  /// Checks sizes, finds memory and launches the steps. Its slots are the weights, the inputs, the
+  /// outputs and the arenas.
   Function run;
-  /// What fault 1, 2... of `plan` and `run` mean.
+  /// What fault 1, 2... of `run` means.
   std::vector<std::string> messages;
 };
 

@@ -1,7 +1,7 @@
 #include "base/vectors.hpp"
 #include "graph/interpreter.hpp"
 #include "graph/ops.hpp"
-#include "graph/static_values.hpp"
+
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -20,7 +20,7 @@ int64_t elements(const Shape& shape) { return *product(shape).constant(); }
 /// The constant that `x` is a view of, if any.
 const prim::Constant* source(Value x) { return behind_views(x).node().as<prim::Constant>(); }
 
-Tensor read(Value x) { return interpret(x.node(), transformed(x.node().operands, read), {})[0]; }
+Tensor read(Value x) { return interpret(x.node(), transformed(x.node().operands, read))[0]; }
 
 bool is_worth_folding(const Node& node, const Values& operands) {
   const auto* view = node.as<prim::View>();
@@ -45,12 +45,10 @@ bool is_worth_folding(const Node& node, const Values& operands) {
 }  // namespace
 
 std::unique_ptr<Graph> fold_constants(const Graph& graph) {
-  StaticValues known;
   return rebuild(
       graph, [&](Graph& target, const Node& node, const Values& operands) -> std::optional<Values> {
-        if (!known.is_constant({&node, 0}) || !is_worth_folding(node, operands))
-          return std::nullopt;
-        return transformed(interpret(node, transformed(operands, read), {}),
+        if (!node.is_constant || !is_worth_folding(node, operands)) return std::nullopt;
+        return transformed(interpret(node, transformed(operands, read)),
                            [&](const Tensor& result) { return constant(target, result); });
       });
 }

@@ -1,6 +1,6 @@
 #include "base/vectors.hpp"
 #include "graph/ops.hpp"
-#include "graph/static_values.hpp"
+
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -48,14 +48,14 @@ class Packer {
  public:
   explicit Packer(const PanelWidth& panel_width) : panel_width_(panel_width) {}
 
-  Value pack(Value lhs, Value rhs, int batch_rank, int reduce_rank) {
+  Value pack(Value lhs, Value rhs, int batch_rank, int reduce_rank) const {
     const int shared_rank = batch_rank + reduce_rank;
     const int rows_end = lhs.rank() - reduce_rank;
     const Shape rows = part(lhs.shape(), batch_rank, rows_end);
     const Shape columns = part(rhs.shape(), shared_rank);
-    const bool has_weights = known_.is_constant(rhs);
+    const bool has_weights = rhs.node().is_constant;
 
-    if (known_.is_constant(lhs) && !has_weights) {
+    if (lhs.node().is_constant && !has_weights) {
       const Value swapped =
           pack(swap_axes(rhs, batch_rank, shared_rank, rhs.rank()),
                swap_axes(lhs, batch_rank, rows_end, lhs.rank()), batch_rank, reduce_rank);
@@ -85,7 +85,6 @@ class Packer {
 
  private:
   const PanelWidth& panel_width_;
-  StaticValues known_;
 };
 
 }  // namespace

@@ -1,12 +1,39 @@
 #include "rewrite/rebuild.hpp"
 
 #include "base/vectors.hpp"
+#include "graph/control.hpp"
 #include "graph/ops.hpp"
 
 namespace ingot {
 namespace {
 
-Values copy(Graph& target, const Node& node, const Values& operands) {
+/// Rewrites the bodies too. Their inputs, after the `carried` ones, are captured anew from the
+/// operands after the `own` ones, so what has become constant moves inside.
+template <typename Control>
+Values copy_control(Graph& target, Control control, const Values& operands, size_t own,
+                    size_t carried, const Rule& rule) {
+  Values kept = part(operands, 0, own);
+  for (auto next = operands.begin() + own; auto& old : control.bodies) {
+    Body body(target);
+    Values inputs;
+    for (const NamedValue& input : old->inputs()) {
+      inputs.push_back(inputs.size() < carried ? body.graph().add_input("", input.value.type())
+                                               : body.capture(*next++));
+    }
+    for (const Requirement& requirement : old->requirements())
+      body.graph().add_requirement(requirement);
+    old = body.finish(splice(*old, body.graph(), inputs, rule));
+    kept = joined(kept, body.captured());
+  }
+  return target.add(std::move(control), kept).results();
+}
+
+Values copy(Graph& target, const Node& node, const Values& operands, const Rule& rule) {
+  if (const auto* choice = node.as<prim::If>())
+    return copy_control(target, *choice, operands, 1, 0, rule);
+  if (const auto* loop = node.as<prim::While>()) {
+    return copy_control(target, *loop, operands, loop->carried, loop->carried, rule);
+  }
   if (const auto* old = node.as<prim::View>()) {
     const Value x =
         view(operands[0], old->shape, [&](const Index&) { return old->index; }, old->fill);
@@ -28,7 +55,7 @@ Values splice(const Graph& graph, Graph& target, const Values& inputs, const Rul
       target.set_origin(node.origin);
       const Values operands = transformed(node.operands, copy_of);
       const auto replacement = at_origin(node, [&] { return rule(target, node, operands); });
-      copies[node.id] = replacement ? *replacement : copy(target, node, operands);
+      copies[node.id] = replacement ? *replacement : copy(target, node, operands, rule);
       invariant(transformed(copies[node.id], [](Value x) { return x.type(); }) == node.types,
                 "a rewrite keeps the types of a node's results");
     }
@@ -37,7 +64,8 @@ Values splice(const Graph& graph, Graph& target, const Values& inputs, const Rul
 }
 
 std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule) {
-  auto target = std::make_unique<Graph>();
+  auto target = std::make_unique<Graph>(&graph);
+  target->set_origin(nullptr);
   for (const Requirement& requirement : graph.requirements()) target->add_requirement(requirement);
   const Values inputs = transformed(graph.inputs(), [&](const NamedValue& x) {
     return target->add_input(x.name, x.value.type());

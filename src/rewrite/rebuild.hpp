@@ -14,7 +14,8 @@ namespace ingot {
 using Rule =
     std::function<std::optional<Values>(Graph& target, const Node& node, const Values& operands)>;
 
-/// Dead nodes are dropped, and chains of views become one.
+/// The rule also applies inside the bodies of the nodes that it keeps. Dead nodes are dropped, and
+/// chains of views become one.
 std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule);
 
 /// Copies the nodes of `graph` into `target`, with `inputs` for its inputs. Returns its outputs.

@@ -34,11 +34,28 @@ class Evaluator {
 
   /// Folds `elements` into `accumulators`.
   Registers combine(const Registers& accumulators, const Registers& elements) {
-    if (const auto* reduce = stage_.anchor->as<prim::Reduce>()) {
+    if (const auto* reduce = stage_.fold()) {
       return call(reduce->combiner, joined(accumulators, elements), *stage_.anchor, always_);
     }
     return {elements.size() == 1 ? accumulators[0] + elements[0]
                                  : fma(elements[0], elements[1], accumulators[0])};
+  }
+
+  /// Takes the function's operands as parameters.
+  Registers call(const ScalarFunction& function) {
+    return call(
+        function,
+        parameters(transformed(function.parameters, [](DType type) { return Scalar(type, 0); })),
+        *stage_.anchor, always_);
+  }
+
+  void scatter(const prim::Scatter& scatter) {
+    const Node& node = *stage_.anchor;
+    const Value result(&node, 0);
+    const loops::Address address =
+        locate(result, scatter.index, node, 2, variables_of(stage_.axes), always_);
+    const Register old = b_.load(address, {loops::holder_of(result.dtype())});
+    b_.store(address, call(scatter.combiner, {old, anchor_operand(1)}, node, always_)[0]);
   }
 
   void finish(const Registers& accumulators) {
@@ -66,19 +83,17 @@ class Evaluator {
     for (const Known& known : known_[value]) {
       if (known.index == index && known.guard == guard.id()) return known.value;
     }
-    const Register result = stages_.storage_of.contains(value)
-                                ? load(value, index, std::nullopt, guard)
-                                : compute(value, index, guard);
+    const Register result =
+        stages_.storage_of.contains(value)
+            ? b_.load(address_of(value, index, guard), {loops::holder_of(value.dtype())})
+            : compute(value, index, guard);
     known_[value].push_back({index, guard.id(), result});
     return result;
   }
 
-  Register load(Value value, const Index& index, std::optional<loops::RegisterId> displacement,
-                Register guard) {
+  loops::Address address_of(Value value, const Index& index, Register guard) const {
     const StorageId id = stages_.storage_of.at(value);
-    return b_.load(
-        {scope_.buffer(id), stages_.storages[id].offset(index), displacement, guard.id()},
-        {loops::holder_of(value.dtype())});
+    return {scope_.buffer(id), stages_.storages[id].offset(index), std::nullopt, guard.id()};
   }
 
   Register compute(Value value, const Index& index, Register guard) {
@@ -89,7 +104,10 @@ class Evaluator {
     if (const auto* iota = node.as<prim::Iota>())
       return b_.evaluate(at_position(iota->value, value, index));
     if (node.as<prim::View>()) return compute_view(value, index, guard);
-    if (node.as<prim::Gather>()) return compute_gather(value, index, guard);
+    if (const auto* gather = node.as<prim::Gather>()) {
+      return b_.load(locate(node.operands[0], gather->index, node, 1, index, guard),
+                     {loops::holder_of(value.dtype())});
+    }
     const auto* map = node.as<prim::Map>();
     invariant(map != nullptr, "fusion inlines only what a formula can compute");
     const auto operands =
@@ -116,13 +134,14 @@ class Evaluator {
                                              : where(inside, inner, loops::hold(b_, *view.fill));
   }
 
-  Register compute_gather(Value value, const Index& index, Register guard) {
-    const Node& node = value.node();
-    const Value data = node.operands[0];
+  /// The element of `data` that a gather or a scatter selects at one index. The node's operands
+  /// from `operand` on hold the positions.
+  loops::Address locate(Value data, const std::vector<std::optional<Sym>>& selection,
+                        const Node& node, size_t operand, const Index& index, Register guard) {
     const Storage& storage = stages_.storages[stages_.storage_of.at(data)];
     Index start;
     Register displacement = b_.evaluate(0);
-    for (size_t operand = 1; const std::optional<Sym>& x : node.as<prim::Gather>()->index) {
+    for (const std::optional<Sym>& x : selection) {
       if (!x) {
         const Sym& size = data.dim(start.size());
         const Register position = element(node.operands[operand++], index, guard);
@@ -132,14 +151,16 @@ class Evaluator {
         step[start.size()] = 1;
         displacement = displacement + position * b_.evaluate(storage.offset(step));
       }
-      start.push_back(at_position(x.value_or(0), value, index));
+      start.push_back(at_position(x.value_or(0), node.operands[1], index));
     }
-    return load(data, start, displacement.id(), guard);
+    loops::Address address = address_of(data, start, guard);
+    address.displacement = displacement.id();
+    return address;
   }
 
   void check(Register holds, Register guard, const Node& node, const std::string& message) {
     b_.check(guard.known() == always_.known() ? holds : holds | ~guard,
-             scope_.fault(node.origin ? fmt::format("{}: {}", *node.origin, message) : message));
+             scope_.fault(node.explain(message)));
   }
 
   Registers call(const ScalarFunction& function, Registers slots, const Node& node,
@@ -178,15 +199,23 @@ Formulas formulas_of(const Stage& stage, const Stages& stages, const KernelScope
     });
   };
   Formulas f;
-  if (stage.anchor) {
-    const auto* reduce = stage.anchor->as<prim::Reduce>();
-    f.identity = reduce ? reduce->identity : std::vector{Scalar(stage.anchor->types[0].dtype, 0)};
+  if (const auto* scatter = stage.anchor ? stage.anchor->as<prim::Scatter>() : nullptr) {
+    f.finish = trace([&](Evaluator& e) {
+      e.scatter(*scatter);
+      return Registers{};
+    });
+    return f;
   }
-  if (stage.matmul()) {
-    for (const int operand : {0, 1}) {
-      f.factors.push_back(
-          trace([&](Evaluator& e) { return Registers{e.anchor_operand(operand)}; }));
-    }
+  if (stage.anchor) {
+    f.identity = stage.fold() ? stage.fold()->identity
+                              : std::vector{Scalar(stage.anchor->types[0].dtype, 0)};
+  }
+  const auto* sort = stage.anchor ? stage.anchor->as<prim::Sort>() : nullptr;
+  if (sort) f.before = trace([&](Evaluator& e) { return e.call(sort->before); });
+  if (stage.matmul() || sort) {
+    f.operands = transformed(sequence(0, stage.anchor->operands.size()), [&](int operand) {
+      return trace([&](Evaluator& e) { return Registers{e.anchor_operand(operand)}; });
+    });
   } else if (stage.anchor) {
     f.update = trace([&](Evaluator& e) {
       const Registers accumulators = e.parameters(f.identity);

@@ -11,14 +11,15 @@
 namespace ingot::schedule {
 
 struct Formulas {
-  /// Where the accumulators start. There are none without an anchor.
+  /// Where the accumulators start. A sort's one accumulator is a position.
   std::vector<Scalar> identity;
-  /// From the accumulators to their next values. A matmul has `factors` instead.
+  /// From the accumulators to their next values. A matmul and a sort have `operands` instead.
   loops::Formula update;
   /// From two sets of accumulators to one.
   loops::Formula merge;
-  /// A matmul's two operands.
-  std::vector<loops::Formula> factors;
+  std::vector<loops::Formula> operands;
+  /// A sort's comparison.
+  loops::Formula before;
   /// Takes the accumulators, and stores the stage's results.
   loops::Formula finish;
 };

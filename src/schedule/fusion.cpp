@@ -35,6 +35,10 @@ struct Use {
 
 int64_t typical_size(const Shape& shape) { return estimate(product(shape)); }
 
+bool has_own_memory(const Node& node) {
+  return node.as<prim::Input>() || node.as<prim::Constant>() || node.control();
+}
+
 class Fusion {
  public:
   explicit Fusion(const Graph& graph) : graph_(graph) {}
@@ -43,8 +47,7 @@ class Fusion {
     count_free_steps();
     for (int position = 0; const auto& [name, value] : graph_.outputs()) {
       const StorageId id = add_storage({Storage::Role::Output, value.type(), position++});
-      const bool is_source = value.node().as<prim::Input>() || value.node().as<prim::Constant>();
-      if (is_source || !result_.storage_of.emplace(value, id).second)
+      if (has_own_memory(value.node()) || !result_.storage_of.emplace(value, id).second)
         use(value, start_stage(value, id));
     }
     const std::vector<int> use_counts = count_uses(graph_);
@@ -83,6 +86,8 @@ class Fusion {
         storage = {Storage::Role::Input, value.type(), input->position};
       } else if (const auto* constant = value.node().as<prim::Constant>()) {
         storage = {Storage::Role::Weight, value.type(), 0, constant->tensor};
+      } else if (value.node().control()) {
+        storage.role = Storage::Role::Result;
       }
       result_.storage_of[value] = add_storage(std::move(storage));
     }
@@ -103,6 +108,7 @@ class Fusion {
   }
 
   static void express_in_own_axes(Stage& stage) {
+    if (stage.is_control()) return;
     const Write& first = stage.writes[0];
     const Bindings bindings = bind_all(index_variables(first.value.shape(), "v"), first.index);
     for (Read& read : stage.reads) read.index = substitute(read.index, bindings);
@@ -119,15 +125,16 @@ class Fusion {
   void place(const Node& node) {
     const Value value(&node, 0);
     if (node.as<prim::Reduce>() || node.as<prim::Contract>()) return place_anchor(node);
+    if (node.as<prim::Scan>() || node.as<prim::Sort>()) return place_along_rows(value);
+    if (const auto* scatter = node.as<prim::Scatter>()) return place_scatter(value, *scatter);
+    if (node.control() || node.as<prim::BindDim>()) return place_control(node);
     if (const auto* concat = node.as<prim::Concat>()) return place_concat(value, concat->axis);
     if (is_inlined(value)) {
       for (const Use& how : uses_[value]) compute_in_stage(value, how);
       return;
     }
     const StorageId storage = store(value);
-    if (!node.as<prim::Input>() && !node.as<prim::Constant>()) {
-      compute_in_stage(value, start_stage(value, storage));
-    }
+    if (!has_own_memory(node)) compute_in_stage(value, start_stage(value, storage));
   }
 
   bool is_inlined(Value value) {
@@ -217,11 +224,55 @@ class Fusion {
     stage.nodes.push_back(&node);
     stage.reduction =
         axes_over(part(node.operands[0].shape(), node.operands[0].rank() - rank), "k");
+    use_operands(id);
+  }
+
+  void use_operands(int id, int first = 0) {
+    const Stage& stage = result_.stages[id];
     const int64_t evaluations = typical_size(extents_of(joined(stage.axes, stage.reduction)));
-    for (int operand = 0; operand < node.operands.size(); ++operand) {
-      use(node.operands[operand], {id, anchor_operand_index(stage, operand), evaluations,
-                                   stage.matmul() ? Use::Need::Address : Use::Need::Value, true});
+    for (int operand = first; operand < stage.anchor->operands.size(); ++operand) {
+      use(stage.anchor->operands[operand],
+          {id, anchor_operand_index(stage, operand), evaluations,
+           stage.matmul() ? Use::Need::Address : Use::Need::Value, true});
     }
+  }
+
+  int add_stage(const Node& anchor, Stage stage) {
+    stage.anchor = &anchor;
+    stage.nodes = {&anchor};
+    result_.stages.push_back(std::move(stage));
+    return result_.stages.size() - 1;
+  }
+
+  /// A scan or a sort writes along the axis that it reads.
+  void place_along_rows(Value value) {
+    const Shape& shape = value.node().operands[0].shape();
+    Stage stage{.axes = axes_over(part(shape, 0, shape.size() - 1), "i"),
+                .reduction = axes_over({shape.back()}, "k")};
+    const Index index = variables_of(joined(stage.axes, stage.reduction));
+    stage.writes = {{value, index, store(value), index}};
+    use_operands(add_stage(value.node(), std::move(stage)));
+  }
+
+  /// One stage computes the data in the result's memory, and the next updates it there.
+  void place_scatter(Value value, const prim::Scatter& scatter) {
+    const StorageId storage = store(value);
+    const Value updates = value.node().operands[1];
+    Stage stage{.axes = axes_over(updates.shape(), "i")};
+    const Index index = transformed(scatter.index, [&](const std::optional<Sym>& x) {
+      return at_position(x.value_or(0), updates, variables_of(stage.axes));
+    });
+    stage.writes = {{value, index, storage, index}};
+    use_operands(add_stage(value.node(), std::move(stage)), 1);
+    const Value data = value.node().operands[0];
+    use(data, start_stage(data, storage));
+  }
+
+  void place_control(const Node& node) {
+    for (const Value& result : node.control() ? node.results() : Values{}) store(result);
+    const int id = add_stage(node, {});
+    for (const Value& operand : node.operands)
+      use(operand, {id, Index(operand.rank()), 1, Use::Need::Storage});
   }
 
   const Graph& graph_;

@@ -19,6 +19,9 @@ constexpr int64_t kTaskCost = 1 << 14;
 Work choose_schedule(const Job& job) {
   if (!job.stage.anchor) return schedule_map(job);
   if (job.stage.matmul()) return schedule_matmul(job);
+  if (job.stage.anchor->as<prim::Scan>()) return schedule_scan(job);
+  if (job.stage.anchor->as<prim::Sort>()) return schedule_sort(job);
+  if (job.stage.anchor->as<prim::Scatter>()) return schedule_scatter(job);
   return job.order.reduces_rows ? schedule_row_reduction(job) : schedule_window(job);
 }
 
@@ -53,19 +56,21 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
   Kernel kernel;
   Builder b(kernel.function);
 
+  const auto add_scratch = [&](DType dtype, const Sym& count) {
+    const Sym end = kernel.scratch_bytes + loops::aligned_size(count * size_of(dtype));
+    return b.add_buffer({Buffer::Space::Scratch, dtype, std::exchange(kernel.scratch_bytes, end)});
+  };
   std::unordered_map<StorageId, loops::BufferId> buffers;
   const auto buffer_of = [&](StorageId id) {
     if (buffers.contains(id)) return buffers[id];
     const Storage& storage = stages.storages[id];
-    Buffer buffer{Buffer::Space::Argument, loops::holder_of(storage.type.dtype),
-                  std::ssize(kernel.arguments)};
+    const DType dtype = loops::holder_of(storage.type.dtype);
     if (storage.role == Storage::Role::Row) {
-      buffer = {Buffer::Space::Scratch, buffer.dtype, kernel.scratch_bytes};
-      kernel.scratch_bytes += loops::aligned_size(storage.bytes());
-    } else {
-      kernel.arguments.push_back(id);
+      return buffers[id] = add_scratch(dtype, product(picked(storage.type.shape, storage.order)));
     }
-    return buffers[id] = b.add_buffer(buffer);
+    kernel.arguments.push_back(id);
+    return buffers[id] =
+               b.add_buffer({Buffer::Space::Argument, dtype, std::ssize(kernel.arguments) - 1});
   };
   const auto add_fault = [&](std::string message) {
     kernel.messages.push_back(std::move(message));
@@ -79,7 +84,8 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
     LoopOrder order = group.orders[i];
     const std::vector<Axis> rows = part(stage.axes, 0, row_rank);
     std::erase_if(order.axes, [&](const Axis& axis) { return contains(rows, axis); });
-    jobs.push_back({stage, target, formulas_of(stage, stages, {buffer_of, add_fault}), order});
+    jobs.push_back(
+        {stage, target, formulas_of(stage, stages, {buffer_of, add_fault}), order, add_scratch});
     kernel.flops += count_flops(stage);
   }
   const Work work = jobs.size() > 1 ? schedule_rows(jobs, row_rank) : choose_schedule(jobs[0]);

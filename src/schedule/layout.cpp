@@ -76,6 +76,10 @@ void choose_layouts(Stages& stages) {
     if (view && view->stored) keep_row_major(stages.storages[id]);
   }
   for (const Stage& stage : stages.stages) {
+    if (!stage.is_control()) continue;
+    for (const Read& read : stage.reads) keep_row_major(stages.storages[read.storage]);
+  }
+  for (const Stage& stage : stages.stages) {
     for (const Write& write : stage.writes) {
       Axes& order = stages.storages[write.storage].order;
       if (!order.empty()) continue;
@@ -85,6 +89,7 @@ void choose_layouts(Stages& stages) {
 }
 
 LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages) {
+  if (stage.is_control()) return {};
   const Write& write = stage.writes[0];
   const Sym offset = stage.anchor ? leading_offset(stage, storages)
                                   : storages[write.storage].offset(write.destination);

@@ -98,7 +98,7 @@ class MatmulSchedule {
   /// Short innermost axes, such as those of a first layer's three channels, are unrolled whole.
   void split_reduction(std::vector<Axis> axes) {
     std::erase_if(axes, [](const Axis& axis) { return axis.extent == 1; });
-    looped_ = coalesce(axes, joined(f_.factors[0].expressions(), f_.factors[1].expressions()));
+    looped_ = coalesce(axes, joined(f_.operands[0].expressions(), f_.operands[1].expressions()));
     while (!looped_.empty()) {
       const int64_t extent = looped_.back().extent.constant().value_or(INT32_MAX);
       const int64_t steps = extent * *product(extents_of(unrolled_)).constant();
@@ -146,11 +146,11 @@ class MatmulSchedule {
     const auto step = [&](const Point& at) {
       const auto panel = transformed(sequence(0, vectors), [&](int v) {
         const Sym column = tile.first_column + v * lanes_ + lanes.index;
-        return instantiate(b, f_.factors[1], at.with(columns_, column).bindings(), lanes)[0];
+        return instantiate(b, f_.operands[1], at.with(columns_, column).bindings(), lanes)[0];
       });
       for (int row = 0; row < tile.rows; ++row) {
         const Register element =
-            instantiate(b, f_.factors[0], at_row(at, tile.first_row + row).bindings())[0];
+            instantiate(b, f_.operands[0], at_row(at, tile.first_row + row).bindings())[0];
         for (int v = 0; v < vectors; ++v) {
           const loops::Variable& sum = accumulators[row * vectors + v];
           sum.set(fma(element, panel[v], sum.get()));
@@ -187,7 +187,7 @@ class MatmulSchedule {
 
   /// The tiles of a block each fetch their share of the next panel, so memory never stands idle.
   void prefetch_next_panel(Builder& b, const Tile& tile, const Point& point) const {
-    const std::vector<loops::Address> loads = f_.factors[1].addresses();
+    const std::vector<loops::Address> loads = f_.operands[1].addresses();
     if (!prefetches_ || loads.empty() || tiles_in_block_ == 1) return;
     const auto offset = [&](const Point& at) {
       return substitute(loads[0].offset, at.with(columns_, tile.first_column).bindings());

@@ -19,7 +19,8 @@ bool writes(const Group& group, StorageId storage) {
 bool keeps_to_rows(const Group& group, const Stage& stage, const std::vector<Storage>& storages) {
   const size_t rank = group.row_rank;
   const Shape rows = extents_of(group.stages[0]->axes);
-  if (stage.matmul() || part(extents_of(stage.axes), 0, rank) != rows) return false;
+  if (stage.matmul() || stage.is_ordered() || stage.is_control()) return false;
+  if (part(extents_of(stage.axes), 0, rank) != rows) return false;
   if (estimate(product(extents_of(joined(part(stage.axes, rank), stage.reduction)))) > kLongestRow)
     return false;
   const auto in_own_row = [&](StorageId storage, const Index& index) {
@@ -48,10 +49,7 @@ void shrink_to_rows(const std::vector<Group>& groups, std::vector<Storage>& stor
       if (only_user[id] && only_user[id] != &group) is_shared[id] = true;
       only_user[id] = &group;
     };
-    for (const Stage* stage : group.stages) {
-      for (const Read& read : stage->reads) touch(read.storage);
-      for (const Write& write : stage->writes) touch(write.storage);
-    }
+    for (const Stage* stage : group.stages) std::ranges::for_each(stage->storages(), touch);
   }
   for (StorageId id = 0; id < storages.size(); ++id) {
     const Group* group = is_shared[id] ? nullptr : only_user[id];

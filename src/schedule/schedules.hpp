@@ -17,11 +17,13 @@ struct Job {
   const Target& target;
   Formulas formulas;
   LoopOrder order;
+  /// Gives the kernel a buffer of so many elements in each worker's own memory.
+  std::function<loops::BufferId(DType, const Sym& count)> scratch;
 
   /// Lanes in a vector of what the stage accumulates or writes.
   int lanes() const {
-    return target.lanes(stage.anchor ? formulas.identity[0].dtype()
-                                     : stage.writes[0].value.dtype());
+    return target.lanes(formulas.identity.empty() ? stage.writes[0].value.dtype()
+                                                  : formulas.identity[0].dtype());
   }
 };
 
@@ -46,5 +48,9 @@ Work schedule_row_reduction(const Job& job);
 
 /// Register tiles over packed panels: matmul and convolution.
 Work schedule_matmul(const Job& job);
+
+Work schedule_scan(const Job& job);
+Work schedule_sort(const Job& job);
+Work schedule_scatter(const Job& job);
 
 }  // namespace ingot::schedule

@@ -15,6 +15,26 @@ const prim::Contract* Stage::matmul() const {
   return contract && contract->panel_width > 0 ? contract : nullptr;
 }
 
+const prim::Reduce* Stage::fold() const {
+  if (!anchor) return nullptr;
+  if (const auto* scan = anchor->as<prim::Scan>()) return scan;
+  return anchor->as<prim::Reduce>();
+}
+
+bool Stage::is_ordered() const {
+  return anchor &&
+         (anchor->as<prim::Scan>() || anchor->as<prim::Sort>() || anchor->as<prim::Scatter>());
+}
+
+bool Stage::is_control() const {
+  return anchor && (anchor->control() || anchor->as<prim::BindDim>());
+}
+
+std::vector<StorageId> Stage::storages() const {
+  return joined(transformed(reads, std::mem_fn(&Read::storage)),
+                transformed(writes, std::mem_fn(&Write::storage)));
+}
+
 std::vector<Axis> axes_over(const Shape& shape, std::string_view prefix) {
   const Index variables = index_variables(shape, prefix);
   return transformed(sequence(0, shape.size()),

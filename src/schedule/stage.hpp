@@ -12,7 +12,8 @@ using StorageId = int;
 
 /// A tensor that exists in memory.
 struct Storage {
-  enum class Role : uint8_t { Input, Output, Weight, Temporary, Row };
+  /// A Result is that of a control node, which finds memory for it.
+  enum class Role : uint8_t { Input, Output, Weight, Temporary, Row, Result };
 
   Role role;
   TensorType type;
@@ -52,8 +53,8 @@ struct Axis {
 };
 
 struct Stage {
-  /// The reduction or contraction that the stage is built around, if any. The stage's axes are
-  /// then those of its result, and what follows it is computed from its accumulators.
+  /// The node that the stage is built around, unless it only maps and moves elements. After a
+  /// reduction or a contraction, the rest of the stage is computed from its accumulators.
   const Node* anchor = nullptr;
   std::vector<Axis> axes;
   std::vector<Axis> reduction;
@@ -64,6 +65,14 @@ struct Stage {
 
   /// The anchor, if it is a contraction of packed panels.
   const prim::Contract* matmul() const;
+  /// The anchor, if it is a reduction or a scan.
+  const prim::Reduce* fold() const;
+  /// Whether the anchor is a scan, a sort or a scatter.
+  bool is_ordered() const;
+  /// Whether the anchor is no kernel's work, but binds a dimension or runs a body.
+  bool is_control() const;
+  /// Those that it reads or writes.
+  std::vector<StorageId> storages() const;
 };
 
 struct Stages {

@@ -86,7 +86,7 @@ TEST_F(Builder, ArithmeticOnShapesIsSymbolic) {
   const Value shape = shape_value(graph, {n, 384});
   const Value heads =
       concat({take(shape, numbers({1}, {0}, I64), 0), slice(shape, 0, 1, 1) / 32}, 0);
-  StaticValues known;
+  StaticValues& known = graph.statics();
   EXPECT_EQ(known.integers(where(equal(heads, -1), 1, heads * 2)), (Shape{n * 2, 24}));
   EXPECT_EQ(known.integers(reduce(shape, ScalarOp::Mul, {0})), Shape{n * 384});
   EXPECT_EQ(known.integers(less(shape, 5)), std::nullopt);

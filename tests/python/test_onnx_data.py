@@ -9,9 +9,6 @@ import pytest
 import ingot
 from onnx_cases import Case
 
-# Its named sizes are 1 in the data, and broadcast. Only a size that is fixed at 1 can do that.
-STRETCHES_NAMED_SIZES = "burn_ir_circular_preferences"
-
 
 def load_folder(folder):
     return Case(
@@ -46,16 +43,8 @@ def count_passing(cases):
 
 def test_small_graphs(test_data):
     folders = sorted(path.parent for path in test_data.glob("onnx-cases/*/model.onnx"))
-    cases = {x.name: load_folder(x) for x in folders if x.name != STRETCHES_NAMED_SIZES}
+    cases = {x.name: load_folder(x) for x in folders}
     assert count_passing(cases) >= 467
-
-
-def test_a_named_size_broadcasts_only_once_it_is_fixed(test_data):
-    case = load_folder(test_data / "onnx-cases" / STRETCHES_NAMED_SIZES)
-    with pytest.raises(ingot.UserError, match="don't broadcast"):
-        case.run()
-    shapes = {name: list(x.shape) for name, x in case.read_inputs().items()}
-    assert case.check(atol=1e-5, input_shapes=shapes)
 
 
 def test_rules_that_others_got_wrong(test_data):

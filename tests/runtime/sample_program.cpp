@@ -19,7 +19,8 @@ constexpr int64_t kMegabyte = 1 << 20;
 enum : Fault { kTooManyRows = 1, kMinusOne, kMinusTwo, kMisaligned };
 constexpr const char* kMessages[] = {"too many rows", "b holds -1", "b holds -2", "misaligned"};
 
-enum : int32_t { kA = kFirstTensor, kB, kY, kCount };
+enum : int32_t { kA = kFirstTensor, kB, kY, kCount, kArena };
+enum : int32_t { kAddress = kFirstTensor + 1, kReservedArena };
 
 bool misaligned(const void* memory) { return reinterpret_cast<uintptr_t>(memory) % 64 != 0; }
 
@@ -43,38 +44,29 @@ Fault shift_row(void* const* buffers, const int64_t*, int64_t row, void*) {
   return 0;
 }
 
-Fault plan_main(void* const* buffers, const int64_t* dims, int64_t, void*) {
-  if (dims[0] > 100'000) return kTooManyRows;
-  auto* plan = static_cast<int64_t*>(buffers[0]);
-  plan[kArenaBytes] = dims[0] * kRowBytes;
-  plan[kScratchBytesPerWorker] = kRowBytes;
-  plan[kFirstOutputSize] = dims[0];
-  plan[kFirstOutputSize + 1] = kColumns;
-  return 0;
-}
-
-Fault run_main(void* const* buffers, const int64_t* dims, int64_t, Call* call) {
+Fault run_main(void* const* buffers, int64_t* dims, int64_t, Call* call) {
   const int64_t rows = dims[0];
+  if (rows > 100'000) return kTooManyRows;
+  const int64_t shape[] = {rows, kColumns};
+  if (embedded_reserve(call, 0, rows * kRowBytes, 0) || embedded_reserve_scratch(call, kRowBytes) ||
+      embedded_provide(call, 0, shape) || embedded_provide(call, 1, nullptr)) {
+    return kReported;
+  }
   *static_cast<int64_t*>(buffers[kCount]) = rows;
   if (const Fault fault = embedded_launch(call, 0, scale_row, buffers, rows, rows, 10))
     return fault;
   return embedded_launch(call, 1, shift_row, buffers, rows, 2 * rows, 20);
 }
 
-Fault plan_reserve(void* const* buffers, const int64_t* dims, int64_t, void*) {
-  auto* plan = static_cast<int64_t*>(buffers[0]);
-  plan[kArenaBytes] = dims[0] * kMegabyte;
-  plan[kScratchBytesPerWorker] = 0;
-  return 0;
-}
-
 Fault fill_arena(void* const* buffers, const int64_t* dims, int64_t, void*) {
-  std::memset(buffers[kArena], 1, dims[0] * kMegabyte);
-  *static_cast<int64_t*>(buffers[kFirstTensor + 1]) = reinterpret_cast<int64_t>(buffers[kArena]);
+  std::memset(buffers[kReservedArena], 1, dims[0] * kMegabyte);
+  *static_cast<int64_t*>(buffers[kAddress]) = reinterpret_cast<int64_t>(buffers[kReservedArena]);
   return 0;
 }
 
-Fault run_reserve(void* const* buffers, const int64_t*, int64_t, Call* call) {
+Fault run_reserve(void* const* buffers, int64_t* dims, int64_t, Call* call) {
+  if (embedded_reserve(call, 0, dims[0] * kMegabyte, 0) || embedded_provide(call, 0, nullptr))
+    return kReported;
   return embedded_launch(call, 0, fill_arena, buffers, 1, 0, 0);
 }
 
@@ -91,11 +83,13 @@ constexpr IngotTensorInfo kMainOutputs[] = {{"y", kF32, 2, kRowsShape, kRowsName
                                             {"count", kI64, 0, nullptr, nullptr}};
 constexpr Function kMain = {.info = {"main", 2, 2, kMainInputs, kMainOutputs},
                             .dim_count = 1,
+                            .input_dim_count = 1,
                             .step_count = 2,
+                            .arena_count = 1,
                             .dim_names = kRowsNames,
                             .input_dims = kInputDims,
                             .messages = kMessages,
-                            .plan = plan_main,
+
                             .run = run_main};
 
 constexpr int64_t kEmptyShape[] = {-1, 0};
@@ -104,10 +98,12 @@ constexpr IngotTensorInfo kReserveInput = {"x\x1b", kF32, 2, kEmptyShape, kEmpty
 constexpr IngotTensorInfo kReserveOutput = {"address", kI64, 0, nullptr, nullptr};
 constexpr Function kReserve = {.info = {"reserve", 1, 1, &kReserveInput, &kReserveOutput},
                                .dim_count = 1,
+                               .input_dim_count = 1,
                                .step_count = 1,
+                               .arena_count = 1,
                                .dim_names = kEmptyNames,
                                .input_dims = kInputDims,
-                               .plan = plan_reserve,
+
                                .run = run_reserve};
 
 constexpr const Function* kFunctions[] = {&kMain, &kReserve};

@@ -4,6 +4,7 @@
 
 #include "base/vectors.hpp"
 #include "graph/composites.hpp"
+#include "graph/control.hpp"
 #include "graph/ops.hpp"
 
 namespace ingot::test {
@@ -31,7 +32,7 @@ class Generator {
                        is_float(dtype_) && one_in(3) ? inexact(values_.back()) : values_.back());
     while (one_in(3))
       graph_->add_output(fmt::format("y{}", graph_->outputs().size()), pick(values_));
-    return std::move(graph_);
+    return std::move(whole_);
   }
 
  private:
@@ -72,9 +73,9 @@ class Generator {
                                              transformed(shape, std::mem_fn(&Sym::constant_term))));
     }
     const auto is_input_size = [&](const Sym& x) {
-      return x.is_constant() || (x.atom() && x.atom()->is_variable());
+      return x.is_constant() || x == Sym::dim("m") || x == Sym::dim("n");
     };
-    if (std::ranges::all_of(shape, is_input_size)) return input(shape);
+    if (depth_ == 0 && std::ranges::all_of(shape, is_input_size)) return input(shape);
     return cast(iota(*graph_, shape, [&](const Index& i) { return linearize(i, shape) % 7 - 3; }),
                 dtype_);
   }
@@ -93,7 +94,12 @@ class Generator {
 
   Value step(Value x) {
     if (x.rank() == 0) return broadcast_to(x, shape(between(1, 3)));
-    switch (between(0, 11)) {
+    switch (between(0, depth_ < 2 ? 16 : 14)) {
+      case 12:
+      case 13: return ordered(x);
+      case 14: return sized_by_data(x);
+      case 15: return branched(x);
+      case 16: return looped(x);
       case 0:
       case 1: return elementwise(x);
       case 2:
@@ -111,6 +117,11 @@ class Generator {
   Value elementwise(Value x) {
     Shape other = part(x.shape(), between(0, x.rank()));
     for (Sym& size : other) size = one_in(4) ? 1 : size;
+    // A size that is either 1 or the other operand's, which only the run tells.
+    if (is_dynamic_ && !other.empty() && one_in(3)) {
+      Sym& size = other[between(0, other.size() - 1)];
+      size = 1 + (max(size, 1) - 1) * (Sym::dim("m") % 2);
+    }
     Values same = values_;
     std::erase_if(same, [&](Value v) { return v.shape() != x.shape(); });
     const Value y = one_in(2) ? pick(same) : source(other);
@@ -220,6 +231,84 @@ class Generator {
         convolution(x, source(joined(Shape{outputs, x.dim(1) / groups}, taps)), window, groups));
   }
 
+  Value ordered(Value x) {
+    const int axis = between(0, x.rank() - 1);
+    const Sym size = x.dim(axis);
+    if (one_in(3)) return wrap(cumulative(x, pick({ScalarOp::Add, ScalarOp::Max}), axis));
+    if (one_in(2)) {
+      const Sym count = one_in(2) ? size : min(size, between(0, 5));
+      return cast(argsort(x, axis, count, one_in(2)) % 16, dtype_);
+    }
+    Shape shape = x.shape();
+    shape[axis] = min(size, 1) * this->size();
+    if (!fits(shape)) return x;
+    const Value updates = source(shape);
+    const Value places =
+        one_in(2) ? updates : source(joined(Shape{shape[axis]}, Shape(x.rank() - 1 - axis, 1)));
+    const auto target = [&](const Index& i) {
+      auto index = joined(std::vector<GatherIndex>(), i);
+      index[axis] = abs(cast(places, DType::I64)) % dim_value(*graph_, max(size, 1));
+      return index;
+    };
+    return wrap(
+        scatter(x, updates, target, one_in(2) ? std::nullopt : std::optional(ScalarOp::Add)));
+  }
+
+  Value sized_by_data(Value x) {
+    const int axis = between(0, x.rank() - 1);
+    const Value sums = sum(x, other_axes({axis}, x.rank()));
+    if (one_in(2)) return take(x, true_positions(greater(sums, 0)), axis);
+    const Sym count = bind_dim(abs(cast(sum(sums, {0}), DType::I64)) % 9, "a count");
+    return slice(x, axis, 0, min(count, x.dim(axis)));
+  }
+
+  /// A step or two inside a body. The result has the rank of `x`, and is small.
+  Value within(Body& body, Value x) {
+    const Values outer = std::exchange(values_, {x, body.capture(pick(values_))});
+    Graph* const outer_graph = std::exchange(graph_, &body.graph());
+    ++depth_;
+    Value y = x;
+    for (int steps = between(0, 2); steps > 0 && x.rank() > 0; --steps) {
+      const Value next = step(y);
+      if (next.rank() == x.rank() && fits(next.shape())) y = values_.emplace_back(wrap(next));
+    }
+    for (int axis = 0; axis < y.rank(); ++axis) {
+      if (y.dim(axis) != x.dim(axis)) y = slice(y, axis, 0, min(y.dim(axis), 12));
+    }
+    --depth_;
+    graph_ = outer_graph;
+    values_ = outer;
+    return y;
+  }
+
+  Value total(Value x) { return cast(sum(x, sequence(0, x.rank())), DType::I64); }
+
+  Value branched(Value x) {
+    Body first(*graph_);
+    Body second(*graph_);
+    const Value a = within(first, first.capture(x));
+    const Value b = within(second, second.capture(x));
+    return branch(equal(total(x) % 2, 0), first, {a}, second, {b})[0];
+  }
+
+  Value looped(Value x) {
+    const bool is_counted = one_in(2);
+    const unsigned seed = random_();
+    // The body may be built again for other sizes, and must not draw anew.
+    const auto build = [&](Body& body, const Sym& iteration, const Values& carried) {
+      random_.seed(seed);
+      const Value number = dim_value(body.graph(), iteration);
+      const Value next = wrap(within(body, carried[1]) + cast(number, dtype_));
+      return Values{less(number, abs(total(next)) % 3), next,
+                    one_in(3) ? next : cast(total(next) % 9, dtype_)};
+    };
+    const Values initial{greater(total(x), -3), x};
+    const Sym count = is_dynamic_ ? min(Sym::dim("n"), 3) : between(0, 3);
+    const Values results =
+        is_counted ? repeat(*graph_, count, initial, build) : repeat_while(initial, build);
+    return results[between(1, 2)];
+  }
+
   /// Only at the end, since nothing that rounds may feed a comparison.
   Value inexact(Value x) {
     if (x.rank() == 0) return tanh(x);
@@ -237,7 +326,10 @@ class Generator {
   std::mt19937 random_;
   bool is_dynamic_;
   DType dtype_;
-  std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
+  std::unique_ptr<Graph> whole_ = std::make_unique<Graph>();
+  /// The whole graph, or a body in it.
+  Graph* graph_ = whole_.get();
+  int depth_ = 0;
   Values values_;
 };
 

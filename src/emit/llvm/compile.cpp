@@ -13,7 +13,7 @@ constexpr int kKernelsInModule = 4;
 /// Some of LLVM's passes are superlinear in a function's length, and `run` is only calls.
 constexpr size_t kMostStepsToOptimize = 256;
 
-/// Module 0 has the program's tables and its two functions, and the others have the kernels.
+/// Module 0 has the program's tables and `run`, and the others have the kernels.
 Object compile_module(const loops::Program& program, const Machine& machine, int number) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);

@@ -1,6 +1,7 @@
 // A function of the loop IR as LLVM IR, statement by statement.
 #include <llvm/IR/MDBuilder.h>
 
+#include <bit>
 #include <map>
 
 #include "base/check.hpp"
@@ -22,31 +23,23 @@ Type stored_as(Type type) {
 
 class FunctionTranslator {
  public:
-  FunctionTranslator(llvm::Function& target, const Function& source)
+  FunctionTranslator(llvm::Function& target, const Function& source, const DimTable& dims)
       : target_(target),
         source_(source),
+        dims_(dims),
         context_(target.getContext()),
-        b_(llvm::BasicBlock::Create(context_, "", &target)),
+        entry_(new_block()),
+        body_(new_block()),
+        b_(body_),
         registers_(source.registers.size()) {}
 
-  void translate(std::span<const std::string> dims) {
-    for (int i = 0; const std::string& dim : dims) {
-      llvm::Type* type = b_.getInt64Ty();
-      indices_.bind(Sym::dim(dim),
-                    b_.CreateLoad(type, b_.CreateConstGEP1_64(type, dims_argument(), i++)));
-    }
+  void translate() {
     if (source_.task.atom()) indices_.bind(source_.task, target_.getArg(2));
     buffers_ = transformed(source_.buffers, [&](const Buffer& buffer) { return base_of(buffer); });
-    size_t most_arguments = 0;
-    for (const Statement& statement : source_.body) {
-      if (const auto* launch = std::get_if<Launch>(&statement.action)) {
-        most_arguments = std::max(most_arguments, launch->arguments.size());
-      }
-    }
-    launch_arguments_ = b_.CreateAlloca(llvm::ArrayType::get(b_.getPtrTy(), most_arguments));
-    describe_aliasing();
+    if (!changes_dims_) describe_aliasing();
     translate(source_.body);
     b_.CreateRet(b_.getInt32(0));
+    entry_.CreateBr(body_);
   }
 
  private:
@@ -56,17 +49,36 @@ class FunctionTranslator {
   llvm::Type* type_of(Type type) const { return llvm_type(context_, type); }
   llvm::BasicBlock* new_block() const { return llvm::BasicBlock::Create(context_, "", &target_); }
 
+  Value* value_of(const Atom& dim) {
+    const int position = dims_.position(dim.name);
+    const auto load = [&](llvm::IRBuilder<>& b) {
+      return b.CreateLoad(b.getInt64Ty(),
+                          b.CreateConstGEP1_64(b.getInt64Ty(), dims_argument(), position));
+    };
+    if (changes_dims_) return load(b_);
+    Value*& loaded = loaded_dims_[position];
+    return loaded ? loaded : loaded = load(entry_);
+  }
+
+  Value* argument(const Sym& position) {
+    return b_.CreateLoad(b_.getPtrTy(),
+                         indices_.element(b_.getPtrTy(), target_.getArg(0), position));
+  }
+
+  /// Null for a slot, which is read at each use.
   Value* base_of(const Buffer& buffer) {
+    if (buffer.space == Buffer::Space::Slot) return nullptr;
+    if (buffer.space == Buffer::Space::Dims) {
+      changes_dims_ = true;
+      return dims_argument();
+    }
     if (buffer.space == Buffer::Space::Scratch) {
       return indices_.element(b_.getInt8Ty(), last_argument(), buffer.place);
     }
-    if (buffer.space == Buffer::Space::Argument) {
-      return b_.CreateLoad(b_.getPtrTy(),
-                           indices_.element(b_.getPtrTy(), target_.getArg(0), buffer.place));
-    }
+    if (buffer.space == Buffer::Space::Argument) return argument(buffer.place);
     const int64_t count = buffer.place.constant_term();
     llvm::AllocaInst* local =
-        b_.CreateAlloca(llvm::ArrayType::get(type_of(stored_as({buffer.dtype})), count));
+        entry_.CreateAlloca(llvm::ArrayType::get(type_of(stored_as({buffer.dtype})), count));
     local->setAlignment(llvm::Align(kBufferAlignment));
     return local;
   }
@@ -136,8 +148,10 @@ class FunctionTranslator {
 
   /// One pointer, or one for each lane.
   Value* pointer(const Address& at) {
-    llvm::Type* element = type_of(stored_as({source_.buffers[at.buffer].dtype}));
-    Value* first = indices_.element(element, buffers_[at.buffer], at.offset);
+    const Buffer& buffer = source_.buffers[at.buffer];
+    llvm::Type* element = type_of(stored_as({buffer.dtype}));
+    Value* base = buffers_[at.buffer] ? buffers_[at.buffer] : argument(buffer.place);
+    Value* first = indices_.element(element, base, at.offset);
     return at.displacement ? b_.CreateGEP(element, first, registers_[*at.displacement]) : first;
   }
 
@@ -233,6 +247,20 @@ class FunctionTranslator {
     b_.SetInsertPoint(after);
   }
 
+  void emit(const While& s) {
+    llvm::BasicBlock* test = new_block();
+    llvm::BasicBlock* body = new_block();
+    llvm::BasicBlock* after = new_block();
+    b_.CreateBr(test);
+    b_.SetInsertPoint(test);
+    translate(s.test);
+    b_.CreateCondBr(registers_[s.condition], body, after);
+    b_.SetInsertPoint(body);
+    translate(s.body);
+    b_.CreateBr(test);
+    b_.SetInsertPoint(after);
+  }
+
   void return_unless(Value* fine, Value* fault) {
     llvm::BasicBlock* next = new_block();
     llvm::BasicBlock* failed = new_block();
@@ -248,36 +276,64 @@ class FunctionTranslator {
                   b_.getInt32(s.fault));
   }
 
-  void emit(const Launch& s) {
-    for (int i = 0; const Address& argument : s.arguments) {
-      b_.CreateStore(pointer(argument),
-                     b_.CreateConstGEP1_64(b_.getPtrTy(), launch_arguments_, i++));
-    }
-    llvm::Module& module = *target_.getParent();
-    const std::vector<Value*> arguments{last_argument(),
-                                        b_.getInt32(s.step),
-                                        declare_function(module, kernel_name(s.kernel)),
-                                        launch_arguments_,
-                                        indices_.value(s.tasks),
-                                        indices_.value(s.flops),
-                                        indices_.value(s.bytes)};
+  /// Pointers or int64s, in memory that is good until the next such array.
+  Value* array_of(const std::vector<Value*>& items) {
+    Value*& array = arrays_[std::bit_ceil(items.size())];
+    if (!array)
+      array = entry_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(std::bit_ceil(items.size())));
+    for (int i = 0; Value* item : items)
+      b_.CreateStore(item, b_.CreateConstGEP1_64(b_.getInt64Ty(), array, i++));
+    return array;
+  }
+
+  /// Calls a function of runtime/embedded/program.hpp, and passes its fault on.
+  void call_runtime(const char* name, const std::vector<Value*>& rest, int fault_offset = 0) {
+    const auto arguments = joined(std::vector{last_argument()}, rest);
     auto* type = llvm::FunctionType::get(
         b_.getInt32Ty(), transformed(arguments, std::mem_fn(&Value::getType)), false);
-    Value* fault = b_.CreateCall(module.getOrInsertFunction("embedded_launch", type), arguments);
-    return_unless(b_.CreateIsNull(fault), b_.CreateAdd(fault, b_.getInt32(s.first_fault - 1)));
+    Value* fault = b_.CreateCall(target_.getParent()->getOrInsertFunction(name, type), arguments);
+    return_unless(b_.CreateIsNull(fault), b_.CreateAdd(fault, b_.getInt32(fault_offset)));
+  }
+
+  void emit(const Launch& s) {
+    call_runtime(
+        "embedded_launch",
+        {b_.getInt32(s.step), declare_function(*target_.getParent(), kernel_name(s.kernel)),
+         array_of(transformed(s.arguments, [&](const Address& at) { return pointer(at); })),
+         indices_.value(s.tasks), indices_.value(s.flops), indices_.value(s.bytes)},
+        s.first_fault - 1);
+  }
+  void emit(const Reserve& s) {
+    call_runtime("embedded_reserve",
+                 {indices_.value(s.arena), indices_.value(s.bytes), indices_.value(s.kept)});
+  }
+  void emit(const ReserveScratch& s) {
+    call_runtime("embedded_reserve_scratch", {indices_.value(s.bytes)});
+  }
+  void emit(const Provide& s) {
+    call_runtime("embedded_provide",
+                 {b_.getInt32(s.output),
+                  array_of(transformed(s.shape, [&](const Sym& x) { return indices_.value(x); }))});
   }
 
   static void emit(const Parameter&) { bug("a formula is instantiated before it is emitted"); }
 
   llvm::Function& target_;
   const Function& source_;
+  const DimTable& dims_;
   llvm::LLVMContext& context_;
+  /// For what is found to be needed on the way, and must come before all else.
+  llvm::IRBuilder<> entry_;
+  llvm::BasicBlock* body_;
   llvm::IRBuilder<> b_;
-  Indices indices_{b_};
+  Indices indices_{b_, [this](const Atom& dim) { return value_of(dim); }};
+  bool changes_dims_ = false;
+  std::map<int, Value*> loaded_dims_;
+  std::map<size_t, Value*> arrays_;
   std::vector<Value*> registers_;
   std::vector<Value*> buffers_;
   std::map<BufferId, llvm::AAMDNodes> aliasing_;
-  Value* launch_arguments_ = nullptr;
+
   Type result_type_{};
 };
 
@@ -296,10 +352,9 @@ llvm::Function* declare_function(llvm::Module& module, const std::string& name) 
 }
 
 llvm::Function* define_function(llvm::Module& module, const std::string& name,
-                                const loops::Function& function,
-                                std::span<const std::string> dims) {
+                                const loops::Function& function, const loops::DimTable& dims) {
   llvm::Function* target = declare_function(module, name);
-  FunctionTranslator(*target, function).translate(dims);
+  FunctionTranslator(*target, function, dims).translate();
   return target;
 }
 

@@ -37,6 +37,7 @@ Indices::Computed Indices::compute(const Sym& x) {
 }
 
 Indices::Computed Indices::compute(const Atom& atom) {
+  if (atom.kind == Atom::Kind::Dim) return {dim_value_(atom), 0};
   if (atom.is_variable()) {
     const auto found = variables_.find(&atom);
     if (found == variables_.end()) bug("the variable " + quote(atom.name) + " has no value");

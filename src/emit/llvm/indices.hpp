@@ -2,6 +2,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include <functional>
 #include <unordered_map>
 
 #include "base/sym.hpp"
@@ -12,7 +13,9 @@ namespace ingot::emit {
 /// an address that a loop doesn't change can leave the loop.
 class Indices {
  public:
-  explicit Indices(llvm::IRBuilder<>& b) : b_(b) {}
+  using DimValue = std::function<llvm::Value*(const Atom&)>;
+
+  Indices(llvm::IRBuilder<>& b, DimValue dim_value) : b_(b), dim_value_(std::move(dim_value)) {}
 
   /// A variable that is bound later counts as further in.
   void bind(const Sym& variable, llvm::Value* value);
@@ -32,6 +35,7 @@ class Indices {
   Computed compute(const Atom& atom);
 
   llvm::IRBuilder<>& b_;
+  DimValue dim_value_;
   std::unordered_map<const Atom*, Computed> variables_;
   std::vector<Sym> bound_;
 };

@@ -56,10 +56,8 @@ class Tables {
     Constants positions;
     for (const loops::Program::Port& input : program.inputs) {
       for (const Sym& size : input.type.shape) {
-        positions.push_back(integer<int32_t>(
-            size.is_constant()
-                ? -1
-                : std::ranges::find(program.dims, size.atom()->name) - program.dims.begin()));
+        positions.push_back(
+            integer<int32_t>(size.is_constant() ? -1 : program.dims.position(size.atom()->name)));
       }
     }
     return array(positions);
@@ -77,12 +75,14 @@ void define_program(llvm::Module& module, const loops::Program& program, const M
   Constant* function = t.record({
       t.record({t.text("main"), t.count(program.inputs), t.count(program.outputs),
                 t.tensor_infos(program.inputs), t.tensor_infos(program.outputs)}),
-      t.count(program.dims),
+      t.count(program.dims.names()),
+      t.integer<int32_t>(program.input_dim_count),
       t.count(program.steps),
-      t.texts(transformed(program.dims, printable)),
+      t.integer<int32_t>(program.arena_count),
+      t.texts(transformed(program.dims.names(), printable)),
       t.input_dims(program),
       t.texts(program.messages),
-      define_function(module, "main_plan", program.plan, program.dims),
+
       define_function(module, "main_run", program.run, program.dims),
   });
   const Constants functions{t.pointer_to(function)};

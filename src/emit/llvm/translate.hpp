@@ -20,11 +20,11 @@ llvm::Value* emit_operation(llvm::IRBuilder<>& b, ScalarOp op, DType from, DType
 /// A function with the signature of embedded::Kernel.
 llvm::Function* declare_function(llvm::Module& module, const std::string& name);
 llvm::Function* define_function(llvm::Module& module, const std::string& name,
-                                const loops::Function& function, std::span<const std::string> dims);
+                                const loops::Function& function, const loops::DimTable& dims);
 
 inline std::string kernel_name(int kernel) { return "kernel_" + std::to_string(kernel); }
 
-/// Defines `plan`, `run` and the tables of embedded::Program.
+/// Defines `run` and the tables of embedded::Program.
 void define_program(llvm::Module& module, const loops::Program& program, const Machine& machine);
 
 /// Optimises the module, if asked to, and generates its machine code.

@@ -18,7 +18,6 @@ struct Context {
   Graph& graph;
   int opset;
   TensorReader tensors;
-  StaticValues statics;
 };
 
 /// A node's inputs and attributes. It notes which were asked for, so that one that the operator
@@ -71,7 +70,7 @@ class Op {
 
   // Operands that must be known before the model runs. `what` names them in errors.
 
-  StaticValues& statics() const { return context_.statics; }
+  StaticValues& statics() const { return graph().statics(); }
   Tensor static_tensor(Value value, std::string_view what) const;
   /// The elements may depend on dimensions.
   std::vector<Sym> static_sizes(Value value, std::string_view what) const;

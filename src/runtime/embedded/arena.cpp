@@ -1,5 +1,6 @@
 #include "arena.hpp"
 
+#include <string.h>
 #include <sys/mman.h>
 
 #include "system.hpp"
@@ -38,6 +39,16 @@ bool Arena::grow(size_t bytes) {
   }
   if (data_) capacity_ = bytes;
   return data_ != nullptr;
+}
+
+/// Doubles, so that adding row after row takes linear time.
+bool Arena::extend(size_t bytes, size_t kept) {
+  Arena larger = {};
+  if (!larger.grow(bytes > 2 * capacity_ ? bytes : 2 * capacity_)) return false;
+  memcpy(larger.data_, data_, kept);
+  release();
+  *this = larger;
+  return true;
 }
 
 void Arena::release() {

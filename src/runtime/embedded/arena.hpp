@@ -11,12 +11,15 @@ class Arena {
   char* data() const { return data_; }
   size_t capacity() const { return capacity_; }
 
-  /// Makes room, or returns false. Growing discards the content.
-  bool reserve(size_t bytes) { return (data_ && bytes <= capacity_) || grow(bytes); }
+  /// Makes room, or returns false. Growing discards all but the first `kept` bytes.
+  bool reserve(size_t bytes, size_t kept = 0) {
+    return (data_ && bytes <= capacity_) || (kept > 0 ? extend(bytes, kept) : grow(bytes));
+  }
   void release();
 
  private:
   bool grow(size_t bytes);
+  bool extend(size_t bytes, size_t kept);
 
   char* data_;
   size_t capacity_;

@@ -1,5 +1,7 @@
 #include "call.hpp"
 
+#include <string.h>
+
 #include "system.hpp"
 #include "tensors.hpp"
 
@@ -18,36 +20,55 @@ bool check_count(Message& error, const char* role, const IngotTensorInfo* infos,
   return false;
 }
 
-[[gnu::cold]] void explain(IngotContext& context, const Function& function, const char* cause) {
-  context.error.clear() << cause;
+/// Adds the values of the inputs' dimensions, and of the others that the cause names.
+[[gnu::cold]] void explain(const Call& call, const char* cause) {
+  const Function& function = call.function;
+  Message& error = call.context.error.clear() << cause;
+  int shown = 0;
   for (int32_t dim = 0; dim < function.dim_count; ++dim) {
-    context.error << (dim == 0 ? " (" : ", ") << Name{function.dim_names[dim]} << "="
-                  << context.dims[dim];
+    const char* name = function.dim_names[dim];
+    if (dim >= function.input_dim_count && !strstr(cause, name)) continue;
+    error << (shown++ == 0 ? " (" : ", ") << Name{name} << "=" << call.dims[dim];
   }
-  if (function.dim_count > 0) context.error << ")";
+  if (shown > 0) error << ")";
 }
 
-IngotStatus report(IngotContext& context, const Function& function, Fault fault) {
-  if (fault == 0) return INGOT_OK;
-  explain(context, function, function.messages[fault - 1]);
-  return INGOT_INVALID_ARGUMENT;
-}
-
-/// Makes the arena hold the planned bytes, followed by a scratch area for each worker.
-bool reserve_memory(IngotContext& context, Call& call) {
-  if (context.plan[kArenaBytes] < 0 || context.plan[kScratchBytesPerWorker] < 0) return false;
-  const size_t shared_bytes = round_up(context.plan[kArenaBytes], kSharingDistance);
-  call.scratch_stride = round_up(context.plan[kScratchBytesPerWorker], kSharingDistance);
-  size_t bytes = 0;
-  if (__builtin_mul_overflow(call.scratch_stride, context.pool->threads, &bytes) ||
-      __builtin_add_overflow(bytes, shared_bytes, &bytes) || !context.arena.reserve(bytes)) {
-    return false;
-  }
-  call.scratch = context.arena.data() + shared_bytes;
-  return true;
+[[gnu::cold]] Fault out_of_memory(Call& call) {
+  explain(call, "there is not enough memory for the model's intermediate values");
+  call.status = INGOT_OUT_OF_MEMORY;
+  return kReported;
 }
 
 }  // namespace
+
+Fault embedded_reserve(Call* call, int64_t arena, int64_t bytes, int64_t kept) {
+  IngotContext& context = call->context;
+  if (!context.arenas[arena].reserve(bytes, kept)) return out_of_memory(*call);
+  const IngotFunctionInfo& info = call->function.info;
+  context.buffers[kFirstTensor + info.input_count + info.output_count + arena] =
+      context.arenas[arena].data();
+  return 0;
+}
+
+Fault embedded_reserve_scratch(Call* call, int64_t bytes) {
+  if (bytes < 0) return out_of_memory(*call);
+  // A stride that stays the same keeps each worker's memory in its own cache.
+  const size_t stride = round_up(bytes, kSharingDistance);
+  if (call->scratch && stride <= call->scratch_stride) return 0;
+  size_t total = 0;
+  if (__builtin_mul_overflow(stride, call->pool->threads, &total) ||
+      !call->context.scratch.reserve(total)) {
+    return out_of_memory(*call);
+  }
+  call->scratch = call->context.scratch.data();
+  call->scratch_stride = stride;
+  return 0;
+}
+
+Fault embedded_provide(Call* call, int32_t output, const int64_t* shape) {
+  call->status = bind_output(call->context, call->function, output, shape, call->outputs[output]);
+  return call->status == INGOT_OK ? 0 : kReported;
+}
 
 IngotStatus call_function(IngotContext* context, int32_t index, const IngotTensor* inputs,
                           int32_t input_count, IngotTensor* outputs, int32_t output_count) {
@@ -66,20 +87,17 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
   }
   if (const IngotStatus status = bind_inputs(*context, function, inputs)) return status;
 
-  void* const plan = context->plan;
-  if (const Fault fault = function.plan(&plan, context->dims, 0, nullptr)) {
-    return report(*context, function, fault);
-  }
-  Call call = {.pool = context->pool, .dims = context->dims, .steps = steps_of(*context, index)};
-  if (!reserve_memory(*context, call)) {
-    explain(*context, function, "there is not enough memory for the model's intermediate values");
-    return INGOT_OUT_OF_MEMORY;
-  }
-  if (const IngotStatus status = bind_outputs(*context, function, outputs)) return status;
-
+  Call call = {.context = *context,
+               .function = function,
+               .outputs = outputs,
+               .pool = context->pool,
+               .dims = context->dims,
+               .steps = steps_of(*context, index)};
   context->buffers[kWeights] = const_cast<unsigned char*>(embedded_weights);
-  context->buffers[kArena] = context->arena.data();
-  return report(*context, function, function.run(context->buffers, context->dims, 0, &call));
+  const Fault fault = function.run(context->buffers, context->dims, 0, &call);
+  if (fault == 0 || fault == kReported) return call.status;
+  explain(call, function.messages[fault - 1]);
+  return INGOT_INVALID_ARGUMENT;
 }
 
 }  // namespace ingot::embedded

@@ -5,8 +5,14 @@
 
 namespace ingot::embedded {
 
-/// What each step of a running call needs.
+/// A call that is running.
 struct Call {
+  IngotContext& context;
+  const Function& function;
+  IngotTensor* outputs;
+  /// What a fault of kReported stands for.
+  IngotStatus status;
+
   IngotPool* pool;
   const int64_t* dims;
   char* scratch;

@@ -11,6 +11,7 @@ struct Extents {
   size_t inputs = 0;
   size_t outputs = 0;
   size_t output_axes = 0;
+  size_t arenas = 0;
 };
 
 Extents measure_program() {
@@ -24,6 +25,7 @@ Extents measure_program() {
     raise(most.inputs, function.info.input_count);
     raise(most.outputs, function.info.output_count);
     raise(most.output_axes, axes);
+    raise(most.arenas, function.arena_count);
   }
   return most;
 }
@@ -48,8 +50,8 @@ IngotContext* new_context(const IngotContextOptions& options) {
   };
   const Extents most = measure_program();
   allocate(context->dims, most.dims);
-  allocate(context->plan, kFirstOutputSize + most.output_axes);
-  allocate(context->buffers, kFirstTensor + most.inputs + most.outputs);
+  allocate(context->arenas, most.arenas);
+  allocate(context->buffers, kFirstTensor + most.inputs + most.outputs + most.arenas);
   allocate(context->buffer_bytes, kFirstTensor + most.inputs + most.outputs);
   allocate(context->lent_data, most.outputs);
   allocate(context->lent_shapes, most.output_axes);
@@ -62,14 +64,18 @@ IngotContext* new_context(const IngotContextOptions& options) {
 void destroy_context(IngotContext* context) {
   if (!context) return;
   if (context->pool && !context->options.pool) context->pool->destroy(context->pool);
-  context->arena.release();
-  const size_t lent_count = context->lent_data ? measure_program().outputs : 0;
-  for (size_t i = 0; i < lent_count; ++i) context->lent_data[i].release();
+  const auto release = [](Arena* arenas, size_t count) {
+    for (size_t i = 0; arenas && i < count; ++i) arenas[i].release();
+    free(arenas);
+  };
+  const Extents most = measure_program();
+  release(context->arenas, most.arenas);
+  release(context->lent_data, most.outputs);
+  context->scratch.release();
   free(context->dims);
-  free(context->plan);
   free(context->buffers);
   free(context->buffer_bytes);
-  free(context->lent_data);
+
   free(context->lent_shapes);
   free(context->steps);
   free(context);

@@ -10,16 +10,16 @@ struct IngotContext {
   IngotContextOptions options;
   /// `options.pool`, or the context's own.
   IngotPool* pool;
-  ingot::embedded::Arena arena;
+  ingot::embedded::Arena* arenas;
+  ingot::embedded::Arena scratch;
 
   int64_t* dims;
-  /// By PlanSlot.
-  int64_t* plan;
+
   /// Both by RunSlot.
   void** buffers;
   size_t* buffer_bytes;
 
-  /// What outputs borrow. The shapes are apart from `plan` because callers hand them back.
+  /// What outputs borrow.
   ingot::embedded::Arena* lent_data;
   int64_t* lent_shapes;
 

@@ -12,32 +12,32 @@ struct Call;
 
 /// Generated functions return 0, or the number (from 1) of the message that says what went wrong.
 using Fault = int32_t;
+/// The runtime has said what went wrong itself.
+inline constexpr Fault kReported = -1;
 
 /// Computes one task of a step. `scratch` is the worker's own, 64-byte aligned.
 using Kernel = Fault (*)(void* const* buffers, const int64_t* dims, int64_t task, void* scratch);
 
-/// What `Function::plan` writes. The sizes of every axis of every output follow.
-enum PlanSlot : int32_t { kArenaBytes, kScratchBytesPerWorker, kFirstOutputSize };
-
-/// The buffers that `Function::run` takes. The inputs follow, then the outputs.
-enum RunSlot : int32_t { kWeights, kArena, kFirstTensor };
+/// The buffers that `Function::run` takes. The inputs follow, then the outputs, then the arenas.
+enum RunSlot : int32_t { kWeights, kFirstTensor };
 
 /// No dimension of an input may be larger; the compiler's proofs rely on it.
 inline constexpr int64_t kMaxDim = INT32_MAX;
 
 struct Function {
   IngotFunctionInfo info;
-  /// The sizes that are chosen at run time.
+  /// The sizes that are chosen at run time. The inputs give the first of them, and `run` the
+  /// others.
   int32_t dim_count;
+  int32_t input_dim_count;
   int32_t step_count;
+  int32_t arena_count;
   const char* const* dim_names;
   /// For every axis of every input in turn: which dimension it is, or -1 if its size is fixed.
   const int32_t* input_dims;
   const char* const* messages;
-  /// Checks the dimensions and writes the PlanSlots to `buffers[0]`. The last two are unused.
-  Fault (*plan)(void* const* buffers, const int64_t* dims, int64_t, void*);
-  /// Launches the steps. The arena is 64-byte aligned. The third argument is unused.
-  Fault (*run)(void* const* buffers, const int64_t* dims, int64_t, Call* call);
+  /// Launches the steps. The third argument is unused.
+  Fault (*run)(void* const* buffers, int64_t* dims, int64_t, Call* call);
 };
 
 struct Program {
@@ -53,6 +53,15 @@ extern "C" {
 extern const Program embedded_program;
 extern const char embedded_description[];
 extern const unsigned char embedded_weights[];
+
+/// Points an arena's slot to at least `bytes`, 64-byte aligned. The first `kept` stay as they were.
+Fault embedded_reserve(Call* call, int64_t arena, int64_t bytes, int64_t kept);
+
+/// Gives each worker at least `bytes` of scratch memory.
+Fault embedded_reserve_scratch(Call* call, int64_t bytes);
+
+/// Points an output's slot to the caller's memory for a tensor of this shape.
+Fault embedded_provide(Call* call, int32_t output, const int64_t* shape);
 
 /// Runs tasks 0 to `tasks` - 1 (perhaps none) of a step. Returns the kernel's own Fault from the
 /// lowest task that failed, or 0. `flops` and `bytes` are added to the step's profile.

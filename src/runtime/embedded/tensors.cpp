@@ -53,11 +53,13 @@ class Binder {
       : context_(context),
         function_(function),
         input_count_(function.info.input_count),
+        tensor_count_(input_count_ + function.info.output_count),
         data_(context.buffers + kFirstTensor),
         bytes_(context.buffer_bytes + kFirstTensor) {}
 
   IngotStatus bind_inputs(const IngotTensor* inputs) {
-    for (int32_t dim = 0; dim < function_.dim_count; ++dim) context_.dims[dim] = kUnbound;
+    for (int32_t dim = 0; dim < function_.input_dim_count; ++dim) context_.dims[dim] = kUnbound;
+    for (int32_t slot = input_count_; slot < tensor_count_; ++slot) bytes_[slot] = 0;
     const int32_t* dims = function_.input_dims;
     for (int32_t slot = 0; slot < input_count_; ++slot) {
       const IngotTensor& tensor = inputs[slot];
@@ -73,29 +75,22 @@ class Binder {
     return INGOT_OK;
   }
 
-  IngotStatus bind_outputs(IngotTensor* outputs) {
-    int64_t* planned_shape = context_.plan + kFirstOutputSize;
-    int64_t* lent_shape = context_.lent_shapes;
-    for (int32_t output = 0; output < function_.info.output_count; ++output) {
-      const int32_t slot = input_count_ + output;
-      const IngotTensor planned = {.device = {INGOT_CPU, 0},
-                                   .ndim = info(slot).ndim,
-                                   .dtype = info(slot).dtype,
-                                   .shape = planned_shape};
-      IngotTensor& tensor = outputs[output];
-      // An output that the last call filled in may be too small for this one, so it is lent anew.
-      if (!tensor.data || tensor.data == context_.lent_data[output].data()) {
-        if (const IngotStatus status = provide(output, planned, lent_shape, tensor)) return status;
-      } else if (!matches(tensor, info(slot), planned_shape)) {
-        return refuse(slot, " must be ", planned, " for these inputs, but is ", tensor);
-      }
-      if (const IngotStatus status = bind_memory(slot, tensor)) return status;
-      if (const int32_t other = find_overlap(data_[slot], bytes_[slot], slot); other >= 0) {
-        return refuse(slot, " overlaps ", role(other), Name{info(other).name},
-                      "'; give it memory of its own");
-      }
-      planned_shape += planned.ndim;
-      lent_shape += planned.ndim;
+  IngotStatus bind_output(int32_t output, const int64_t* shape, IngotTensor& tensor) {
+    const int32_t slot = input_count_ + output;
+    const IngotTensor planned = {.device = {INGOT_CPU, 0},
+                                 .ndim = info(slot).ndim,
+                                 .dtype = info(slot).dtype,
+                                 .shape = const_cast<int64_t*>(shape)};
+    // An output that the last call filled in may be too small for this one, so it is lent anew.
+    if (!tensor.data || tensor.data == context_.lent_data[output].data()) {
+      if (const IngotStatus status = provide(output, planned, tensor)) return status;
+    } else if (!matches(tensor, info(slot), shape)) {
+      return refuse(slot, " must be ", planned, " for these inputs, but is ", tensor);
+    }
+    if (const IngotStatus status = bind_memory(slot, tensor)) return status;
+    if (const int32_t other = find_overlap(data_[slot], bytes_[slot], slot); other >= 0) {
+      return refuse(slot, " overlaps ", role(other), Name{info(other).name},
+                    "'; give it memory of its own");
     }
     return INGOT_OK;
   }
@@ -158,16 +153,15 @@ class Binder {
     return INGOT_OK;
   }
 
-  /// The first slot below `end` that shares memory with a range, or -1.
-  int32_t find_overlap(const void* data, size_t bytes, int32_t end) const {
-    for (int32_t slot = 0; slot < end; ++slot) {
-      if (overlap(data, bytes, data_[slot], bytes_[slot])) return slot;
+  /// The first slot but `own` that shares memory with a range, or -1.
+  int32_t find_overlap(const void* data, size_t bytes, int32_t own) const {
+    for (int32_t slot = 0; slot < tensor_count_; ++slot) {
+      if (slot != own && overlap(data, bytes, data_[slot], bytes_[slot])) return slot;
     }
     return -1;
   }
 
-  IngotStatus provide(int32_t output, const IngotTensor& planned, int64_t* shape,
-                      IngotTensor& tensor) {
+  IngotStatus provide(int32_t output, const IngotTensor& planned, IngotTensor& tensor) {
     const int32_t slot = input_count_ + output;
     size_t bytes = 0;
     if (!count_bytes(planned, bytes)) return refuse(slot, " is too large: ", planned);
@@ -186,6 +180,8 @@ class Binder {
       refuse(slot, " is ", planned, ", and there is not enough memory for it");
       return INGOT_OUT_OF_MEMORY;
     }
+    int64_t* shape = context_.lent_shapes;
+    for (int32_t earlier = input_count_; earlier < slot; ++earlier) shape += info(earlier).ndim;
     for (int32_t axis = 0; axis < planned.ndim; ++axis) shape[axis] = planned.shape[axis];
     tensor = planned;
     tensor.data = data;
@@ -196,6 +192,7 @@ class Binder {
   IngotContext& context_;
   const Function& function_;
   const int32_t input_count_;
+  const int32_t tensor_count_;
   void** const data_;
   size_t* const bytes_;
 };
@@ -207,8 +204,9 @@ IngotStatus bind_inputs(IngotContext& context, const Function& function,
   return Binder(context, function).bind_inputs(inputs);
 }
 
-IngotStatus bind_outputs(IngotContext& context, const Function& function, IngotTensor* outputs) {
-  return Binder(context, function).bind_outputs(outputs);
+IngotStatus bind_output(IngotContext& context, const Function& function, int32_t output,
+                        const int64_t* shape, IngotTensor& tensor) {
+  return Binder(context, function).bind_output(output, shape, tensor);
 }
 
 }  // namespace ingot::embedded

@@ -8,7 +8,8 @@ namespace ingot::embedded {
 /// Fills in the context's `dims`, and the inputs' `buffers`.
 IngotStatus bind_inputs(IngotContext& context, const Function& function, const IngotTensor* inputs);
 
-/// Fills in the outputs' `buffers`, once `plan` has their shapes. Gives memory to those without.
-IngotStatus bind_outputs(IngotContext& context, const Function& function, IngotTensor* outputs);
+/// Fills in an output's buffer, once its shape is known. Gives it memory if it has none.
+IngotStatus bind_output(IngotContext& context, const Function& function, int32_t output,
+                        const int64_t* shape, IngotTensor& tensor);
 
 }  // namespace ingot::embedded
