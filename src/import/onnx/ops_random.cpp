@@ -1,5 +1,5 @@
-// Random operators. A draw is a hash of the node's seed and the element's position, so it doesn't
-// depend on threads, on the schedule or on earlier calls.
+// Random operators. A draw is a hash of the node's seed, the counters of the loops around it and
+// the element's position, so it doesn't depend on threads, on the schedule or on earlier calls.
 #include <bit>
 #include <numbers>
 
@@ -34,7 +34,9 @@ uint64_t seed_of(Op& op) {
 Value uniform_draws(Op& op, const Shape& shape, uint64_t stream = 0) {
   Graph& graph = op.graph();
   const uint64_t seed = split_mix(seed_of(op), stream);
-  const Values counters{iota(graph, shape, [&](const Index& i) { return linearize(i, shape); })};
+  Values counters =
+      transformed(graph.iterations(), [&](const Sym& i) { return dim_value(graph, i); });
+  counters.push_back(iota(graph, shape, [&](const Index& i) { return linearize(i, shape); }));
   return map(counters, [&](const Exprs& x) {
     Expr bits = x[0].literal({DType::U64, seed});
     for (const Expr counter : x) bits = split_mix(bits, cast(counter, DType::U64));
