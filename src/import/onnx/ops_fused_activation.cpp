@@ -1,7 +1,113 @@
-#include "import/onnx/operators.hpp"
+// ONNX Runtime's activations, and its products that end in one.
+#include <numbers>
+
+#include "import/onnx/fused.hpp"
 
 namespace ingot::onnx {
+namespace {
 
-Family fused_activation_operators() { return {}; }
+Expr exact_gelu(Expr x) { return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2))); }
+
+Expr fast_gelu(Expr x) {
+  constexpr double kGain = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return 0.5 * x * (1 + tanh(kGain * (x + 0.044715 * x * x * x)));
+}
+
+Value biased_input(Op& op) { return plus_optional(op, 1, widened(op.float_input(0)), "the bias"); }
+
+template <Expr (*kFormula)(Expr)>
+Value biased_activation(Op& op) {
+  return cast(map(biased_input(op), kFormula), op.input(0).dtype());
+}
+
+Value quick_gelu_op(Op& op) {
+  const double alpha = op.real("alpha", 1.702F);
+  return map(op.float_input(0),
+             [&](Expr x) { return cast(widened(x) * sigmoid(widened(x) * alpha), x.dtype()); });
+}
+
+Value bias_split_gelu_op(Op& op) {
+  const Value x = biased_input(op);
+  op.graph().require_equal(x.dim(-1) % 2, 0, fmt::format("can't split {} in halves", x.type()));
+  const Sym half = x.dim(-1) / 2;
+  return cast(slice(x, -1, 0, half) * map(slice(x, -1, half, half), exact_gelu),
+              op.input(0).dtype());
+}
+
+Value bias_add_op(Op& op) {
+  const Value x = biased_input(op);
+  return cast(x + broadcast_to(widened(op.float_input(2)), x.shape()), op.input(0).dtype());
+}
+
+/// Reads the node as the standard operator that it extends.
+Value as_standard(Op& op, std::string_view name) {
+  return std::get<Value (*)(Op&)>(all_operators().at(name).build)(op);
+}
+
+/// Applies the attribute `activation`, which asks `parameter` for its numbers by their position.
+Value activated(Op& op, Value y, const std::function<double(int)>& parameter) {
+  if (!op.has("activation")) return y;
+  const std::string_view name = op.choice(
+      "activation", {"Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh"});
+  const auto clamp = [](Expr x, double low, double high) { return minimum(maximum(x, low), high); };
+  const auto formula = [&](Expr x) {
+    if (name == "Relu") return maximum(x, 0);
+    if (name == "LeakyRelu") return where(less(x, 0), x * parameter(0), x);
+    if (name == "Clip") return clamp(x, parameter(0), parameter(1));
+    if (name == "Sigmoid") return sigmoid(x);
+    if (name == "HardSigmoid") return clamp(x * parameter(0) + parameter(1), 0, 1);
+    if (name == "HardSwish") return x * clamp(x * (1.0 / 6) + 0.5, 0, 1);
+    return tanh(x);
+  };
+  return map(y, [&](Expr x) { return cast(formula(widened(x)), x.dtype()); });
+}
+
+Value fused_conv_op(Op& op) {
+  Value y = as_standard(op, "Conv");
+  if (const Value summand = op.optional_input(3)) y = y + broadcast_to(summand, y.shape());
+  const auto numbers =
+      op.has("activation_params") ? op.reals("activation_params") : std::vector<float>();
+  return activated(op, y, [&](int position) {
+    if (position >= std::ssize(numbers)) fail("'activation_params' has too few values");
+    return numbers[position];
+  });
+}
+
+Value fused_gemm_op(Op& op) {
+  return activated(op, as_standard(op, "Gemm"), [&](int position) {
+    return op.real(position == 0 ? "activation_alpha" : "activation_beta");
+  });
+}
+
+Value fused_mat_mul_op(Op& op) {
+  const auto operand = [&](int position, std::string_view batch, std::string_view transposed) {
+    Value x = op.float_input(position);
+    if (op.flag(batch)) x = move_axis(x, 0, -2);
+    return op.flag(transposed) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
+  };
+  const Value a = operand(0, "transBatchA", "transA");
+  const Value y = matmul(widened(a), widened(operand(1, "transBatchB", "transB")));
+  const double alpha = op.real("alpha", 1);
+  return cast(alpha == 1 ? y : y * alpha, a.dtype());
+}
+
+constexpr std::string_view kActivationsNote =
+    "The activation is one of Relu, LeakyRelu, Clip, Sigmoid, HardSigmoid, HardSwish and Tanh.";
+
+}  // namespace
+
+Family fused_activation_operators() {
+  return {
+      {"com.microsoft.BiasAdd", bias_add_op},
+      {"com.microsoft.BiasGelu", biased_activation<exact_gelu>},
+      {"com.microsoft.BiasSplitGelu", bias_split_gelu_op},
+      {"com.microsoft.FastGelu", biased_activation<fast_gelu>},
+      {"com.microsoft.FusedConv", fused_conv_op, kActivationsNote},
+      {"com.microsoft.FusedGemm", fused_gemm_op, kActivationsNote},
+      {"com.microsoft.FusedMatMul", fused_mat_mul_op},
+      {"com.microsoft.Gelu", [](Op& op) { return as_standard(op, "Gelu"); }},
+      {"com.microsoft.QuickGelu", quick_gelu_op},
+  };
+}
 
 }  // namespace ingot::onnx

@@ -86,7 +86,10 @@ Values layer_normalization_op(Op& op) {
   const Value x = op.float_input(0);
   const Axes axes = trailing_axes(op, x);
   const DType stash = op.dtype("stash_type", DType::F32);
-  Value y = normalized(op, x, axes) * broadcast_to(op.input(1), x.shape());
+  // ONNX Runtime's form, which it also writes under older opsets, returns the scale's type.
+  const Value scale = op.float_input(1);
+  Value y = cast(layer_norm(widened(x), axes, epsilon(op)), scale.dtype()) *
+            broadcast_to(scale, x.shape());
   if (const Value bias = op.optional_input(2)) y = y + broadcast_to(bias, x.shape());
   if (op.output_count() == 1) return {y};
   const auto [center, variance] = moments(widened(x), axes);

@@ -1,0 +1,80 @@
+"""Models of one node, compiled once for named sizes and compared with a peer at several."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnxruntime
+from onnx import helper, numpy_helper
+
+import ingot
+from onnx_cases import assert_outputs
+
+
+@dataclass
+class Input:
+    """Each size is a number or a name. `make(rng, sizes)` replaces the normal noise."""
+
+    shape: tuple
+    dtype: type = np.float32
+    make: object = None
+
+    def sample(self, rng, sizes):
+        shape = [sizes.get(size, size) for size in self.shape]
+        values = self.make(rng, sizes) if self.make else rng.standard_normal(shape)
+        return np.array(np.broadcast_to(values, shape), self.dtype)
+
+
+def floats(*shape, make=None):
+    return Input(shape, np.float32, make)
+
+
+def integers(*shape, make, dtype=np.int32):
+    return Input(shape, dtype, make)
+
+
+def weights(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32) / 2
+
+
+class Node:
+    """An operand is an Input, an array for an initialiser, or None. `outputs` has their types."""
+
+    def __init__(self, name, *operands, outputs=(np.float32,), opset=20, **attributes):
+        def declare(name, dtype, shape=None):
+            number = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+            return helper.make_tensor_value_info(name, number, shape)
+
+        domain, _, op_type = name.rpartition(".")
+        names = ["" if x is None else f"x{i}" for i, x in enumerate(operands)]
+        given = {name: x for name, x in zip(names, operands, strict=True) if name}
+        self.inputs = {name: x for name, x in given.items() if isinstance(x, Input)}
+        results = ["" if dtype is None else f"y{i}" for i, dtype in enumerate(outputs)]
+        graph = helper.make_graph(
+            [helper.make_node(op_type, names, results, "node", domain=domain, **attributes)],
+            "one node",
+            [declare(name, x.dtype, x.shape) for name, x in self.inputs.items()],
+            [declare(name, dtype) for name, dtype in zip(results, outputs, strict=True) if name],
+            [numpy_helper.from_array(x, n) for n, x in given.items() if n not in self.inputs],
+        )
+        opsets = [helper.make_opsetid("", opset), helper.make_opsetid(domain or "com.microsoft", 1)]
+        self.model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+    def compile(self):
+        return ingot.compile(self.model).jit()
+
+    def sample(self, sizes):
+        rng = np.random.default_rng(list(sizes.values()))
+        return {name: x.sample(rng, sizes) for name, x in self.inputs.items()}
+
+    def in_onnxruntime(self, *arrays):
+        session = onnxruntime.InferenceSession(self.model.SerializeToString())
+        return session.run(None, dict(zip(self.inputs, arrays, strict=True)))
+
+    def check(self, all_sizes, reference=None, tolerance=2e-5):
+        """`reference` takes the inputs in order, and returns the list of outputs."""
+        module = self.compile()
+        for sizes in all_sizes:
+            inputs = self.sample(sizes)
+            results = (reference or self.in_onnxruntime)(*inputs.values())
+            expected = {x.name: y for x, y in zip(self.model.graph.output, results, strict=True)}
+            assert_outputs(module.run(inputs), expected, rtol=tolerance, atol=tolerance)
