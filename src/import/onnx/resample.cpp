@@ -61,7 +61,7 @@ class AxisSampler {
     const Value centered = unscaled(i + 0.5) - 0.5;
     if (rule == "pytorch_half_pixel") return where(is_single, 0, centered);
     if (rule == "half_pixel") return centered;
-    return centered + (real(length_) - unscaled(real(target_.size))) / 2;
+    return unscaled(i + 0.5 - real(target_.size) / 2) + real(length_ - 1) / 2;
   }
 
   Value rounded(Value x) const {
