@@ -30,6 +30,8 @@ function(ingot_shared_library name)
   # Hides what static libraries bring in, so that Ingot loads beside another LLVM.
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections
                                         LINKER:-Bsymbolic-functions)
+  # The compile cache tells builds apart by it.
+  target_link_options(${target} PRIVATE LINKER:--build-id=sha1)
 endfunction()
 
 # ingot_program_internals(TARGET) lets a tool or a test include any layer and link the libraries.

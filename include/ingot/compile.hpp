@@ -58,6 +58,9 @@ class Executable {
   /// Writes the shared library, and its C header beside it. A failure leaves both as they were.
   void export_library(const std::filesystem::path& path, const ExportOptions& options = {}) const;
 
+  /// The bytes of the shared library, which exports `ingot_model`.
+  std::string library() const;
+
   /// The JSON that the artifact carries.
   std::string description() const;
 

@@ -4,6 +4,7 @@
 
 #include "base/check.hpp"
 #include "base/text.hpp"
+#include "cli/callable.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/inputs.hpp"
@@ -99,13 +100,15 @@ void print_report(const Json& report) {
            count_of(report.at("runs"), "run"), count_of(report.at("threads"), "thread"));
 }
 
-Json measure(Module& module, const FunctionInfo& function, std::span<const Tensor> inputs,
-             bool profile) {
-  const auto call = [&] { module.call(inputs, function.name); };
+Json measure(Callable& callable, const std::string& name, const Inputs& inputs, bool profile) {
   // Before the first call, no worker spins beside the measurement.
-  const double peak = profile ? measure_core_peak() * module.threads() : 0;
+  const double core_peak = profile ? measure_core_peak() : 0;
+  const Session::Call first = callable.call(inputs);
+  Module& module = *first.module;
+  const double peak = core_peak * module.threads();
+  const auto call = [&] { module.call(first.arguments, name); };
   time_calls(call, kWarmUpTime, 1);
-  const std::vector<IngotStepProfile> warm_up = module.profile(function.name);
+  const std::vector<IngotStepProfile> warm_up = module.profile(name);
   const std::vector<double> times = time_calls(call, kMeasureTime, kFewestRuns);
 
   Json report = {{"median_ms", percentile(times, 50)},
@@ -115,8 +118,8 @@ Json measure(Module& module, const FunctionInfo& function, std::span<const Tenso
                  {"threads", module.threads()}};
   if (profile) {
     report["peak_gflop_per_s"] = peak;
-    report["steps"] = described_steps(module, function.name);
-    add_measurements(report["steps"], warm_up, module.profile(function.name), times.size(), peak);
+    report["steps"] = described_steps(module, name);
+    add_measurements(report["steps"], warm_up, module.profile(name), times.size(), peak);
   }
   return report;
 }
@@ -125,13 +128,10 @@ Json measure(Module& module, const FunctionInfo& function, std::span<const Tenso
 
 ExitStatus BenchCommand::execute() const {
   const Inputs inputs(call, input_shapes(model));
-  const auto module = open_module(model, {.threads = call.threads, .profile = profile});
+  Callable callable(model, call.function, {.threads = call.threads, .profile = profile});
   const Json report =
       with_context([&] { return printable(model.file); },
-                   [&] {
-                     const FunctionInfo& function = module->function(call.function);
-                     return measure(*module, function, inputs.arrange_for(function), profile);
-                   });
+                   [&] { return measure(callable, call.function, inputs, profile); });
   (json ? print_json : print_report)(report);
   return ExitStatus::Success;
 }

@@ -8,7 +8,9 @@
 #include "base/check.hpp"
 #include "base/scalar.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "cli/console.hpp"
+#include "driver/session.hpp"
 #include "formats/literal.hpp"
 #include "formats/npy.hpp"
 #include "formats/npz.hpp"
@@ -156,6 +158,36 @@ std::vector<Tensor> Inputs::arrange_for(const FunctionInfo& function) const {
   }
   sizes.report_assumptions();
   return tensors;
+}
+
+std::vector<NamedTensor> Inputs::arrange_for(const Session& session) const {
+  const auto& optional = session.declarations().optional_inputs;
+  std::vector<NamedTensor> arranged;
+  Inputs required = *this;
+  required.named_.clear();
+  for (const auto& [name, tensor] : named_) {
+    const auto input = std::ranges::find(optional, name, &onnx::Declaration::name);
+    if (input == optional.end()) {
+      required.named_.push_back({name, tensor});
+    } else if (untyped_.contains(name) && input->dtype) {
+      arranged.push_back({name, with_type_of({name, *input->dtype}, tensor)});
+    } else {
+      arranged.push_back({name, tensor});
+    }
+  }
+  const FunctionInfo& function = session.signature();
+  const auto given = transformed(named_, std::mem_fn(&NamedTensor::name));
+  for (const std::string& name : session.shapeless_inputs()) {
+    if (position_of(name, function, "") < positional_.size() || contains(given, name)) continue;
+    fail(
+        "the input {} is missing, and the model doesn't give its shape; give the input, or use "
+        "--fill-mode with --input-shapes",
+        quote(name));
+  }
+  for (size_t i = 0; const Tensor& tensor : required.arrange_for(function)) {
+    arranged.push_back({function.inputs[i++].name, tensor});
+  }
+  return arranged;
 }
 
 }  // namespace ingot::cli

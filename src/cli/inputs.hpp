@@ -8,6 +8,10 @@
 #include "formats/input_shapes.hpp"
 #include "ingot/module.hpp"
 
+namespace ingot {
+class Session;
+}
+
 namespace ingot::cli {
 
 /// The inputs that the flags give. They are read before the compile, so that a slip costs no wait.
@@ -17,6 +21,9 @@ class Inputs {
 
   /// One tensor for each of the function's inputs, with `--fill-mode` making those not given.
   std::vector<Tensor> arrange_for(const FunctionInfo& function) const;
+
+  /// The same by name, with the optional inputs that `--inputs` gives.
+  std::vector<NamedTensor> arrange_for(const Session& session) const;
 
  private:
   std::vector<Tensor> positional_;

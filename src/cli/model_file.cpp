@@ -53,28 +53,23 @@ InputShapes input_shapes(const ModelFlags& flags) {
       [&] { return parse_input_shapes(fmt::to_string(fmt::join(flags.input_shapes, " "))); });
 }
 
-void compile_model(const ModelFlags& flags, const std::function<void(const Executable&)>& use) {
+CompileOptions compile_options(const ModelFlags& flags) {
   CompileOptions options = {.input_shapes = input_shapes(flags),
                             .constants = constants(flags),
                             .disabled_passes = flags.disabled_passes,
                             .dump_to = flags.dump_to};
   if (!flags.target.empty()) options.target = flags.target;
+  return options;
+}
+
+void compile_model(const ModelFlags& flags, const std::function<void(const Executable&)>& use) {
+  CompileOptions options = compile_options(flags);
   Progress progress;
   options.on_stage = [&](std::string_view stage) { progress.start_stage(stage); };
   const Executable executable = compile(std::filesystem::path(flags.file), options);
   progress.start_stage("link");
   use(executable);
   if (flags.timing) progress.print_timing();
-}
-
-std::shared_ptr<Module> open_module(const ModelFlags& flags, const ModuleOptions& options) {
-  if (is_artifact(flags)) {
-    refuse_compile_flags(flags);
-    return load_module(flags.file, options);
-  }
-  std::shared_ptr<Module> module;
-  compile_model(flags, [&](const Executable& executable) { module = executable.load(options); });
-  return module;
 }
 
 void check_output_path(const std::filesystem::path& path, const ModelFlags& flags) {

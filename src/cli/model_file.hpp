@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <functional>
-#include <memory>
 
 #include "cli/commands.hpp"
 #include "formats/input_shapes.hpp"
@@ -18,11 +17,10 @@ bool is_artifact(const ModelFlags& flags);
 void refuse_compile_flags(const ModelFlags& flags);
 
 InputShapes input_shapes(const ModelFlags& flags);
+CompileOptions compile_options(const ModelFlags& flags);
 
 /// Compiles the model, and counts what `use` does with it as part of the compile.
 void compile_model(const ModelFlags& flags, const std::function<void(const Executable&)>& use);
-
-std::shared_ptr<Module> open_module(const ModelFlags& flags, const ModuleOptions& options);
 
 /// Fails now, and not after a long compile, if `path` can't be written or is the model itself.
 void check_output_path(const std::filesystem::path& path, const ModelFlags& flags);

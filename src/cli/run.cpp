@@ -7,6 +7,7 @@
 #include "base/narrow_float.hpp"
 #include "base/scalar.hpp"
 #include "base/text.hpp"
+#include "cli/callable.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/inputs.hpp"
@@ -111,18 +112,18 @@ ExitStatus RunCommand::execute() const {
   std::vector<Tensor> expected;
   for (const std::string& text : expected_outputs) expected.push_back(parse_literal(text));
 
-  const auto module = open_module(model, {.threads = call.threads});
+  Callable callable(model, call.function, {.threads = call.threads});
   const std::vector<NamedTensor> outputs = with_context(
       [&] { return printable(model.file); },
       [&] {
-        const FunctionInfo& function = module->function(call.function);
-        if (!expected.empty() && expected.size() != function.outputs.size()) {
+        if (!expected.empty() && expected.size() != callable.output_count()) {
           fail("--expected-output gives {}, and the model has {}",
-               count_of(expected.size(), "value"), count_of(function.outputs.size(), "output"));
+               count_of(expected.size(), "value"), count_of(callable.output_count(), "output"));
         }
+        const Session::Call made = callable.call(inputs);
         std::vector<NamedTensor> named;
-        for (const Tensor& tensor : module->call(inputs.arrange_for(function), function.name)) {
-          named.push_back({function.outputs[named.size()].name, tensor});
+        for (const TensorInfo& output : made.module->function(call.function).outputs) {
+          named.push_back({output.name, made.outputs[named.size()]});
         }
         return named;
       });

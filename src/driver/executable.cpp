@@ -44,9 +44,11 @@ std::string Executable::description() const {
   return describe(state_->program, state_->machine, kDefaultSymbol);
 }
 
+std::string Executable::library() const { return link(*state_, kDefaultSymbol, description()); }
+
 std::shared_ptr<Module> Executable::load(const ModuleOptions& options) const {
-  const std::string library = link(*state_, kDefaultSymbol, description());
-  return load_module(std::as_bytes(std::span(library)), options);
+  const std::string bytes = library();
+  return load_module(std::as_bytes(std::span(bytes)), options);
 }
 
 std::shared_ptr<Module> Executable::jit(bool force_recompile) const {

@@ -5,9 +5,7 @@
 #include "runtime/artifact_file.hpp"
 
 namespace ingot {
-namespace {
 
-/// Files that users take for models, and what to tell them.
 void refuse_foreign(std::span<const std::byte> bytes) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (text.empty()) fail("the file is empty");
@@ -24,6 +22,8 @@ void refuse_foreign(std::span<const std::byte> bytes) {
   }
   if (!onnx::looks_like_model(bytes)) fail("this is not an ONNX model");
 }
+
+namespace {
 
 Executable compile_bytes(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner,
                          const std::filesystem::path& source, const Target& target,

@@ -21,6 +21,9 @@ struct Executable::State {
   std::shared_ptr<Module> jitted;
 };
 
+/// A UserError unless the bytes start as a model does. It says what they are instead.
+void refuse_foreign(std::span<const std::byte> bytes);
+
 /// Everything after the import.
 Executable compile(const Graph& graph, const Target& target, const CompileOptions& options = {},
                    const std::filesystem::path& source = {});

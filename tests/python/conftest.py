@@ -6,6 +6,15 @@ from pathlib import Path
 import pytest
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """No test reads or fills the user's own compile cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("INGOT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("INGOT_CACHE_SIZE", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def test_data():
     """The folder of models and expected results that other projects published."""

@@ -27,9 +27,9 @@ class ExternalData {
   /// The `size` bytes that a tensor's `external_data` entries point to.
   SharedBytes read(std::span<const Entry> entries, size_t size);
 
- private:
   std::shared_ptr<const MappedFile> file_at(std::string_view location);
 
+ private:
   std::optional<std::filesystem::path> folder_;
   std::map<std::string_view, std::shared_ptr<const MappedFile>> files_;
 };

@@ -15,15 +15,6 @@ namespace {
 using Names = std::set<std::string_view>;
 using Dimensions = std::vector<DimensionProto>;
 
-Names initialized_names(const GraphProto& proto) {
-  Names names;
-  for (const TensorProto& tensor : proto.initializers) names.insert(tensor.name);
-  for (const SparseTensorProto& tensor : proto.sparse_initializers) {
-    names.insert(tensor.values.name);
-  }
-  return names;
-}
-
 void check_names(const GraphProto& proto, const Names& initialized, const ImportOptions& options) {
   Names declared;
   std::vector<std::string> fed;
@@ -103,27 +94,55 @@ void check_constant(const Tensor& tensor, const TensorType& declared) {
   }
 }
 
+InputType type_of_input(const ValueInfoProto& input, const ImportOptions& options,
+                        SizeNamer& namer) {
+  if (!input.is_tensor) fail("an input that is not a tensor is not supported");
+  InputType type{std::string(input.name), element_type(input.elem_type)};
+  if (const auto sizes = dimensions_of(input, options)) type.shape = namer.shape(type.name, *sizes);
+  return type;
+}
+
 Value add_input(Graph& graph, const ValueInfoProto& input, const ImportOptions& options,
                 SizeNamer& namer) {
-  if (!input.is_tensor) fail("an input that is not a tensor is not supported");
-  const std::string name(input.name);
-  const DType dtype = element_type(input.elem_type);
-  const std::optional<Dimensions> sizes = dimensions_of(input, options);
+  const auto [name, dtype, shape] = type_of_input(input, options, namer);
   if (const auto given = options.constants.find(name); given != options.constants.end()) {
     const Tensor& tensor = given->second;
     check_rank(tensor.shape().size());
-    check_constant(tensor, {dtype, sizes ? namer.shape(name, *sizes) : to_shape(tensor.shape())});
+    check_constant(tensor, {dtype, shape.value_or(to_shape(tensor.shape()))});
     return constant(graph, tensor);
   }
-  if (!sizes) {
+  if (!shape) {
     throw NotStatic(fmt::format(
         "the model doesn't give its shape; pass one, as in --input-shapes \"{}:[batch,3]\"",
         printable(name)));
   }
-  return graph.add_input(name, {dtype, namer.shape(name, *sizes)});
+  return graph.add_input(name, {dtype, *shape});
 }
 
 }  // namespace
+
+Names initialized_names(const GraphProto& proto) {
+  Names names;
+  for (const TensorProto& tensor : proto.initializers) names.insert(tensor.name);
+  for (const SparseTensorProto& tensor : proto.sparse_initializers) {
+    names.insert(tensor.values.name);
+  }
+  return names;
+}
+
+std::vector<InputType> required_inputs(const GraphProto& proto, const ImportOptions& options) {
+  const Names initialized = initialized_names(proto);
+  SizeNamer namer(proto, options);
+  std::vector<InputType> inputs;
+  for (const ValueInfoProto& input : proto.inputs) {
+    if (initialized.contains(input.name) || options.constants.contains(std::string(input.name))) {
+      continue;
+    }
+    inputs.push_back(with_context([&] { return "input " + quote(input.name); },
+                                  [&] { return type_of_input(input, options, namer); }));
+  }
+  return inputs;
+}
 
 std::vector<std::pair<std::string_view, Value>> add_inputs(Graph& graph, const GraphProto& proto,
                                                            const ImportOptions& options) {

@@ -1,0 +1,47 @@
+#include "cli/callable.hpp"
+
+#include <set>
+
+#include "base/check.hpp"
+#include "base/text.hpp"
+#include "cli/model_file.hpp"
+
+namespace ingot::cli {
+
+Callable::Callable(const ModelFlags& flags, const std::string& function,
+                   const ModuleOptions& options)
+    : function_(function) {
+  if (is_artifact(flags)) {
+    refuse_compile_flags(flags);
+    artifact_ = load_module(flags.file, options);
+    return;
+  }
+  if (function != "main") {
+    fail("{}: function {} is unknown; the model's functions are: 'main'", printable(flags.file),
+         quote(function));
+  }
+  SessionOptions session{.compile = compile_options(flags), .module = options};
+  session.compile.on_stage = [this](std::string_view stage) {
+    (progress_ ? *progress_ : progress_.emplace()).start_stage(stage);
+  };
+  session.on_loaded = [this, timing = flags.timing] {
+    if (timing) progress_->print_timing();
+    progress_.reset();
+  };
+  session_.emplace(ModelSource(std::filesystem::path(flags.file)), std::move(session));
+}
+
+size_t Callable::output_count() const {
+  if (artifact_) return artifact_->function(function_).outputs.size();
+  std::set<std::string_view> names;
+  for (const auto& output : session_->declarations().outputs) names.insert(output.name);
+  return names.size();
+}
+
+Session::Call Callable::call(const Inputs& inputs) {
+  if (session_) return session_->call(inputs.arrange_for(*session_));
+  const std::vector<Tensor> arguments = inputs.arrange_for(artifact_->function(function_));
+  return {artifact_, arguments, artifact_->call(arguments, function_)};
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,32 @@
+// Compiled libraries, kept on disk between processes. docs/cache.md has the layout.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string_view>
+
+#include "emit/llvm/hasher.hpp"
+#include "ingot/module.hpp"
+
+namespace ingot {
+
+/// Whatever goes wrong with the folder or an entry counts as a miss, and is never an error.
+class Cache {
+ public:
+  /// Takes its folder and its size from the environment. A malformed size is a UserError.
+  Cache();
+
+  /// Null if there is no sound entry.
+  std::shared_ptr<Module> load(const emit::Digest& key, const ModuleOptions& options) const;
+
+  void store(const emit::Digest& key, std::string_view library) const;
+
+ private:
+  bool is_on() const { return capacity_ > 0 && !folder_.empty(); }
+
+  std::filesystem::path folder_;
+  uint64_t capacity_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,92 @@
+#include "driver/model_source.hpp"
+
+#include <vector>
+
+#include "base/check.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "driver/pipeline.hpp"
+#include "import/onnx/declarations.hpp"
+#include "import/onnx/external_data.hpp"
+#include "import/onnx/import.hpp"
+
+namespace ingot {
+namespace {
+
+[[noreturn]] void fail_changed_on_disk() {
+  fail("the model has changed on disk since it was opened; open it again");
+}
+
+}  // namespace
+
+ModelSource::ModelSource(const std::filesystem::path& path) : name_(printable(path.string())) {
+  const auto file = std::make_shared<MappedFile>(path);
+  bytes_ = file->bytes();
+  owner_ = file;
+  path_ = std::filesystem::absolute(path);
+  stat(path_.c_str(), &status_.emplace());
+  digest_ = naming_the_file([&] { return compute_digest(); });
+}
+
+ModelSource::ModelSource(std::span<const std::byte> bytes) {
+  copy(bytes);
+  digest_ = compute_digest();
+}
+
+void ModelSource::copy(std::span<const std::byte> bytes) {
+  const auto held = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+  bytes_ = *held;
+  owner_ = held;
+}
+
+void ModelSource::detach() {
+  if (std::exchange(status_, std::nullopt)) copy(bytes_);
+}
+
+std::optional<std::filesystem::path> ModelSource::folder() const {
+  return path_.empty() ? std::nullopt : std::optional(path_.parent_path());
+}
+
+onnx::ModelProto ModelSource::read() const {
+  refuse_foreign(bytes_);
+  return onnx::read_model(bytes_);
+}
+
+emit::Digest ModelSource::compute_digest() const {
+  const auto locations = onnx::external_locations(read());
+  emit::Hasher hasher;
+  hasher.add(bytes_);
+  onnx::ExternalData external(folder());
+  for (const std::string_view location : locations) {
+    try {
+      hasher.add(external.file_at(location)->bytes());
+    } catch (const UserError&) {
+      // The import will say which tensor needs the file.
+      hasher.add("");
+    }
+  }
+  return hasher.digest();
+}
+
+bool ModelSource::is_resized() const {
+  struct stat now{};
+  return status_ && stat(path_.c_str(), &now) == 0 && now.st_dev == status_->st_dev &&
+         now.st_ino == status_->st_ino && now.st_size != status_->st_size;
+}
+
+std::string ModelSource::compile(const CompileOptions& options) const {
+  const Target target = find_target(options.target);
+  if (options.on_stage) options.on_stage("import");
+  // Reading the mapping past a shortened file's end would crash.
+  if (is_resized()) fail_changed_on_disk();
+  const auto graph =
+      onnx::import_model(bytes_, owner_, {options.input_shapes, options.constants, folder()});
+  const Executable executable = ingot::compile(*graph, target, options, path_);
+  if (options.on_stage) options.on_stage("link");
+  std::string library = executable.library();
+  // Weights are read from the files to the last, and the result will be filed under the digest.
+  if (is_resized() || compute_digest() != digest_) fail_changed_on_disk();
+  return library;
+}
+
+}  // namespace ingot

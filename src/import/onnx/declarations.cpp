@@ -1,0 +1,88 @@
+#include "import/onnx/declarations.hpp"
+
+#include "base/check.hpp"
+#include "base/text.hpp"
+#include "base/vectors.hpp"
+#include "import/onnx/inputs.hpp"
+#include "import/onnx/tensors.hpp"
+
+namespace ingot::onnx {
+namespace {
+
+/// Before this version of the format, every initialiser had to be listed as an input.
+constexpr int kFirstVersionWithDefaults = 4;
+
+Declaration declaration_of(const ValueInfoProto& value) {
+  Declaration declaration{.name = std::string(value.name)};
+  if (value.elem_type != 0) declaration.dtype = element_type(value.elem_type);
+  if (!value.shape) return declaration;
+  declaration.shape = transformed(
+      *value.shape, [](const DimensionProto& size) -> std::variant<int64_t, std::string> {
+        if (size.value >= 0) return size.value;
+        return std::string(size.param);
+      });
+  return declaration;
+}
+
+Metadata metadata_of(const ModelProto& model) {
+  Metadata metadata{.producer_name = std::string(model.producer_name),
+                    .domain = std::string(model.domain),
+                    .version = model.model_version,
+                    .description = std::string(model.doc_string),
+                    .graph_name = std::string(model.graph->name),
+                    .graph_description = std::string(model.graph->doc_string)};
+  for (const auto& [key, value] : model.metadata) metadata.properties[std::string(key)] = value;
+  return metadata;
+}
+
+struct LocationFinder {
+  std::set<std::string_view> locations;
+
+  template <typename... Lists>
+  void visit_all(const Lists&... lists) {
+    (std::ranges::for_each(lists, [this](const auto& item) { this->visit(item); }), ...);
+  }
+
+  void visit(const TensorProto& tensor) {
+    for (const auto& [key, value] : tensor.external_data) {
+      if (tensor.is_external && key == "location") locations.insert(value);
+    }
+  }
+  void visit(const SparseTensorProto& x) {
+    visit(x.values);
+    visit(x.indices);
+  }
+  void visit(const AttributeProto& x) { visit_all(x.tensors, x.sparse_tensors, x.graphs); }
+  void visit(const NodeProto& x) { visit_all(x.attributes); }
+  void visit(const GraphProto& x) { visit_all(x.initializers, x.sparse_initializers, x.nodes); }
+  void visit(const FunctionProto& x) { visit_all(x.defaults, x.nodes); }
+};
+
+}  // namespace
+
+Declarations read_declarations(const ModelProto& model) {
+  const GraphProto& graph = *model.graph;
+  const std::set<std::string_view> initialized = initialized_names(graph);
+  Declarations declared{.metadata = metadata_of(model)};
+  for (const ValueInfoProto& input : graph.inputs) {
+    const bool has_default = initialized.contains(input.name);
+    if (has_default && model.ir_version < kFirstVersionWithDefaults) continue;
+    (has_default ? declared.optional_inputs : declared.inputs)
+        .push_back(with_context([&] { return "input " + quote(input.name); },
+                                [&] { return declaration_of(input); }));
+  }
+  for (const ValueInfoProto& output : graph.outputs) {
+    declared.outputs.push_back(with_context([&] { return "output " + quote(output.name); },
+                                            [&] { return declaration_of(output); }));
+  }
+  return declared;
+}
+
+std::set<std::string_view> external_locations(const ModelProto& model) {
+  LocationFinder finder;
+  if (model.graph) finder.visit(*model.graph);
+  finder.visit_all(model.functions);
+  return finder.locations;
+}
+
+}  // namespace ingot::onnx
