@@ -9,5 +9,6 @@ namespace nb = nanobind;
 
 void bind_module(nb::module_& scope);
 void bind_compile(nb::module_& scope);
+void bind_session(nb::module_& scope);
 
 }  // namespace ingot::python

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "arguments.hpp"
 #include "arrays.hpp"
 #include "bindings.hpp"
 #include "gil.hpp"
@@ -58,12 +59,6 @@ std::map<std::string, Value> by_name(const nb::dict& items, std::string_view arg
   return result;
 }
 
-/// Lets Ctrl-C stop a compile.
-void run_signal_handlers(std::string_view /*stage*/) {
-  const nb::gil_scoped_acquire gil;
-  if (gil.is_valid() && PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 Executable compile_model(nb::handle model, std::string target, const nb::dict& input_shapes,
                          const nb::dict& constants, const nb::list& disabled_passes,
                          const std::optional<Path>& dump_to) {
@@ -74,16 +69,7 @@ Executable compile_model(nb::handle model, std::string target, const nb::dict& i
                             .on_stage = run_signal_handlers};
   for (const nb::handle name : disabled_passes)
     options.disabled_passes.push_back(encode_name(name));
-  if (nb::bytes bytes; nb::try_cast(model, bytes)) {
-    const std::span content(static_cast<const std::byte*>(bytes.data()), bytes.size());
-    return without_gil([&] { return compile(content, options); });
-  }
-  Path path;
-  if (!nb::try_cast(model, path)) {
-    fail("a {} is not a model; give a path, bytes or an onnx.ModelProto",
-         quote(Py_TYPE(model.ptr())->tp_name));
-  }
-  return without_gil([&] { return compile(path, options); });
+  return with_model(model, [&](const auto& source) { return compile(source, options); });
 }
 
 void export_library(const Executable& executable, const Path& path, const std::string& name,

@@ -5,6 +5,7 @@
 
 #include <utility>
 
+#include "arguments.hpp"
 #include "arrays.hpp"
 #include "bindings.hpp"
 #include "gil.hpp"
@@ -22,10 +23,6 @@ struct Function {
   const FunctionInfo* info;
 };
 
-Tensor borrow_input(BorrowedArrays& arrays, std::string_view name, nb::handle value) {
-  return with_context([&] { return "input " + quote(name); }, [&] { return arrays.borrow(value); });
-}
-
 nb::dict as_dict(nb::handle feeds) {
   if (nb::isinstance<nb::dict>(feeds)) return nb::borrow<nb::dict>(feeds);
   if (!nb::hasattr(feeds, "keys")) {
@@ -38,12 +35,7 @@ nb::dict as_dict(nb::handle feeds) {
 
 nb::dict run(Module& module, nb::handle feeds) {
   BorrowedArrays arrays;
-  std::vector<NamedTensor> inputs;
-  for (const auto [key, value] : as_dict(feeds)) {
-    std::string name = encode_name(key);
-    Tensor tensor = borrow_input(arrays, name, value);
-    inputs.push_back({std::move(name), std::move(tensor)});
-  }
+  const std::vector<NamedTensor> inputs = borrow_inputs(arrays, as_dict(feeds));
   nb::dict outputs;
   for (NamedTensor& output : without_gil([&] { return module.run(inputs); })) {
     outputs[decode_name(output.name)] = to_array(std::move(output.tensor));
@@ -67,20 +59,6 @@ nb::object call(const Function& function, const nb::args& values) {
   nb::list results;
   for (Tensor& output : outputs) results.append(to_array(std::move(output)));
   return nb::tuple(results);
-}
-
-nb::tuple describe(const std::vector<TensorInfo>& infos) {
-  const nb::object make = nb::module_::import_("ingot._tensor_info").attr("TensorInfo");
-  nb::list described;
-  for (const TensorInfo& info : infos) {
-    nb::list shape;
-    for (size_t axis = 0; axis < info.shape.size(); ++axis) {
-      const int64_t size = info.shape[axis];
-      shape.append(size < 0 ? nb::object(decode_name(info.dim_names[axis])) : nb::int_(size));
-    }
-    described.append(make(decode_name(info.name), numpy_dtype(info.dtype), nb::tuple(shape)));
-  }
-  return nb::tuple(described);
 }
 
 nb::tuple function_names(const Module& module) {

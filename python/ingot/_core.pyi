@@ -13,6 +13,7 @@ class _SupportsDLPack(Protocol):
 
 _Array: TypeAlias = NDArray[Any] | np.generic | _SupportsDLPack
 _Path: TypeAlias = str | os.PathLike[str]
+_Declaration: TypeAlias = tuple[str, np.dtype[Any] | None, list[int | str | None] | None]
 
 version: str
 
@@ -50,6 +51,22 @@ class Compiled:
     def jit(self, force_recompile: bool, /) -> Module: ...
     def export_library(self, path: _Path, name: str, workspace_dir: _Path | None) -> None: ...
 
+@final
+class Session:
+    def run(self, inputs: dict[str, _Array], /) -> dict[str, NDArray[Any]]: ...
+    @property
+    def inputs(self) -> list[_Declaration]: ...
+    @property
+    def optional_inputs(self) -> list[_Declaration]: ...
+    @property
+    def outputs(self) -> list[_Declaration]: ...
+    @property
+    def compiled_outputs(self) -> tuple[TensorInfo, ...]:
+        """Empty if the compile waits for the inputs."""
+    @property
+    def metadata(self) -> dict[str, Any]: ...
+
+def open_session(model: _Path | bytes, threads: int) -> Session: ...
 def compile(
     model: _Path | bytes,
     target: str,

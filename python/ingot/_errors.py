@@ -14,3 +14,7 @@ class InternalError(Error):
     """A bug in Ingot."""
 
     __module__ = "ingot"
+
+
+class InvalidValue(UserError, ValueError):
+    """For the mistakes that scripts written for ONNX Runtime catch as a ValueError."""

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol, SupportsIndex, runtime_checkable
 
@@ -14,6 +15,15 @@ class _ModelProto(Protocol):
     """What Ingot uses of `onnx.ModelProto`, so that it needn't depend on that package."""
 
     def SerializeToString(self) -> bytes: ...
+
+
+Model = str | os.PathLike[str] | bytes | bytearray | memoryview | _ModelProto
+
+
+def as_path_or_bytes(model: Model) -> _Path | bytes:
+    if isinstance(model, _ModelProto):
+        return model.SerializeToString()
+    return bytes(model) if isinstance(model, bytearray | memoryview) else model
 
 
 class Executable:
@@ -46,7 +56,7 @@ class Executable:
 
 
 def compile(
-    model: _Path | bytes | bytearray | memoryview | _ModelProto,
+    model: Model,
     target: str = "host",
     *,
     input_shapes: Mapping[str, Sequence[SupportsIndex | str]] | None = None,
@@ -63,10 +73,7 @@ def compile(
         disabled_passes: Optional rewrites to leave out.
         dump_to: A folder that receives the program's text after each stage.
     """
-    if isinstance(model, _ModelProto):
-        model = model.SerializeToString()
-    elif isinstance(model, bytearray | memoryview):
-        model = bytes(model)
+    model = as_path_or_bytes(model)
     passes = [disabled_passes] if isinstance(disabled_passes, str) else list(disabled_passes)
     return Executable(
         _core.compile(

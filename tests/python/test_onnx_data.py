@@ -10,8 +10,15 @@ import ingot
 from onnx_cases import Case
 
 
+class SessionCase(Case):
+    def run(self):
+        session = ingot.InferenceSession(self.model)
+        names = [output.name for output in session.get_outputs()]
+        return dict(zip(names, session.run(None, self.read_inputs()), strict=True))
+
+
 def load_folder(folder):
-    return Case(
+    return SessionCase(
         onnx.load(folder / "model.onnx"),
         lambda: dict(np.load(folder / "inputs.npz")),
         lambda: dict(np.load(folder / "expected.npz")),
@@ -26,7 +33,7 @@ def load_rule(rule):
         }
 
     model = onnx.parser.parse_model(rule["graph"])
-    return Case(model, lambda: arrays(rule["inputs"]), lambda: arrays(rule["expected"]))
+    return SessionCase(model, lambda: arrays(rule["inputs"]), lambda: arrays(rule["expected"]))
 
 
 def count_passing(cases):
