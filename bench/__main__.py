@@ -1,6 +1,7 @@
 """Measures Ingot beside its peers, prints the tables and draws the chart."""
 
 import argparse
+import os
 import re
 import sys
 import tempfile
@@ -8,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 
 import ingot
 from bench import chart, measure, models, tables
@@ -57,12 +59,20 @@ def describe_cpu() -> str:
     )
 
 
-def compile_model(name: str, artifact: Path) -> Compilation:
+def compile_model(name: str, artifact: Path, rounds: int) -> Compilation:
     model = models.fetch(name)
     start = time.perf_counter()
     ingot.compile(model).export_library(artifact)
     seconds = time.perf_counter() - start
-    return Compilation(models.TITLES[name], seconds, model.stat().st_size, artifact.stat().st_size)
+    sessions = {
+        "open from the cache": lambda: ingot.InferenceSession(model),
+        "open in ONNX Runtime": lambda: onnxruntime.InferenceSession(
+            model, providers=["CPUExecutionProvider"]
+        ),
+    }
+    open_ms = measure.median_opening_milliseconds(sessions, rounds)
+    sizes = model.stat().st_size, artifact.stat().st_size
+    return Compilation(models.TITLES[name], seconds, *sizes, open_ms)
 
 
 def race(
@@ -82,10 +92,12 @@ def race(
 def run(names: list[str], peers: list[Peer], thread_counts: list[int], rounds: int) -> Results:
     results = Results(describe_cpu(), {peer.title: peer.version for peer in peers})
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["INGOT_CACHE_DIR"] = scratch
+        os.environ.pop("INGOT_CACHE_SIZE", None)
         for name in names:
             print(f"Compiling {models.TITLES[name]}", file=sys.stderr)
             artifact = Path(scratch) / f"{name}.so"
-            results.compilations.append(compile_model(name, artifact))
+            results.compilations.append(compile_model(name, artifact, rounds))
             for workload in models.workloads(name):
                 for threads in thread_counts:
                     print(f"Timing {workload.title} on {threads_title(threads)}", file=sys.stderr)

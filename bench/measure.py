@@ -41,6 +41,21 @@ def median_milliseconds(calls: Mapping[str, Call], rounds: int) -> dict[str, flo
     return {name: 1e3 * statistics.median(seconds) for name, seconds in samples.items()}
 
 
+def median_opening_milliseconds(
+    openers: Mapping[str, Callable[[], object]], rounds: int
+) -> dict[str, float]:
+    """Times one opening a turn, without the closing. A first round fills the caches."""
+    samples: dict[str, list[float]] = {name: [] for name in openers}
+    for _ in range(1 + rounds):
+        for name, opener in openers.items():
+            _wait_until_threads_sleep()
+            start = time.perf_counter()
+            opened = opener()
+            samples[name].append(time.perf_counter() - start)
+            del opened
+    return {name: 1e3 * statistics.median(seconds[1:]) for name, seconds in samples.items()}
+
+
 def _take_turn(call: Call) -> list[float]:
     call()  # Wakes its threads and refills the caches.
     seconds: list[float] = []

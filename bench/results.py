@@ -24,6 +24,7 @@ class Compilation:
     seconds: float
     model_bytes: int
     artifact_bytes: int
+    open_ms: dict[str, float]  # An InferenceSession: Ingot's from its cache, and ONNX Runtime's.
 
 
 @dataclass

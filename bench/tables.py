@@ -41,13 +41,20 @@ def _speed_table(threads: int, rows: list[Row], peers: list[str]) -> str:
 
 def _compilation_table(compilations: list[Compilation]) -> str:
     return _table(
-        ["Model", "compile time, s", "ONNX file, MB", "artifact, MB"],
+        [
+            "Model",
+            "compile time, s",
+            "ONNX file, MB",
+            "artifact, MB",
+            *(f"{title}, ms" for title in compilations[0].open_ms),
+        ],
         [
             [
                 compilation.title,
                 f"{compilation.seconds:.1f}",
                 f"{compilation.model_bytes / 1e6:.1f}",
                 f"{compilation.artifact_bytes / 1e6:.1f}",
+                *(f"{ms:.0f}" for ms in compilation.open_ms.values()),
             ]
             for compilation in compilations
         ],
