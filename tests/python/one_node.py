@@ -1,5 +1,6 @@
 """Models of one node, compiled once for named sizes and compared with a peer at several."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from onnx_cases import assert_outputs
 
 @dataclass
 class Input:
-    """Each size is a number or a name. `make(rng, sizes)` replaces the normal noise."""
+    """Each size is a number, a name or None. `make(rng, sizes)` replaces the normal noise."""
 
     shape: tuple
     dtype: type = np.float32
@@ -30,6 +31,15 @@ def floats(*shape, make=None):
 
 def integers(*shape, make, dtype=np.int32):
     return Input(shape, dtype, make)
+
+
+def any_shape(dtype, rank):
+    return Input((None,) * rank, dtype)
+
+
+def numbers(rng, shape, dtype=np.float32):
+    """Small whole numbers: they often tie, and their sums are exact in any order."""
+    return rng.integers(-3, 4, shape).astype(dtype)
 
 
 def weights(*shape):
@@ -62,19 +72,33 @@ class Node:
     def compile(self):
         return ingot.compile(self.model).jit()
 
+    @functools.cached_property
+    def module(self):
+        return self.compile()
+
+    def named(self, arrays):
+        return dict(zip(self.inputs, map(np.asarray, arrays), strict=True))
+
+    def __call__(self, *arrays):
+        return list(self.module.run(self.named(arrays)).values())
+
     def sample(self, sizes):
         rng = np.random.default_rng(list(sizes.values()))
         return {name: x.sample(rng, sizes) for name, x in self.inputs.items()}
 
     def in_onnxruntime(self, *arrays):
         session = onnxruntime.InferenceSession(self.model.SerializeToString())
-        return session.run(None, dict(zip(self.inputs, arrays, strict=True)))
+        return session.run(None, self.named(arrays))
+
+    def check_on(self, *arrays, expected=None, rtol=2e-5, atol=2e-5):
+        """Against ONNX Runtime, unless the list of outputs is given."""
+        results = self.in_onnxruntime(*arrays) if expected is None else map(np.asarray, expected)
+        expected = {x.name: y for x, y in zip(self.model.graph.output, results, strict=True)}
+        assert_outputs(self.module.run(self.named(arrays)), expected, rtol=rtol, atol=atol)
 
     def check(self, all_sizes, reference=None, tolerance=2e-5):
         """`reference` takes the inputs in order, and returns the list of outputs."""
-        module = self.compile()
         for sizes in all_sizes:
-            inputs = self.sample(sizes)
-            results = (reference or self.in_onnxruntime)(*inputs.values())
-            expected = {x.name: y for x, y in zip(self.model.graph.output, results, strict=True)}
-            assert_outputs(module.run(inputs), expected, rtol=tolerance, atol=tolerance)
+            arrays = self.sample(sizes).values()
+            expected = reference(*arrays) if reference else None
+            self.check_on(*arrays, expected=expected, rtol=tolerance, atol=tolerance)

@@ -81,6 +81,12 @@ inline Value with_trailing_axes(Value x, int rank) {
   return unsqueeze(x, sequence(x.rank(), rank));
 }
 
+/// `x` under the sizes of `shape`, which it is required to have.
+inline Value with_shape(Value x, const Shape& shape, std::string_view what) {
+  require_shape(x, shape, what);
+  return view(x, shape, [](const Index& i) { return i; });
+}
+
 /// `values`, one for each channel of `image`, shaped to broadcast against it.
 inline Value per_channel(Value values, Value image, std::string_view what) {
   require_shape(values, {image.dim(1)}, what);
@@ -91,6 +97,23 @@ inline Value per_channel(Value values, Value image, std::string_view what) {
 inline Value wrap_negative(Value indices, const Sym& size) {
   return map({indices, dim_value(indices.graph(), size)},
              [](const Exprs& x) { return where(less(x[0], 0), x[0] + x[1], x[0]); });
+}
+
+/// Requires that `indices` are no larger than `data`, except along `axis`.
+inline void require_indices_fit(Value indices, Value data, int axis) {
+  const std::string why =
+      fmt::format("the indices {} don't fit the data {}", indices.type(), data.type());
+  if (indices.rank() != data.rank()) throw UserError(why);
+  for (int other = 0; other < data.rank(); ++other) {
+    if (other != axis) data.graph().require_le(indices.dim(other), data.dim(other), why);
+  }
+}
+
+/// As numpy.take_along_axis, for indices that fit.
+inline Value take_along(Value data, Value indices, int axis) {
+  return gather(data, indices.shape(), [&](const Index& i) {
+    return joined(std::vector<GatherIndex>(), part(i, 0, axis), Values{indices}, part(i, axis + 1));
+  });
 }
 
 /// The part of `x` at one position along `axis`, without that axis.

@@ -29,17 +29,8 @@ Value gather_elements_op(Op& op) {
   const Value data = op.input(0);
   const Value indices = op.index_input(1);
   const int axis = op.axis(data.rank(), 0);
-  const std::string why =
-      fmt::format("the indices {} don't fit the data {}", indices.type(), data.type());
-  if (indices.rank() != data.rank()) throw UserError(why);
-  for (int other = 0; other < data.rank(); ++other) {
-    if (other != axis) op.graph().require_le(indices.dim(other), data.dim(other), why);
-  }
-  return gather(data, indices.shape(), [&](const Index& i) {
-    Source source = to_source(i);
-    source[axis] = wrap_negative(indices, data.dim(axis));
-    return source;
-  });
+  require_indices_fit(indices, data, axis);
+  return take_along(data, wrap_negative(indices, data.dim(axis)), axis);
 }
 
 Value gather_nd_op(Op& op) {
