@@ -10,6 +10,7 @@
 namespace ingot {
 namespace {
 
+using namespace std::string_view_literals;
 using ProgramHeader = ElfW(Phdr);
 
 std::string_view find_build_id(std::string_view notes, size_t alignment) {
@@ -19,7 +20,7 @@ std::string_view find_build_id(std::string_view notes, size_t alignment) {
     std::memcpy(&note, &notes[at], sizeof note);
     const std::string_view owner = notes.substr(at + sizeof note, note.n_namesz);
     at = aligned(at + sizeof note + note.n_namesz);
-    if (note.n_type == NT_GNU_BUILD_ID && owner == std::string_view("GNU", 4)) {
+    if (note.n_type == NT_GNU_BUILD_ID && owner == "GNU\0"sv) {
       return notes.substr(at, note.n_descsz);
     }
     at = aligned(at + note.n_descsz);
