@@ -13,4 +13,6 @@ inline constexpr int64_t kMaxElements = int64_t{1} << 40;
 /// A size that is chosen at run time.
 inline constexpr int64_t kMaxDim = INT32_MAX;
 
+inline constexpr int64_t kMaxNodes = 1'000'000;
+
 }  // namespace ingot

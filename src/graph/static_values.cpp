@@ -20,8 +20,10 @@ bool is_small_integer(Value x) {
          *product(x.shape()).constant() <= kMaxSymbolicElements;
 }
 
-MaybeSym decide(bool provably_true, bool provably_false) {
-  return provably_true || provably_false ? MaybeSym(provably_true) : std::nullopt;
+/// A condition is 0 or 1.
+Sym is_below(const Sym& a, const Sym& b) {
+  if (provably_lt(a, b)) return 1;
+  return provably_le(b, a) ? 0 : min(max(b - a, 0), 1);
 }
 
 /// Truncating division, where the signs are known.
@@ -34,7 +36,7 @@ MaybeSym quotient(const Sym& a, const Sym& b) {
 MaybeSym apply_to_sizes(ScalarOp op, DType type, const std::vector<Sym>& x) {
   const Sym& a = x[0];
   const Sym& b = x[x.size() / 2];
-  const auto apart = [&] { return provably_lt(a, b) || provably_lt(b, a); };
+
   switch (op) {
     case ScalarOp::Add: return a + b;
     case ScalarOp::Sub: return a - b;
@@ -45,12 +47,16 @@ MaybeSym apply_to_sizes(ScalarOp op, DType type, const std::vector<Sym>& x) {
     case ScalarOp::Max: return max(a, b);
     case ScalarOp::Div: return quotient(a, b);
     case ScalarOp::Rem: return quotient(a, b) ? MaybeSym(a - *quotient(a, b) * b) : std::nullopt;
-    case ScalarOp::Equal: return decide(a == b, apart());
-    case ScalarOp::NotEqual: return decide(apart(), a == b);
-    case ScalarOp::Less: return decide(provably_lt(a, b), provably_le(b, a));
-    case ScalarOp::LessEqual: return decide(provably_le(a, b), provably_lt(b, a));
+    case ScalarOp::Equal: return 1 - is_below(a, b) - is_below(b, a);
+    case ScalarOp::NotEqual: return is_below(a, b) + is_below(b, a);
+    case ScalarOp::Less: return is_below(a, b);
+    case ScalarOp::LessEqual: return 1 - is_below(b, a);
+    case ScalarOp::Not: return type == DType::Bool ? MaybeSym(1 - a) : std::nullopt;
+    case ScalarOp::And: return type == DType::Bool ? MaybeSym(min(a, b)) : std::nullopt;
+    case ScalarOp::Or: return type == DType::Bool ? MaybeSym(max(a, b)) : std::nullopt;
     // Exporters keep sizes in int32 too, and count on them to fit.
     case ScalarOp::Cast:
+      if (type == DType::Bool) return is_below(a, 0) + is_below(0, a);
       return type == DType::I64 || type == DType::I32 ? MaybeSym(a) : std::nullopt;
     default: return std::nullopt;
   }
@@ -65,7 +71,7 @@ std::vector<MaybeSym> run(const ScalarFunction& function, std::vector<MaybeSym> 
     if (operands.empty()) {
       result = step.literal.to_int();
     } else if (step.op == ScalarOp::Select) {
-      if (operands[0]) result = operands[*operands[0] == 0 ? 2 : 1];
+      if (operands[0] && operands[0]->is_constant()) result = operands[*operands[0] == 0 ? 2 : 1];
     } else if (!contains(operands, std::nullopt)) {
       const auto known = transformed(operands, [](const MaybeSym& x) { return *x; });
       if (!is_fixed(known)) {

@@ -89,7 +89,7 @@ TEST_F(Builder, ArithmeticOnShapesIsSymbolic) {
   StaticValues& known = graph.statics();
   EXPECT_EQ(known.integers(where(equal(heads, -1), 1, heads * 2)), (Shape{n * 2, 24}));
   EXPECT_EQ(known.integers(reduce(shape, ScalarOp::Mul, {0})), Shape{n * 384});
-  EXPECT_EQ(known.integers(less(shape, 5)), std::nullopt);
+  EXPECT_EQ(known.integers(less(shape, 5)), (Shape{min(max(5 - n, 0), 1), 0}));
   EXPECT_EQ(known.integers(graph.add_input("x", {I64, {2}})), std::nullopt);
 }
 

@@ -7,22 +7,19 @@ import onnx
 import pytest
 
 import ingot
-from onnx_cases import Case
+from onnx_cases import assert_outputs
 
 
-class SessionCase(Case):
-    def run(self):
-        session = ingot.InferenceSession(self.model)
-        names = [output.name for output in session.get_outputs()]
-        return dict(zip(names, session.run(None, self.read_inputs()), strict=True))
+def check(model, inputs, expected, atol=1e-5):
+    session = ingot.InferenceSession(model)
+    names = [output.name for output in session.get_outputs()]
+    outputs = dict(zip(names, session.run(None, inputs), strict=True))
+    assert_outputs(outputs, expected, rtol=1e-3, atol=atol)
 
 
 def load_folder(folder):
-    return SessionCase(
-        onnx.load(folder / "model.onnx"),
-        lambda: dict(np.load(folder / "inputs.npz")),
-        lambda: dict(np.load(folder / "expected.npz")),
-    )
+    arrays = (dict(np.load(folder / name)) for name in ("inputs.npz", "expected.npz"))
+    return folder / "model.onnx", *arrays
 
 
 def load_rule(rule):
@@ -33,32 +30,35 @@ def load_rule(rule):
         }
 
     model = onnx.parser.parse_model(rule["graph"])
-    return SessionCase(model, lambda: arrays(rule["inputs"]), lambda: arrays(rule["expected"]))
+    return model, arrays(rule["inputs"]), arrays(rule["expected"])
 
 
-def count_passing(cases):
-    """Checks each named case, and reports all that neither pass nor are rightly refused."""
-    failures, passing = [], 0
+def check_all(cases):
+    """Reports all the named cases that fail."""
+    assert cases
+    failures = []
     for name, case in cases.items():
         try:
-            passing += case.check(atol=1e-5)
-        except (AssertionError, ingot.Error, pytest.fail.Exception) as error:
+            check(*case)
+        except (AssertionError, ingot.Error) as error:
             failures.append(f"{name}: {error}")
     assert not failures, "\n".join(failures)
-    return passing
 
 
 def test_small_graphs(test_data):
     folders = sorted(path.parent for path in test_data.glob("onnx-cases/*/model.onnx"))
-    cases = {x.name: load_folder(x) for x in folders}
-    assert count_passing(cases) >= 467
+    check_all({x.name: load_folder(x) for x in folders})
 
 
 def test_rules_that_others_got_wrong(test_data):
     rules = json.loads((test_data / "onnx-rules.json").read_text())
-    assert count_passing({rule["name"]: load_rule(rule) for rule in rules}) >= 10
+    check_all({rule["name"]: load_rule(rule) for rule in rules})
 
 
-@pytest.mark.parametrize("name", ["mnist-8", "paddleocr-cls", "yunet-n-320", "magika-v3_3"])
+@pytest.mark.parametrize(
+    "name", ["mnist-8", "paddleocr-cls", "yunet-n-320", "magika-v3_3", "silero-vad"]
+)
 def test_real_model(test_data, name):
-    assert load_folder(test_data / "real" / name).check(atol=1e-4)
+    model, inputs, expected = load_folder(test_data / "real" / name)
+    check(model, inputs, expected, atol=1e-4)
+    assert_outputs(ingot.compile(model).jit().run(inputs), expected, rtol=1e-3, atol=1e-4)

@@ -193,7 +193,6 @@ def test_all_unsupported_operators_are_listed_at_once():
         )
     )
     assert message.splitlines()[1:] == [
-        "  If: 1 node, 'y'",
         "  Mystery: 1 node, 'z'",
         "  acme.Relu: 2 nodes, such as 'first'",
     ]
@@ -218,7 +217,7 @@ def test_all_unsupported_operators_are_listed_at_once():
         ("y = MatMul(x, x)", "node 'y' (MatMul): can't multiply f32[2,3] by f32[2,3]"),
         ('y = Einsum<equation = "ij->ik">(x)', "each letter of the output must be in an input"),
         ("y, z = Relu(x)", "output 1 ('z') is not supported"),
-        ("y = Reshape(x, s)", "depends on the input 's'; pass --constant s=VALUE"),
+        ("y = Unsqueeze(x, s)", "depends on the input 's'; pass --constant s=VALUE"),
     ],
 )
 def test_bad_graphs(nodes, cause):

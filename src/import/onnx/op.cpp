@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_set>
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
@@ -27,32 +26,21 @@ std::string_view describe(Type type) {
   }
 }
 
-/// The positions of the graph's inputs whose elements `value` depends on.
-std::set<int> inputs_behind(Value value) {
-  std::set<int> positions;
-  std::unordered_set<const Node*> seen{&value.node()};
-  for (std::vector<const Node*> pending{&value.node()}; !pending.empty();) {
-    const Node* node = pending.back();
-    pending.pop_back();
-    if (const auto* input = node->as<prim::Input>()) positions.insert(input->position);
-    for (const Value operand : node->operands) {
-      if (seen.insert(&operand.node()).second) pending.push_back(&operand.node());
-    }
+void check_list(Value value, std::string_view what) {
+  // The longest such list in a real model has a size for each output of a Split.
+  constexpr int64_t kMaxLength = 1 << 16;
+  if (!is_integer(value.dtype()) || value.rank() > 1) {
+    fail("{} must be a list of integers, but is {}", what, value.type());
   }
-  return positions;
-}
-
-[[noreturn]] void fail_on_open_sizes(std::string_view what) {
-  throw NotStatic(
-      fmt::format("{} must be known when the model is compiled, but depends on sizes that are "
-                  "chosen at run time; fix them with --input-shapes",
-                  what));
+  if (provably_lt(kMaxLength, product(value.shape()))) {
+    fail("{} is {}, past the limit of {} elements", what, value.type(), kMaxLength);
+  }
 }
 
 }  // namespace
 
-Op::Op(Context& context, const NodeProto& node, Values inputs)
-    : context_(context),
+Op::Op(Scope& scope, const NodeProto& node, std::vector<Item> inputs)
+    : scope_(scope),
       node_(node),
       inputs_(std::move(inputs)),
       inputs_read_(inputs_.size()),
@@ -65,7 +53,16 @@ bool Op::wants_output(int position) const {
 Value Op::optional_input(int position) {
   if (position >= inputs_.size()) return {};
   inputs_read_[position] = true;
-  return inputs_[position];
+  if (const auto* tensor = std::get_if<Value>(&inputs_[position])) return *tensor;
+  fail("input {} is a sequence, which is not supported here", quote(node_.inputs[position]));
+}
+
+Values Op::sequence_input(int position) {
+  const auto* given =
+      position < inputs_.size() ? std::get_if<Sequence>(&inputs_[position]) : nullptr;
+  if (!given) fail("input {} must be a sequence", position);
+  inputs_read_[position] = true;
+  return given->tensors;
 }
 
 Value Op::input(int position) {
@@ -185,10 +182,16 @@ Tensor Op::tensor(std::string_view name) {
   return with_context([&] { return "attribute " + quote(name); },
                       [&] {
                         if (!found->tensors.empty())
-                          return context_.tensors.read(found->tensors[0]);
+                          return scope_.context().tensors.read(found->tensors[0]);
                         if (found->sparse_tensors.empty()) fail("it holds no tensor");
-                        return context_.tensors.read(found->sparse_tensors[0]);
+                        return scope_.context().tensors.read(found->sparse_tensors[0]);
                       });
+}
+
+const GraphProto& Op::subgraph(std::string_view name) {
+  const auto* found = attribute(name, Type::Graph, true);
+  if (found->graphs.empty()) fail("the attribute {} holds no graph", quote(name));
+  return found->graphs[0];
 }
 
 void Op::ignore(std::initializer_list<std::string_view> names) {
@@ -197,66 +200,61 @@ void Op::ignore(std::initializer_list<std::string_view> names) {
   }
 }
 
-void Op::fail_not_static(Value value, std::string_view what) const {
-  const auto names = transformed(inputs_behind(value),
-                                 [&](int position) { return graph().inputs()[position].name; });
-  if (names.empty()) fail_on_open_sizes(what);
-  throw NotStatic(
-      fmt::format(
-          "{} must be known when the model is compiled, but depends on the {} {}; pass --constant "
-          "{}=VALUE",
-          what, names.size() == 1 ? "input" : "inputs", fmt::join(transformed(names, quote), ", "),
-          fmt::join(transformed(names, printable), "=VALUE --constant ")),
-      names);
-}
-
 Tensor Op::static_tensor(Value value, std::string_view what) const {
   std::optional<Tensor> tensor = statics().tensor(value);
-  if (!tensor) fail_not_static(value, what);
+  if (!tensor) fail_not_static(what, scope_.inputs_behind({value}));
   return *std::move(tensor);
 }
 
 std::vector<Sym> Op::static_sizes(Value value, std::string_view what) const {
-  // The longest such list in a real model has a size for each output of a Split.
-  constexpr int64_t kMaxLength = 1 << 16;
-  if (!is_integer(value.dtype()) || value.rank() > 1) {
-    fail("{} must be a list of integers, but is {}", what, value.type());
-  }
-  if (provably_lt(kMaxLength, product(value.shape()))) {
-    fail("{} is {}, past the limit of {} elements", what, value.type(), kMaxLength);
-  }
+  check_list(value, what);
   if (auto sizes = statics().integers(value)) return *std::move(sizes);
   const Tensor tensor = static_tensor(value, what);
   return transformed(sequence(0, tensor.size()),
                      [&](int position) { return Sym(get_element(tensor, position).to_int()); });
 }
 
-Shape Op::static_shape(Value value, std::string_view what) const {
-  Shape shape = static_sizes(value, what);
-  check_rank(shape.size());
+std::vector<std::variant<Sym, Value>> Op::elements(Value list, std::string_view what) const {
+  using Element = std::variant<Sym, Value>;
+  check_list(list, what);
+  if (list.node().is_constant) return joined(std::vector<Element>(), static_sizes(list, what));
+  const int64_t length = fixed(product(list.shape()), fmt::format("the length of {}", what));
+  return transformed(sequence(0, length), [&](int position) -> Element {
+    const Element element = statics().element(list, position);
+    if (const auto* unknown = std::get_if<Value>(&element)) return cast(*unknown, DType::I64);
+    return element;
+  });
+}
+
+Shape Op::static_shape(Value list, std::string_view what) const {
+  Shape shape = transformed(elements(list, what), [&](const std::variant<Sym, Value>& size) {
+    const auto* unknown = std::get_if<Value>(&size);
+    return unknown ? bind_dim(*unknown, what) : std::get<Sym>(size);
+  });
   const std::string why = fmt::format("{} {} must not be negative", what, shape_text(shape));
   for (const Sym& size : shape) graph().require_le(0, size, why);
   return shape;
 }
 
-std::optional<std::vector<Sym>> Op::optional_list(std::string_view name, int since, int position) {
-  if (opset() < since ? !has(name) : !optional_input(position)) return std::nullopt;
-  return list(name, since, position);
+Value Op::optional_list(std::string_view name, int since, int position) {
+  if (opset() >= since) return optional_input(position);
+  return has(name) ? list(name, since, position) : Value();
 }
 
-std::vector<Sym> Op::list(std::string_view name, int since, int position) {
-  return opset() < since ? to_shape(integers(name)) : static_sizes(input(position), quote(name));
+Value Op::list(std::string_view name, int since, int position) {
+  return opset() < since ? shape_value(graph(), to_shape(integers(name))) : input(position);
 }
 
 std::optional<Axes> Op::optional_axes(int rank, int since, int position) {
-  const auto axes = optional_list("axes", since, position);
+  const Value axes = optional_list("axes", since, position);
   if (!axes) return std::nullopt;
-  return to_axes(*axes, rank);
+  return to_axes(static_sizes(axes, "'axes'"), rank);
 }
 
 void Op::check_all_read() const {
   for (size_t position = 0; position < inputs_.size(); ++position) {
-    if (inputs_[position] && !inputs_read_[position]) {
+    const auto* tensor = std::get_if<Value>(&inputs_[position]);
+    if ((!tensor || *tensor) && !inputs_read_[position]) {
       fail("it has an input {} ({}), which the operator doesn't take in opset {}", position,
            quote(node_.inputs[position]), opset());
     }
@@ -270,8 +268,20 @@ void Op::check_all_read() const {
   }
 }
 
+void fail_not_static(std::string_view what, const std::set<std::string>& inputs) {
+  const std::string cause =
+      fmt::format("{} must be known when the model is compiled, but depends on", what);
+  if (inputs.empty())
+    throw NotStatic(cause + " sizes that are chosen at run time; fix them with --input-shapes");
+  throw NotStatic(fmt::format("{} the {} {}; pass --constant {}=VALUE", cause,
+                              inputs.size() == 1 ? "input" : "inputs",
+                              fmt::join(transformed(inputs, quote), ", "),
+                              fmt::join(transformed(inputs, printable), "=VALUE --constant ")),
+                  {inputs.begin(), inputs.end()});
+}
+
 int64_t fixed(const Sym& size, std::string_view what) {
-  if (!size.is_constant()) fail_on_open_sizes(fmt::format("{} ({})", what, size));
+  if (!size.is_constant()) throw OpenSize(fmt::format("{} ({})", what, size), size);
   return size.constant_term();
 }
 

@@ -7,28 +7,22 @@
 #include <vector>
 
 #include "graph/graph.hpp"
+#include "graph/not_static.hpp"
 #include "graph/static_values.hpp"
-#include "import/onnx/proto.hpp"
-#include "import/onnx/tensors.hpp"
+#include "import/onnx/scope.hpp"
 
 namespace ingot::onnx {
-
-/// What all nodes of a model share.
-struct Context {
-  Graph& graph;
-  int opset;
-  TensorReader tensors;
-};
 
 /// A node's inputs and attributes. It notes which were asked for, so that one that the operator
 /// doesn't have in this opset is refused rather than ignored.
 class Op {
  public:
-  Op(Context& context, const NodeProto& node, Values inputs);
+  Op(Scope& scope, const NodeProto& node, std::vector<Item> inputs);
 
   const NodeProto& node() const { return node_; }
-  Graph& graph() const { return context_.graph; }
-  int opset() const { return context_.opset; }
+  Scope& scope() const { return scope_; }
+  Graph& graph() const { return scope_.graph(); }
+  int opset() const { return scope_.opset(); }
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
   bool wants_output(int position) const;
 
@@ -39,6 +33,7 @@ class Op {
   Value optional_input(int position);
   /// All of them: one or more.
   Values inputs();
+  Values sequence_input(int position);
   Value float_input(int position);
   /// An integer input, as int64.
   Value index_input(int position);
@@ -65,6 +60,7 @@ class Op {
   std::vector<float> reals(std::string_view name);
   /// Dense or sparse.
   Tensor tensor(std::string_view name);
+  const GraphProto& subgraph(std::string_view name);
   /// Accepts attributes that have no effect on the result.
   void ignore(std::initializer_list<std::string_view> names);
 
@@ -74,12 +70,17 @@ class Op {
   Tensor static_tensor(Value value, std::string_view what) const;
   /// The elements may depend on dimensions.
   std::vector<Sym> static_sizes(Value value, std::string_view what) const;
-  /// The same, but none may be negative.
-  Shape static_shape(Value value, std::string_view what) const;
+
+  // Operands that may be known only when the model runs.
+
+  /// A list of integers. An element that isn't known is a value of rank 0.
+  std::vector<std::variant<Sym, Value>> elements(Value list, std::string_view what) const;
+  /// The same as sizes. What isn't known becomes a new dimension.
+  Shape static_shape(Value list, std::string_view what) const;
 
   /// A list that is an attribute before opset `since`, and from then on the input at `position`.
-  std::optional<std::vector<Sym>> optional_list(std::string_view name, int since, int position);
-  std::vector<Sym> list(std::string_view name, int since, int position);
+  Value optional_list(std::string_view name, int since, int position);
+  Value list(std::string_view name, int since, int position);
   /// Such a list named "axes", normalised for `rank`.
   std::optional<Axes> optional_axes(int rank, int since, int position);
 
@@ -88,13 +89,22 @@ class Op {
 
  private:
   const AttributeProto* attribute(std::string_view name, AttributeProto::Type type, bool required);
-  [[noreturn]] void fail_not_static(Value value, std::string_view what) const;
 
-  Context& context_;
+  Scope& scope_;
   const NodeProto& node_;
-  Values inputs_;
+  std::vector<Item> inputs_;
   std::vector<bool> inputs_read_;
   std::vector<bool> attributes_read_;
+};
+
+/// Throws a NotStatic that says how to make `what` known. Without inputs, it depends on sizes.
+[[noreturn]] void fail_not_static(std::string_view what, const std::set<std::string>& inputs);
+
+/// The scope turns it into a NotStatic, once it has found where the size comes from.
+class OpenSize : public UserError {
+ public:
+  OpenSize(std::string what, Sym size) : UserError(std::move(what)), size(std::move(size)) {}
+  Sym size;
 };
 
 /// The number that `size` is, or a UserError that says how to fix the dimensions in it.

@@ -16,18 +16,41 @@ const Operator* find_operator(const NodeProto& node) {
   return found == all_operators().end() ? nullptr : &found->second;
 }
 
-using NodesByOperator = std::map<std::string, std::vector<const NodeProto*>>;
+/// Visits the nodes of a graph, of its subgraphs, and once each those of the functions that it
+/// calls.
+class Survey {
+ public:
+  explicit Survey(const Functions& functions) : functions_(functions) {}
 
-void find_unsupported(const GraphProto& graph, NodesByOperator& found) {
-  for (const NodeProto& node : graph.nodes) {
-    if (!find_operator(node)) {
-      found[full_name(node)].push_back(&node);
+  /// Returns how many nodes there are once all calls are written out.
+  int64_t visit(const std::vector<NodeProto>& nodes) {
+    constexpr int kMaxNesting = 128;
+    if (++depth_ > kMaxNesting)
+      fail("functions call themselves, or are nested more than {} deep", kMaxNesting);
+    int64_t count = std::ssize(nodes);
+    for (const NodeProto& node : nodes) {
+      if (const FunctionProto* function = functions_.find(node)) {
+        if (!counts_.contains(function)) counts_.emplace(function, visit(function->nodes));
+        count += counts_[function];
+      } else if (!find_operator(node)) {
+        unsupported[full_name(node)].push_back(&node);
+      }
+      for (const AttributeProto& attribute : node.attributes) {
+        for (const GraphProto& subgraph : attribute.graphs) count += visit(subgraph.nodes);
+      }
+      check_node_count(count);
     }
-    for (const AttributeProto& attribute : node.attributes) {
-      for (const GraphProto& subgraph : attribute.graphs) find_unsupported(subgraph, found);
-    }
+    --depth_;
+    return count;
   }
-}
+
+  std::map<std::string, std::vector<const NodeProto*>> unsupported;
+
+ private:
+  const Functions& functions_;
+  std::map<const FunctionProto*, int64_t> counts_;
+  int depth_ = 0;
+};
 
 }  // namespace
 
@@ -67,11 +90,11 @@ const std::map<std::string_view, Operator>& all_operators() {
   return table;
 }
 
-void check_operators(const GraphProto& graph, int opset) {
-  NodesByOperator unsupported;
-  find_unsupported(graph, unsupported);
+void check_operators(const GraphProto& graph, const Functions& functions) {
+  Survey survey(functions);
+  survey.visit(graph.nodes);
   std::string lines;
-  for (const auto& [name, nodes] : unsupported) {
+  for (const auto& [name, nodes] : survey.unsupported) {
     lines += fmt::format("\n  {}: {} {} {}", printable(name), nodes.size(),
                          nodes.size() == 1 ? "node," : "nodes, such as",
                          quote(origin_of(*nodes[0]).name));
@@ -79,15 +102,16 @@ void check_operators(const GraphProto& graph, int opset) {
   if (!lines.empty()) {
     fail("the model has operators that are not supported; export it without them:{}", lines);
   }
-  if (opset < 1 && !graph.nodes.empty()) {
-    fail("the model names no opset for the standard operators that it uses");
-  }
 }
 
-Values build(Op& op) {
-  Values results =
-      std::visit(Overloaded{[&](Value (*function)(Op&)) { return Values{function(op)}; },
-                            [&](Values (*function)(Op&)) { return function(op); }},
+std::vector<Item> build(Op& op) {
+  if (op.opset() < 1 && op.node().domain.empty()) {
+    fail("the model names no opset for the standard operators that it uses");
+  }
+  using Items = std::vector<Item>;
+  Items results =
+      std::visit(Overloaded{[&](Values (*function)(Op&)) { return joined(Items(), function(op)); },
+                            [&](auto* function) { return Items{function(op)}; }},
                  find_operator(op.node())->build);
   op.check_all_read();
   return results;

@@ -19,7 +19,7 @@ struct Operator {
   /// After its domain and a dot, unless it is a standard one.
   std::string_view name;
   /// One function serves all of the operator's versions.
-  std::variant<Value (*)(Op&), Values (*)(Op&)> build;
+  std::variant<Value (*)(Op&), Values (*)(Op&), Sequence (*)(Op&)> build;
   /// For the manual: what a user wouldn't expect from the specification.
   std::string_view note = {};
 };
@@ -55,11 +55,12 @@ Family source_operators();
 /// By name.
 const std::map<std::string_view, Operator>& all_operators();
 
-/// Lists all operators that are not supported, those in subgraphs too, in one UserError.
-void check_operators(const GraphProto& graph, int opset);
+/// Lists all operators that are not supported, those in subgraphs and functions too, in one
+/// UserError.
+void check_operators(const GraphProto& graph, const Functions& functions);
 
 /// Adds a node that has passed `check_operators` to the graph, and returns its outputs.
-Values build(Op& op);
+std::vector<Item> build(Op& op);
 
 /// The type in which to compute a formula of several steps on real numbers.
 inline DType working_type(DType type) {
@@ -120,5 +121,8 @@ inline Value take_along(Value data, Value indices, int axis) {
 inline Value at(Value x, int axis, const Sym& position) {
   return squeeze(slice(x, axis, position, 1), {axis});
 }
+
+/// Parts of these sizes, which must add up to the axis.
+Values split_axis(Value x, int axis, const Shape& sizes);
 
 }  // namespace ingot::onnx

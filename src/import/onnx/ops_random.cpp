@@ -24,7 +24,8 @@ uint64_t seed_of(Op& op) {
     return split_mix<uint64_t>(
         0, is_whole ? op.integer("seed") : std::bit_cast<int64_t>(op.real("seed")));
   }
-  uint64_t seed = 0;
+  // The names in a function are the same in each of its calls.
+  uint64_t seed = op.scope().context().calls_imported;
   if (op.output_count() == 0) return seed;
   for (const uint8_t byte : op.node().outputs[0]) seed = split_mix<uint64_t>(seed, byte);
   return seed;

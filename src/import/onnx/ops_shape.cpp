@@ -4,13 +4,38 @@
 namespace ingot::onnx {
 namespace {
 
+/// Sizes that are known only when the model runs may be 0 or -1 too, and are resolved then.
+Shape requested_shape(Op& op, Value x, bool zero_copies) {
+  const auto sizes = op.elements(op.list("shape", 5, 1), "'shape'");
+  check_rank(sizes.size());
+  const auto is_known = [](const GatherIndex& size) { return std::holds_alternative<Sym>(size); };
+  if (std::ranges::all_of(sizes, is_known)) {
+    return transformed(sizes, [](const GatherIndex& size) { return std::get<Sym>(size); });
+  }
+  const auto number = [&](const Sym& size) { return dim_value(op.graph(), size); };
+  Value others = number(1);
+  const Values given = transformed(sequence(0, sizes.size()), [&](int axis) {
+    Value size =
+        is_known(sizes[axis]) ? number(std::get<Sym>(sizes[axis])) : std::get<Value>(sizes[axis]);
+    if (zero_copies && axis < x.rank()) size = where(equal(size, 0), number(x.dim(axis)), size);
+    others = others * abs(size);
+    return size;
+  });
+  const Value inferred = number(product(x.shape())) / maximum(others, 1);
+  const bool infers = !contains(sizes, GatherIndex(Sym(-1)));
+  return transformed(sequence(0, sizes.size()), [&](int axis) {
+    if (is_known(sizes[axis])) return std::get<Sym>(sizes[axis]);
+    return bind_dim(infers ? where(equal(given[axis], -1), inferred, given[axis]) : given[axis],
+                    "a size in 'shape'");
+  });
+}
+
 Value reshape_op(Op& op) {
   const Value x = op.input(0);
-  Shape shape = op.list("shape", 5, 1);
-  check_rank(shape.size());
+  const bool zero_copies = !op.flag("allowzero");
+  Shape shape = requested_shape(op, x, zero_copies);
   const std::string why =
       fmt::format("can't reshape {} to {}", shape_text(x.shape()), shape_text(shape));
-  const bool zero_copies = !op.flag("allowzero");
   Sym* inferred = nullptr;
   for (int axis = 0; axis < shape.size(); ++axis) {
     Sym& size = shape[axis];
@@ -57,7 +82,7 @@ Value squeeze_op(Op& op) {
 
 Value unsqueeze_op(Op& op) {
   const Value x = op.input(0);
-  const std::vector<Sym> axes = op.list("axes", 13, 1);
+  const std::vector<Sym> axes = op.static_sizes(op.list("axes", 13, 1), "'axes'");
   check_rank(x.rank() + axes.size());
   return unsqueeze(x, to_axes(axes, x.rank() + static_cast<int>(axes.size())));
 }

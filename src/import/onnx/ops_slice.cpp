@@ -6,7 +6,15 @@ namespace ingot::onnx {
 namespace {
 
 /// A Slice's start or end, as a position from `low` to `high` on an axis of this size.
-Sym clamped_position(const Sym& given, const Sym& size, const Sym& low, const Sym& high) {
+Sym clamped_position(const GatherIndex& element, const Sym& size, int64_t low, const Sym& high) {
+  if (const auto* unknown = std::get_if<Value>(&element)) {
+    const Value position =
+        minimum(maximum(wrap_negative(*unknown, size), low), dim_value(unknown->graph(), high));
+    // On an empty axis, `high` may be -1.
+    return low == 0 && provably_le(0, high) ? bind_dim(position, "a position")
+                                            : bind_dim(position + 1, "a position") - 1;
+  }
+  const Sym& given = std::get<Sym>(element);
   // Exporters write the extremes of int64 for "to the end".
   if (given.is_constant() && given.constant_term() >= kMaxElements) return high;
   if (given.is_constant() && given.constant_term() <= -kMaxElements) return min(low, high);
@@ -14,7 +22,8 @@ Sym clamped_position(const Sym& given, const Sym& size, const Sym& low, const Sy
   return min(max(given + size * is_negative, low), high);
 }
 
-Value slice_axis(Value x, int axis, const Sym& start, const Sym& end, int64_t step) {
+Value slice_axis(Value x, int axis, const GatherIndex& start, const GatherIndex& end,
+                 int64_t step) {
   if (step == 0) fail("a step must not be 0");
   step = std::clamp(step, -kMaxElements, kMaxElements);
   const Sym& size = x.dim(axis);
@@ -27,10 +36,12 @@ Value slice_axis(Value x, int axis, const Sym& start, const Sym& end, int64_t st
 
 Value slice_op(Op& op) {
   Value x = op.input(0);
-  const std::vector<Sym> starts = op.list("starts", 10, 1);
-  const std::vector<Sym> ends = op.list("ends", 10, 2);
+  const auto starts = op.elements(op.list("starts", 10, 1), "'starts'");
+  const auto ends = op.elements(op.list("ends", 10, 2), "'ends'");
   const Axes axes = op.optional_axes(x.rank(), 10, 3).value_or(sequence(0, starts.size()));
-  const auto steps = op.optional_list("steps", 10, 4).value_or(std::vector<Sym>(starts.size(), 1));
+  const Value given_steps = op.optional_list("steps", 10, 4);
+  const Shape steps =
+      given_steps ? op.static_sizes(given_steps, "'steps'") : Shape(starts.size(), 1);
   check_length("ends", ends.size(), starts.size());
   check_length("axes", axes.size(), starts.size());
   check_length("steps", steps.size(), starts.size());
@@ -45,7 +56,8 @@ Shape split_sizes(Op& op, const Sym& total) {
   if (op.opset() == 1 && op.optional_input(1)) {
     return op.static_sizes(cast(op.input(1), DType::I64), "'split'");
   }
-  if (auto sizes = op.optional_list("split", 13, 1)) return *std::move(sizes);
+  if (const Value sizes = op.optional_list("split", 13, 1))
+    return op.static_shape(sizes, "'split'");
   const int count = op.output_count();
   if (op.integer("num_outputs", count) != count || count == 0) {
     fail("'num_outputs' is {}, but the node has {} outputs", op.integer("num_outputs", 1), count);
@@ -61,16 +73,7 @@ Values split_op(Op& op) {
   const int axis = op.axis(x.rank(), 0);
   const Shape sizes = split_sizes(op, x.dim(axis));
   check_length("split", sizes.size(), op.output_count());
-  const std::string why =
-      fmt::format("can't split an axis of size {} into {}", x.dim(axis), shape_text(sizes));
-  Sym end = 0;
-  const Shape starts = transformed(sizes, [&](const Sym& size) {
-    op.graph().require_le(0, size, why);
-    return std::exchange(end, end + size);
-  });
-  op.graph().require_equal(end, x.dim(axis), why);
-  return transformed(sequence(0, sizes.size()),
-                     [&](int i) { return slice(x, axis, starts[i], sizes[i]); });
+  return split_axis(x, axis, sizes);
 }
 
 /// Pads with an element that may be known only at run time.
@@ -113,7 +116,12 @@ Value extend_axis(Value x, int axis, const Sym& before, const Sym& after, std::s
 Value pad_op(Op& op) {
   Value x = op.input(0);
   const std::string_view mode = op.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  const std::vector<Sym> pads = op.list(op.opset() < 2 ? "paddings" : "pads", 11, 1);
+  const auto pads =
+      transformed(op.elements(op.list(op.opset() < 2 ? "paddings" : "pads", 11, 1), "'pads'"),
+                  [](const GatherIndex& amount) {
+                    const auto* unknown = std::get_if<Value>(&amount);
+                    return unknown ? bind_integer(*unknown, "a pad") : std::get<Sym>(amount);
+                  });
   const Axes axes = op.optional_axes(x.rank(), 11, 3).value_or(sequence(0, x.rank()));
   check_length("pads", pads.size(), 2 * axes.size());
   const Value given =
@@ -163,6 +171,19 @@ Value trilu_op(Op& op) {
 }
 
 }  // namespace
+
+Values split_axis(Value x, int axis, const Shape& sizes) {
+  const std::string why =
+      fmt::format("can't split an axis of size {} into {}", x.dim(axis), shape_text(sizes));
+  Sym end = 0;
+  const Shape starts = transformed(sizes, [&](const Sym& size) {
+    x.graph().require_le(0, size, why);
+    return std::exchange(end, end + size);
+  });
+  x.graph().require_equal(end, x.dim(axis), why);
+  return transformed(sequence(0, sizes.size()),
+                     [&](int i) { return slice(x, axis, starts[i], sizes[i]); });
+}
 
 Family slice_operators() {
   return {

@@ -60,38 +60,53 @@ Value scalar_input(Op& op, int position) {
   return op.optional_scalar(position);
 }
 
-Value integer_range(Op& op, const Values& bounds) {
-  const Sym start = op.static_sizes(bounds[0], "'start'")[0];
-  const Sym limit = op.static_sizes(bounds[1], "'limit'")[0];
-  const int64_t delta = fixed(op.static_sizes(bounds[2], "'delta'")[0], "'delta'");
-  if (delta == 0) fail("'delta' must not be 0");
-  const Sym count =
-      delta > 0 ? ceil_div(limit - start, delta) : ceil_div(start - limit, -Sym(delta));
-  return iota(op.graph(), {max(count, 0)}, [&](const Index& i) { return start + i[0] * delta; });
-}
-
-Value float_range(Op& op, const Values& bounds) {
-  const auto number = [&](int position, std::string_view what) {
-    return get_element(op.static_tensor(bounds[position], what), 0).to_double();
-  };
-  const double start = number(0, "'start'");
-  const double limit = number(1, "'limit'");
-  const double delta = number(2, "'delta'");
-  // In the operands' precision, so that 0 to 0.3 by 0.1 has no fourth element.
-  const DType type = working_type(bounds[0].dtype());
-  const double count = std::ceil(Scalar(type, (limit - start) / delta).to_double());
-  if (delta == 0 || !(count <= kMaxElements)) {
-    fail("the range from {} to {} by {} has too many elements", start, limit, delta);
+/// The integer that a scalar is known to be, even if it is held as a float.
+std::optional<Sym> whole_number(Op& op, Value x) {
+  if (const auto known = op.statics().integers(x)) return known->front();
+  if (const auto known = op.statics().tensor(x)) {
+    const Scalar number = get_element(*known, 0);
+    const bool is_whole = number.to_double() == std::floor(number.to_double()) &&
+                          std::abs(number.to_double()) <= kMaxDim;
+    return is_whole ? std::optional<Sym>(number.to_int()) : std::nullopt;
   }
-  const Sym size = static_cast<int64_t>(std::max(count, 0.0));
-  return cast(iota(op.graph(), {size}, 0), DType::F64) * delta + start;
+  const Node& node = behind_views(x).node();
+  const auto* map = node.as<prim::Map>();
+  const bool is_cast =
+      map && map->function.steps.size() == 1 && map->function.steps[0].op == ScalarOp::Cast;
+  if (!is_cast || size_of(x.dtype()) < 4 || product(node.types[0].shape) != 1) return std::nullopt;
+  const auto source = op.statics().integers(node.operands[0]);
+  return source ? std::optional(source->front()) : std::nullopt;
 }
 
 Value range_op(Op& op) {
   op.ignore({"stash_type"});
   const Values bounds{scalar_input(op, 0), scalar_input(op, 1), scalar_input(op, 2)};
   const DType type = bounds[0].dtype();
-  return cast(is_float(type) ? float_range(op, bounds) : integer_range(op, bounds), type);
+  const auto start = whole_number(op, bounds[0]);
+  const auto limit = whole_number(op, bounds[1]);
+  const auto delta = whole_number(op, bounds[2]);
+  if (delta == 0) fail("'delta' must not be 0");
+  if (start && limit && delta && delta->is_constant()) {
+    const Sym count = delta->constant_term() > 0 ? ceil_div(*limit - *start, *delta)
+                                                 : ceil_div(*start - *limit, -*delta);
+    return cast(
+        iota(op.graph(), {max(count, 0)}, [&](const Index& i) { return *start + i[0] * *delta; }),
+        type);
+  }
+
+  // In the operands' precision, so that 0 to 0.3 by 0.1 has no fourth element.
+  const DType working = is_float(type) ? working_type(type) : DType::I64;
+  const Value count = map(bounds, [&](const Exprs& x) {
+    const Expr distance = cast(x[1], working) - cast(x[0], working);
+    const Expr step = cast(x[2], working);
+    return maximum(is_float(type)
+                       ? cast(ceil(distance / step), DType::I64)
+                       : (distance + step - where(less(step, 0), operand_like(step, -1), 1)) / step,
+                   0);
+  });
+  const auto exact = [&](Value x) { return cast(x, is_float(type) ? DType::F64 : DType::I64); };
+  const Value steps = iota(op.graph(), {bind_dim(count, "the number of elements")}, 0);
+  return cast(exact(bounds[0]) + exact(steps) * exact(bounds[2]), type);
 }
 
 /// a0 - a1 cos(t) + a2 cos(2t), for t over one period.
