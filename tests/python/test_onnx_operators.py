@@ -99,7 +99,7 @@ def test_published_case(published):
     elif case.is_random():
         assert types_of(case.run()) == types_of(case.expected())
     elif published.name in MISS_BY_ROUNDING:
-        assert_outputs(case.run(), exact_inverse_dft(**case.inputs()), **tolerances)
+        assert_outputs(case.run(), exact_inverse_dft(case.inputs()["x"]), **tolerances)
     else:
         actual, expected = case.run(), case.expected()
         # Ours holds integers to equality; ONNX's own is the published verdict.
