@@ -115,6 +115,8 @@ def test_max_unpool():
 )
 def test_col2im(block, strides, dilations, pads):
     rank = len(block)
+    operands = [any_shape(np.float32, 3), *[Input((rank,), np.int64)] * 2]
+    node = Node("Col2Im", *operands, strides=strides, dilations=dilations, pads=pads)
     rng = np.random.default_rng(4)
     for batch, channels, image in [(1, 1, [5, 4, 3][:rank]), (2, 3, [9, 22, 4][:rank])]:
         padded = np.add(image, pads[:rank]) + pads[rank:]
@@ -127,11 +129,9 @@ def test_col2im(block, strides, dilations, pads):
             y[..., *pixel] += columns[..., *i]
         y = y[..., *map(slice, pads, np.add(pads[:rank], image))]
         x = columns.reshape(batch, -1, np.prod(blocks))
-        operands = [any_shape(np.float32, 3), np.int64(image), np.int64(block)]
-        node = Node("Col2Im", *operands, strides=strides, dilations=dilations, pads=pads)
-        node.check_on(x, expected=[y])
+        node.check_on(x, image, block, expected=[y])
     with pytest.raises(ingot.UserError, match=r"'node'.*the input must have the shape"):
-        node(x[..., 1:])
+        node(x[..., 1:], image, block)
 
 
 @pytest.mark.parametrize(
