@@ -36,7 +36,10 @@ class FunctionTranslator {
   void translate() {
     if (source_.task.atom()) indices_.bind(source_.task, target_.getArg(2));
     buffers_ = transformed(source_.buffers, [&](const Buffer& buffer) { return base_of(buffer); });
-    if (!changes_dims_) describe_aliasing();
+    if (!changes_dims_) {
+      describe_aliasing();
+      indices_.hoist_divisions();
+    }
     translate(source_.body);
     b_.CreateRet(b_.getInt32(0));
     entry_.CreateBr(body_);

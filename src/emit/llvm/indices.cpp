@@ -6,7 +6,7 @@
 namespace ingot::emit {
 
 void Indices::bind(const Sym& variable, llvm::Value* value) {
-  bound_.push_back(variable);
+  bound_.emplace_back(variable, b_.GetInsertBlock());
   variables_[variable.atom()] = {value, static_cast<int>(bound_.size())};
 }
 
@@ -38,11 +38,34 @@ Indices::Computed Indices::compute(const Sym& x) {
 
 Indices::Computed Indices::compute(const Atom& atom) {
   if (atom.kind == Atom::Kind::Dim) return {dim_value_(atom), 0};
-  if (atom.is_variable()) {
-    const auto found = variables_.find(&atom);
-    if (found == variables_.end()) bug("the variable " + quote(atom.name) + " has no value");
-    return found->second;
+  if (atom.is_variable()) return variable(atom);
+  const bool divides_by_size = atom.kind == Atom::Kind::Div && !atom.b.is_constant();
+  return divides_by_size && outermost_block_ ? hoisted(atom) : operation(atom);
+}
+
+const Indices::Computed& Indices::variable(const Atom& atom) const {
+  const auto found = variables_.find(&atom);
+  if (found == variables_.end()) bug("the variable " + quote(atom.name) + " has no value");
+  return found->second;
+}
+
+Indices::Computed Indices::hoisted(const Atom& division) {
+  int depth = 0;
+  for (const Sym& x : joined(variables(division.a), variables(division.b))) {
+    if (x.atom()->has_index) depth = std::max(depth, variable(*x.atom()).depth);
   }
+  // No two bindings have one depth, so this tells whether a variable has been bound anew.
+  const auto known = divisions_.find(&division);
+  if (known != divisions_.end() && known->second.depth == depth) return known->second;
+
+  const llvm::IRBuilderBase::InsertPointGuard returns_afterwards(b_);
+  llvm::BasicBlock* block = depth == 0 ? outermost_block_ : bound_[depth - 1].second;
+  const bool is_closed = !block->empty() && block->back().isTerminator();
+  b_.SetInsertPoint(block, is_closed ? std::prev(block->end()) : block->end());
+  return divisions_[&division] = operation(division);
+}
+
+Indices::Computed Indices::operation(const Atom& atom) {
   const auto [x, x_depth] = compute(atom.a);
   const auto [y, y_depth] = compute(atom.b);
   const int depth = std::max(x_depth, y_depth);
@@ -52,8 +75,9 @@ Indices::Computed Indices::compute(const Atom& atom) {
     return {b_.CreateBinaryIntrinsic(extreme, x, y), depth};
   }
   llvm::Value* divisor = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, y, b_.getInt64(1));
-  if (provably_le(0, atom.a)) return {b_.CreateUDiv(x, divisor), depth};
-  // For a negative x, floor(x / d) is ~(~x / d).
+  if (atom.b.is_constant() && provably_le(0, atom.a)) return {b_.CreateUDiv(x, divisor), depth};
+  // For a negative x, floor(x / d) is ~(~x / d). This form also hides a quotient from LLVM's
+  // strength reduction, which would divide by a run-time size anew at each use of an address.
   llvm::Value* sign = b_.CreateAShr(x, 63);
   return {b_.CreateXor(b_.CreateUDiv(b_.CreateXor(x, sign), divisor), sign), depth};
 }
