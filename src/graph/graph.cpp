@@ -164,6 +164,7 @@ void Graph::require_equal(const Sym& a, const Sym& b, std::string_view why) {
 
 void Graph::add_requirement(Requirement requirement) {
   if (required_.insert(requirement.non_negative).second) {
+    statics_->assume(requirement.non_negative);
     requirements_.push_back(std::move(requirement));
   }
 }

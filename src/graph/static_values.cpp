@@ -63,7 +63,8 @@ MaybeSym apply_to_sizes(ScalarOp op, DType type, const std::vector<Sym>& x) {
 }
 
 /// Unknown slots are empty; they matter only if a result needs them.
-std::vector<MaybeSym> run(const ScalarFunction& function, std::vector<MaybeSym> slots) {
+std::vector<MaybeSym> run(const ScalarFunction& function, std::vector<MaybeSym> slots,
+                          const LeastSizes& least) {
   for (const auto& step : function.steps) {
     const std::vector<MaybeSym> operands = picked(slots, step.operands);
     MaybeSym& result = slots.emplace_back();
@@ -75,7 +76,10 @@ std::vector<MaybeSym> run(const ScalarFunction& function, std::vector<MaybeSym> 
     } else if (!contains(operands, std::nullopt)) {
       const auto known = transformed(operands, [](const MaybeSym& x) { return *x; });
       if (!is_fixed(known)) {
-        result = apply_to_sizes(step.op, step.dtype(), known);
+        result =
+            apply_to_sizes(step.op, step.dtype(),
+                           transformed(known, [&](const Sym& x) { return least.to_excess(x); }));
+        if (result) result = least.from_excess(*result);
         continue;
       }
       const auto scalars = transformed(step.operands, [&](int slot) {
@@ -91,6 +95,7 @@ std::vector<MaybeSym> run(const ScalarFunction& function, std::vector<MaybeSym> 
 struct SymbolicElement {
   Value value;
   const std::vector<std::vector<MaybeSym>>& in;
+  const LeastSizes& least;
   int64_t position;
   Index at = delinearize(position, value.shape());
 
@@ -110,7 +115,7 @@ struct SymbolicElement {
   MaybeSym operator()(const prim::Iota& iota) const { return here(iota.value); }
 
   MaybeSym operator()(const prim::Map& map) const {
-    return run(map.function, transformed(in, [&](const auto& x) { return x[position]; }))[0];
+    return run(map.function, transformed(in, [&](const auto& x) { return x[position]; }), least)[0];
   }
 
   MaybeSym operator()(const prim::Reduce& reduce) const {
@@ -118,7 +123,7 @@ struct SymbolicElement {
     auto results = transformed(reduce.identity, [](Scalar x) { return MaybeSym(x.to_int()); });
     for (int64_t j = position * length; j < (position + 1) * length; ++j) {
       for (const auto& operand : in) results.emplace_back(operand[j]);
-      results = run(reduce.combiner, results);
+      results = run(reduce.combiner, results, least);
     }
     return results[value.result()];
   }
@@ -235,7 +240,8 @@ StaticValues::Integers StaticValues::derive_integers(Value value) {
   const auto operands =
       transformed(value.node().operands, [&](Value x) { return known_integers(x); });
   for (int64_t i = 0; i < result.size(); ++i) {
-    result[i] = std::visit(SymbolicElement{value, operands, i}, value.node().primitive);
+    result[i] =
+        std::visit(SymbolicElement{value, operands, least_sizes_, i}, value.node().primitive);
   }
   return result;
 }

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/least_sizes.hpp"
 #include "graph/graph.hpp"
 
 namespace ingot {
@@ -26,6 +27,11 @@ class StaticValues {
   /// Notes that a value that `element` gave has become a dimension.
   void learn(Value element, const Sym& dim) { integers_[element] = {dim}; }
 
+  /// Notes a requirement of the graph, which whatever is built later may count on.
+  void assume(const Sym& non_negative) { least_sizes_.learn(non_negative); }
+  /// A size, in the simplest form that the requirements so far allow.
+  Sym simplified(const Sym& size) const { return least_sizes_.simplified(size); }
+
  private:
   using Integers = std::vector<std::optional<Sym>>;
 
@@ -35,6 +41,7 @@ class StaticValues {
 
   std::unordered_map<const Node*, std::vector<Tensor>> tensors_;
   std::unordered_map<Value, Integers> integers_;
+  LeastSizes least_sizes_;
 };
 
 }  // namespace ingot

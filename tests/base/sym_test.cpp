@@ -5,6 +5,7 @@
 #include <map>
 #include <random>
 
+#include "base/least_sizes.hpp"
 #include "base/shape.hpp"
 #include "ingot/error.hpp"
 
@@ -120,6 +121,37 @@ TEST(Sym, SimplifyingKeepsEveryValueAndProofsHold) {
     }
   }
   EXPECT_GT(proofs, 100);
+}
+
+TEST(LeastSizes, UntieWhatHoldsOnlyForSmallSizes) {
+  const Sym n = Sym::dim("n");
+  const Sym m = Sym::dim("m");
+  LeastSizes least;
+  least.learn(2 * n - 5);
+  least.learn(m - n);
+  EXPECT_EQ(least.simplified(min(n, 3)), 3);
+  EXPECT_EQ(least.simplified(min(n, 4)), min(n, 4));
+  EXPECT_EQ(least.simplified(max((n + 31) / 32, 1) * m), (n + 31) / 32 * m);
+  EXPECT_EQ(least.simplified(min(m, 1)), min(m, 1));
+}
+
+TEST(LeastSizes, KeepEveryValueThatMeetsTheConditions) {
+  const Bindings no_indices{{Sym::index("i", Sym::dim("n")), Sym::dim("n") / 2},
+                            {Sym::index("j", 4), 3},
+                            {Sym::index("k", 6), Sym::dim("m")}};
+  for (unsigned seed = 0; seed < 500; ++seed) {
+    Expressions expressions(seed);
+    const Sym condition = substitute(expressions.any(1 + seed % 2).simplified, no_indices) - 3;
+    const Sym x = substitute(expressions.any(1 + seed % 5).simplified, no_indices);
+    LeastSizes least;
+    least.learn(condition);
+    const Sym simplified = least.simplified(x);
+    for (int64_t position = 0; position < 100; ++position) {
+      const Point point{{"n", 1 + position / 10}, {"m", position % 10}};
+      if (value_at(condition, point) < 0) continue;
+      ASSERT_EQ(value_at(simplified, point), value_at(x, point)) << seed;
+    }
+  }
 }
 
 TEST(Sym, SubstitutingIsEvaluating) {

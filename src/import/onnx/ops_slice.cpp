@@ -31,7 +31,9 @@ Value slice_axis(Value x, int axis, const GatherIndex& start, const GatherIndex&
   const Sym first = clamped_position(start, size, 0, high);
   const Sym stop = clamped_position(end, size, step > 0 ? 0 : -1, high);
   const Sym distance = step > 0 ? stop - first : first - stop;
-  return slice(x, axis, first, ceil_div(max(distance, 0), std::abs(step)), step);
+  const Sym count = ceil_div(max(distance, 0), std::abs(step));
+  const StaticValues& statics = x.graph().statics();
+  return slice(x, axis, statics.simplified(first), statics.simplified(count), step);
 }
 
 Value slice_op(Op& op) {

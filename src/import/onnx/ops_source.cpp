@@ -89,9 +89,9 @@ Value range_op(Op& op) {
   if (start && limit && delta && delta->is_constant()) {
     const Sym count = delta->constant_term() > 0 ? ceil_div(*limit - *start, *delta)
                                                  : ceil_div(*start - *limit, -*delta);
-    return cast(
-        iota(op.graph(), {max(count, 0)}, [&](const Index& i) { return *start + i[0] * *delta; }),
-        type);
+    const Shape shape{op.statics().simplified(max(count, 0))};
+    return cast(iota(op.graph(), shape, [&](const Index& i) { return *start + i[0] * *delta; }),
+                type);
   }
 
   // In the operands' precision, so that 0 to 0.3 by 0.1 has no fourth element.
