@@ -1,6 +1,7 @@
-"""The benchmark models, made once and kept in a cache outside the checkout.
+"""The models that are timed or tested, made once and kept in a cache outside the checkout.
 
-`python -m bench.models` fills the cache. With `--check` it only says whether that is needed.
+`python -m bench.models` fills the cache with those that are timed, and with `--all` with the rest
+too. With `--check` it only says whether that is needed.
 """
 
 import argparse
@@ -22,8 +23,19 @@ TITLES = {
     "mobilenetv2": "MobileNetV2",
     "minilm": "MiniLM-L6",
 }
+# ONNX files as their publishers wrote them: the repository on Hugging Face, and the file in it.
+PUBLISHED = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+# Each of these goes through each of PyTorch's exporters, and is then named like "bert-dynamo".
+TRANSFORMERS = ("bert", "vit", "detr", "gpt2", "whisper_encoder", "whisper_decoder")
+EXPORTERS = ("dynamo", "torchscript")
+ALL = {*TITLES, *PUBLISHED, *(f"{name}-{way}" for name in TRANSFORMERS for way in EXPORTERS)}
+
 IMAGE_SHAPE = (1, 3, 224, 224)
-MINILM_VOCABULARY = 30522
+BERT_VOCABULARY = 30522
 
 
 @dataclass(frozen=True)
@@ -62,10 +74,15 @@ def fetch(name: str) -> Path:
 
 def _write_model(name: str, path: Path) -> None:
     # Imported here, so that a full cache needs neither PyTorch nor the hub's client.
-    if name == "minilm":
+    model, _, exporter = name.partition("-")
+    if name in PUBLISHED:
         from huggingface_hub import hf_hub_download
 
-        shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+        shutil.copyfile(hf_hub_download(*PUBLISHED[name]), path)
+    elif model in TRANSFORMERS:
+        from bench.export_transformers import export_transformer
+
+        export_transformer(model, path, dynamo=exporter == "dynamo")
     else:
         from bench.export import export_image_model
 
@@ -78,11 +95,11 @@ def image_inputs() -> Tensors:
 
 
 def token_inputs(batch: int, length: int) -> Tensors:
-    """Seeded tokens for MiniLM. Each row is padded more than the last; the first not at all."""
+    """Seeded tokens for a BERT. Each row is padded more than the last; the first not at all."""
     shape = (batch, length)
     row_lengths = np.linspace(length, 1, batch).astype(np.int64)
     return {
-        "input_ids": np.random.default_rng(shape).integers(MINILM_VOCABULARY, size=shape),
+        "input_ids": np.random.default_rng(shape).integers(BERT_VOCABULARY, size=shape),
         "attention_mask": (np.arange(length) < row_lengths[:, np.newaxis]).astype(np.int64),
         "token_type_ids": np.zeros(shape, np.int64),
     }
@@ -91,9 +108,12 @@ def token_inputs(batch: int, length: int) -> Tensors:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="exit with 1 if a model is missing")
-    if parser.parse_args().check:
-        return 0 if all(cached_path(name).exists() for name in TITLES) else 1
-    for name in TITLES:
+    parser.add_argument("--all", action="store_true", help="also those that only tests use")
+    arguments = parser.parse_args()
+    names = sorted(ALL if arguments.all else TITLES)
+    if arguments.check:
+        return 0 if all(cached_path(name).exists() for name in names) else 1
+    for name in names:
         fetch(name)
     return 0
 
