@@ -60,6 +60,31 @@ Values attention_op(Op& op) {
   return results;
 }
 
+/// Applies the subgraph `name`, if the node has it, to all scores at once.
+Value modified(Op& op, std::string_view name, Value scores, DType precision) {
+  if (!op.has(name)) return scores;
+  const Values results =
+      op.scope().add_subgraph(op.subgraph(name), nullptr, {cast(scores, precision)});
+  if (results.size() != 1) fail("{} must have 1 output, but has {}", quote(name), results.size());
+  require_shape(results[0], scores.shape(), fmt::format("the output of {}", quote(name)));
+  return cast(results[0], scores.dtype());
+}
+
+Value flex_attention_op(Op& op) {
+  const Value queries = op.float_input(0);
+  const Value keys = op.float_input(1);
+  const Value values = op.float_input(2);
+  const DType precision = op.dtype("softmax_precision", working_type(queries.dtype()));
+  Scoring scoring;
+  if (op.has("scale")) scoring.scale = op.real("scale");
+  if (!op.has("score_mod") && !op.has("prob_mod")) return attention(queries, keys, values, scoring);
+
+  const Value scores =
+      modified(op, "score_mod", attention_scores(queries, keys, scoring).scaled, precision);
+  const Value weights = modified(op, "prob_mod", softmax(scores, 3), precision);
+  return cast(weigh_values(weights, values), queries.dtype());
+}
+
 Value rotary_embedding_op(Op& op) {
   const Value x = heads_input(op, 0, "num_heads");
   const int64_t given = op.integer("rotary_embedding_dim", 0);
@@ -74,6 +99,7 @@ Family attention_operators() {
   return {
       {"Attention", attention_op},
       {"RotaryEmbedding", rotary_embedding_op},
+      {"ai.onnx.preview.FlexAttention", flex_attention_op},
   };
 }
 
