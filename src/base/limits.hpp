@@ -15,4 +15,7 @@ inline constexpr int64_t kMaxDim = INT32_MAX;
 
 inline constexpr int64_t kMaxNodes = 1'000'000;
 
+/// A size whose `complexity` is past this is computed as the model runs, and gets a name instead.
+inline constexpr int64_t kMaxSizeComplexity = 256;
+
 }  // namespace ingot

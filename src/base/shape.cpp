@@ -81,4 +81,19 @@ Index substitute(std::span<const Sym> index, const Bindings& bindings) {
   return transformed(index, [&](const Sym& x) { return substitute(x, bindings); });
 }
 
+bool is_simple(std::span<const Sym> index) {
+  int budget = 64;
+  const std::function<void(const Sym&)> spend = [&](const Sym& x) {
+    for (const Term& term : x.terms()) {
+      for (const AtomRef& atom : term.factors) {
+        if (!atom->has_index || --budget < 0 || atom->is_variable()) continue;
+        spend(atom->a);
+        spend(atom->b);
+      }
+    }
+  };
+  std::ranges::for_each(index, spend);
+  return budget >= 0;
+}
+
 }  // namespace ingot

@@ -43,6 +43,9 @@ Index delinearize(const Sym& position, std::span<const Sym> shape);
 /// wherever `index` divides it. Divisors that don't nest evenly are ignored.
 Shape digit_extents(const Sym& variable, const Sym& extent, std::span<const Sym> index);
 
+/// Keeping indices so bounds the work of each substitution, however long a chain of reshapes is.
+bool is_simple(std::span<const Sym> index);
+
 /// Binds each of `variables` to the value in the same place.
 Bindings bind_all(std::span<const Sym> variables, std::span<const Sym> values);
 Index substitute(std::span<const Sym> index, const Bindings& bindings);

@@ -180,6 +180,7 @@ Sym make_atom(Atom::Kind kind, std::string name, Sym a, Sym b) {
   atom.hash =
       mix(mix(mix(static_cast<size_t>(kind), std::hash<std::string>()(atom.name)), atom.a.hash()),
           atom.b.hash());
+  if (!atom.is_variable()) atom.complexity += complexity(atom.a) + complexity(atom.b);
   atom.range = atom_range(atom);
   atom.has_index = kind == Atom::Kind::Index || has_index(atom.a) || has_index(atom.b);
   return Sym(table->intern(std::move(atom)));
@@ -322,6 +323,14 @@ int64_t evaluate(const Sym& x, const std::function<int64_t(const Atom&)>& value_
     sum = checked_add(sum, product);
   }
   return sum;
+}
+
+int64_t complexity(const Sym& x) {
+  int64_t count = 0;
+  for (const Term& term : x.terms()) {
+    for (const AtomRef& atom : term.factors) count += atom->complexity;
+  }
+  return std::min<int64_t>(count, INT32_MAX);
 }
 
 int64_t estimate(const Sym& x) {

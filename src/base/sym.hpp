@@ -78,6 +78,7 @@ struct Atom {
   size_t hash = 0;
   Interval range{};
   bool has_index = false;
+  int64_t complexity = 1;
 
   bool is_variable() const { return kind == Kind::Dim || kind == Kind::Index; }
 };
@@ -114,6 +115,9 @@ std::optional<Sym> slope(const Sym& x, const Sym& variable);
 
 /// The value of `x`. As in generated code, a divisor below 1 counts as 1.
 int64_t evaluate(const Sym& x, const std::function<int64_t(const Atom& variable)>& value_of);
+
+/// The count of atoms in `x` when it is written out, which bounds the work of visiting it.
+int64_t complexity(const Sym& x);
 
 /// A typical value of `x`, for choices that only affect speed.
 int64_t estimate(const Sym& x);

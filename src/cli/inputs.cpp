@@ -1,6 +1,7 @@
 #include "cli/inputs.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <random>
@@ -98,7 +99,9 @@ class OpenSizes {
 /// Integers are 0 or 1, which are valid as indices and as masks. Floats are uniform in [-1, 1).
 Scalar random_element(DType type, std::mt19937& random) {
   if (!is_float(type)) return {type, random() % 2};
-  return {type, static_cast<double>(random()) / (1U << 31) - 1};
+  const double draw = static_cast<double>(random()) / (1U << 31) - 1;
+  // One float type has no sign.
+  return {type, std::isnan(Scalar(type, draw).to_double()) ? -draw : draw};
 }
 
 void fill(const Tensor& tensor, std::string_view mode, std::mt19937& random) {

@@ -84,6 +84,16 @@ Sym bind_integer(Value number, std::string_view what) {
   return above_zero - bind_dim(-minimum(x, 0), magnitude);
 }
 
+Value with_simple_sizes(Value x) {
+  const auto is_complex = [](const Sym& size) { return complexity(size) > kMaxSizeComplexity; };
+  if (std::ranges::none_of(x.shape(), is_complex)) return x;
+  // Such a size counts as unknown, so binding it gives a dimension.
+  const Shape shape = transformed(x.shape(), [&](const Sym& size) {
+    return is_complex(size) ? bind_dim(dim_value(x.graph(), size), "a size") : size;
+  });
+  return view(x, shape, [](const Index& i) { return i; });
+}
+
 void require_true(Value condition, std::string_view why) {
   condition.graph().require_le(1, bind_dim(cast(condition, DType::I64), "a condition"), why);
 }

@@ -18,6 +18,10 @@ Sym bind_dim(Value size, std::string_view what);
 /// The same for a number of either sign.
 Sym bind_integer(Value number, std::string_view what);
 
+/// `x`, with a new dimension for each size that is past kMaxSizeComplexity. A chain of slices would
+/// otherwise double a size's formula with each link.
+Value with_simple_sizes(Value x);
+
 /// It is an error unless `condition`, which has one element, is true.
 void require_true(Value condition, std::string_view why);
 

@@ -6,22 +6,6 @@
 namespace ingot {
 namespace {
 
-/// Bounds the work of each later substitution, however long a chain of reshapes is.
-bool is_simple(const Index& index) {
-  int budget = 64;
-  const std::function<void(const Sym&)> spend = [&](const Sym& x) {
-    for (const Term& term : x.terms()) {
-      for (const AtomRef& atom : term.factors) {
-        if (!atom->has_index || --budget < 0 || atom->is_variable()) continue;
-        spend(atom->a);
-        spend(atom->b);
-      }
-    }
-  };
-  std::ranges::for_each(index, spend);
-  return budget >= 0;
-}
-
 bool provably_inside(const Index& index, const Shape& shape) {
   return std::ranges::all_of(sequence(0, shape.size()), [&](int axis) {
     return provably_le(0, index[axis]) && provably_lt(index[axis], shape[axis]);

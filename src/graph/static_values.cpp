@@ -1,5 +1,6 @@
 #include "graph/static_values.hpp"
 
+#include "base/limits.hpp"
 #include "base/vectors.hpp"
 #include "graph/interpreter.hpp"
 #include "graph/ops.hpp"
@@ -242,6 +243,7 @@ StaticValues::Integers StaticValues::derive_integers(Value value) {
   for (int64_t i = 0; i < result.size(); ++i) {
     result[i] =
         std::visit(SymbolicElement{value, operands, least_sizes_, i}, value.node().primitive);
+    if (result[i] && complexity(*result[i]) > kMaxSizeComplexity) result[i].reset();
   }
   return result;
 }

@@ -144,6 +144,7 @@ class Fusion {
     if (result_.storage_of.contains(value) || contains(needs, Use::Need::Storage)) return false;
     const bool is_free = free_steps_[node.id] <= kMostFreeSteps;
     if (node.as<prim::Input>() || node.as<prim::Constant>()) return is_free;
+    if (!std::ranges::all_of(uses, is_simple, &Use::index)) return false;
     const auto* view = node.as<prim::View>();
     if (view && view->stored) return false;
     if (view && !view->fill) return true;

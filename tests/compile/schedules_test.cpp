@@ -90,6 +90,16 @@ TEST_P(Schedules, LongRowsAndLongColumns) {
         {0, 1, 31, 32, 33, 4096, 4097, 50001});
 }
 
+TEST_P(Schedules, LongScansAndSorts) {
+  const Value x = input({3, n});
+  // Rising keys put every element on the list of candidates.
+  const Value rising = x + cast(iota(graph, x.shape(), 1), F32);
+  check({cumulative(x, ScalarOp::Add, 1), cumulative(x, ScalarOp::Add, 0), argsort(x, 1, n, false),
+         argsort(x, 1, min(n, 5), false), argsort(rising, 1, min(n, 40), true),
+         true_positions(less(x, 0))},
+        {0, 1, 74, 75, 145, 3001});
+}
+
 TEST_P(Schedules, AFaultNamesItsNode) {
   const Value positions = input({n}, I64);
   graph.set_origin(std::make_shared<Origin>(Origin{"lookup", "Gather"}));

@@ -26,8 +26,8 @@ def assert_agrees(model, feeds):
     """One compile gives ONNX Runtime's results for all the feeds."""
     module = ingot.compile(model).jit()
     peer = onnxruntime.InferenceSession(model.SerializeToString())
-    for feed in feeds:
-        feed = {name: np.asarray(value) for name, value in feed.items()}
+    for given in feeds:
+        feed = {name: np.asarray(value) for name, value in given.items()}
         for ours, theirs in zip(module.run(feed).values(), peer.run(None, feed), strict=True):
             assert_allclose(ours, theirs, rtol=1e-5, atol=1e-6, strict=True, err_msg=str(feed))
 
@@ -251,3 +251,17 @@ def test_named_sizes_broadcast_when_they_are_one():
     assert_agrees(model, [{"x": floats(*x), "w": floats(*w)} for x, w in pairs])
     with pytest.raises(ingot.UserError, match="don't broadcast"):
         ingot.compile(model)["main"](floats(2, 3), floats(2, 4))
+
+
+def test_a_chain_of_slices_keeps_its_sizes_small():
+    links = "".join(f"x{i + 1} = Slice (x{i}, from, to)\n" for i in range(30))
+    model = parse(f"""g (float[n] x0) => (float[?] x30)
+        <int64[1] from = {{-70}}, int64[1] to = {{-1}}> {{ {links} }}""")
+    assert_agrees(model, [{"x0": floats(n)} for n in (3, 50, 200)])
+
+
+def test_a_pooling_window_in_the_padding_has_no_index():
+    model = parse("""g (float[1,1,1] x) => (float[1,1,1] y, int64[1,1,1] i) {
+        y, i = MaxPool <kernel_shape = [2], dilations = [2], pads = [1, 1]> (x)
+    }""")
+    assert ingot.compile(model)["main"](floats(1, 1, 1))[1].item() == -1

@@ -14,7 +14,7 @@ import ingot
 from onnx_cases import assert_outputs
 
 OPERATORS = ingot._core.onnx_operators()
-PASSING = {"node": 1660, "pytorch-converted": 82, "pytorch-operator": 35}
+PASSING = {"node": 1671, "pytorch-converted": 82, "pytorch-operator": 35}
 SUITES = {suite: sorted(load_model_tests(kind=suite), key=lambda x: x.name) for suite in PASSING}
 # Their published results have rounding errors of 1.9e-7 in place of zeros, past their tolerance.
 MISS_BY_ROUNDING = {"test_dft_inverse", "test_dft_inverse_opset19"}

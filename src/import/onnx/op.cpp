@@ -226,7 +226,7 @@ std::vector<std::variant<Sym, Value>> Op::elements(Value list, std::string_view 
   });
 }
 
-Shape Op::static_shape(Value list, std::string_view what) const {
+Shape Op::shape_from(Value list, std::string_view what) const {
   Shape shape = transformed(elements(list, what), [&](const std::variant<Sym, Value>& size) {
     const auto* unknown = std::get_if<Value>(&size);
     return unknown ? bind_dim(*unknown, what) : std::get<Sym>(size);

@@ -76,7 +76,7 @@ class Op {
   /// A list of integers. An element that isn't known is a value of rank 0.
   std::vector<std::variant<Sym, Value>> elements(Value list, std::string_view what) const;
   /// The same as sizes. What isn't known becomes a new dimension.
-  Shape static_shape(Value list, std::string_view what) const;
+  Shape shape_from(Value list, std::string_view what) const;
 
   /// A list that is an attribute before opset `since`, and from then on the input at `position`.
   Value optional_list(std::string_view name, int since, int position);

@@ -114,6 +114,10 @@ std::vector<Item> build(Op& op) {
                             [&](auto* function) { return Items{function(op)}; }},
                  find_operator(op.node())->build);
   op.check_all_read();
+  for (Item& result : results) {
+    if (auto* tensor = std::get_if<Value>(&result); tensor && *tensor)
+      *tensor = with_simple_sizes(*tensor);
+  }
   return results;
 }
 

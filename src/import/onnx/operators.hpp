@@ -77,6 +77,10 @@ T sigmoid(const T& x) {
   return 1 / (1 + exp(-x));
 }
 
+Expr exact_gelu(Expr x);
+/// The approximation by tanh.
+Expr fast_gelu(Expr x);
+
 /// `x` with axes of size 1 at the end, up to `rank`.
 inline Value with_trailing_axes(Value x, int rank) {
   return unsqueeze(x, sequence(x.rank(), rank));

@@ -25,11 +25,7 @@ Expr celu(Op& op, Expr x) {
 Expr elu(Op& op, Expr x) { return where(less(x, 0), op.real("alpha", 1) * expm1(x), x); }
 
 Expr gelu(Op& op, Expr x) {
-  if (op.choice("approximate", {"none", "tanh"}) == "none") {
-    return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
-  }
-  const double root_of_2_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1 + tanh(root_of_2_over_pi * (x + 0.044715 * x * x * x)));
+  return op.choice("approximate", {"none", "tanh"}) == "none" ? exact_gelu(x) : fast_gelu(x);
 }
 
 Expr hard_sigmoid(Op& op, Expr x) {
@@ -83,6 +79,13 @@ Value shrink_op(Op& op) {
 }
 
 }  // namespace
+
+Expr exact_gelu(Expr x) { return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2))); }
+
+Expr fast_gelu(Expr x) {
+  constexpr double kGain = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return 0.5 * x * (1 + tanh(kGain * (x + 0.044715 * x * x * x)));
+}
 
 Family activation_operators() {
   return {

@@ -1,17 +1,8 @@
 // ONNX Runtime's activations, and its products that end in one.
-#include <numbers>
-
 #include "import/onnx/fused.hpp"
 
 namespace ingot::onnx {
 namespace {
-
-Expr exact_gelu(Expr x) { return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2))); }
-
-Expr fast_gelu(Expr x) {
-  constexpr double kGain = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1 + tanh(kGain * (x + 0.044715 * x * x * x)));
-}
 
 Value biased_input(Op& op) { return plus_optional(op, 1, widened(op.float_input(0)), "the bias"); }
 

@@ -59,7 +59,7 @@ Value gather_nd_op(Op& op) {
 }
 
 Value one_hot_op(Op& op) {
-  const Sym depth = op.static_shape(cast(reshape(op.input(1), {}), DType::I64), "'depth'")[0];
+  const Sym depth = op.shape_from(cast(reshape(op.input(1), {}), DType::I64), "'depth'")[0];
   const Value values = op.input(2);
   require_shape(values, {2}, "'values'");
   Value indices = cast(op.input(0), DType::I64);

@@ -12,7 +12,7 @@ Value real_size(Value like, const Sym& size) {
 
 Value affine_grid_op(Op& op) {
   const Value theta = widened(op.float_input(0));
-  const Shape size = op.static_shape(op.input(1), "'size'");
+  const Shape size = op.shape_from(op.input(1), "'size'");
   if (size.size() < 3) fail("'size' must be the shape of an image, but is {}", shape_text(size));
   const Shape spatial = part(size, 2);
   const int rank = static_cast<int>(spatial.size());

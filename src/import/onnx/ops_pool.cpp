@@ -48,14 +48,17 @@ Value peak_positions(const Pool& pool, Value x, Value peaks, bool column_major) 
         return where(equal(e[0], e[1]) | is_nan(e[0]), e[2], e[2].literal(nowhere));
       });
   const Value positions = reduce(candidates, ScalarOp::Min, pool.window_axes());
-  if (!column_major) return positions;
+  // A window may lie wholly in the padding.
+  const Value found = not_equal(positions, positions.literal(nowhere));
+  if (!column_major) return where(found, positions, -1);
 
   Axes order = sequence(0, x.rank());
   std::reverse(order.begin() + 2, order.end());
   const Value renumbered = iota(x.graph(), x.shape(), [&](const Index& i) {
     return linearize(picked(i, order), picked(x.shape(), order));
   });
-  return take(reshape(renumbered, {product(x.shape())}), positions, 0);
+  return where(found,
+               take(reshape(renumbered, {product(x.shape())}), where(found, positions, 0), 0), -1);
 }
 
 Values max_pool_op(Op& op) {

@@ -129,7 +129,7 @@ Value resize_op(Op& op) {
   const Value sizes = given(3);
   if (!scales == !sizes) fail("exactly one of the inputs 'scales' and 'sizes' must be given");
   Targets targets = scales ? from_scales(x, axes, static_scales(op, scales))
-                           : from_sizes(x, axes, op.static_shape(sizes, "'sizes'"), policy);
+                           : from_sizes(x, axes, op.shape_from(sizes, "'sizes'"), policy);
 
   if (how.coordinates == "tf_crop_and_resize") {
     if (!roi) fail("the input 'roi' is missing");
@@ -147,7 +147,9 @@ Value resize_op(Op& op) {
 
 Family resize_operators() {
   return {
-      {"Resize", resize_op},
+      {"Resize", resize_op,
+       "`scales` must be known when the model is compiled; `sizes` need not. `align_corners` uses "
+       "the length before it is rounded, as the specification does and ONNX Runtime does not."},
       {"Upsample", upsample_op},
   };
 }

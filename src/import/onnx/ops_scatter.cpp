@@ -91,7 +91,7 @@ Value max_unpool_op(Op& op) {
                           shape);
   if (!op.optional_input(2)) return y;
 
-  const Shape wanted = op.static_shape(op.input(2), "'output_shape'");
+  const Shape wanted = op.shape_from(op.input(2), "'output_shape'");
   check_length("output_shape", wanted.size(), shape.size());
   for (int axis = 0; axis < x.rank(); ++axis) {
     op.graph().require_le(shape[axis], wanted[axis],
@@ -103,8 +103,8 @@ Value max_unpool_op(Op& op) {
 /// Each pixel sums the taps that land on it, so no two threads write to one place.
 Value col2im_op(Op& op) {
   const Value x = op.input(0);
-  const Shape image = op.static_shape(op.input(1), "'image_shape'");
-  const Shape taps = op.static_shape(op.input(2), "'block_shape'");
+  const Shape image = op.shape_from(op.input(1), "'image_shape'");
+  const Shape taps = op.shape_from(op.input(2), "'block_shape'");
   check_length("block_shape", taps.size(), image.size());
   const Window window = declared_window(op, taps);
   const int rank = image.size();
@@ -173,7 +173,7 @@ Family scatter_operators() {
       {"CumSum", cumulative_op<ScalarOp::Add>},
       {"MaxUnpool", max_unpool_op,
        "As in ONNX's tests, the indices count in the shape that the attributes imply, and "
-       "`output_shape` pads that at the end. ONNX Runtime counts them in `output_shape`."},
+       "`output_shape` pads that at the end."},
       {"Scatter", scatter_elements_op, kRepeats},
       {"ScatterElements", scatter_elements_op, kRepeats},
       {"ScatterND", scatter_nd_op, kRepeats},

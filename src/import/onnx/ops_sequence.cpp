@@ -53,7 +53,7 @@ Sequence split_to_sequence_op(Op& op) {
   const Sym& total = x.dim(axis);
   const Value split = op.optional_input(1);
   const bool keeps_axis = op.flag("keepdims", true) || split;
-  Shape sizes = split ? op.static_shape(split, "'split'") : Shape{1};
+  Shape sizes = split ? op.shape_from(split, "'split'") : Shape{1};
   if (!split || split.rank() == 0) {
     const Sym size = sizes[0];
     op.graph().require_le(1, size, "'split' must be positive");

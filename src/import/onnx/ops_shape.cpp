@@ -98,13 +98,13 @@ Value transpose_op(Op& op) {
 
 Value expand_op(Op& op) {
   const Value x = op.input(0);
-  const Shape shape = op.static_shape(op.input(1), "'shape'");
+  const Shape shape = op.shape_from(op.input(1), "'shape'");
   return broadcast_to(x, broadcast_shapes(op.graph(), x.shape(), shape));
 }
 
 /// Opset 1 repeats along one axis, and gives the count and the axis in the data's own type.
 Shape tile_counts(Op& op, int rank) {
-  if (op.opset() >= 6) return op.static_shape(op.input(1), "'repeats'");
+  if (op.opset() >= 6) return op.shape_from(op.input(1), "'repeats'");
   const auto number = [&](int position, std::string_view what) {
     return op.static_sizes(cast(reshape(op.input(position), {}), DType::I64), what)[0];
   };
@@ -173,11 +173,18 @@ Value space_to_depth_op(Op& op) {
 
 Family shape_operators() {
   return {
-      {"Concat", concat_op},       {"DepthToSpace", depth_to_space_op},
-      {"Expand", expand_op},       {"Flatten", flatten_op},
-      {"Reshape", reshape_op},     {"SpaceToDepth", space_to_depth_op},
-      {"Squeeze", squeeze_op},     {"Tile", tile_op},
-      {"Transpose", transpose_op}, {"Unsqueeze", unsqueeze_op},
+      {"Concat", concat_op},
+      {"DepthToSpace", depth_to_space_op},
+      {"Expand", expand_op},
+      {"Flatten", flatten_op},
+      {"Reshape", reshape_op,
+       "A size taken from a tensor's shape is meant as it is: if it is 0, it copies no axis."},
+      {"SpaceToDepth", space_to_depth_op},
+      {"Squeeze", squeeze_op,
+       "Without `axes`, an artifact takes a size that is chosen at run time not to be 1."},
+      {"Tile", tile_op},
+      {"Transpose", transpose_op},
+      {"Unsqueeze", unsqueeze_op},
   };
 }
 

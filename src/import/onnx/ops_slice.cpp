@@ -58,8 +58,7 @@ Shape split_sizes(Op& op, const Sym& total) {
   if (op.opset() == 1 && op.optional_input(1)) {
     return op.static_sizes(cast(op.input(1), DType::I64), "'split'");
   }
-  if (const Value sizes = op.optional_list("split", 13, 1))
-    return op.static_shape(sizes, "'split'");
+  if (const Value sizes = op.optional_list("split", 13, 1)) return op.shape_from(sizes, "'split'");
   const int count = op.output_count();
   if (op.integer("num_outputs", count) != count || count == 0) {
     fail("'num_outputs' is {}, but the node has {} outputs", op.integer("num_outputs", 1), count);
@@ -148,7 +147,7 @@ Value pad_op(Op& op) {
 
 Value center_crop_pad_op(Op& op) {
   const Value x = op.input(0);
-  const Shape sizes = op.static_shape(op.input(1), "'shape'");
+  const Shape sizes = op.shape_from(op.input(1), "'shape'");
   const Axes axes =
       op.has("axes") ? to_axes(to_shape(op.integers("axes")), x.rank()) : sequence(0, x.rank());
   check_length("shape", sizes.size(), axes.size());
@@ -191,7 +190,9 @@ Family slice_operators() {
   return {
       {"CenterCropPad", center_crop_pad_op},
       {"Pad", pad_op},
-      {"Slice", slice_op},
+      {"Slice", slice_op,
+       "With a negative step, an end of 2^63 - 1 gives nothing, as the specification says; ONNX "
+       "Runtime goes to the start."},
       {"Split", split_op},
       {"Trilu", trilu_op},
   };

@@ -33,7 +33,7 @@ Value constant_op(Op& op) {
 Value constant_of_shape_op(Op& op) {
   const Tensor value = op.has("value") ? op.tensor("value") : Tensor(DType::F32, {1});
   check_length("value", value.size(), 1);
-  return full(op.graph(), op.static_shape(op.input(0), "the shape"), get_element(value, 0));
+  return full(op.graph(), op.shape_from(op.input(0), "the shape"), get_element(value, 0));
 }
 
 Value shape_op(Op& op) {
@@ -111,7 +111,7 @@ Value range_op(Op& op) {
 
 /// a0 - a1 cos(t) + a2 cos(2t), for t over one period.
 Value cosine_window(Op& op, double a0, double a1, double a2) {
-  const Sym size = op.static_shape(scalar_input(op, 0), "'size'")[0];
+  const Sym size = op.shape_from(scalar_input(op, 0), "'size'")[0];
   const Sym period = op.flag("periodic", true) ? size : size - 1;
   const Value t = 2 * std::numbers::pi * cast(iota(op.graph(), {size}, 0), DType::F64) /
                   cast(dim_value(op.graph(), period), DType::F64);
