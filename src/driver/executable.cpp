@@ -1,6 +1,5 @@
 // A compiled model is linked the same way for a file and for this process.
 #include "base/file.hpp"
-#include "base/vectors.hpp"
 #include "driver/description.hpp"
 #include "driver/pipeline.hpp"
 #include "emit/llvm/bundled.hpp"
@@ -27,15 +26,15 @@ std::string symbol_for(const std::filesystem::path& path, const ExportOptions& o
 
 std::string link(const Executable::State& state, const std::string& symbol,
                  const std::string& description, const std::filesystem::path& workspace = {}) {
-  const emit::Object data = emit::data_object(state.program, description);
-  const auto objects = joined(std::vector<std::string_view>{data}, state.objects);
+  std::vector<emit::Object> objects = state.objects;
+  objects.insert(objects.begin(), emit::data_object(state.program, description));
   if (!workspace.empty()) {
     make_folder(workspace);
     for (int i = 0; const std::string_view object : objects) {
       write_file(workspace / fmt::format("{}-{}.o", symbol, i++), object);
     }
   }
-  return emit::link(objects, symbol);
+  return emit::link(std::move(objects), symbol);
 }
 
 }  // namespace

@@ -31,6 +31,6 @@ std::vector<Object> compile(const loops::Program& program, const Machine& machin
 Object data_object(const loops::Program& program, std::string_view description);
 
 /// Links the objects with the runtime into a library that exports only `symbol`.
-std::string link(const std::vector<std::string_view>& objects, const std::string& symbol);
+std::string link(std::vector<Object> objects, const std::string& symbol);
 
 }  // namespace ingot::emit

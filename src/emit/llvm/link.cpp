@@ -75,18 +75,19 @@ class OutputPipe {
 
 }  // namespace
 
-std::string link(const std::vector<std::string_view>& objects, const std::string& symbol) {
+std::string link(std::vector<Object> objects, const std::string& symbol) {
   // An archive takes one descriptor, however many objects there are.
   InputFile archive("!<arch>\n");
   size_t bytes = 0;
-  for (int number = 0;
-       const std::string_view object : joined(objects, std::array{bundled::runtime()})) {
+  objects.emplace_back(bundled::runtime());
+  for (int number = 0; const Object& object : objects) {
     archive.append(fmt::format("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
                                fmt::format("{}.o/", number++), 0, 0, 0, 644, object.size()));
     archive.append(object);
     archive.append(object.size() % 2 == 0 ? "" : "\n");
     bytes += object.size();
   }
+  objects.clear();  // One of them holds all the weights, of which lld is about to make more copies.
   const InputFile libc(bundled::libc_stub());
   const InputFile libm(bundled::libm_stub());
   const InputFile exports(fmt::format("{{ global: {}; local: *; }};", symbol));
