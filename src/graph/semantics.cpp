@@ -9,8 +9,6 @@
 namespace ingot {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-
 int64_t count(const std::vector<int64_t>& sizes) { return *product(to_shape(sizes)).constant(); }
 
 void copy_element(const Tensor& to, int64_t to_position, const Tensor& from, int64_t position,
@@ -21,16 +19,9 @@ void copy_element(const Tensor& to, int64_t to_position, const Tensor& from, int
   size == 4 ? std::memcpy(target, source, 4) : std::memcpy(target, source, size);
 }
 
-/// Fills the slots after the parameters.
 void run(const ScalarFunction& function, std::vector<Scalar>& slots) {
-  slots.resize(function.parameters.size());
-  for (const auto& step : function.steps) {
-    std::array<Scalar, 3> operands;
-    std::ranges::transform(step.operands, operands.begin(), [&](int slot) { return slots[slot]; });
-    slots.push_back(step.operands.empty()
-                        ? step.literal
-                        : apply(step.op, step.dtype(), {operands.data(), step.operands.size()}));
-  }
+  run_function(function, slots,
+               [](size_t, std::span<const Scalar>, Scalar result) { return result; });
 }
 
 /// The meaning of each primitive. `out` is allocated, and not empty.
@@ -243,6 +234,8 @@ Tensor allocate(const TensorType& type, const DimValues& dims) {
 
 Tensors compute_elements(const Node& node, std::span<const Tensor> operands,
                          const DimValues& dims) {
+  if (const auto* constant = node.as<prim::Constant>()) return {constant->tensor};
+  if (node.as<prim::Input>()) return {operands[0]};
   Tensors results = transformed(node.types, [&](const TensorType& x) { return allocate(x, dims); });
   const Tensor& visited = node.as<prim::Scatter>() ? operands[1] : results[0];
   if (node.as<prim::Scatter>()) std::ranges::copy(operands[0].bytes(), results[0].bytes().begin());
