@@ -79,7 +79,7 @@ void bind_session(nb::module_& scope) {
       .def_prop_ro("optional_inputs", declared<&onnx::Declarations::optional_inputs>)
       .def_prop_ro("outputs", declared<&onnx::Declarations::outputs>)
       .def_prop_ro("compiled_outputs",
-                   [](const Session& self) { return describe(self.signature().outputs); })
+                   [](const Session& self) { return describe(self.signature().function.outputs); })
       .def_prop_ro("metadata", describe_metadata);
 
   scope.def("open_session", open_session, "model"_a.none(), "threads"_a);

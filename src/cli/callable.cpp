@@ -39,7 +39,7 @@ size_t Callable::output_count() const {
 }
 
 Session::Call Callable::call(const Inputs& inputs) {
-  if (session_) return session_->call(inputs.arrange_for(*session_));
+  if (session_) return session_->call(inputs.arrange_for(session_->signature()));
   const std::vector<Tensor> arguments = inputs.arrange_for(artifact_->function(function_));
   return {artifact_, arguments, artifact_->call(arguments, function_)};
 }

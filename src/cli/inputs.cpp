@@ -11,7 +11,7 @@
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "cli/console.hpp"
-#include "driver/session.hpp"
+#include "driver/signature.hpp"
 #include "formats/literal.hpp"
 #include "formats/npy.hpp"
 #include "formats/npz.hpp"
@@ -163,8 +163,8 @@ std::vector<Tensor> Inputs::arrange_for(const FunctionInfo& function) const {
   return tensors;
 }
 
-std::vector<NamedTensor> Inputs::arrange_for(const Session& session) const {
-  const auto& optional = session.declarations().optional_inputs;
+std::vector<NamedTensor> Inputs::arrange_for(const Signature& signature) const {
+  const auto& optional = signature.optional;
   std::vector<NamedTensor> arranged;
   Inputs required = *this;
   required.named_.clear();
@@ -178,9 +178,9 @@ std::vector<NamedTensor> Inputs::arrange_for(const Session& session) const {
       arranged.push_back({name, tensor});
     }
   }
-  const FunctionInfo& function = session.signature();
+  const FunctionInfo& function = signature.function;
   const auto given = transformed(named_, std::mem_fn(&NamedTensor::name));
-  for (const std::string& name : session.shapeless_inputs()) {
+  for (const std::string& name : signature.shapeless) {
     if (position_of(name, function, "") < positional_.size() || contains(given, name)) continue;
     fail(
         "the input {} is missing, and the model doesn't give its shape; give the input, or use "

@@ -9,7 +9,7 @@
 #include "ingot/module.hpp"
 
 namespace ingot {
-class Session;
+struct Signature;
 }
 
 namespace ingot::cli {
@@ -19,11 +19,14 @@ class Inputs {
  public:
   Inputs(const CallFlags& flags, InputShapes shapes);
 
+  /// As if `--inputs` had given it.
+  void add(NamedTensor input) { named_.push_back(std::move(input)); }
+
   /// One tensor for each of the function's inputs, with `--fill-mode` making those not given.
   std::vector<Tensor> arrange_for(const FunctionInfo& function) const;
 
   /// The same by name, with the optional inputs that `--inputs` gives.
-  std::vector<NamedTensor> arrange_for(const Session& session) const;
+  std::vector<NamedTensor> arrange_for(const Signature& signature) const;
 
  private:
   std::vector<Tensor> positional_;

@@ -11,12 +11,6 @@
 namespace ingot {
 namespace {
 
-struct Pass {
-  std::string_view name;
-  bool is_optional;
-  std::function<std::unique_ptr<Graph>(const Graph&)> run;
-};
-
 std::vector<Pass> rewrites(const schedule::Target& core) {
   const PanelWidth panel_width = std::bind_front(schedule::choose_panel_width, core);
   return {
@@ -28,17 +22,6 @@ std::vector<Pass> rewrites(const schedule::Target& core) {
       // After packing, so that a weight is transposed, scaled and packed here, and stored once.
       {"fold-constants", true, fold_constants},
   };
-}
-
-void check_disabled_passes(const std::vector<Pass>& passes, const CompileOptions& options) {
-  std::vector<std::string_view> optional;
-  for (const Pass& pass : passes) {
-    if (pass.is_optional) optional.push_back(pass.name);
-  }
-  for (const std::string& name : options.disabled_passes) {
-    if (contains(optional, name)) continue;
-    fail("there is no optional pass {}; the passes are {}", quote(name), fmt::join(optional, ", "));
-  }
 }
 
 /// Tells the user of each stage, and keeps its result if they asked for that.
@@ -65,16 +48,33 @@ class Observer {
 
 }  // namespace
 
-Executable compile(const Graph& graph, const Target& target, const CompileOptions& options,
+Pipeline standard_pipeline(const Target& target) {
+  return {rewrites(target.core),
+          [core = target.core](const Graph& graph) { return schedule::lower(graph, core); },
+          target.machine};
+}
+
+Pipeline without_passes(Pipeline pipeline, const std::vector<std::string>& names) {
+  std::vector<std::string_view> optional;
+  for (const Pass& pass : pipeline.passes) {
+    if (pass.is_optional) optional.push_back(pass.name);
+  }
+  for (const std::string& name : names) {
+    if (contains(optional, name)) continue;
+    fail("there is no optional pass {}; the passes are {}", quote(name), fmt::join(optional, ", "));
+  }
+  std::erase_if(pipeline.passes, [&](const Pass& pass) { return contains(names, pass.name); });
+  return pipeline;
+}
+
+Executable compile(const Graph& graph, const Pipeline& pipeline, const CompileOptions& options,
                    const std::filesystem::path& source) {
-  const std::vector<Pass> passes = rewrites(target.core);
-  check_disabled_passes(passes, options);
+  const std::vector<Pass> passes = without_passes(pipeline, options.disabled_passes).passes;
   Observer observer(options);
   observer.dump(graph);
 
   std::unique_ptr<Graph> rewritten;
   for (const Pass& pass : passes) {
-    if (contains(options.disabled_passes, pass.name)) continue;
     observer.start(pass.name);
     rewritten = pass.run(rewritten ? *rewritten : graph);
     observer.dump(*rewritten);
@@ -83,13 +83,18 @@ Executable compile(const Graph& graph, const Target& target, const CompileOption
   const auto state = std::make_shared<Executable::State>();
   state->source = source;
   observer.start("schedule");
-  state->program = schedule::lower(*rewritten, target.core);
+  state->program = pipeline.lower(rewritten ? *rewritten : graph);
   observer.dump(state->program);
 
   observer.start("generate-code");
-  state->machine = target.machine;
-  state->objects = emit::compile(state->program, target.machine);
+  state->machine = pipeline.machine;
+  state->objects = emit::compile(state->program, pipeline.machine);
   return Executable(state);
+}
+
+Executable compile(const Graph& graph, const Target& target, const CompileOptions& options,
+                   const std::filesystem::path& source) {
+  return compile(graph, standard_pipeline(target), options, source);
 }
 
 }  // namespace ingot

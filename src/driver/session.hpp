@@ -5,14 +5,13 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "driver/cache.hpp"
 #include "driver/model_source.hpp"
-#include "graph/not_static.hpp"
+#include "driver/signature.hpp"
 #include "import/onnx/declarations.hpp"
 #include "ingot/compile.hpp"
 
@@ -34,9 +33,7 @@ class Session {
   const onnx::Declarations& declarations() const { return declarations_; }
 
   /// What a call must give. The outputs are there only if the model could be compiled at once.
-  const FunctionInfo& signature() const { return signature_; }
-  /// The inputs that have no shape in the signature, because they may have any.
-  const std::set<std::string>& shapeless_inputs() const { return shapeless_; }
+  const Signature& signature() const { return signature_; }
 
   struct Call {
     /// What served the call, and the inputs that it wasn't compiled for.
@@ -50,28 +47,10 @@ class Session {
   Call call(std::span<const NamedTensor> inputs);
 
  private:
-  enum class Sizes : uint8_t {
-    AsDeclared,
-    /// Open, and not taken to be equal for having one name.
-    Unrelated,
-    Fixed,
-  };
-
-  /// What of a call's inputs goes into the compile.
-  struct Specialization {
-    Sizes sizes = Sizes::AsDeclared;
-    std::set<std::string> constants;
-
-    /// False if it had all that already.
-    bool add(const NotStatic& need);
-  };
+  using Sizes = Specialization::Sizes;
 
   void read_signature();
-  void check_inputs(std::span<const NamedTensor> inputs) const;
-  bool names_disagree(std::span<const NamedTensor> inputs) const;
   Call call_specialized(std::span<const NamedTensor> inputs, Sizes sizes);
-  CompileOptions options_for(std::span<const NamedTensor> inputs,
-                             const Specialization& specialization) const;
   std::shared_ptr<Module> find_or_load(const CompileOptions& options);
   std::shared_ptr<Module> find(const emit::Digest& key);
   std::shared_ptr<Module> load(const CompileOptions& options) const;
@@ -80,8 +59,7 @@ class Session {
   const SessionOptions options_;
   const Cache cache_;
   onnx::Declarations declarations_;
-  FunctionInfo signature_;
-  std::set<std::string> shapeless_;
+  Signature signature_;
   /// Null if every call needs a specialisation.
   std::shared_ptr<Module> general_;
 

@@ -1,0 +1,54 @@
+// What a model takes, and how to compile it for the inputs of one call.
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/not_static.hpp"
+#include "import/onnx/declarations.hpp"
+#include "ingot/compile.hpp"
+
+namespace ingot {
+
+/// Null if there is none of that name.
+const Tensor* find_input(std::span<const NamedTensor> inputs, std::string_view name);
+
+/// What of a call's inputs goes into the compile.
+struct Specialization {
+  enum class Sizes : uint8_t {
+    AsDeclared,
+    /// Open, and not taken to be equal for having one name.
+    Unrelated,
+    Fixed,
+  };
+
+  Sizes sizes = Sizes::AsDeclared;
+  std::set<std::string> constants;
+
+  /// False if it had all that already.
+  bool add(const NotStatic& need);
+};
+
+struct Signature {
+  Signature() = default;
+  /// The model must have a graph. The function gets no outputs.
+  Signature(const onnx::ModelProto& model, const CompileOptions& options);
+
+  /// A specialisation replaces the declared shapes, so its module can't check them.
+  void check(std::span<const NamedTensor> inputs) const;
+  /// Whether sizes that have one name differ.
+  bool names_disagree(std::span<const NamedTensor> inputs) const;
+  CompileOptions specialize(CompileOptions options, std::span<const NamedTensor> inputs,
+                            const Specialization& specialization) const;
+
+  /// What a call must give.
+  FunctionInfo function;
+  /// The inputs that have no shape in `function`, because they may have any.
+  std::set<std::string> shapeless;
+  /// The inputs that have a default.
+  std::vector<onnx::Declaration> optional;
+};
+
+}  // namespace ingot
