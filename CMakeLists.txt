@@ -42,7 +42,7 @@ target_compile_options(
           -fno-sanitize=all -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS
           $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=x86-64>)
 
-ingot_layer(formats USES ingot_base ${ZIP_LIBRARY})
+ingot_layer(formats USES ingot_base nlohmann_json::nlohmann_json ${ZIP_LIBRARY})
 ingot_layer(graph USES ingot_base)
 ingot_layer(import/onnx USES ingot_graph)
 ingot_layer(rewrite USES ingot_graph)
@@ -57,7 +57,8 @@ if(INGOT_LLVM)
   include(cmake/Bundled.cmake)
   ingot_layer(driver USES ingot_import_onnx ingot_rewrite ingot_schedule ingot_emit_llvm)
   target_compile_definitions(ingot_driver PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
-  list(APPEND compiler_layers emit/llvm driver)
+  ingot_layer(verify USES ingot_driver ingot_formats)
+  list(APPEND compiler_layers emit/llvm driver verify)
 endif()
 
 ingot_shared_library(runtime LAYERS base runtime)

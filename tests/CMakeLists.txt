@@ -23,6 +23,7 @@ foreach(folder base formats graph onnx rewrite schedule)
 endforeach()
 if(INGOT_LLVM)
   ingot_test(compile)
+  ingot_test(verify)
 endif()
 
 ingot_test(runtime)

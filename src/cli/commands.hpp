@@ -63,4 +63,14 @@ struct InspectCommand {
   ExitStatus execute() const;
 };
 
+struct VerifyCommand {
+  ModelFlags model;
+  CallFlags call;
+  std::string activations_file;
+  std::string reproducer;
+  bool json = false;
+
+  ExitStatus execute() const;
+};
+
 }  // namespace ingot::cli

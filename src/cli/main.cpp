@@ -96,6 +96,16 @@ void add_flags(CLI::App& app, InspectCommand& command) {
   app.add_flag("--json", command.json, "Print the whole description as JSON");
 }
 
+void add_flags(CLI::App& app, VerifyCommand& command) {
+  add_flags(app, command.model, "The model");
+  add_flags(app, command.call);
+  add_flag(app, "--activations", "FILE", command.activations_file,
+           "Another system's tensors by name, as .npz or safetensors; find the first that differs");
+  add_flag(app, "--reproducer", "DIR", command.reproducer,
+           "On a fault, write the smallest failing graph and its inputs");
+  app.add_flag("--json", command.json, "Print JSON");
+}
+
 template <typename Command>
 void add_command(CLI::App& app, const char* name, const char* help, ExitStatus& status) {
   const auto command = std::make_shared<Command>();
@@ -113,6 +123,8 @@ ExitStatus parse_and_execute(int argc, char** argv) {
   add_command<RunCommand>(app, "run", "Run a model once", status);
   add_command<BenchCommand>(app, "bench", "Time a model", status);
   add_command<InspectCommand>(app, "inspect", "Describe a model, without running it", status);
+  add_command<VerifyCommand>(app, "verify", "Check a model, and find where a wrong number starts",
+                             status);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

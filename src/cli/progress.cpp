@@ -11,7 +11,7 @@ namespace ingot::cli {
 using namespace std::chrono_literals;
 using Seconds = std::chrono::duration<double>;
 
-Progress::Progress() {
+Progress::Progress(std::string_view activity) : activity_(activity) {
   if (isatty(STDERR_FILENO)) {
     display_ = std::jthread([this](const std::stop_token& stop) { show_until_stopped(stop); });
   }
@@ -45,7 +45,7 @@ void Progress::show_until_stopped(const std::stop_token& stop) {
   for (auto next = start_ + 1s;; next = Clock::now() + 100ms) {
     if (sleeper.wait_until(lock, stop, next, [&] { return stop.stop_requested(); })) break;
     const std::string line =
-        fmt::format("compiling, {:.1f} s: {}", Seconds(Clock::now() - start_).count(),
+        fmt::format("{}, {:.1f} s: {}", activity_, Seconds(Clock::now() - start_).count(),
                     stages_.empty() ? "" : stages_.back().name);
     // Spaces rub out a longer line on any terminal, with no escape codes.
     width = std::max(width, line.size());

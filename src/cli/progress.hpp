@@ -12,7 +12,7 @@ namespace ingot::cli {
 /// Times the stages of a compile. After a second, a terminal shows the current one.
 class Progress {
  public:
-  Progress();
+  explicit Progress(std::string_view activity = "compiling");
 
   void start_stage(std::string_view name);
   /// Ends the last stage, and prints the time that each took.
@@ -27,6 +27,7 @@ class Progress {
 
   void show_until_stopped(const std::stop_token& stop);
 
+  const std::string activity_;
   const Clock::time_point start_ = Clock::now();
   std::mutex mutex_;
   std::vector<Stage> stages_;

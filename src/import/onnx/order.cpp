@@ -1,5 +1,6 @@
 #include "import/onnx/order.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 

@@ -116,6 +116,12 @@ DType element_type(std::string_view name) {
   return element_type(found - kElementTypes.begin());
 }
 
+int element_type_number(DType type) {
+  const auto* found = std::ranges::find(kElementTypes, type, &ElementType::dtype);
+  if (found == kElementTypes.end()) fail("ONNX has no element type {}", long_name(type));
+  return found - kElementTypes.begin();
+}
+
 void check_rank(size_t rank) {
   if (rank > kMaxRank) fail("a rank of {} is past the limit of {}", rank, kMaxRank);
 }

@@ -15,6 +15,7 @@ namespace ingot::onnx {
 DType element_type(int64_t number);
 /// The same by its name there, as in "FLOAT".
 DType element_type(std::string_view name);
+int element_type_number(DType type);
 
 void check_rank(size_t rank);
 

@@ -1,0 +1,88 @@
+#include "verify/blame.hpp"
+
+#include "base/vectors.hpp"
+
+namespace ingot::verify {
+namespace {
+
+using Step = loops::Program::Step;
+
+constexpr int kMaxStepTrials = 24;
+
+/// A copy of the graph up to `last`, whose results are its outputs.
+std::unique_ptr<Graph> graph_up_to(const Node& last) {
+  auto copy = std::make_unique<Graph>(last.graph);
+  std::unordered_map<Value, Value> copies;
+  for (const auto& [name, value] : last.graph->inputs())
+    copies[value] = copy->add_input(name, value.type());
+  for (const Node& node : last.graph->nodes()) {
+    if (node.id > last.id || node.as<prim::Input>()) continue;
+    copy->set_origin(node.origin);
+    const Node& added = copy->add(
+        node.primitive, transformed(node.operands, [&](Value x) { return copies.at(x); }));
+    for (const Value result : node.results()) copies[result] = {&added, result.result()};
+  }
+  for (const Value result : last.results())
+    copy->add_output(std::to_string(result.result()), copies.at(result));
+  return copy;
+}
+
+/// One node can take several steps, as a matmul that packs its operand does. This gives the step
+/// of the first primitive that goes wrong without those after it.
+std::optional<Step> first_wrong_step(const Subject& lowering, const Graph& graph,
+                                     const Tensors& inputs) {
+  const std::vector<int> uses = count_uses(graph);
+  for (int trials = 0; const Node& node : graph.nodes()) {
+    const auto* view = node.as<prim::View>();
+    if (uses[node.id] == 0 || node.operands.empty() || (view && !view->stored)) continue;
+    if (++trials > kMaxStepTrials) break;
+    const auto start = graph_up_to(node);
+    Reference reference(*start, inputs);
+    const Trial trial = run_trial(lowering, reference);
+    if (trial.failure && !trial.steps.empty()) return trial.steps.back();
+  }
+  return std::nullopt;
+}
+
+/// The last step that covers the node, among those with this schedule if there are any.
+const Step* step_covering(const std::vector<Step>& steps, const Origin& node,
+                          std::string_view schedule) {
+  const Step* found = nullptr;
+  for (const Step& step : steps) {
+    if (!contains(step.nodes, std::pair(node.name, node.op_type))) continue;
+    if (!found || found->schedule != schedule || step.schedule == schedule) found = &step;
+  }
+  return found;
+}
+
+}  // namespace
+
+Culprit find_culprit(const Subject& subject, Reference& reference, const Origin& node,
+                     const std::vector<Step>& model_steps) {
+  std::unique_ptr<Graph> rewritten;
+  for (const Pass& pass : subject.pipeline.passes) {
+    try {
+      rewritten = pass.run(rewritten ? *rewritten : reference.graph());
+      if (!reference.first_difference(interpret(*rewritten, reference.inputs()))) continue;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the failure has the message.
+    }
+    return {.pass = std::string(pass.name)};
+  }
+
+  const std::vector<Step> steps = run_trial(subject, reference).steps;
+  if (steps.empty()) return {};
+  Subject lowering = subject;
+  lowering.pipeline.passes.clear();
+  const Step* covering = step_covering(steps, node, "");
+  Step wrong = covering ? *covering : steps.back();
+  if (steps.size() > 1) {
+    wrong =
+        first_wrong_step(lowering, rewritten ? *rewritten : reference.graph(), reference.inputs())
+            .value_or(wrong);
+  }
+  const Step* in_model = step_covering(model_steps, node, wrong.schedule);
+  return {.schedule = wrong.schedule,
+          .kernel = in_model ? std::optional(in_model->kernel) : std::nullopt};
+}
+
+}  // namespace ingot::verify

@@ -1,0 +1,80 @@
+// The model under test, in its own terms: nodes, and the named tensors between them.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/file.hpp"
+#include "graph/interpreter.hpp"
+#include "import/onnx/import.hpp"
+#include "import/onnx/proto.hpp"
+#include "ingot/compile.hpp"
+
+namespace ingot::verify {
+
+using Names = std::vector<std::string_view>;
+
+/// An ONNX file, read but not yet imported.
+struct ModelFile {
+  explicit ModelFile(const std::filesystem::path& path);
+
+  std::shared_ptr<const MappedFile> bytes;
+  std::filesystem::path folder;
+  onnx::ModelProto proto;
+};
+
+/// A node of the main graph. With its subgraphs, if it has any, it counts as one.
+struct ModelNode {
+  const onnx::NodeProto* proto;
+  Origin origin;
+  Names reads;
+  Names writes;
+};
+
+struct ModelTensor {
+  enum class Kind : uint8_t { Constant, FromSizes, FromData };
+
+  std::string_view name;
+  Value value;
+  /// What its elements depend on.
+  Kind kind;
+};
+
+/// The model, imported for one set of inputs.
+class Model {
+ public:
+  /// The file must outlive this.
+  Model(const ModelFile& file, const CompileOptions& options, std::span<const NamedTensor> inputs);
+
+  const ModelFile& file() const { return file_; }
+  const Graph& graph() const { return *graph_; }
+  /// In the graph's order.
+  const Tensors& inputs() const { return inputs_; }
+
+  /// Each after those that it reads from, and otherwise in the file's order.
+  const std::vector<ModelNode>& nodes() const { return nodes_; }
+  /// The inputs, the initialisers, and then what the nodes write.
+  const std::vector<ModelTensor>& tensors() const { return tensors_; }
+
+  /// Null if there is no such tensor, as for a sequence.
+  const ModelTensor* find(std::string_view name) const;
+  /// The position of the node that writes it, or -1 for an input or an initialiser.
+  int writer(std::string_view name) const;
+  std::optional<Origin> origin(std::string_view name) const;
+
+ private:
+  void index();
+
+  const ModelFile& file_;
+  std::unique_ptr<Graph> graph_;
+  Tensors inputs_;
+  std::vector<ModelNode> nodes_;
+  std::vector<ModelTensor> tensors_;
+  std::unordered_map<std::string_view, int> positions_;
+  std::unordered_map<std::string_view, int> writers_;
+};
+
+}  // namespace ingot::verify

@@ -1,0 +1,68 @@
+// Some nodes of a model, with the interpreter's values for what they read from the others.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "import/onnx/excerpt.hpp"
+#include "verify/model.hpp"
+
+namespace ingot::verify {
+
+/// Positions in `Model::nodes`.
+using NodeSet = std::set<int>;
+
+/// A part is imported from ONNX of its own, so that it behaves as its reproducer will.
+class Part {
+ public:
+  struct Imported {
+    std::unique_ptr<Graph> graph;
+    Tensors inputs;
+  };
+
+  /// What it takes to compute these tensors from the model's inputs.
+  Part(const Model& model, const Names& outputs);
+
+  const NodeSet& nodes() const { return nodes_; }
+  /// In the model's order.
+  const Names& outputs() const { return outputs_; }
+  bool has_open_sizes() const;
+
+  /// The seeds, and the nodes of this part that are at most `steps` before one of them.
+  NodeSet ancestors(NodeSet seeds, int steps) const;
+  /// The nodes, and those that compute the sizes they read, which would else become constants.
+  NodeSet with_sizes(NodeSet nodes) const;
+  /// What the nodes write for the rest of this part, or for its outputs.
+  Names leaving(const NodeSet& nodes) const;
+
+  /// Those of `nodes` that the outputs need. Outputs that they don't write are left out.
+  Part cut(const NodeSet& nodes, const Names& outputs) const;
+  Part with_fixed_sizes() const;
+
+  Imported import() const;
+
+  /// Writes model.onnx, inputs.npz and expected.npz, or nothing.
+  void write(const std::filesystem::path& folder) const;
+
+ private:
+  /// Keeps the nodes that the outputs need, and returns what they read from others.
+  Names select(const NodeSet& available, const Names& outputs);
+  bool is_input(std::string_view name) const;
+  /// The constants are declared as inputs, unless they are to be embedded.
+  std::string encode(bool embed_constants) const;
+
+  const Model* model_;
+  NodeSet nodes_;
+  Names outputs_;
+  std::map<std::string_view, Tensor> given_;
+  /// The shapes of the inputs are those of `given_`.
+  bool fixed_sizes_ = false;
+};
+
+/// The files that `Part::write` makes.
+inline constexpr std::array kReproducerFiles{"model.onnx", "inputs.npz", "expected.npz"};
+
+}  // namespace ingot::verify

@@ -1,0 +1,28 @@
+#include "verify/trial.hpp"
+
+namespace ingot::verify {
+
+Trial run_trial(const Subject& subject, Reference& reference, const CompileOptions& options) {
+  Trial trial;
+  Pipeline pipeline = subject.pipeline;
+  pipeline.lower = [&](const Graph& graph) {
+    loops::Program program = subject.pipeline.lower(graph);
+    trial.steps = program.steps;
+    return program;
+  };
+  std::shared_ptr<Module> module;
+  try {
+    module = compile(reference.graph(), pipeline, options).load(subject.module);
+    if (options.on_stage) options.on_stage("run");
+    trial.outputs = module->call(reference.inputs());
+  } catch (const Error& error) {
+    if (!module && dynamic_cast<const UserError*>(&error)) throw;
+    trial.failure = {.error = error.what()};
+    return trial;
+  }
+  if (options.on_stage) options.on_stage("compare");
+  if (auto difference = reference.first_difference(trial.outputs)) trial.failure = {difference};
+  return trial;
+}
+
+}  // namespace ingot::verify
