@@ -220,7 +220,7 @@ std::vector<std::variant<Sym, Value>> Op::elements(Value list, std::string_view 
   if (list.node().is_constant) return joined(std::vector<Element>(), static_sizes(list, what));
   const int64_t length = fixed(product(list.shape()), fmt::format("the length of {}", what));
   return transformed(sequence(0, length), [&](int position) -> Element {
-    const Element element = statics().element(list, position);
+    Element element = statics().element(list, position);
     if (const auto* unknown = std::get_if<Value>(&element)) return cast(*unknown, DType::I64);
     return element;
   });
