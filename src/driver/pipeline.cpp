@@ -13,7 +13,10 @@ namespace {
 
 std::vector<Pass> rewrites(const schedule::Target& core) {
   const PanelWidth panel_width = std::bind_front(schedule::choose_panel_width, core);
+  const WinogradTile tile = std::bind_front(choose_winograd_tile, core.lanes(DType::F32));
   return {
+      // While convolutions still have their name.
+      {"winograd", true, [=](const Graph& graph) { return use_winograd(graph, tile); }, true},
       // Schedules see only primitives.
       {"inline-composites", false, inline_composites},
       // Without it, contractions run as plain reductions.

@@ -27,6 +27,8 @@ struct Pass {
   std::string_view name;
   bool is_optional;
   std::function<std::unique_ptr<Graph>(const Graph&)> run;
+  /// It takes another formula, whose rounding errors are of another size.
+  bool rounds_differently = false;
 };
 
 /// The way from an imported graph to machine code.

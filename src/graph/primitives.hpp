@@ -98,6 +98,8 @@ struct View {
 
 struct Concat {
   int axis;
+  /// The parts have one shape and share work, so they are to be computed in one pass.
+  bool together = false;
 
   bool operator==(const Concat&) const = default;
 };

@@ -57,7 +57,8 @@ struct Describe {
                        view.fill ? " fill=" + view.fill->str() : "", view.stored ? " stored" : "");
   }
   std::string operator()(const prim::Concat& concat) const {
-    return fmt::format("concat {} axis={}", operands, concat.axis);
+    return fmt::format("concat {} axis={}{}", operands, concat.axis,
+                       concat.together ? " together" : "");
   }
   std::string indexed(const std::vector<std::optional<Sym>>& index, int next) const {
     const auto entries = transformed(index, [&](const std::optional<Sym>& x) {

@@ -117,6 +117,8 @@ struct Rules {
     for (const Value& x : operands) {
       invariant(with_size(x.type(), 0) == with_size(operands[0].type(), 0),
                 "a concat's parts differ along one axis only");
+      invariant(!concat.together || x.type() == operands[0].type(),
+                "parts that are computed together have one shape");
       total += x.dim(concat.axis);
     }
     return {with_size(operands[0].type(), total)};

@@ -8,6 +8,16 @@
 
 namespace ingot {
 
+/// Chooses the side of the tiles for a 3x3 convolution with this result and so many input channels:
+/// 2 or 4, or 1 to leave it direct.
+using WinogradTile = std::function<int(const Shape& result, const Sym& channels)>;
+/// The choice by a model of the cost on a core whose vectors have so many lanes.
+int choose_winograd_tile(int lanes, const Shape& result, const Sym& channels);
+
+/// Computes 3x3 convolutions with fewer products. This rounds differently, and an infinity or a NaN
+/// in the image can make a whole tile NaN.
+std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile);
+
 /// Replaces each composite with its decomposition.
 std::unique_ptr<Graph> inline_composites(const Graph& graph);
 

@@ -8,7 +8,7 @@ namespace ingot::schedule {
 namespace {
 
 /// Keeps kernels quick to compile, and the recursion over their nodes shallow.
-constexpr size_t kMostNodesInStage = 96;
+constexpr size_t kMostNodesInStage = 128;
 /// A value that takes no more steps than this, and reads no memory, is computed wherever needed.
 constexpr int kMostFreeSteps = 8;
 
@@ -128,7 +128,7 @@ class Fusion {
     if (node.as<prim::Scan>() || node.as<prim::Sort>()) return place_along_rows(value);
     if (const auto* scatter = node.as<prim::Scatter>()) return place_scatter(value, *scatter);
     if (node.control() || node.as<prim::BindDim>()) return place_control(node);
-    if (const auto* concat = node.as<prim::Concat>()) return place_concat(value, concat->axis);
+    if (const auto* concat = node.as<prim::Concat>()) return place_concat(value, *concat);
     if (is_inlined(value)) {
       for (const Use& how : uses_[value]) compute_in_stage(value, how);
       return;
@@ -175,16 +175,22 @@ class Fusion {
   }
 
   /// Each part is written straight to its place in the whole.
-  void place_concat(Value value, int axis) {
+  void place_concat(Value value, const prim::Concat& concat) {
     const StorageId storage = store(value);
     const Values& pieces = value.node().operands;
-    Sym end = value.dim(axis);
+    Sym end = value.dim(concat.axis);
+    std::optional<Use> how;
     for (auto piece = pieces.rbegin(); piece != pieces.rend(); ++piece) {
-      const Use how = start_stage(*piece, storage);
-      end += -piece->dim(axis);
-      result_.stages[how.stage].writes[0].destination[axis] += end;
-      result_.stages[how.stage].nodes.push_back(&value.node());
-      use(*piece, how);
+      if (how && concat.together) {
+        Stage& stage = result_.stages[how->stage];
+        stage.writes.push_back({*piece, variables_of(stage.axes), storage, how->index});
+      } else {
+        how = start_stage(*piece, storage);
+        result_.stages[how->stage].nodes.push_back(&value.node());
+      }
+      end += -piece->dim(concat.axis);
+      result_.stages[how->stage].writes.back().destination[concat.axis] += end;
+      use(*piece, *how);
     }
   }
 
@@ -195,7 +201,9 @@ class Fusion {
       return std::nullopt;
     }
     Stage& stage = result_.stages[uses[0].stage];
-    if (stage.anchor || uses[0].guarded || uses[0].need != Use::Need::Value) return std::nullopt;
+    if (stage.anchor || stage.writes.size() > 1 || uses[0].guarded ||
+        uses[0].need != Use::Need::Value)
+      return std::nullopt;
     const std::vector<Axis> axes = axes_over(value.shape(), "i");
     const auto index = invert(uses[0].index, axes_over(stage.writes[0].value.shape(), "v"), axes);
     if (!index) return std::nullopt;

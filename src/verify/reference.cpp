@@ -35,22 +35,33 @@ Reference::Reference(const Graph& graph, Tensors inputs, const Observer& observe
   outputs_ = interpreter.finish();
 }
 
-std::optional<Tensors> Reference::try_run(const Arithmetic& arithmetic) const {
+std::optional<Tensors> Reference::try_run(const Graph& graph, const Arithmetic& arithmetic) const {
   try {
-    return interpret(graph_, inputs_, arithmetic);
+    return interpret(graph, inputs_, arithmetic);
   } catch (const UserError&) {
     return std::nullopt;
   }
 }
 
 const Tensors& Reference::float64_outputs() {
-  if (!float64_outputs_) float64_outputs_ = try_run(float64_arithmetic()).value_or(Tensors{});
+  if (!float64_outputs_)
+    float64_outputs_ = try_run(graph_, float64_arithmetic()).value_or(Tensors{});
   return *float64_outputs_;
 }
 
+void Reference::prepare_noisy_runs() {
+  for (const Rewrite& rewrite : rewrites_) rewritten_ = rewrite(rewritten_ ? *rewritten_ : graph_);
+  const std::optional<Tensors> quiet = rewritten_ ? try_run(*rewritten_, {}) : std::nullopt;
+  const auto shape = std::mem_fn(&Tensor::shape);
+  if (!quiet || transformed(*quiet, shape) != transformed(outputs_, shape)) rewritten_.reset();
+  quiet_outputs_ = rewritten_ ? *quiet : outputs_;
+}
+
 void Reference::add_noisy_run() {
+  if (noisy_runs_ == 0) prepare_noisy_runs();
   const int seed = noisy_runs_++;
-  const std::optional<Tensors> noisy = try_run(noisy_arithmetic(seed));
+  const std::optional<Tensors> noisy =
+      try_run(rewritten_ ? *rewritten_ : graph_, noisy_arithmetic(seed));
   for (size_t k = 0; noisy && k < outputs_.size(); ++k) {
     Spread& spread = spreads_[k];
     if ((*noisy)[k].shape() != outputs_[k].shape()) {
@@ -60,7 +71,7 @@ void Reference::add_noisy_run() {
     spread.distances.resize(outputs_[k].size());
     spread.seeds.resize(outputs_[k].size());
     for (int64_t i = 0; i < outputs_[k].size(); ++i) {
-      const double moved = distance(get_element((*noisy)[k], i), get_element(outputs_[k], i));
+      const double moved = distance(get_element((*noisy)[k], i), get_element(quiet_outputs_[k], i));
       if (moved <= spread.distances[i]) continue;
       spread.distances[i] = moved;
       spread.seeds[i] = seed;

@@ -28,6 +28,11 @@ class Reference {
   /// Empty if that run stops, as it may when rounding decides an index.
   const Tensors& float64_outputs();
 
+  using Rewrite = std::function<std::unique_ptr<Graph>(const Graph&)>;
+  /// Measures how far rounding moves an element in the graph that these make. A fault in one of
+  /// them still shows, since the distances are from that graph's own plain run.
+  void round_as_after(std::vector<Rewrite> rewrites) { rewrites_ = std::move(rewrites); }
+
   /// How `actual` differs from an output, unless rounding explains it.
   std::optional<Difference> compare(int output, const Tensor& actual,
                                     Source source = Source::Ingot);
@@ -45,7 +50,8 @@ class Reference {
     std::optional<int> reshaping_seed;
   };
 
-  std::optional<Tensors> try_run(const Arithmetic& arithmetic) const;
+  std::optional<Tensors> try_run(const Graph& graph, const Arithmetic& arithmetic) const;
+  void prepare_noisy_runs();
   void add_noisy_run();
   /// Adds runs for as long as they reduce what is `unexplained`. Returns whether none is left.
   bool explain(const std::function<size_t()>& unexplained);
@@ -56,6 +62,10 @@ class Reference {
   std::optional<Tensors> float64_outputs_;
   std::vector<Spread> spreads_;
   int noisy_runs_ = 0;
+  std::vector<Rewrite> rewrites_;
+  /// What the noisy runs compute, if not `graph_`, and its outputs without noise.
+  std::unique_ptr<Graph> rewritten_;
+  Tensors quiet_outputs_;
 };
 
 }  // namespace ingot::verify

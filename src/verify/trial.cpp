@@ -4,6 +4,12 @@ namespace ingot::verify {
 
 Trial run_trial(const Subject& subject, Reference& reference, const CompileOptions& options) {
   Trial trial;
+  std::vector<Reference::Rewrite> inexact;
+  for (const Pass& pass : subject.pipeline.passes) {
+    if (pass.rounds_differently) inexact.push_back(pass.run);
+  }
+  reference.round_as_after(std::move(inexact));
+
   Pipeline pipeline = subject.pipeline;
   pipeline.lower = [&](const Graph& graph) {
     loops::Program program = subject.pipeline.lower(graph);

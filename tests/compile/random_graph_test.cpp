@@ -13,9 +13,10 @@ TEST_P(RandomGraphs, MatchTheInterpreter) {
   for (unsigned seed = GetParam() * count; seed < (GetParam() + 1) * count; ++seed) {
     SCOPED_TRACE(seed);
     const auto graph = random_graph(seed);
-    CompileOptions options;
-    if (seed % 10 == 1) options.disabled_passes = {"pack-operands"};
-    if (seed % 10 == 2) options.disabled_passes = {"fold-constants"};
+    // These graphs wrap and compare exact sums, which Winograd's are not. It has tests of its own.
+    CompileOptions options{.disabled_passes = {"winograd"}};
+    if (seed % 10 == 1) options.disabled_passes.emplace_back("pack-operands");
+    if (seed % 10 == 2) options.disabled_passes.emplace_back("fold-constants");
     const auto module = compile_runnable(*graph, kTargets[GetParam()], options).jit();
     for (unsigned run = 0; run < 3; ++run) {
       EXPECT_TRUE(matches_interpreter(*module, *graph, random_inputs(*graph, seed * 3 + run), 1e-5))

@@ -5,6 +5,7 @@
 #include "compile/harness.hpp"
 #include "graph/composites.hpp"
 #include "graph/ops.hpp"
+#include "graph/printer.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 
@@ -81,6 +82,26 @@ TEST_P(Schedules, ConvolutionsOfFixedAndDynamicImages) {
   };
   const Value fixed = network(input({2, 3, 9, 53}));
   check({fixed, network(input({1, 3, n, n}))}, {1, 6, 23, 41});
+}
+
+TEST_P(Schedules, WinogradOnFixedAndDynamicImages) {
+  const auto layer = [&](Value x) {
+    return convolution(x, weights({100, x.dim(1).constant_term(), 3, 3}),
+                       Window(2, {3, 1, 1, 1, 1}), 1) /
+           1024;
+  };
+  const Value fixed = layer(input({2, 99, 16, 19}));
+  check({maximum(layer(fixed), 0) + fixed, layer(input({1, 99, n, n}))}, {1, 6, 13}, 1e-4);
+  EXPECT_THAT(print(*standard_pipeline(find_target(GetParam())).passes[0].run(graph)),
+              ::testing::Not(HasSubstr("call")));
+}
+
+TEST_P(Schedules, PaddingMasksOffWholeRegistersOfALoad) {
+  const Value narrow = convolution(input({2, 13, n, 8}), weights({13, 1, 5, 2}),
+                                   {{5, 1, 1, 5, 1}, {2, 1, 1, 1, 2}}, 13);
+  const Value patches =
+      windows(input({3, 33, 1, 1}, I64), {{3, 1, 1, 1, 1}, {5, 1, 1, 2, 2}}, {I64, 0});
+  check({narrow, sum(patches * input({33, 1, 1, 3, 5}, I64), {4, 5})}, {1, 8});
 }
 
 TEST_P(Schedules, LongRowsAndLongColumns) {

@@ -270,3 +270,15 @@ def test_no_false_alarm_on_a_real_model(ingot_cli, test_data, name):
     folder = test_data / "real" / name
     flags = ("--inputs", folder / "inputs.npz", "--activations", folder / "expected.npz")
     assert "values agree" in ingot_cli("verify", folder / "model.onnx", *flags).stdout
+
+
+def test_the_rounding_of_winograd_is_no_fault(ingot_cli, tmp_path):
+    random = np.random.default_rng(0)
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[1,64,24,24] x) => (float[1,64,22,22] y) { y = Conv (x, w) }""")
+    weights = random.standard_normal((64, 64, 3, 3), dtype=np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, tmp_path / "model.onnx")
+    # A few large values spoil the small results that share their tile.
+    np.save(tmp_path / "x.npy", np.exp(4 * random.standard_normal((1, 64, 24, 24), np.float32)))
+    ingot_cli("verify", tmp_path / "model.onnx", "--input", f"@{tmp_path / 'x.npy'}")
