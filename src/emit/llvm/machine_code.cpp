@@ -1,6 +1,7 @@
 // LLVM's optimiser and code generator. These headers are slow to compile; keep them to this file.
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
@@ -10,6 +11,7 @@
 #include <mutex>
 
 #include "base/check.hpp"
+#include "emit/llvm/masked_loads.hpp"
 #include "emit/llvm/translate.hpp"
 
 namespace ingot::emit {
@@ -27,6 +29,7 @@ std::unique_ptr<llvm::TargetMachine> make_target_machine(const Machine& machine,
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
   });
   const llvm::Triple triple("x86_64-unknown-linux-gnu");
   std::string error;
@@ -74,6 +77,7 @@ Object generate_code(llvm::Module& module, const Machine& machine, bool optimize
   llvm::raw_string_ostream problem_stream(problems);
   if (llvm::verifyModule(module, &problem_stream)) bug("invalid LLVM IR: " + problems);
   if (optimize) clean_up(module, *target);
+  shield_masked_loads(module, target->getMCSubtargetInfo()->checkFeatures("+avx512f") ? 64 : 32);
 
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream object_stream(object);
