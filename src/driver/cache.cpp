@@ -26,6 +26,8 @@ using namespace std::chrono_literals;
 constexpr const char* kLayoutFolder = "compiled-v1";
 constexpr const char* kEntryExtension = ".entry";
 constexpr uint64_t kDefaultCapacity = 5'000'000'000;
+/// Copying a larger entry would be most of the time to open it.
+constexpr size_t kLargestCopy = 16 << 20;
 /// Each store lists the folder.
 constexpr size_t kMaxEntries = 4096;
 /// A process that was stopped while it held the lock must not hang the others.
@@ -68,6 +70,8 @@ class Descriptor {
   Descriptor& operator=(const Descriptor&) = delete;
 
   int number() const { return number_; }
+  /// Leads to the same file, whatever happens to its name.
+  fs::path path() const { return fmt::format("/proc/self/fd/{}", number_); }
 
  private:
   int number_;
@@ -89,7 +93,7 @@ class PrivateFolder {
     }
   }
 
-  fs::path path() const { return fmt::format("/proc/self/fd/{}", descriptor_.number()); }
+  fs::path path() const { return descriptor_.path(); }
   fs::path entry(const emit::Digest& key) const {
     return path() / fmt::format("{:02x}{}", fmt::join(key, ""), kEntryExtension);
   }
@@ -120,7 +124,7 @@ class WriterLock {
 
 /// Ends an entry. It covers the key too, so that an entry is sound only under its own name.
 emit::Digest seal_of(const emit::Digest& key, std::span<const std::byte> library) {
-  return emit::Hasher().add(key).add(library).digest();
+  return emit::Hasher().add(key).add(std::to_string(emit::checksum(library))).digest();
 }
 
 void mark_as_used(const fs::path& entry) {
@@ -170,10 +174,12 @@ Cache::Cache() : folder_(folder_from_environment()), capacity_(capacity_from_env
 
 std::shared_ptr<Module> Cache::load(const emit::Digest& key, const ModuleOptions& options) const {
   if (!is_on()) return nullptr;
+  std::optional<Descriptor> file;
   std::optional<MappedFile> entry;
   const bool is_found = attempt([&] {
     const PrivateFolder folder(folder_);
-    entry.emplace(folder.entry(key));
+    file.emplace(folder.entry(key), O_RDONLY | O_NONBLOCK);
+    entry.emplace(file->path());
     mark_as_used(folder.entry(key));
   });
   if (!is_found || entry->bytes().size() < sizeof(emit::Digest)) return nullptr;
@@ -182,8 +188,11 @@ std::shared_ptr<Module> Cache::load(const emit::Digest& key, const ModuleOptions
   if (!std::ranges::equal(std::as_bytes(std::span(seal)), entry->bytes().last(sizeof seal))) {
     return nullptr;
   }
-  // The module runs from a copy, so nothing that happens to the folder later can hurt it.
-  return load_module(library, options);
+  // Ingot never writes into an entry. A copy is safe from other programs too, and also loads from a
+  // file system that is mounted noexec.
+  std::shared_ptr<Module> module;
+  if (library.size() > kLargestCopy) attempt([&] { module = load_module(file->path(), options); });
+  return module ? module : load_module(library, options);
 }
 
 void Cache::store(const emit::Digest& key, std::string_view library) const {

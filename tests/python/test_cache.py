@@ -213,3 +213,14 @@ def test_an_explicit_compile_leaves_it_alone(ingot_cli):
     ingot.compile("model.onnx").jit()
     ingot_cli("compile", "model.onnx", "-o", "model.so")
     assert not os.path.exists("cache")
+
+
+def test_a_large_entry_outlives_its_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("INGOT_CACHE_DIR", str(tmp_path / "large"))
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        g (int64 i) => (int64 y) { y = Gather (table, i) }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(3_000_000), "table"))
+    sessions = [ingot.InferenceSession(model) for _ in range(3)]
+    assert str(tmp_path / "large") in Path("/proc/self/maps").read_text()
+    shutil.rmtree(tmp_path / "large")
+    assert [x.run(None, {"i": np.int64(-2)})[0] for x in sessions] == [2_999_998] * 3

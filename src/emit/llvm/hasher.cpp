@@ -1,6 +1,7 @@
 #include "emit/llvm/hasher.hpp"
 
 #include <llvm/Support/BLAKE3.h>
+#include <llvm/Support/xxhash.h>
 
 namespace ingot::emit {
 
@@ -15,5 +16,10 @@ Hasher& Hasher::add(std::span<const std::byte> bytes) {
 }
 
 Digest Hasher::digest() const { return state_->result(); }
+
+uint64_t checksum(std::span<const std::byte> bytes) {
+  return llvm::xxh3_64bits(
+      llvm::ArrayRef(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()));
+}
 
 }  // namespace ingot::emit

@@ -1,4 +1,4 @@
-// BLAKE3, from LLVM's support library.
+// BLAKE3 and XXH3, from LLVM's support library.
 #pragma once
 
 #include <array>
@@ -32,5 +32,8 @@ class Hasher {
  private:
   std::unique_ptr<llvm::BLAKE3> state_;
 };
+
+/// Several times faster than a digest. It shows damage, but can be forged.
+uint64_t checksum(std::span<const std::byte> bytes);
 
 }  // namespace ingot::emit
