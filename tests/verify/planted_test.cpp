@@ -57,9 +57,9 @@ std::string network(const std::map<int, std::string>& special, int count = kNode
 
 Pipeline with_rule(const Rule& rule) {
   Pipeline pipeline = standard_pipeline(find_target("host"));
-  pipeline.passes.insert(pipeline.passes.begin() + 1, {"planted", true, [=](const Graph& graph) {
-                                                         return rebuild(graph, rule);
-                                                       }});
+  const auto inlining = std::ranges::find(pipeline.passes, "inline-composites", &Pass::name);
+  pipeline.passes.insert(
+      inlining + 1, {"planted", true, [=](const Graph& graph) { return rebuild(graph, rule); }});
   return pipeline;
 }
 
@@ -171,8 +171,9 @@ TEST_F(Planted, FaultySchedule) {
     EXPECT_EQ(fault.node.name, name_of(place));
     EXPECT_EQ(fault.culprit.pass, "");
     EXPECT_THAT(fault.culprit.schedule, StartsWith("matmul"));
-    const auto graph = pipeline.passes[1].run(*onnx::import_bytes(model));
-    const auto steps = pipeline.lower(*pipeline.passes[2].run(*graph)).steps;
+    auto graph = onnx::import_bytes(model);
+    for (const Pass& pass : pipeline.passes) graph = pass.run(*graph);
+    const auto steps = pipeline.lower(*graph).steps;
     EXPECT_EQ(
         fault.culprit.kernel,
         std::ranges::find(steps, fault.culprit.schedule, &loops::Program::Step::schedule)->kernel);
