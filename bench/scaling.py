@@ -75,7 +75,8 @@ def compile_cost(layer: Layer, node_count: int, folder: Path) -> tuple[float, fl
         layer(graph, graph.tensors[-1])
     onnx.save(graph.model(), folder / "model.onnx")
     # GNU time starts the command, as a child of this process would inherit its peak memory.
-    command = [Path(sys.executable).with_name("ingot"), "compile", "model.onnx", "-o", "model.so"]
+    ingot = str(Path(sys.executable).with_name("ingot"))
+    command = [ingot, "compile", "model.onnx", "-o", "model.so"]
     subprocess.run(["time", "-o", "cost", "-f", "%U %S %M", *command], cwd=folder, check=True)
     user, system, kilobytes = map(float, (folder / "cost").read_text().split())
     return user + system, kilobytes / 1e3
