@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bench.results import Results, Row, threads_title
+from bench.results import Results, Row, headline, threads_title
 
 COLOURS = ("#d9820b", "#52657a", "#aab7c4")  # Ingot's, then the peers'.
 STYLE = {
@@ -23,7 +23,7 @@ STYLE = {
 
 def draw(results: Results, path: Path) -> None:
     peers = list(results.peer_versions)
-    panels = results.rows_by_threads
+    panels = {threads: headline(rows) for threads, rows in results.rows_by_threads.items()}
     groups = 1 + max(map(len, panels.values()))
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(9, 1.2 + 0.55 * groups), layout="constrained")

@@ -12,6 +12,9 @@ Outputs = Sequence[NDArray[np.generic]]
 Call = Callable[[], Outputs]
 
 TOLERANCE = 1e-4
+# One rounding that falls the other way moves an int8 value by a whole step, and later layers pass
+# that on. The tests check that the integers themselves are exact.
+QUANTIZED_TOLERANCE = 5e-2
 TURN_SECONDS = 0.25
 MIN_CALLS_PER_TURN = 3
 
@@ -29,7 +32,7 @@ def relative_error(actual: Outputs, expected: Outputs) -> float:
     return float(np.max(errors))
 
 
-def median_milliseconds(calls: Mapping[str, Call], rounds: int) -> dict[str, float]:
+def median_milliseconds(calls: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Times the calls in short turns, so that a drift in the machine's speed hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     order = deque(calls)
@@ -56,7 +59,7 @@ def median_opening_milliseconds(
     return {name: 1e3 * statistics.median(seconds[1:]) for name, seconds in samples.items()}
 
 
-def _take_turn(call: Call) -> list[float]:
+def _take_turn(call: Callable[[], object]) -> list[float]:
     call()  # Wakes its threads and refills the caches.
     seconds: list[float] = []
     deadline = time.perf_counter() + TURN_SECONDS

@@ -9,7 +9,6 @@ import os
 import shutil
 import sys
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +16,10 @@ from numpy.typing import NDArray
 
 Tensors = dict[str, NDArray[np.generic]]
 
-TITLES = {
-    "resnet18": "ResNet-18",
-    "resnet50": "ResNet-50",
-    "mobilenetv2": "MobileNetV2",
-    "minilm": "MiniLM-L6",
-}
+# The batch size of each, as it is exported.
+IMAGE_MODELS = {"resnet18": 1, "resnet50": 1, "resnet50-batch8": 8, "mobilenetv2": 1}
+# These are quantised by ONNX Runtime's tools, from the model of the same name.
+QUANTIZED = ("resnet50-int8", "minilm-int8")
 # ONNX files as their publishers wrote them: the repository on Hugging Face, and the file in it.
 PUBLISHED = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
@@ -32,26 +29,11 @@ PUBLISHED = {
 # Each of these goes through each of PyTorch's exporters, and is then named like "bert-dynamo".
 TRANSFORMERS = ("bert", "vit", "detr", "gpt2", "whisper_encoder", "whisper_decoder")
 EXPORTERS = ("dynamo", "torchscript")
-ALL = {*TITLES, *PUBLISHED, *(f"{name}-{way}" for name in TRANSFORMERS for way in EXPORTERS)}
+TIMED = {*IMAGE_MODELS, *QUANTIZED, "minilm", "bert-dynamo", "vit-dynamo", "whisper_encoder-dynamo"}
+ALL = {*TIMED, *PUBLISHED, *(f"{name}-{way}" for name in TRANSFORMERS for way in EXPORTERS)}
 
-IMAGE_SHAPE = (1, 3, 224, 224)
+IMAGE_SHAPE = (3, 224, 224)
 BERT_VOCABULARY = 30522
-
-
-@dataclass(frozen=True)
-class Workload:
-    title: str
-    model: str
-    inputs: Tensors
-
-
-def workloads(name: str) -> list[Workload]:
-    """The calls to a model that are timed."""
-    if name == "minilm":
-        return [
-            Workload(f"{TITLES[name]}, {n} tokens", name, token_inputs(1, n)) for n in (128, 16)
-        ]
-    return [Workload(TITLES[name], name, image_inputs())]
 
 
 def cached_path(name: str) -> Path:
@@ -83,15 +65,23 @@ def _write_model(name: str, path: Path) -> None:
         from bench.export_transformers import export_transformer
 
         export_transformer(model, path, dynamo=exporter == "dynamo")
+    elif name in QUANTIZED:
+        from bench import quantize
+
+        if model in IMAGE_MODELS:
+            quantize.statically(fetch(model), path, [image_inputs(seed=i) for i in range(4)])
+        else:
+            quantize.dynamically(fetch(model), path)
     else:
         from bench.export import export_image_model
 
-        export_image_model(name, IMAGE_SHAPE, path)
+        export_image_model(model, (IMAGE_MODELS[name], *IMAGE_SHAPE), path)
 
 
-def image_inputs() -> Tensors:
+def image_inputs(batch: int = 1, seed: int = 0) -> Tensors:
     """Seeded noise with the mean and variance of a normalised photograph."""
-    return {"image": np.random.default_rng(0).standard_normal(IMAGE_SHAPE, dtype=np.float32)}
+    shape = (batch, *IMAGE_SHAPE)
+    return {"image": np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)}
 
 
 def token_inputs(batch: int, length: int) -> Tensors:
@@ -110,7 +100,7 @@ def main() -> int:
     parser.add_argument("--check", action="store_true", help="exit with 1 if a model is missing")
     parser.add_argument("--all", action="store_true", help="also those that only tests use")
     arguments = parser.parse_args()
-    names = sorted(ALL if arguments.all else TITLES)
+    names = sorted(ALL if arguments.all else TIMED)
     if arguments.check:
         return 0 if all(cached_path(name).exists() for name in names) else 1
     for name in names:

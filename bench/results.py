@@ -9,9 +9,13 @@ class Row:
     """One workload on one thread count."""
 
     title: str
+    headline: bool
     ingot_ms: float
-    peer_ms: dict[str, float]
-    error: float  # Relative L2, from the peer whose outputs are furthest from Ingot's.
+    peer_ms: dict[str, float]  # Without the peers that can't run the model.
+    error: float  # Relative L2, from the furthest peer; for a quantised model, the nearest.
+    tolerance: float
+    share_of_peak: float | None
+    fixed_ms: float | None  # Ingot's, with the model's dynamic sizes fixed when it is compiled.
 
     def speedup(self, peer: str | None = None) -> float:
         """Ingot's speed as a multiple of a peer's; by default, of the fastest one's."""
@@ -27,16 +31,28 @@ class Compilation:
     open_ms: dict[str, float]  # An InferenceSession: Ingot's from its cache, and ONNX Runtime's.
 
 
+@dataclass(frozen=True)
+class Cost:
+    title: str
+    ingot: float
+    onnxruntime: float
+
+
 @dataclass
 class Results:
     cpu: str
     peer_versions: dict[str, str]
     rows_by_threads: dict[int, list[Row]] = field(default_factory=dict)
     compilations: list[Compilation] = field(default_factory=list)
+    costs: list[Cost] = field(default_factory=list)
 
 
-def mean_speedup(rows: list[Row], peer: str | None = None) -> float:
-    return statistics.geometric_mean(row.speedup(peer) for row in rows)
+def headline(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if row.headline]
+
+
+def mean_speedup(rows: list[Row]) -> float:
+    return statistics.geometric_mean(row.speedup() for row in rows)
 
 
 def threads_title(threads: int) -> str:

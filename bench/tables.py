@@ -1,42 +1,52 @@
 """Results as Markdown."""
 
-from bench.results import Compilation, Results, Row, mean_speedup, threads_title
+from bench.results import Compilation, Cost, Results, Row, headline, mean_speedup, threads_title
 
 
 def markdown(results: Results) -> str:
     versions = ", ".join(f"{peer} {version}" for peer, version in results.peer_versions.items())
     parts = [
         f"{results.cpu}; {versions}.\n"
-        "Batch 1, fp32, median times. A ratio above 1 means that Ingot is faster. The error is\n"
-        "the relative L2 distance of Ingot's outputs from the furthest peer's.",
+        "Median times, at batch 1 and in fp32 unless a row says otherwise.",
         *(
             _speed_table(threads, rows, list(results.peer_versions))
             for threads, rows in results.rows_by_threads.items()
         ),
-        _compilation_table(results.compilations),
     ]
-    return "\n\n".join(parts) + "\n"
+    if results.compilations:
+        parts.append(_compilation_table(results.compilations))
+    return "\n\n".join([*parts, _cost_table(results.costs)]) + "\n"
 
 
 def _speed_table(threads: int, rows: list[Row], peers: list[str]) -> str:
-    rivals: list[str | None] = [*peers, None] if len(peers) > 1 else [*peers]
-    header = [
-        threads_title(threads),
-        *(f"{name}, ms" for name in ("Ingot", *peers)),
-        *(f"vs {rival or 'the faster'}" for rival in rivals),
-        "error",
-    ]
-    body = [
-        [
+    def number(value: float | None, form: str) -> str:
+        return "" if value is None else format(value, form)
+
+    def line(row: Row) -> list[str]:
+        times = (row.ingot_ms, *map(row.peer_ms.get, peers))
+        return [
             row.title,
-            *(f"{ms:.2f}" for ms in (row.ingot_ms, *(row.peer_ms[peer] for peer in peers))),
-            *(f"{row.speedup(rival):.2f}×" for rival in rivals),
-            f"{row.error:.1e}",
+            *(number(ms, ".2f" if row.ingot_ms >= 1 else ".3f") for ms in times),
+            f"{row.speedup():.2f}×",
+            f"{row.error:.0e}",
+            number(row.share_of_peak, ".0%"),
+            number(row.fixed_ms and row.ingot_ms / row.fixed_ms - 1, "+.1%"),
         ]
-        for row in rows
-    ]
-    means = [f"**{mean_speedup(rows, rival):.2f}×**" for rival in rivals]
-    return _table(header, [*body, ["**Geometric mean**", "", *("" for _ in peers), *means, ""]])
+
+    times = [f"{name}, ms" for name in ("Ingot", *peers)]
+    header = [threads_title(threads), *times, "speed-up", "error", "of peak", "dynamic"]
+    body = [line(row) for row in headline(rows)]
+    if body:
+        mean = f"**{mean_speedup(headline(rows)):.2f}×**"
+        body.append(["**Geometric mean**", *("" for _ in times), mean, "", "", ""])
+    return _table(header, body + [line(row) for row in rows if not row.headline])
+
+
+def _cost_table(costs: list[Cost]) -> str:
+    return _table(
+        ["Other costs", "Ingot", "ONNX Runtime"],
+        [[cost.title, f"{cost.ingot:.1f}", f"{cost.onnxruntime:.1f}"] for cost in costs],
+    )
 
 
 def _compilation_table(compilations: list[Compilation]) -> str:
