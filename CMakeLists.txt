@@ -34,13 +34,20 @@ ingot_layer(runtime USES ingot_base nlohmann_json::nlohmann_json)
 # The runtime inside every artifact. Whatever this build's flags, it needs only the C library and
 # runs on any CPU of its architecture.
 file(GLOB embedded_sources CONFIGURE_DEPENDS src/runtime/embedded/*.cpp)
-add_library(ingot_embedded OBJECT ${embedded_sources})
-target_include_directories(ingot_embedded PRIVATE include)
-target_compile_options(
-  ingot_embedded
-  PRIVATE -O2 -g0 -fvisibility=hidden -fno-exceptions -fno-rtti -fno-stack-protector -fno-lto
-          -fno-sanitize=all -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS
-          $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=x86-64>)
+function(ingot_embedded_runtime architecture)
+  set(target ingot_embedded_${architecture})
+  add_library(${target} OBJECT ${embedded_sources})
+  target_include_directories(${target} PRIVATE include)
+  target_compile_options(
+    ${target}
+    PRIVATE --target=${architecture}-linux-gnu ${ARGN} -O2 -g0 -fvisibility=hidden -fno-exceptions
+            -fno-rtti -fno-stack-protector -fno-lto -fno-sanitize=all -U_FORTIFY_SOURCE
+            -U_GLIBCXX_ASSERTIONS)
+endfunction()
+ingot_embedded_runtime(x86_64 -march=x86-64)
+if(INGOT_LLVM)
+  ingot_embedded_runtime(aarch64 -march=armv8-a -mno-outline-atomics)
+endif()
 
 ingot_layer(formats USES ingot_base nlohmann_json::nlohmann_json ${ZIP_LIBRARY})
 ingot_layer(graph USES ingot_base)

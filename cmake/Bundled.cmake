@@ -1,21 +1,25 @@
 # Builds the files that src/emit/llvm/bundled.cpp stores inside the compiler.
 set(bundled ${PROJECT_BINARY_DIR}/bundled)
-file(MAKE_DIRECTORY ${bundled})
+set(bundled_files ${PROJECT_SOURCE_DIR}/include/ingot/abi.h)
 
-add_custom_command(
-  OUTPUT ${bundled}/runtime.o
-  COMMAND ${CMAKE_C_COMPILER} -fuse-ld=lld -nostdlib -r $<TARGET_OBJECTS:ingot_embedded>
-          -o ${bundled}/runtime.o
-  DEPENDS ingot_embedded $<TARGET_OBJECTS:ingot_embedded>
-  COMMAND_EXPAND_LISTS)
-set(bundled_files ${bundled}/runtime.o ${PROJECT_SOURCE_DIR}/include/ingot/abi.h)
-
-foreach(library libc.so.6 libm.so.6)
+foreach(architecture x86_64 aarch64)
+  set(folder ${bundled}/${architecture})
+  set(objects $<TARGET_OBJECTS:ingot_embedded_${architecture}>)
+  set(link ${CMAKE_C_COMPILER} --target=${architecture}-linux-gnu -fuse-ld=lld -nostdlib)
+  file(MAKE_DIRECTORY ${folder})
   add_custom_command(
-    OUTPUT ${bundled}/${library}
-    COMMAND ${CMAKE_C_COMPILER} -fuse-ld=lld -nostdlib -shared -Wl,-soname,${library} -x c /dev/null
-            -o ${bundled}/${library})
-  list(APPEND bundled_files ${bundled}/${library})
+    OUTPUT ${folder}/runtime.o
+    COMMAND ${link} -r ${objects} -o ${folder}/runtime.o
+    DEPENDS ingot_embedded_${architecture} ${objects}
+    COMMAND_EXPAND_LISTS)
+  list(APPEND bundled_files ${folder}/runtime.o)
+
+  foreach(library libc.so.6 libm.so.6)
+    add_custom_command(
+      OUTPUT ${folder}/${library}
+      COMMAND ${link} -shared -Wl,-soname,${library} -x c /dev/null -o ${folder}/${library})
+    list(APPEND bundled_files ${folder}/${library})
+  endforeach()
 endforeach()
 
 set_source_files_properties(src/emit/llvm/bundled.cpp PROPERTIES

@@ -1,7 +1,7 @@
 # The target ingot_llvm: LLVM and lld, linked statically, with only the back ends that Ingot uses.
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 
-set(back_ends X86)
+set(back_ends X86 AArch64)
 llvm_map_components_to_libnames(llvm_libraries ${back_ends} dtlto lto option passes)
 # lld's own CMake targets would pull in the shared LLVM.
 find_library(LLD_ELF liblldELF.a HINTS ${LLVM_LIBRARY_DIR} REQUIRED)

@@ -21,7 +21,8 @@ namespace ingot {
 using DimSpec = std::variant<int64_t, std::string>;
 
 struct CompileOptions {
-  /// "host" (or "llvm"), "x86-64-v2", "x86-64-v3" or "x86-64-v4".
+  /// "host" (or "llvm"), "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64"; docs/targets.md has
+  /// all. Several, with commas between, give one artifact that picks the best when it is loaded.
   std::string target = "host";
   /// Replaces the shapes that the model declares for these inputs.
   std::map<std::string, std::vector<DimSpec>> input_shapes;
@@ -33,6 +34,9 @@ struct CompileOptions {
   std::filesystem::path dump_to;
   /// Called on the compiling thread as each stage starts. It may throw to stop the compile.
   std::function<void(std::string_view stage)> on_stage;
+  /// If positive, about so long is spent on timing other schedules. The best are kept in the cache,
+  /// for this and later compiles of the model.
+  double tune_seconds = 0;
 };
 
 struct ExportOptions {

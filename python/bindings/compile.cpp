@@ -61,12 +61,13 @@ std::map<std::string, Value> by_name(const nb::dict& items, std::string_view arg
 
 Executable compile_model(nb::handle model, std::string target, const nb::dict& input_shapes,
                          const nb::dict& constants, const nb::list& disabled_passes,
-                         const std::optional<Path>& dump_to) {
+                         const std::optional<Path>& dump_to, double tune) {
   CompileOptions options = {.target = std::move(target),
                             .input_shapes = by_name(input_shapes, "input_shapes", to_dims),
                             .constants = by_name(constants, "constants", copy_of),
                             .dump_to = dump_to.value_or(Path()),
-                            .on_stage = run_signal_handlers};
+                            .on_stage = run_signal_handlers,
+                            .tune_seconds = tune};
   for (const nb::handle name : disabled_passes)
     options.disabled_passes.push_back(encode_name(name));
   return with_model(model, [&](const auto& source) { return compile(source, options); });
@@ -87,7 +88,7 @@ void bind_compile(nb::module_& scope) {
            releases_gil);
 
   scope.def("compile", compile_model, "model"_a.none(), "target"_a, "input_shapes"_a, "constants"_a,
-            "disabled_passes"_a, "dump_to"_a.none());
+            "disabled_passes"_a, "dump_to"_a.none(), "tune"_a);
 }
 
 }  // namespace ingot::python

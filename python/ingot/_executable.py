@@ -63,21 +63,24 @@ def compile(
     constants: Mapping[str, _Array] | None = None,
     disabled_passes: Iterable[str] = (),
     dump_to: _Path | None = None,
+    tune: float = 0,
 ) -> Executable:
     """Compiles a model, given as a path, as bytes or as an `onnx.ModelProto`.
 
     Args:
-        target: "host", "x86-64-v2", "x86-64-v3" or "x86-64-v4".
+        target: "host", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64". Several, with commas
+            between, give one artifact that picks the best when it is loaded.
         input_shapes: Replaces declared shapes. A string is a size that is chosen at run time.
         constants: Turns these inputs into constants.
         disabled_passes: Optional rewrites to leave out.
         dump_to: A folder that receives the program's text after each stage.
+        tune: Seconds to spend on timing other schedules. The best are kept in the cache.
     """
     model = as_path_or_bytes(model)
     passes = [disabled_passes] if isinstance(disabled_passes, str) else list(disabled_passes)
     return Executable(
         _core.compile(
-            model, target, dict(input_shapes or {}), dict(constants or {}), passes, dump_to
+            model, target, dict(input_shapes or {}), dict(constants or {}), passes, dump_to, tune
         )
     )
 

@@ -18,6 +18,7 @@ struct ModelFlags {
   std::vector<std::string> disabled_passes;
   std::string dump_to;
   bool timing = false;
+  int tune_seconds = 0;
 };
 
 /// Which function to call, and on what.
@@ -58,6 +59,9 @@ struct BenchCommand {
 
 struct InspectCommand {
   ModelFlags model;
+  /// For the page, which shows a timed run.
+  CallFlags call = {.fill_mode = "random"};
+  std::string html_file;
   bool json = false;
 
   ExitStatus execute() const;

@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/model_file.hpp"
+#include "cli/page.hpp"
 #include "cli/steps.hpp"
 
 namespace ingot::cli {
@@ -57,7 +58,8 @@ void print_description(const Json& description) {
               {{"format", description.at("format_version").dump()},
                {"ABI", description.at("abi_version").dump()},
                {"symbol", text_of(description.at("symbol"))},
-               {"target", text_of(description.at("target"))},
+               {"target",
+                join(description.value("targets", Json::array({description.at("target")})), ", ")},
                {"CPU features", join(description.at("cpu_features"), " ")},
                {"weights", format_bytes(description.at("weight_bytes"))}},
               "<<");
@@ -67,6 +69,10 @@ void print_description(const Json& description) {
 }  // namespace
 
 ExitStatus InspectCommand::execute() const {
+  if (!html_file.empty()) {
+    write_page(*this);
+    return ExitStatus::Success;
+  }
   const auto print = json ? print_json : print_description;
   if (!is_artifact(model)) {
     std::string description;

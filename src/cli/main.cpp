@@ -5,6 +5,7 @@
 #include <new>
 
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/signals.hpp"
@@ -38,12 +39,16 @@ CLI::Validator whole_number_from(int lowest) {
 void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
   add_flag(app, "FILE", "", flags.file, file_help)->required();
   const auto add = [&](const char* names, const char* placeholder, auto& value, const char* help) {
-    add_flag(app, names, placeholder, value, help)->group("Compiling a model");
+    return add_flag(app, names, placeholder, value, help)->group("Compiling a model");
   };
-  add("--target", "TARGET", flags.target, "host (the default), x86-64-v2, x86-64-v3 or x86-64-v4");
+  add("--target", "TARGET", flags.target,
+      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; a list picks at load");
   add("--input-shapes", "SHAPES", flags.input_shapes,
       "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
   add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");
+  add("--tune", "SECONDS", flags.tune_seconds,
+      "Time other schedules, and keep the best in the cache")
+      ->transform(whole_number_from(0));
   add("--disabled-pass", "NAME", flags.disabled_passes, "Leave out an optional rewrite");
   add("--dump-to", "DIR", flags.dump_to, "Write the program's text after each stage");
   app.add_flag("--timing", flags.timing, "Print the time of each stage")
@@ -93,7 +98,14 @@ void add_flags(CLI::App& app, BenchCommand& command) {
 
 void add_flags(CLI::App& app, InspectCommand& command) {
   add_flags(app, command.model, kModelOrArtifact);
-  app.add_flag("--json", command.json, "Print the whole description as JSON");
+  auto* json = app.add_flag("--json", command.json, "Print the whole description as JSON");
+  auto* html =
+      add_flag(app, "--html", "OUT.html", command.html_file,
+               "Time the model, and write a page on its kernels, their speed and its memory")
+          ->excludes(json);
+  const size_t earlier = app.get_options().size();
+  add_flags(app, command.call);
+  for (CLI::Option* option : part(app.get_options(), earlier)) option->needs(html);
 }
 
 void add_flags(CLI::App& app, VerifyCommand& command) {
@@ -122,7 +134,7 @@ ExitStatus parse_and_execute(int argc, char** argv) {
   add_command<CompileCommand>(app, "compile", "Compile a model to a shared library", status);
   add_command<RunCommand>(app, "run", "Run a model once", status);
   add_command<BenchCommand>(app, "bench", "Time a model", status);
-  add_command<InspectCommand>(app, "inspect", "Describe a model, without running it", status);
+  add_command<InspectCommand>(app, "inspect", "Describe a model and its kernels", status);
   add_command<VerifyCommand>(app, "verify", "Check a model, and find where a wrong number starts",
                              status);
   try {

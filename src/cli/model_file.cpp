@@ -38,6 +38,7 @@ void refuse_compile_flags(const ModelFlags& flags) {
       {"--disabled-pass", !flags.disabled_passes.empty()},
       {"--dump-to", !flags.dump_to.empty()},
       {"--timing", flags.timing},
+      {"--tune", flags.tune_seconds > 0},
   };
   for (const auto& [name, is_given] : given) {
     if (is_given) {
@@ -57,7 +58,8 @@ CompileOptions compile_options(const ModelFlags& flags) {
   CompileOptions options = {.input_shapes = input_shapes(flags),
                             .constants = constants(flags),
                             .disabled_passes = flags.disabled_passes,
-                            .dump_to = flags.dump_to};
+                            .dump_to = flags.dump_to,
+                            .tune_seconds = static_cast<double>(flags.tune_seconds)};
   if (!flags.target.empty()) options.target = flags.target;
   return options;
 }

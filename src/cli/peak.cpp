@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <cstring>
+#include <future>
+#include <vector>
 
 namespace ingot::cli {
 namespace {
@@ -55,6 +58,26 @@ double measure_core_peak() {
     peak = std::max(peak, operations / time.count());
   }
   return peak;
+}
+
+double measure_memory_bandwidth(int threads) {
+  constexpr size_t kBytes = 512 << 20;
+  constexpr int kPasses = 3;
+  const std::vector<char> memory(kBytes, 1);
+  const size_t share = kBytes / threads;
+  double bandwidth = 0;
+  for (int pass = 0; pass < kPasses; ++pass) {
+    const auto start = std::chrono::steady_clock::now();
+    std::vector<std::future<const void*>> searches(threads);
+    for (size_t i = 0; i < searches.size(); ++i)
+      searches[i] = std::async(std::launch::async, [&, i]() -> const void* {
+        return std::memchr(&memory[i * share], 0, share);
+      });
+    searches.clear();
+    const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
+    bandwidth = std::max(bandwidth, kBytes / time.count());
+  }
+  return bandwidth;
 }
 
 }  // namespace ingot::cli

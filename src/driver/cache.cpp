@@ -168,37 +168,55 @@ bool attempt(const auto& action) {
   }
 }
 
+/// An entry's file, and its content if that is sound.
+struct OpenEntry {
+  OpenEntry(const fs::path& folder_path, const emit::Digest& key) {
+    const bool is_found = attempt([&] {
+      const PrivateFolder folder(folder_path);
+      file.emplace(folder.entry(key), O_RDONLY | O_NONBLOCK);
+      mapping.emplace(file->path());
+      mark_as_used(folder.entry(key));
+    });
+    if (!is_found || mapping->bytes().size() < sizeof(emit::Digest)) return;
+    const auto bytes = mapping->bytes().first(mapping->bytes().size() - sizeof(emit::Digest));
+    const emit::Digest seal = seal_of(key, bytes);
+    if (std::ranges::equal(std::as_bytes(std::span(seal)), mapping->bytes().last(sizeof seal)))
+      content = bytes;
+  }
+
+  std::optional<Descriptor> file;
+  std::optional<MappedFile> mapping;
+  std::optional<std::span<const std::byte>> content;
+};
+
 }  // namespace
 
 Cache::Cache() : folder_(folder_from_environment()), capacity_(capacity_from_environment()) {}
 
 std::shared_ptr<Module> Cache::load(const emit::Digest& key, const ModuleOptions& options) const {
   if (!is_on()) return nullptr;
-  std::optional<Descriptor> file;
-  std::optional<MappedFile> entry;
-  const bool is_found = attempt([&] {
-    const PrivateFolder folder(folder_);
-    file.emplace(folder.entry(key), O_RDONLY | O_NONBLOCK);
-    entry.emplace(file->path());
-    mark_as_used(folder.entry(key));
-  });
-  if (!is_found || entry->bytes().size() < sizeof(emit::Digest)) return nullptr;
-  const auto library = entry->bytes().first(entry->bytes().size() - sizeof(emit::Digest));
-  const emit::Digest seal = seal_of(key, library);
-  if (!std::ranges::equal(std::as_bytes(std::span(seal)), entry->bytes().last(sizeof seal))) {
-    return nullptr;
-  }
+  const OpenEntry entry(folder_, key);
+  if (!entry.content) return nullptr;
+  const std::span<const std::byte> library = *entry.content;
   // Ingot never writes into an entry. A copy is safe from other programs too, and also loads from a
   // file system that is mounted noexec.
   std::shared_ptr<Module> module;
-  if (library.size() > kLargestCopy) attempt([&] { module = load_module(file->path(), options); });
+  if (library.size() > kLargestCopy)
+    attempt([&] { module = load_module(entry.file->path(), options); });
   return module ? module : load_module(library, options);
 }
 
-void Cache::store(const emit::Digest& key, std::string_view library) const {
-  const uint64_t size = library.size() + sizeof(emit::Digest);
+std::optional<std::string> Cache::read(const emit::Digest& key) const {
+  if (!is_on()) return std::nullopt;
+  const OpenEntry entry(folder_, key);
+  if (!entry.content) return std::nullopt;
+  return std::string(reinterpret_cast<const char*>(entry.content->data()), entry.content->size());
+}
+
+void Cache::store(const emit::Digest& key, std::string_view content) const {
+  const uint64_t size = content.size() + sizeof(emit::Digest);
   if (!is_on() || size > capacity_) return;
-  const emit::Digest seal = seal_of(key, std::as_bytes(std::span(library)));
+  const emit::Digest seal = seal_of(key, std::as_bytes(std::span(content)));
   make_private_folders(folder_);
   attempt([&] {
     const PrivateFolder folder(folder_);
@@ -207,7 +225,7 @@ void Cache::store(const emit::Digest& key, std::string_view library) const {
     fs::remove(entry);
     make_room(folder, capacity_ - size);
     PendingFile file(entry);
-    file.write(library);
+    file.write(content);
     file.write(std::as_bytes(std::span(seal)));
     file.commit();
     mark_as_used(entry);

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "emit/llvm/hasher.hpp"
@@ -20,7 +22,10 @@ class Cache {
   /// Null if there is no sound entry.
   std::shared_ptr<Module> load(const emit::Digest& key, const ModuleOptions& options) const;
 
-  void store(const emit::Digest& key, std::string_view library) const;
+  /// The same for an entry that is no library.
+  std::optional<std::string> read(const emit::Digest& key) const;
+
+  void store(const emit::Digest& key, std::string_view content) const;
 
  private:
   bool is_on() const { return capacity_ > 0 && !folder_.empty(); }

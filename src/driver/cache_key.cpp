@@ -62,14 +62,17 @@ void add_build(emit::Hasher& hasher) {
 // The bindings below stop compiling when a struct gains a field, which the key must then cover.
 
 void add_target(emit::Hasher& hasher, const Target& target) {
-  const auto& [vector_bytes, vector_registers, level2_cache_bytes] = target.core;
-  const auto& [cpu, tuned_for, required_features] = target.machine;
-  hasher.add(vector_bytes).add(vector_registers).add(level2_cache_bytes);
+  const auto& [vector_bytes, vector_registers, level2_cache_bytes, multiply_adds, dot_lhs,
+               dot_rhs] = target.core;
+  const auto& [cpu, tuned_for, required_features, variant, has_fallback] = target.machine;
+  hasher.add(vector_bytes).add(vector_registers).add(level2_cache_bytes).add(multiply_adds);
+  hasher.add(short_name(dot_lhs)).add(short_name(dot_rhs));
   hasher.add(cpu).add(tuned_for).add(required_features);
 }
 
 void add_options(emit::Hasher& hasher, const CompileOptions& options) {
-  const auto& [target, input_shapes, constants, disabled_passes, dump_to, on_stage] = options;
+  const auto& [target, input_shapes, constants, disabled_passes, dump_to, on_stage, tune_seconds] =
+      options;
   add_target(hasher, find_target(target));
   hasher.add(digest_of_inputs(options));
   for (const std::string& pass : disabled_passes) hasher.add(pass);

@@ -4,7 +4,6 @@
 
 #include "base/vectors.hpp"
 #include "runtime/artifact_file.hpp"
-#include "runtime/embedded/cpu.hpp"
 
 namespace ingot {
 namespace {
@@ -21,22 +20,41 @@ Json describe_port(const Program::Port& port) {
           {"shape", transformed(port.type.shape, size)}};
 }
 
+/// A number, a dimension's name, or an operation followed by its operands.
+Json describe_size(const Sym& x) {
+  if (x.is_constant()) return x.constant_term();
+  if (const Atom* atom = x.atom()) {
+    if (atom->is_variable()) return atom->name;
+    const char* operation = atom->kind == Atom::Kind::Div   ? "/"
+                            : atom->kind == Atom::Kind::Min ? "min"
+                                                            : "max";
+    return Json::array({operation, describe_size(atom->a), describe_size(atom->b)});
+  }
+  Json sum = Json::array({"+", x.constant_term()});
+  for (const Term& term : x.terms()) {
+    sum.push_back(Json::array({"*", term.coefficient}));
+    for (const AtomRef& factor : term.factors) sum.back().push_back(describe_size(Sym(factor)));
+  }
+  return sum;
+}
+
 Json describe_step(const Program::Step& step) {
   const auto node = [](const auto& x) { return Json{{"name", x.first}, {"op", x.second}}; };
   return {{"kernel", fmt::format("k{}", step.kernel)},
           {"schedule", step.schedule},
           {"result", step.result.str()},
-          {"nodes", transformed(step.nodes, node)}};
+          {"nodes", transformed(step.nodes, node)},
+          {"after", step.after},
+          {"stored_because", step.stored_because},
+          {"hindrances", step.hindrances},
+          {"live_bytes", describe_size(step.live_bytes)}};
 }
 
 }  // namespace
 
-std::string describe(const Program& program, const emit::Machine& machine,
+std::string describe(const Variant& variant, const std::vector<Variant>& all,
                      const std::string& symbol) {
-  std::vector<std::string> features;
-  for (int i = 0; i < embedded::kCpuFeatureCount; ++i) {
-    if (machine.required_features >> i & 1) features.emplace_back(embedded::kCpuFeatures[i].name);
-  }
+  const Program& program = variant.program;
   const Json function{
       {"name", "main"},
       {"inputs", transformed(program.inputs, describe_port)},
@@ -51,8 +69,9 @@ std::string describe(const Program& program, const emit::Machine& machine,
       {"abi_version", INGOT_ABI_VERSION},
       {"compiler", "ingot " INGOT_VERSION},
       {"symbol", symbol},
-      {"target", machine.cpu},
-      {"cpu_features", features},
+      {"target", variant.machine.cpu},
+      {"cpu_features", variant.machine.features()},
+      {"targets", transformed(all, [](const Variant& x) { return x.machine.cpu; })},
       {"weight_bytes", program.weight_bytes},
       {"functions", Json::array({function})},
   };

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
-#include "emit/llvm/emit.hpp"
+#include "driver/pipeline.hpp"
 
 namespace ingot {
 
-/// The JSON that an artifact carries; docs/artifacts.md has its fields.
-std::string describe(const loops::Program& program, const emit::Machine& machine,
+/// The JSON that an artifact carries for one of its variants. docs/artifacts.md has the format.
+std::string describe(const Variant& variant, const std::vector<Variant>& all,
                      const std::string& symbol);
 
 }  // namespace ingot

@@ -1,5 +1,6 @@
 // A compiled model is linked the same way for a file and for this process.
 #include "base/file.hpp"
+#include "base/vectors.hpp"
 #include "driver/description.hpp"
 #include "driver/pipeline.hpp"
 #include "emit/llvm/bundled.hpp"
@@ -25,25 +26,29 @@ std::string symbol_for(const std::filesystem::path& path, const ExportOptions& o
 }
 
 std::string link(const Executable::State& state, const std::string& symbol,
-                 const std::string& description, const std::filesystem::path& workspace = {}) {
-  std::vector<emit::Object> objects = state.objects;
-  objects.insert(objects.begin(), emit::data_object(state.program, description));
+                 const std::filesystem::path& workspace = {}) {
+  std::vector<emit::Object> objects;
+  for (const Variant& variant : state.variants) {
+    objects.push_back(emit::data_object(variant.program, variant.machine,
+                                        describe(variant, state.variants, symbol)));
+    objects = joined(std::move(objects), variant.objects);
+  }
   if (!workspace.empty()) {
     make_folder(workspace);
     for (int i = 0; const std::string_view object : objects) {
       write_file(workspace / fmt::format("{}-{}.o", symbol, i++), object);
     }
   }
-  return emit::link(std::move(objects), symbol);
+  return emit::link(std::move(objects), state.variants[0].machine, symbol);
 }
 
 }  // namespace
 
 std::string Executable::description() const {
-  return describe(state_->program, state_->machine, kDefaultSymbol);
+  return describe(state_->variants[0], state_->variants, kDefaultSymbol);
 }
 
-std::string Executable::library() const { return link(*state_, kDefaultSymbol, description()); }
+std::string Executable::library() const { return link(*state_, kDefaultSymbol); }
 
 std::shared_ptr<Module> Executable::load(const ModuleOptions& options) const {
   const std::string bytes = library();
@@ -64,11 +69,11 @@ void Executable::export_library(const std::filesystem::path& path,
   check_not_same_file(path, state_->source);
   check_not_same_file(header_path, state_->source);
   const std::string symbol = symbol_for(path, options);
-  const std::string description = describe(state_->program, state_->machine, symbol);
+  const std::string description = describe(state_->variants[0], state_->variants, symbol);
 
   PendingFile library(path, true);
   PendingFile header(header_path);
-  library.write(link(*state_, symbol, description, options.workspace_dir));
+  library.write(link(*state_, symbol, options.workspace_dir));
   header.write(c_header(description, emit::bundled::abi_header()));
   library.commit();
   header.commit();

@@ -5,6 +5,7 @@
 #include "base/check.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "driver/pipeline.hpp"
 #include "import/onnx/declarations.hpp"
 #include "import/onnx/external_data.hpp"
@@ -74,14 +75,27 @@ bool ModelSource::is_resized() const {
          now.st_ino == status_->st_ino && now.st_size != status_->st_size;
 }
 
-std::string ModelSource::compile(const CompileOptions& options) const {
-  const Target target = find_target(options.target);
+std::unique_ptr<Graph> ModelSource::import(const CompileOptions& options) const {
   if (options.on_stage) options.on_stage("import");
   // Reading the mapping past a shortened file's end would crash.
   if (is_resized()) fail_changed_on_disk();
-  const auto graph =
-      onnx::import_model(bytes_, owner_, {options.input_shapes, options.constants, folder()});
-  const Executable executable = ingot::compile(*graph, target, options, path_);
+  return onnx::import_model(bytes_, owner_, {options.input_shapes, options.constants, folder()});
+}
+
+Executable ModelSource::compile(const CompileOptions& options, const Choices& choices) const {
+  const Target own = find_target(options.target);
+  Chooser chooser{choices};
+  const auto pipelines = transformed(find_targets(options.target), [&](const Target& x) {
+    return standard_pipeline(
+        x, x.machine.required_features == own.machine.required_features ? &chooser : nullptr);
+  });
+  return ingot::compile(*import(options), pipelines, options, path_);
+}
+
+std::string ModelSource::link(const CompileOptions& options, const Choices& choices) const {
+  Chooser chooser{choices};
+  const Pipeline pipeline = standard_pipeline(find_target(options.target), &chooser);
+  const Executable executable = ingot::compile(*import(options), pipeline, options, path_);
   if (options.on_stage) options.on_stage("link");
   std::string library = executable.library();
   // Weights are read from the files to the last, and the result will be filed under the digest.

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 
+#include "driver/choices.hpp"
 #include "emit/llvm/hasher.hpp"
 #include "import/onnx/proto.hpp"
 #include "ingot/compile.hpp"
@@ -28,8 +29,13 @@ class ModelSource {
   /// It points into the model's bytes.
   onnx::ModelProto read() const;
 
-  /// The bytes of the linked library.
-  std::string compile(const CompileOptions& options) const;
+  std::unique_ptr<Graph> import(const CompileOptions& options) const;
+
+  /// For each of the options' targets. The choices are for the one that this CPU would pick.
+  Executable compile(const CompileOptions& options, const Choices& choices) const;
+
+  /// The bytes of the linked library, for only that one.
+  std::string link(const CompileOptions& options, const Choices& choices) const;
 
   /// Copies the model's file into memory, where rewriting it does no harm.
   void detach();

@@ -1,6 +1,6 @@
 // Tells a model's format from its content, imports it, and hands it to the pipeline.
-#include "base/file.hpp"
 #include "driver/pipeline.hpp"
+#include "driver/tuning.hpp"
 #include "import/onnx/import.hpp"
 #include "runtime/artifact_file.hpp"
 
@@ -25,32 +25,20 @@ void refuse_foreign(std::span<const std::byte> bytes) {
 
 namespace {
 
-Executable compile_bytes(std::span<const std::byte> bytes, const std::shared_ptr<const void>& owner,
-                         const std::filesystem::path& source, const Target& target,
-                         const CompileOptions& options) {
-  refuse_foreign(bytes);
-  if (options.on_stage) options.on_stage("import");
-  const auto folder = source.empty() ? std::nullopt : std::optional(source.parent_path());
-  const auto graph =
-      onnx::import_model(bytes, owner, {options.input_shapes, options.constants, folder});
-  return compile(*graph, target, options, source);
+Executable compile_source(const ModelSource& source, const CompileOptions& options) {
+  return source.naming_the_file(
+      [&] { return source.compile(options, tuned_choices(source, options)); });
 }
 
 }  // namespace
 
 Executable compile(const std::filesystem::path& model, const CompileOptions& options) {
-  const Target target = find_target(options.target);
-  const auto file = std::make_shared<MappedFile>(model);
-  return with_context([&] { return printable(model.string()); },
-                      [&] {
-                        return compile_bytes(file->bytes(), file, std::filesystem::absolute(model),
-                                             target, options);
-                      });
+  find_targets(options.target);  // A slip in it is no fault of the file.
+  return compile_source(ModelSource(model), options);
 }
 
 Executable compile(std::span<const std::byte> model, const CompileOptions& options) {
-  const auto copy = std::make_shared<std::vector<std::byte>>(model.begin(), model.end());
-  return compile_bytes(*copy, copy, {}, find_target(options.target), options);
+  return compile_source(ModelSource(model), options);
 }
 
 }  // namespace ingot

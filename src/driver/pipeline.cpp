@@ -5,23 +5,62 @@
 #include "base/vectors.hpp"
 #include "graph/printer.hpp"
 #include "rewrite/passes.hpp"
+#include "runtime/embedded/cpu.hpp"
 #include "schedule/lower.hpp"
 #include "schedule/tile.hpp"
 
 namespace ingot {
 namespace {
 
-std::vector<Pass> rewrites(const schedule::Target& core) {
-  const PanelWidth panel_width = std::bind_front(schedule::choose_panel_width, core);
-  const WinogradTile tile = std::bind_front(choose_winograd_tile, core.lanes(DType::F32));
+using Topic = Chooser::Topic;
+
+int winograd_tile(const schedule::Target& core, Chooser* chooser, const Node& node) {
+  const Shape& result = node.types[0].shape;
+  const Sym& channels = node.operands[1].dim(1);
+  const int side =
+      choose_winograd_tile(core.lanes(DType::F32) * core.multiply_adds_in_cycle, result, channels);
+  if (!chooser) return side;
+  return chooser->choose(Topic::Winograd,
+                         fmt::format("tile of {} from {}", shape_text(result), channels), &node,
+                         side, {4, 2, 1});
+}
+
+int panel_width(const schedule::Target& core, Chooser* chooser, const Node& node, const Sym& rows,
+                const Sym& columns) {
+  const int width = schedule::choose_panel_width(core, node, rows, columns);
+  if (!chooser) return width;
+  const int lanes = core.lanes(node.types[0].dtype);
+  return chooser->choose(
+      Topic::PanelWidth,
+      fmt::format("panel of {} by {}", node.operands[0].type(), node.operands[1].type()), &node,
+      width, {4 * lanes, 3 * lanes, 2 * lanes, lanes});
+}
+
+loops::Program lower(schedule::Target core, Chooser* chooser, const Graph& graph) {
+  const int percent = chooser ? chooser->choose(Topic::CacheShare, "percent of the cache", nullptr,
+                                                100, {50, 100, 200, 800})
+                              : 100;
+  core.level2_cache_bytes = core.level2_cache_bytes * percent / 100;
+  return schedule::lower(graph, core);
+}
+
+std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
+  const auto tile = std::bind_front(winograd_tile, core, chooser);
+  const auto width = std::bind_front(panel_width, core, chooser);
   return {
       // While convolutions still have their name.
       {"winograd", true, [=](const Graph& graph) { return use_winograd(graph, tile); }, true},
-      // Schedules see only primitives.
+      // While softmaxes still have theirs.
+      {"attention", true, recognize_attention, true},
+      {"integer-products", true,
+       [=](const Graph& graph) { return use_integer_products(graph, core.dot_lhs, core.dot_rhs); },
+       true},
       {"inline-composites", false, inline_composites},
+      // Before projections merge, since the last layer may need every key but only one query.
+      {"narrow", true, narrow_to_uses},
+      {"merge-projections", true, merge_projections},
       // Without it, contractions run as plain reductions.
-      {"pack-operands", true,
-       [=](const Graph& graph) { return pack_operands(graph, panel_width); }},
+      {"pack-operands", true, [=](const Graph& graph) { return pack_operands(graph, width); }},
       // After packing, so that a weight is transposed, scaled and packed here, and stored once.
       {"fold-constants", true, fold_constants},
   };
@@ -49,11 +88,30 @@ class Observer {
   int dumps_ = 0;
 };
 
+Variant compile_variant(const Graph& graph, const Pipeline& pipeline, Observer& observer) {
+  std::unique_ptr<Graph> rewritten;
+  for (const Pass& pass : pipeline.passes) {
+    observer.start(pass.name);
+    rewritten = pass.run(rewritten ? *rewritten : graph);
+    observer.dump(*rewritten);
+  }
+
+  observer.start("schedule");
+  Variant variant{pipeline.lower(rewritten ? *rewritten : graph), pipeline.machine};
+  observer.dump(variant.program);
+  // A model that multiplies no bytes also runs where those instructions are lacking.
+  if (std::ranges::none_of(variant.program.kernels, &loops::Function::has_dot))
+    variant.machine.required_features &= ~embedded::kDotFeatures;
+
+  observer.start("generate-code");
+  variant.objects = emit::compile(variant.program, variant.machine);
+  return variant;
+}
+
 }  // namespace
 
-Pipeline standard_pipeline(const Target& target) {
-  return {rewrites(target.core),
-          [core = target.core](const Graph& graph) { return schedule::lower(graph, core); },
+Pipeline standard_pipeline(const Target& target, Chooser* chooser) {
+  return {rewrites(target.core, chooser), std::bind_front(lower, target.core, chooser),
           target.machine};
 }
 
@@ -70,29 +128,24 @@ Pipeline without_passes(Pipeline pipeline, const std::vector<std::string>& names
   return pipeline;
 }
 
-Executable compile(const Graph& graph, const Pipeline& pipeline, const CompileOptions& options,
-                   const std::filesystem::path& source) {
-  const std::vector<Pass> passes = without_passes(pipeline, options.disabled_passes).passes;
-  Observer observer(options);
-  observer.dump(graph);
-
-  std::unique_ptr<Graph> rewritten;
-  for (const Pass& pass : passes) {
-    observer.start(pass.name);
-    rewritten = pass.run(rewritten ? *rewritten : graph);
-    observer.dump(*rewritten);
-  }
-
+Executable compile(const Graph& graph, const std::vector<Pipeline>& pipelines,
+                   const CompileOptions& options, const std::filesystem::path& source) {
   const auto state = std::make_shared<Executable::State>();
   state->source = source;
-  observer.start("schedule");
-  state->program = pipeline.lower(rewritten ? *rewritten : graph);
-  observer.dump(state->program);
-
-  observer.start("generate-code");
-  state->machine = pipeline.machine;
-  state->objects = emit::compile(state->program, pipeline.machine);
+  Observer observer(options);
+  observer.dump(graph);
+  for (const Pipeline& all : pipelines) {
+    Pipeline pipeline = without_passes(all, options.disabled_passes);
+    pipeline.machine.variant = state->variants.size();
+    pipeline.machine.has_fallback = &all != &pipelines.back();
+    state->variants.push_back(compile_variant(graph, pipeline, observer));
+  }
   return Executable(state);
+}
+
+Executable compile(const Graph& graph, const Pipeline& pipeline, const CompileOptions& options,
+                   const std::filesystem::path& source) {
+  return compile(graph, std::vector{pipeline}, options, source);
 }
 
 Executable compile(const Graph& graph, const Target& target, const CompileOptions& options,

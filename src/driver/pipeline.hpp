@@ -5,18 +5,25 @@
 #include <mutex>
 #include <vector>
 
+#include "driver/choices.hpp"
 #include "driver/targets.hpp"
 #include "graph/graph.hpp"
 #include "ingot/compile.hpp"
 
 namespace ingot {
 
-struct Executable::State {
-  /// The model's file, if it has one.
-  std::filesystem::path source;
+/// A model as it is compiled for one machine.
+struct Variant {
   loops::Program program;
   emit::Machine machine;
   std::vector<emit::Object> objects;
+};
+
+struct Executable::State {
+  /// The model's file, if it has one.
+  std::filesystem::path source;
+  /// The best first.
+  std::vector<Variant> variants;
 
   std::mutex jit_mutex;
   std::shared_ptr<Module> jitted;
@@ -38,7 +45,8 @@ struct Pipeline {
   emit::Machine machine;
 };
 
-Pipeline standard_pipeline(const Target& target);
+/// Without a chooser, the cost models decide.
+Pipeline standard_pipeline(const Target& target, Chooser* chooser = nullptr);
 
 /// A name that is not an optional pass's is a UserError.
 Pipeline without_passes(Pipeline pipeline, const std::vector<std::string>& names);
@@ -46,7 +54,9 @@ Pipeline without_passes(Pipeline pipeline, const std::vector<std::string>& names
 /// A UserError unless the bytes start as a model does. It says what they are instead.
 void refuse_foreign(std::span<const std::byte> bytes);
 
-/// Everything after the import.
+/// Everything after the import. Each pipeline gives a variant.
+Executable compile(const Graph& graph, const std::vector<Pipeline>& pipelines,
+                   const CompileOptions& options, const std::filesystem::path& source);
 Executable compile(const Graph& graph, const Pipeline& pipeline, const CompileOptions& options = {},
                    const std::filesystem::path& source = {});
 Executable compile(const Graph& graph, const Target& target, const CompileOptions& options = {},

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "driver/cache_key.hpp"
+#include "driver/tuning.hpp"
 #include "runtime/load.hpp"
 
 namespace ingot {
@@ -108,12 +109,14 @@ std::shared_ptr<Module> Session::load(const CompileOptions& options) const {
     if (options.on_stage) options.on_stage(stage);
   };
   start("read-cache");
-  const emit::Digest key = cache_key(source_.digest(), options);
+  const Choices choices = tuned_choices(source_, options);
+  const emit::Digest key =
+      emit::Hasher().add(cache_key(source_.digest(), options)).add(text_of(choices)).digest();
   // Only a real compile can write the dumps.
   std::shared_ptr<Module> module =
       options.dump_to.empty() ? cache_.load(key, options_.module) : nullptr;
   if (!module) {
-    const std::string library = source_.compile(options);
+    const std::string library = source_.link(options, choices);
     module = load_module(std::as_bytes(std::span(library)), options_.module);
     start("write-cache");
     cache_.store(key, library);

@@ -13,46 +13,74 @@ namespace {
 
 struct Level {
   std::string_view name;
+  std::string_view cpu;
+  /// Of the x86-64 levels, or 0.
   int number;
   schedule::Target core;
+  /// The feature that `core`'s products of bytes need, or null.
+  const char* dot = nullptr;
 };
 
-// The caches are the smallest that are common at each level. Without a fused multiply-add, v2
-// gives up one register for the product.
-constexpr auto kLevels = std::to_array<Level>({
-    {"x86-64-v2", 2, {.vector_bytes = 16, .vector_registers = 15, .level2_cache_bytes = 256 << 10}},
-    {"x86-64-v3", 3, {.vector_bytes = 32, .vector_registers = 16, .level2_cache_bytes = 512 << 10}},
-    {"x86-64-v4", 4, {.vector_bytes = 64, .vector_registers = 32, .level2_cache_bytes = 1 << 20}},
-});
-
-uint64_t features_of(const Level& level) {
-  uint64_t mask = 0;
-  for (int i = 0; i < embedded::kCpuFeatureCount; ++i) {
-    if (embedded::kCpuFeatures[i].level <= level.number) mask |= uint64_t{1} << i;
-  }
-  return mask;
+constexpr schedule::Target with_dot(schedule::Target core, DType lhs, DType rhs) {
+  core.dot_lhs = lhs;
+  core.dot_rhs = rhs;
+  return core;
 }
 
+// The caches are the smallest that are common at each level. Without a fused multiply-add, SSE
+// gives up one register for the product.
+constexpr schedule::Target kSse{
+    .vector_bytes = 16, .vector_registers = 15, .level2_cache_bytes = 256 << 10};
+constexpr schedule::Target kAvx2{
+    .vector_bytes = 32, .vector_registers = 16, .level2_cache_bytes = 512 << 10};
+constexpr schedule::Target kAvx512{
+    .vector_bytes = 64, .vector_registers = 32, .level2_cache_bytes = 1 << 20};
+constexpr schedule::Target kNeon{
+    .vector_bytes = 16, .vector_registers = 32, .level2_cache_bytes = 512 << 10};
+
+/// From the least to the best of each architecture.
+constexpr auto kLevels = std::to_array<Level>({
+    {"x86-64-v2", "x86-64-v2", 2, kSse},
+    {"x86-64-v3", "x86-64-v3", 3, kAvx2},
+    {"x86-64-v3-vnni", "x86-64-v3", 3, with_dot(kAvx2, DType::U8, DType::I8), "avxvnni"},
+    {"x86-64-v4", "x86-64-v4", 4, kAvx512},
+    {"x86-64-v4-vnni", "x86-64-v4", 4, with_dot(kAvx512, DType::U8, DType::I8), "avx512vnni"},
+    {"aarch64-nodot", "aarch64", 0, kNeon},
+    {"aarch64", "aarch64", 0, with_dot(kNeon, DType::I8, DType::I8), "dotprod"},
+});
+
+/// As LLVM names them, the cores that start only one 512-bit multiply-add in a cycle.
+constexpr std::array<std::string_view, 5> kHalfRateCores{"znver4", "cannonlake", "icelake-client",
+                                                         "tigerlake", "rocketlake"};
+
 Target target_of(const Level& level) {
-  return {level.core, {std::string(level.name), "generic", features_of(level)}};
+  uint64_t features = level.dot ? embedded::cpu_feature_bit(level.dot) : 0;
+  for (int i = 0; i < embedded::kCpuFeatureCount; ++i) {
+    if (embedded::kCpuFeatures[i].level <= level.number) features |= uint64_t{1} << i;
+  }
+  return {level.core, {std::string(level.cpu), "generic", features}};
 }
 
 Target host_target() {
-  const uint64_t features = embedded::host_cpu_features();
-  const auto level = std::find_if(kLevels.rbegin(), kLevels.rend(), [&](const Level& x) {
-    return (features_of(x) & ~features) == 0;
-  });
+  const auto level = std::find_if(kLevels.rbegin(), kLevels.rend(),
+                                  [](const Level& x) { return runs_here(target_of(x).machine); });
   if (level == kLevels.rend()) fail("this CPU is older than x86-64-v2; name another with --target");
   Target target = target_of(*level);
   target.machine.tuned_for = emit::host_cpu_name();
+  if (level->number == 4 && contains(kHalfRateCores, target.machine.tuned_for))
+    target.core.multiply_adds_in_cycle = 1;
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0)
     target.core.level2_cache_bytes = bytes;
   return target;
 }
 
-}  // namespace
+std::string_view without_spaces_around(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  return text;
+}
 
-Target find_target(std::string_view name) {
+Target named_target(std::string_view name) {
   if (name == "host" || name == "llvm") return host_target();
   const auto level = std::ranges::find(kLevels, name, &Level::name);
   if (level == kLevels.end()) {
@@ -60,6 +88,41 @@ Target find_target(std::string_view name) {
          fmt::join(transformed(kLevels, std::mem_fn(&Level::name)), ", "));
   }
   return target_of(*level);
+}
+
+}  // namespace
+
+bool runs_here(const emit::Machine& machine) {
+  static const uint64_t present = embedded::host_cpu_features();
+#ifdef __x86_64__
+  return !machine.is_arm() && (machine.required_features & ~present) == 0;
+#else
+  return machine.is_arm() && (machine.required_features & ~present) == 0;
+#endif
+}
+
+std::vector<Target> find_targets(std::string_view names) {
+  std::vector<Target> targets;
+  for (size_t begin = 0; begin <= names.size();) {
+    const size_t end = std::min(names.find(',', begin), names.size());
+    targets.push_back(named_target(without_spaces_around(names.substr(begin, end - begin))));
+    if (targets.back().machine.is_arm() != targets[0].machine.is_arm())
+      fail("the targets {} are of two architectures; an artifact has one, so compile one for each",
+           quote(names));
+    begin = end + 1;
+  }
+  const auto rank = [](const Target& x) {
+    return std::pair(x.core.vector_bytes, x.machine.required_features);
+  };
+  std::ranges::stable_sort(targets, std::greater(), rank);
+  targets.erase(std::ranges::unique(targets, {}, rank).begin(), targets.end());
+  return targets;
+}
+
+Target find_target(std::string_view names) {
+  const std::vector<Target> targets = find_targets(names);
+  return *std::find_if(targets.begin(), targets.end() - 1,
+                       [](const Target& x) { return runs_here(x.machine); });
 }
 
 }  // namespace ingot

@@ -14,7 +14,13 @@ struct Target {
   emit::Machine machine;
 };
 
-/// An unknown name is a UserError that lists the known ones.
-Target find_target(std::string_view name);
+/// The targets in a list with commas, the best first. An unknown name is a UserError that lists the
+/// known ones.
+std::vector<Target> find_targets(std::string_view names);
+
+/// The one of those that this CPU would pick.
+Target find_target(std::string_view names);
+
+bool runs_here(const emit::Machine& machine);
 
 }  // namespace ingot

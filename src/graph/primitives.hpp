@@ -80,6 +80,10 @@ struct Contract {
   int reduce_rank;
   /// Not 0 once rhs is a view of panels that hold this many consecutive n, the last padded.
   int panel_width = 0;
+  /// Its results are only scores of a softmax_product, whose kernel is to compute them.
+  bool gives_scores = false;
+  /// The operands are narrow integers, perhaps of two types, and the products and sums are int32.
+  bool widens = false;
 
   bool operator==(const Contract&) const = default;
 };

@@ -48,9 +48,10 @@ struct Describe {
     return fmt::format("sort {} {}", operands, sort.before);
   }
   std::string operator()(const prim::Contract& contract) const {
-    return fmt::format("contract {} batch={} reduce={}{}", operands, contract.batch_rank,
+    return fmt::format("contract {} batch={} reduce={}{}{}", operands, contract.batch_rank,
                        contract.reduce_rank,
-                       contract.panel_width ? fmt::format(" panel={}", contract.panel_width) : "");
+                       contract.panel_width ? fmt::format(" panel={}", contract.panel_width) : "",
+                       contract.gives_scores ? " scores" : "");
   }
   std::string operator()(const prim::View& view) const {
     return fmt::format("view {}[{}]{}{}", operands, fmt::join(view.index, ", "),

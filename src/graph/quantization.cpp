@@ -57,8 +57,11 @@ Value less_zero_point(Value x, Value zero_point) {
   if (!is_integer(x.dtype()) || zero_point.dtype() != x.dtype()) {
     fail("{} and its zero point {} must have one integer type", x.type(), zero_point.type());
   }
-  return map({x, broadcast_to(zero_point, x.shape())},
-             [](const Exprs& e) { return cast(e[0], DType::I32) - cast(e[1], DType::I32); });
+  return composite(
+      "less_zero_point", {}, {x, broadcast_to(zero_point, x.shape())}, [](const Values& in) {
+        return Values{map(
+            in, [](const Exprs& e) { return cast(e[0], DType::I32) - cast(e[1], DType::I32); })};
+      })[0];
 }
 
 }  // namespace
@@ -123,6 +126,23 @@ Value unpack(Value bytes, int axis, int bits, const Sym& count) {
                        return e[0] >> cast(e[1], DType::U8) & ((1 << bits) - 1);
                      })};
                    })[0];
+}
+
+bool is_affine(const Node& node) {
+  const auto* call = node.as<prim::Call>();
+  return call && (call->name == "dequantize" || call->name == "less_zero_point");
+}
+
+Affine affine_parts(const Node& node) {
+  const Values& in = node.operands;
+  const prim::Call& call = *node.as<prim::Call>();
+  if (call.name != "dequantize") return {in[0], in[1]};
+  const Quantization q{.axis = call.attributes.at("axis")[0].constant_term(),
+                       .block_size = call.attributes.at("block_size")[0].constant_term()};
+  const auto spread = [&](Value x) {
+    return broadcast_to(spread_over(in[0], x, q, ""), in[0].shape());
+  };
+  return {in[0], spread(in[2]), spread(in[1])};
 }
 
 Value integer_matmul(Value a, Value a_zero_point, Value b, Value b_zero_point) {

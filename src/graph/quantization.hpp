@@ -38,6 +38,16 @@ Value requantize(Value sums, Value multiplier, Value zero_point);
 /// The first `count` uint8 fields of `bits` bits that `bytes` hold along `axis`, low bits first.
 Value unpack(Value bytes, int axis, int bits, const Sym& count);
 
+/// A value as (stored - zero_point) * scale. All three have its shape, but the scale may be null.
+struct Affine {
+  Value stored;
+  Value zero_point;
+  Value scale;
+};
+/// Whether `node` dequantises, or takes the zero point from an operand of an integer product.
+bool is_affine(const Node& node);
+Affine affine_parts(const Node& node);
+
 /// Exact products in int32, of operands less their zero points. A zero point broadcasts to its
 /// operand, and may be null.
 Value integer_matmul(Value a, Value a_zero_point, Value b, Value b_zero_point);

@@ -86,8 +86,9 @@ struct Rules {
   }
 
   Types operator()(const prim::Contract& contract) const {
-    invariant(operands.size() == 2 && operands[0].dtype() == operands[1].dtype(),
-              "a contraction has two operands of one type");
+    invariant(
+        operands.size() == 2 && (contract.widens || operands[0].dtype() == operands[1].dtype()),
+        "a contraction has two operands of one type");
     const Shape& lhs = operands[0].shape();
     const Shape& rhs = operands[1].shape();
     const size_t shared = contract.batch_rank + contract.reduce_rank;
@@ -95,7 +96,8 @@ struct Rules {
     const size_t kept = lhs.size() - contract.reduce_rank;
     invariant(joined(part(lhs, 0, contract.batch_rank), part(lhs, kept)) == part(rhs, 0, shared),
               "a contraction's operands agree on the axes that they share");
-    return {{operands[0].dtype(), joined(part(lhs, 0, kept), part(rhs, shared))}};
+    return {{contract.widens ? DType::I32 : operands[0].dtype(),
+             joined(part(lhs, 0, kept), part(rhs, shared))}};
   }
 
   Types operator()(const prim::View& view) const {

@@ -85,6 +85,16 @@ Register Builder::shuffle(Register source, std::vector<int> lanes) {
   return result;
 }
 
+Register Builder::shuffle(Register first, Register second, std::vector<int> lanes) {
+  const Type type{first.dtype(), static_cast<int>(lanes.size())};
+  return define(type, Shuffle{first.id(), std::move(lanes), second.id()});
+}
+
+Register Builder::dot(Register group, Register groups, Register sums) {
+  function_.has_dot = true;
+  return define(sums.type(), Dot{group.id(), groups.id(), sums.id()});
+}
+
 Register Builder::broadcast(Register x, int lanes) {
   invariant(x.lanes() == 1 || x.lanes() == lanes, "vectors that meet have one length");
   return x.lanes() == lanes ? x : shuffle(x, std::vector(lanes, 0));
@@ -115,7 +125,7 @@ void Builder::store(Address to, Register value) {
   if (resolve_mask(to)) append(Store{std::move(to), value.id()});
 }
 
-void Builder::prefetch(Address at) { append(Prefetch{std::move(at)}); }
+void Builder::prefetch(Address at, int level) { append(Prefetch{std::move(at), level}); }
 
 void Builder::check(Register condition, int fault) {
   if (condition.known() != Scalar(DType::Bool, true)) append(Check{condition.id(), fault});

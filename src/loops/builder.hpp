@@ -54,13 +54,15 @@ class Builder {
   Register compute(ScalarOp op, DType type, std::span<const Register> operands);
   Register pack(const Registers& scalars);
   Register shuffle(Register source, std::vector<int> lanes);
+  Register shuffle(Register first, Register second, std::vector<int> lanes);
+  Register dot(Register group, Register groups, Register sums);
   Register broadcast(Register x, int lanes);
   Register parameter(int position, DType dtype);
 
   BufferId add_buffer(Buffer buffer);
   Register load(Address from, Type type);
   void store(Address to, Register value);
-  void prefetch(Address at);
+  void prefetch(Address at, int level = 2);
   void check(Register condition, int fault);
 
   /// Names a value that lies from 0 to `extent` - 1, so that later proofs can use this.

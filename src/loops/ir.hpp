@@ -71,10 +71,19 @@ struct Compute {
 struct Pack {
   std::vector<RegisterId> scalars;
 };
-/// These lanes of the source. It also broadcasts a scalar, and extracts one.
+/// These lanes of the source, which those of a second of the same type may follow. It also
+/// broadcasts a scalar, and extracts one.
 struct Shuffle {
   RegisterId source;
   std::vector<int> lanes;
+  std::optional<RegisterId> second;
+};
+/// Of narrow integers, as many as fill an int32: sums[i] + group[0] * groups[i * n] + ... +
+/// group[n - 1] * groups[i * n + n - 1], exactly, in int32.
+struct Dot {
+  RegisterId group;
+  RegisterId groups;
+  RegisterId sums;
 };
 /// Masked-off lanes are 0.
 struct Load {
@@ -84,9 +93,10 @@ struct Store {
   Address to;
   RegisterId value;
 };
-/// A hint to bring memory into the second-level cache. The address need not exist.
+/// A hint to bring memory into the first or the second level of cache. The address need not exist.
 struct Prefetch {
   Address at;
+  int level;
 };
 /// Gives an index variable a value, which must be below its extent.
 struct Let {
@@ -146,8 +156,8 @@ struct Parameter {
 };
 
 struct Statement {
-  std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Load, Store, Prefetch, Let, For, If,
-               While, Check, Launch, Reserve, ReserveScratch, Provide, Parameter>
+  std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, Load, Store, Prefetch, Let,
+               For, If, While, Check, Launch, Reserve, ReserveScratch, Provide, Parameter>
       action;
   /// -1 if it defines none.
   RegisterId result = -1;
@@ -159,6 +169,7 @@ struct Function {
   /// The index variable that tells which task to compute, or 0 if there is only one.
   Sym task;
   Block body;
+  bool has_dot = false;
 };
 
 /// Functions with the same text are the same.

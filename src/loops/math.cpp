@@ -69,6 +69,16 @@ Register saturating(Register x, double limit, Coefficients p, Coefficients q) {
 
 }  // namespace
 
+Register exp_of_negative(Register x) {
+  const Register t = maximum(x * std::numbers::log2e, -127);
+  // The sum's low bits are the exponent field of 2^round(t), and a field of 0 gives 0.
+  const Register rounder = operand_like(x, 0x1.8p23 + 127);
+  const Register shifted = t + rounder;
+  return polynomial(t - (shifted - rounder),
+                    {1, 0.693147004, 0.240222424, 0.0555073358, 0.00967151299, 0.00132647273}) *
+         bitcast(bitcast(shifted, DType::I32) << 23, DType::F32);
+}
+
 std::optional<Register> inline_math(ScalarOp op, Register x) {
   switch (op) {
     case ScalarOp::Exp: return exponential(x);

@@ -12,4 +12,8 @@ namespace ingot::loops {
 /// and subnormals are right, and tanh and erf reach exactly 1.
 std::optional<Register> inline_math(ScalarOp op, Register x);
 
+/// A quicker float32 exp for a softmax, whose x is at most 0 or NaN. It is within 2e-7 of the true
+/// value, and 0 below -88.
+Register exp_of_negative(Register x);
+
 }  // namespace ingot::loops

@@ -47,13 +47,19 @@ struct Printer {
   }
   std::string operator()(const Pack& s) const { return "pack " + names_of(s.scalars); }
   std::string operator()(const Shuffle& s) const {
-    return fmt::format("shuffle %{} {}", s.source, fmt::join(s.lanes, ","));
+    return fmt::format("shuffle %{}{} {}", s.source, s.second ? ", " + name_of(*s.second) : "",
+                       fmt::join(s.lanes, ","));
+  }
+  std::string operator()(const Dot& s) const {
+    return "dot " + names_of({s.group, s.groups, s.sums});
   }
   std::string operator()(const Load& s) const { return "load " + text_of(s.from); }
   std::string operator()(const Store& s) const {
     return fmt::format("store %{} to {}", s.value, text_of(s.to));
   }
-  std::string operator()(const Prefetch& s) const { return "prefetch " + text_of(s.at); }
+  std::string operator()(const Prefetch& s) const {
+    return fmt::format("prefetch {} to level {}", text_of(s.at), s.level);
+  }
   std::string operator()(const Let& s) const {
     return fmt::format("let {} = {}", declaration(s.variable), s.value);
   }

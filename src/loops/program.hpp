@@ -43,6 +43,14 @@ struct Program {
     TensorType result;
     /// The names and operator types of the model's nodes that it covers.
     std::vector<std::pair<std::string, std::string>> nodes;
+    /// The steps of the same graph whose results it reads.
+    std::vector<int> after;
+    /// Why its result goes to memory, unless that is an output.
+    std::string stored_because;
+    /// Of the graph's temporaries that exist while it runs.
+    Sym live_bytes;
+    /// What slows its code, in the user's words.
+    std::vector<std::string> hindrances;
   };
 
   std::vector<Port> inputs;

@@ -25,11 +25,12 @@ Tensor read(Value x) { return interpret(x.node(), transformed(x.node().operands,
 bool is_worth_folding(const Node& node, const Values& operands) {
   const auto* view = node.as<prim::View>();
   if (node.as<prim::Constant>() || (view && !view->stored)) return false;
+  const DType type = node.types[0].dtype;
   int64_t budget = kSmall;
   for (const Value& x : operands) {
     if (!source(x)) return false;
-    // Quantised weights stay small: bytes earn no room for wider elements.
-    if (size_of(x.dtype()) == 1 && size_of(node.types[0].dtype) > 1) continue;
+    // Quantised weights stay small: bytes earn room only for what an integer product takes.
+    if (size_of(x.dtype()) == 1 && size_of(type) > 1 && type != DType::I16) continue;
     budget += source(x)->tensor.size() * (view ? kPackingGrowth : 1);
   }
   for (Value x : joined(operands, node.results())) {

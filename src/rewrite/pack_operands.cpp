@@ -13,23 +13,52 @@ Value swap_axes(Value x, int begin, int middle, int end) {
                              sequence(end, x.rank())));
 }
 
-/// `rhs` with its columns as one axis, read from panels[b..., n / width, k..., n % width].
-Value through_panels(Value rhs, const Shape& batch, const Shape& depth, const Sym& columns,
+/// `rhs` with its columns as one axis, read from panels[b..., n / width, k..., n % width,
+/// group...].
+Value through_panels(Value rhs, const Shape& batch, const Shape& depth, const Shape& group,
                      int width) {
   const int batch_rank = batch.size();
   const int shared_rank = batch_rank + depth.size();
-  const Value matrix = reshape(rhs, joined(batch, depth, Shape{columns}));
+  const Sym columns = rhs.dim(-1);
   const Value panels = stored(view(
-      matrix, joined(batch, Shape{ceil_div(columns, width)}, depth, Shape{width}),
+      rhs, joined(batch, Shape{ceil_div(columns, width)}, depth, Shape{width}, group),
       [&](const Index& i) {
         return joined(part(i, 0, batch_rank), part(i, batch_rank + 1, shared_rank + 1),
-                      Index{i[batch_rank] * width + i.back()});
+                      part(i, shared_rank + 2), Index{i[batch_rank] * width + i[shared_rank + 1]});
       },
       Scalar(rhs.dtype(), 0)));
-  return view(panels, matrix.shape(), [&](const Index& i) {
+  return view(panels, rhs.shape(), [&](const Index& i) {
     return joined(part(i, 0, batch_rank), Index{i.back() / width}, part(i, batch_rank, shared_rank),
-                  Index{i.back() % width});
+                  Index{i.back() % width}, part(i, shared_rank, i.size() - 1));
   });
+}
+
+/// `x` with zeros after the elements along an axis, up to `size`.
+Value extended(Value x, int axis, const Sym& size) {
+  Shape shape = x.shape();
+  shape[axis] = size;
+  return view(x, shape, [](const Index& i) { return i; }, Scalar(x.dtype(), 0));
+}
+
+/// `lhs`, with its last axis extended to `size` and consecutive in memory. Where that is an axis of
+/// what `lhs` views, such as an image's channels, only that is copied, if anything.
+Value with_consecutive_depth(Value lhs, const Sym& size) {
+  const auto* outer = lhs.node().as<prim::View>();
+  const Sym k = index_variables(lhs.shape()).back();
+  const auto moves = [&](const Sym& x) { return depends_on(x, k); };
+  if (outer && !outer->fill && std::ranges::count_if(outer->index, moves) == 1) {
+    const int axis = std::ranges::find_if(outer->index, moves) - outer->index.begin();
+    const Value source = lhs.node().operands[0];
+    if (outer->index[axis] == k && source.dim(axis) == lhs.dim(-1)) {
+      const Value copy = stored(extended(move_axis(source, axis, -1), source.rank() - 1, size));
+      return view(copy, joined(part(lhs.shape(), 0, lhs.rank() - 1), Shape{size}),
+                  [&](const Index& i) {
+                    return joined(part(outer->index, 0, axis), part(outer->index, axis + 1),
+                                  Index{i.back()});
+                  });
+    }
+  }
+  return size == lhs.dim(-1) ? lhs : stored(extended(lhs, lhs.rank() - 1, size));
 }
 
 /// The reduced axes, cut so that the inner loop needs no division to walk a reshaped `lhs`.
@@ -46,19 +75,21 @@ Shape undivided_depth(Value lhs, int reduce_rank) {
 
 class Packer {
  public:
-  explicit Packer(const PanelWidth& panel_width) : panel_width_(panel_width) {}
+  Packer(const Node& node, const PanelWidth& panel_width)
+      : node_(node), panel_width_(panel_width) {}
 
-  Value pack(Value lhs, Value rhs, int batch_rank, int reduce_rank) const {
-    const int shared_rank = batch_rank + reduce_rank;
-    const int rows_end = lhs.rank() - reduce_rank;
+  Value pack(Value lhs, Value rhs, prim::Contract contract) const {
+    const int batch_rank = contract.batch_rank;
+    const int shared_rank = batch_rank + contract.reduce_rank;
+    const int rows_end = lhs.rank() - contract.reduce_rank;
+    const Shape batch = part(lhs.shape(), 0, batch_rank);
     const Shape rows = part(lhs.shape(), batch_rank, rows_end);
     const Shape columns = part(rhs.shape(), shared_rank);
     const bool has_weights = rhs.node().is_constant;
 
     if (lhs.node().is_constant && !has_weights) {
-      const Value swapped =
-          pack(swap_axes(rhs, batch_rank, shared_rank, rhs.rank()),
-               swap_axes(lhs, batch_rank, rows_end, lhs.rank()), batch_rank, reduce_rank);
+      const Value swapped = pack(swap_axes(rhs, batch_rank, shared_rank, rhs.rank()),
+                                 swap_axes(lhs, batch_rank, rows_end, lhs.rank()), contract);
       return swap_axes(swapped, batch_rank, batch_rank + columns.size(), swapped.rank());
     }
 
@@ -70,31 +101,42 @@ class Packer {
     // Packing at run time pays only if each element is then used more than once.
     const bool is_empty = product(lhs.shape()) == 0 || product(columns) == 0;
     if (product(columns) == 1 || (product(rows) == 1 && !has_weights) || is_empty) {
-      return contract(lhs, rhs, batch_rank, reduce_rank);
+      return {&lhs.graph().add(contract, {lhs, rhs}), 0};
     }
 
-    const Shape depth = undivided_depth(lhs, reduce_rank);
-    lhs = reshape(lhs, joined(part(lhs.shape(), 0, rows_end), depth));
-    const int width = panel_width_(lhs.dtype(), product(rows), product(columns));
+    Shape depth = undivided_depth(lhs, contract.reduce_rank);
+    if (depth.empty()) depth = {1};
+    lhs = reshape(lhs, joined(batch, rows, depth));
+    rhs = reshape(rhs, joined(batch, depth, Shape{product(columns)}));
+    // Narrow integers are multiplied in groups that fill an int32.
+    Shape group;
+    if (contract.widens) {
+      group = {size_of(DType::I32) / size_of(lhs.dtype())};
+      depth.back() = ceil_div(depth.back(), group[0]);
+      const Sym size = depth.back() * group[0];
+      lhs = reshape(with_consecutive_depth(lhs, size), joined(batch, rows, depth, group));
+      rhs = reshape(extended(rhs, rhs.rank() - 2, size),
+                    joined(batch, depth, group, Shape{product(columns)}));
+    }
+    contract.reduce_rank = depth.size() + group.size();
+    contract.panel_width = panel_width_(node_, product(rows), product(columns));
     const Node& packed = lhs.graph().add(
-        prim::Contract{batch_rank, static_cast<int>(depth.size()), width},
-        {lhs,
-         through_panels(rhs, part(rhs.shape(), 0, batch_rank), depth, product(columns), width)});
-    return reshape({&packed, 0}, joined(part(lhs.shape(), 0, rows_end), columns));
+        contract, {lhs, through_panels(rhs, batch, depth, group, contract.panel_width)});
+    return reshape({&packed, 0}, joined(batch, rows, columns));
   }
 
  private:
+  const Node& node_;
   const PanelWidth& panel_width_;
 };
 
 }  // namespace
 
 std::unique_ptr<Graph> pack_operands(const Graph& graph, const PanelWidth& panel_width) {
-  Packer packer(panel_width);
   return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
     const auto* contract = node.as<prim::Contract>();
-    if (!contract || contract->panel_width != 0) return std::nullopt;
-    return Values{packer.pack(in[0], in[1], contract->batch_rank, contract->reduce_rank)};
+    if (!contract || contract->panel_width != 0 || contract->gives_scores) return std::nullopt;
+    return Values{Packer(node, panel_width).pack(in[0], in[1], *contract)};
   });
 }
 

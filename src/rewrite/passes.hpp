@@ -8,17 +8,29 @@
 
 namespace ingot {
 
-/// Chooses the side of the tiles for a 3x3 convolution with this result and so many input channels:
-/// 2 or 4, or 1 to leave it direct.
-using WinogradTile = std::function<int(const Shape& result, const Sym& channels)>;
-/// The choice by a model of the cost on a core whose vectors have so many lanes.
-int choose_winograd_tile(int lanes, const Shape& result, const Sym& channels);
+/// Chooses the side of the tiles for a 3x3 convolution: 2 or 4, or 1 to leave it direct.
+using WinogradTile = std::function<int(const Node& convolution)>;
+/// The choice by a model of the cost on a core that does so many multiply-adds in a cycle.
+int choose_winograd_tile(int multiply_adds, const Shape& result, const Sym& channels);
 
 /// Computes 3x3 convolutions with fewer products. This rounds differently, and an infinity or a NaN
 /// in the image can make a whole tile NaN.
 std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile);
 
-/// Replaces each composite with its decomposition.
+/// Turns attention into a softmax_product, which never holds all the scores at once.
+std::unique_ptr<Graph> recognize_attention(const Graph& graph);
+
+/// Multiplies quantised bytes as the narrow integers of these types, and sums them exactly.
+std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type);
+
+/// Computes the queries, keys and values of an attention in one matmul, if they have one source.
+std::unique_ptr<Graph> merge_projections(const Graph& graph);
+
+/// Where only one position along an axis is used, as of the tokens under a classifier's head,
+/// computes only that.
+std::unique_ptr<Graph> narrow_to_uses(const Graph& graph);
+
+/// Replaces each composite that has no schedule of its own with its decomposition.
 std::unique_ptr<Graph> inline_composites(const Graph& graph);
 
 /// Computes what depends on no input, unless that would take far more room or time than the
@@ -26,7 +38,7 @@ std::unique_ptr<Graph> inline_composites(const Graph& graph);
 std::unique_ptr<Graph> fold_constants(const Graph& graph);
 
 /// Chooses how many columns a register tile has, for a product of this size.
-using PanelWidth = std::function<int(DType dtype, const Sym& rows, const Sym& columns)>;
+using PanelWidth = std::function<int(const Node& contraction, const Sym& rows, const Sym& columns)>;
 
 /// Stores the right operand of each contraction in the order in which its kernel will read it.
 /// Constant folding then does this at compile time for weights.

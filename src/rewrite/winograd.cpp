@@ -112,15 +112,13 @@ Value convolve(Value image, const Tensor& weights, const Shape& pads, const Shap
   const Transforms transforms(m);
   const int a = m + kTaps - 1;
   const Shape tiles{result[0], ceil_div(result[2], m), ceil_div(result[3], m)};
-  const Value padded = stored(view(
-      image, {tiles[0], tiles[1] * m + kTaps - 1, tiles[2] * m + kTaps - 1, image.dim(1)},
-      [&](const Index& i) { return Index{i[0], i[3], i[1] - pads[0], i[2] - pads[1]}; },
-      Scalar(DType::F32, 0)));
+  const Value pixels = stored(move_axis(image, 1, 3));
   // Each of these is [batch, tile row, tile column, place in the tile, channel].
   const Value inputs = transform(transforms.input, [&](int row, int column) {
-    return view(padded, joined(tiles, Shape{1, image.dim(1)}), [&](const Index& i) {
-      return Index{i[0], i[1] * m + row, i[2] * m + column, i[4]};
-    });
+    const auto source = [&](const Index& i) {
+      return Index{i[0], i[1] * m + row - pads[0], i[2] * m + column - pads[1], i[4]};
+    };
+    return view(pixels, joined(tiles, Shape{1, image.dim(1)}), source, Scalar(DType::F32, 0));
   });
   const Value factors = constant(image.graph(), transform_weights(weights, transforms.weights));
   const Value products = move_axis(contract(move_axis(inputs, 3, 0), factors, 1, 1), 0, 3);
@@ -133,14 +131,14 @@ Value convolve(Value image, const Tensor& weights, const Shape& pads, const Shap
 }
 
 /// Roughly, one core's cycles with tiles of m x m results, where 1 is the direct convolution.
-double cycles(const Shape& result, const Sym& channels, int m, int lanes) {
+double cycles(const Shape& result, const Sym& channels, int m, int multiply_adds) {
   constexpr double kWeightsInCycle = 1;
   constexpr double kCyclesToTransform = 1;
   const auto typical = [](const Sym& x) { return static_cast<double>(estimate(x)); };
   const double tiles = typical(min(result[0], 1) * ceil_div(result[2], m) * ceil_div(result[3], m));
   const double places = std::pow(m + kTaps - 1, 2);
   const double weights = places * typical(channels * result[1]);
-  const double multiplying = tiles * weights / (2 * lanes);
+  const double multiplying = tiles * weights / multiply_adds;
   const double fetching = weights / kWeightsInCycle;
   const double transforming =
       m == 1 ? 0 : tiles * places * typical(channels + result[1]) * kCyclesToTransform;
@@ -159,11 +157,11 @@ bool is_plain_3x3(const prim::Call& call, Value weights) {
 
 }  // namespace
 
-int choose_winograd_tile(int lanes, const Shape& result, const Sym& channels) {
+int choose_winograd_tile(int multiply_adds, const Shape& result, const Sym& channels) {
   // The model is rough, and the direct convolution rounds less and has smaller weights.
   constexpr double kLeastGain = 1.2;
   const auto cost = [&](int m) {
-    return cycles(result, channels, m, lanes) * (m == 1 ? 1 : kLeastGain);
+    return cycles(result, channels, m, multiply_adds) * (m == 1 ? 1 : kLeastGain);
   };
   return std::ranges::min({1, 2, 4}, {}, cost);
 }
@@ -173,7 +171,7 @@ std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile
     const auto* call = node.as<prim::Call>();
     if (!call || in.size() != 2 || !is_plain_3x3(*call, in[1])) return std::nullopt;
     const Shape& result = node.types[0].shape;
-    const int m = tile(result, in[1].dim(1));
+    const int m = tile(node);
     if (m == 1) return std::nullopt;
     const Value image = view(in[0], {in[0].dim(0), in[1].dim(1), in[0].dim(2), in[0].dim(3)},
                              [](const Index& i) { return i; });

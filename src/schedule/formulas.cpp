@@ -32,13 +32,25 @@ class Evaluator {
                    always_);
   }
 
+  /// An attention's score, from the product of its query and its key.
+  Register score() {
+    if (stage_.scores) product_ = parameters({Scalar(DType::F32, 0)})[0];
+    return anchor_operand(0);
+  }
+
+  Register scores_operand(int operand) {
+    return element(stage_.scores->operands[operand], scores_operand_index(stage_, operand),
+                   always_);
+  }
+
   /// Folds `elements` into `accumulators`.
   Registers combine(const Registers& accumulators, const Registers& elements) {
     if (const auto* reduce = stage_.fold()) {
       return call(reduce->combiner, joined(accumulators, elements), *stage_.anchor, always_);
     }
-    return {elements.size() == 1 ? accumulators[0] + elements[0]
-                                 : fma(elements[0], elements[1], accumulators[0])};
+    const Register sum = accumulators[0];
+    if (elements.size() == 1) return {sum + elements[0]};
+    return {fma(cast(elements[0], sum.dtype()), cast(elements[1], sum.dtype()), sum)};
   }
 
   /// Takes the function's operands as parameters.
@@ -61,12 +73,17 @@ class Evaluator {
   void finish(const Registers& accumulators) {
     accumulators_ = accumulators;
     for (const Write& write : stage_.writes) {
+      piece_ = write.piece;
+      Register inside = always_;
+      for (int axis = 0; piece_ && axis < write.index.size(); ++axis)
+        inside = inside & b_.test(write.value.dim(axis) - 1 - write.index[axis]);
       const auto own = stages_.storage_of.find(write.value);
       const bool defines_it = own != stages_.storage_of.end() && own->second == write.storage;
-      const Register value = defines_it ? compute(write.value, write.index, always_)
-                                        : element(write.value, write.index, always_);
+      const Register value = defines_it ? compute(write.value, write.index, inside)
+                                        : element(write.value, write.index, inside);
       b_.store(
-          {scope_.buffer(write.storage), stages_.storages[write.storage].offset(write.destination)},
+          {scope_.buffer(write.storage), stages_.storages[write.storage].offset(write.destination),
+           std::nullopt, inside.id()},
           value);
     }
   }
@@ -99,6 +116,9 @@ class Evaluator {
   Register compute(Value value, const Index& index, Register guard) {
     const Node& node = value.node();
     if (&node == stage_.anchor) return accumulators_[value.result()];
+    if (&node == stage_.scores) return product_.value();
+    if (node.as<prim::Concat>())
+      return element(node.operands[piece_.value()], variables_of(stage_.axes), always_);
     if (const auto* constant = node.as<prim::Constant>())
       return loops::hold(b_, get_element(constant->tensor, 0));
     if (const auto* iota = node.as<prim::Iota>())
@@ -149,7 +169,8 @@ class Evaluator {
               node, fmt::format("an index is out of range for a size of {}", size));
         Index step(data.rank());
         step[start.size()] = 1;
-        displacement = displacement + position * b_.evaluate(storage.offset(step));
+        displacement = displacement + position * b_.evaluate(storage.offset(step) -
+                                                             storage.offset(Index(data.rank())));
       }
       start.push_back(at_position(x.value_or(0), node.operands[1], index));
     }
@@ -186,6 +207,8 @@ class Evaluator {
   Register always_;
   int parameter_count_ = 0;
   Registers accumulators_;
+  std::optional<Register> product_;
+  std::optional<int> piece_;
   std::unordered_map<Value, std::vector<Known>> known_;
 };
 
@@ -212,7 +235,13 @@ Formulas formulas_of(const Stage& stage, const Stages& stages, const KernelScope
   }
   const auto* sort = stage.anchor ? stage.anchor->as<prim::Sort>() : nullptr;
   if (sort) f.before = trace([&](Evaluator& e) { return e.call(sort->before); });
-  if (stage.matmul() || sort) {
+  if (stage.is_attention()) {
+    f.update = trace([](Evaluator& e) { return Registers{e.score()}; });
+    f.operands = {trace([](Evaluator& e) { return Registers{e.anchor_operand(1)}; })};
+    for (int operand = 0; stage.scores && operand < 2; ++operand)
+      f.operands.push_back(
+          trace([&](Evaluator& e) { return Registers{e.scores_operand(operand)}; }));
+  } else if (stage.matmul() || sort) {
     f.operands = transformed(sequence(0, stage.anchor->operands.size()), [&](int operand) {
       return trace([&](Evaluator& e) { return Registers{e.anchor_operand(operand)}; });
     });

@@ -1,6 +1,7 @@
 // Walks from the outputs to the inputs. Each value learns where it is used, and then either joins
 // the stages that use it or gets a stage and memory of its own.
 #include "base/vectors.hpp"
+#include "graph/softmax_product.hpp"
 #include "schedule/invert.hpp"
 #include "schedule/stage.hpp"
 
@@ -11,6 +12,9 @@ namespace {
 constexpr size_t kMostNodesInStage = 128;
 /// A value that takes no more steps than this, and reads no memory, is computed wherever needed.
 constexpr int kMostFreeSteps = 8;
+
+constexpr std::string_view kNeededWhole = "what uses it needs all of it in memory";
+constexpr std::string_view kUsedTwice = "it is used in more than one place";
 
 struct Use {
   enum class Need : uint8_t {
@@ -37,6 +41,20 @@ int64_t typical_size(const Shape& shape) { return estimate(product(shape)); }
 
 bool has_own_memory(const Node& node) {
   return node.as<prim::Input>() || node.as<prim::Constant>() || node.control();
+}
+
+/// The operand's axes in the order in which the view has them, if it only transposes.
+std::optional<Axes> order_of_axes(const prim::View& view, const Shape& operand) {
+  Axes order;
+  for (int own = 0; const Sym& variable : index_variables(view.shape)) {
+    const Sym& size = view.shape[own++];
+    if (size == 1) continue;
+    const size_t axis = std::ranges::find(view.index, variable) - view.index.begin();
+    if (axis == operand.size() || operand[axis] != size || !variable.atom()) return std::nullopt;
+    order.push_back(axis);
+  }
+  const Axes rest = other_axes(order, operand.size());
+  return product(picked(operand, rest)) == 1 ? std::optional(joined(rest, order)) : std::nullopt;
 }
 
 class Fusion {
@@ -79,9 +97,12 @@ class Fusion {
   }
 
   /// Gives `value` memory, and makes its uses read that.
-  StorageId store(Value value) {
+  StorageId store(Value value, std::string_view reason) {
     if (!result_.storage_of.contains(value)) {
-      Storage storage{Storage::Role::Temporary, value.type()};
+      Storage storage{.role = Storage::Role::Temporary,
+                      .type = value.type(),
+                      .order = orders_.contains(value) ? orders_[value] : Axes{},
+                      .reason = reason};
       if (const auto* input = value.node().as<prim::Input>()) {
         storage = {Storage::Role::Input, value.type(), input->position};
       } else if (const auto* constant = value.node().as<prim::Constant>()) {
@@ -109,10 +130,18 @@ class Fusion {
 
   static void express_in_own_axes(Stage& stage) {
     if (stage.is_control()) return;
-    const Write& first = stage.writes[0];
-    const Bindings bindings = bind_all(index_variables(first.value.shape(), "v"), first.index);
-    for (Read& read : stage.reads) read.index = substitute(read.index, bindings);
-    for (Write& write : stage.writes) write.destination = substitute(write.destination, bindings);
+    std::vector<Read> reads;
+    for (Write& write : stage.writes) {
+      const Bindings bindings = bind_all(index_variables(write.value.shape(), "v"), write.index);
+      write.destination = substitute(write.destination, bindings);
+      const bool is_first = &write == stage.writes.data();
+      for (const Read& read : is_first || write.piece ? stage.reads : std::vector<Read>{}) {
+        const Index index = substitute(read.index, bindings);
+        if (is_first || index != read.index)
+          reads.push_back({read.storage, index, read.in_reduction});
+      }
+    }
+    stage.reads = std::move(reads);
   }
 
   void use(Value value, Use how) {
@@ -124,35 +153,74 @@ class Fusion {
 
   void place(const Node& node) {
     const Value value(&node, 0);
-    if (node.as<prim::Reduce>() || node.as<prim::Contract>()) return place_anchor(node);
+    if (node.as<prim::Contract>() && joins_attention(value)) return;
+    if (node.as<prim::Reduce>() || node.as<prim::Contract>() || is_softmax_product(node))
+      return place_anchor(node);
     if (node.as<prim::Scan>() || node.as<prim::Sort>()) return place_along_rows(value);
     if (const auto* scatter = node.as<prim::Scatter>()) return place_scatter(value, *scatter);
     if (node.control() || node.as<prim::BindDim>()) return place_control(node);
     if (const auto* concat = node.as<prim::Concat>()) return place_concat(value, *concat);
-    if (is_inlined(value)) {
+    if (dictates_layout(value)) return;
+    const std::string_view reason = reason_to_store(value);
+    if (reason.empty()) {
       for (const Use& how : uses_[value]) compute_in_stage(value, how);
       return;
     }
-    const StorageId storage = store(value);
+    const StorageId storage = store(value, reason);
     if (!has_own_memory(node)) compute_in_stage(value, start_stage(value, storage));
   }
 
-  bool is_inlined(Value value) {
+  /// A stored transposition needs no copy if its operand can be stored in that order.
+  bool dictates_layout(Value value) {
+    const auto* view = value.node().as<prim::View>();
+    if (!view || !view->stored || view->fill || result_.storage_of.contains(value) ||
+        contains(transformed(uses_[value], std::mem_fn(&Use::need)), Use::Need::Storage)) {
+      return false;
+    }
+    const Value source = value.node().operands[0];
+    const std::optional<Axes> order = order_of_axes(*view, source.shape());
+    if (!order) return false;
+    const auto* inner = source.node().as<prim::View>();
+    if (has_own_memory(source.node()) || result_.storage_of.contains(source) ||
+        (inner && inner->stored))
+      orders_[source] = sequence(0, source.rank());
+    const auto significant = [&](Axes axes) {
+      std::erase_if(axes, [&](int axis) { return source.dim(axis) == 1; });
+      return axes;
+    };
+    if (significant(orders_.try_emplace(source, *order).first->second) != significant(*order))
+      return false;
+    for (Use how : uses_[value]) {
+      how.need = Use::Need::Storage;
+      compute_in_stage(value, how);
+    }
+    return true;
+  }
+
+  /// Empty if the value is computed where it is used.
+  std::string_view reason_to_store(Value value) {
     const std::vector<Use>& uses = uses_[value];
     const auto needs = transformed(uses, std::mem_fn(&Use::need));
     const Node& node = value.node();
-    if (result_.storage_of.contains(value) || contains(needs, Use::Need::Storage)) return false;
+    if (result_.storage_of.contains(value) || contains(needs, Use::Need::Storage))
+      return kNeededWhole;
     const bool is_free = free_steps_[node.id] <= kMostFreeSteps;
-    if (node.as<prim::Input>() || node.as<prim::Constant>()) return is_free;
-    if (!std::ranges::all_of(uses, is_simple, &Use::index)) return false;
+    if (node.as<prim::Input>() || node.as<prim::Constant>()) return is_free ? "" : kNeededWhole;
+    if (!std::ranges::all_of(uses, is_simple, &Use::index))
+      return "the index that it is read at is too complex";
     const auto* view = node.as<prim::View>();
-    if (view && view->stored) return false;
-    if (view && !view->fill) return true;
-    if (contains(needs, Use::Need::Address)) return false;
-    if (is_free) return true;
-    if (uses.size() != 1 || result_.stages[uses[0].stage].nodes.size() >= kMostNodesInStage)
-      return false;
-    return view || uses[0].evaluations <= typical_size(value.shape());
+    if (view && view->stored) return "it is copied into the order in which it is read";
+    if (view && !view->fill) return "";
+    if (contains(needs, Use::Need::Address))
+      return "a matmul reads it, and takes its operands from memory";
+    if (is_free) return "";
+    if (uses.size() != 1) return kUsedTwice;
+    const Stage& stage = result_.stages[uses[0].stage];
+    if (stage.nodes.size() >= kMostNodesInStage * (stage.writes.size() > 1 ? 2 : 1))
+      return "the kernel that uses it would grow too long";
+    return view || uses[0].evaluations <= typical_size(value.shape())
+               ? ""
+               : "each element is used many times, and would be computed as often";
   }
 
   /// Passes a use of a value on to its operands.
@@ -176,7 +244,8 @@ class Fusion {
 
   /// Each part is written straight to its place in the whole.
   void place_concat(Value value, const prim::Concat& concat) {
-    const StorageId storage = store(value);
+    if (concat.together && adopt_epilogue_of_parts(value, concat.axis)) return;
+    const StorageId storage = store(value, "the parts of a concatenation are written in place");
     const Values& pieces = value.node().operands;
     Sym end = value.dim(concat.axis);
     std::optional<Use> how;
@@ -194,22 +263,50 @@ class Fusion {
     }
   }
 
+  /// Empty if the stage that uses `value` can be computed along with it, should the index allow.
+  std::string_view reason_against_epilogue(Value value) {
+    const std::vector<Use>& uses = uses_[value];
+    if (value.node().types.size() != 1 || uses.size() != 1) return kUsedTwice;
+    if (result_.storage_of.contains(value) || uses[0].need == Use::Need::Storage)
+      return kNeededWhole;
+    const Stage& stage = result_.stages[uses[0].stage];
+    if (stage.anchor || stage.writes.size() > 1)
+      return "the kernel that uses it has a sum of its own";
+    return uses[0].guarded ? "it is padded before it is used" : "";
+  }
+
   /// The stage that uses each element of `value` exactly once becomes its epilogue.
   std::optional<int> adopt_epilogue(Value value) {
-    const std::vector<Use>& uses = uses_[value];
-    if (value.node().types.size() != 1 || result_.storage_of.contains(value) || uses.size() != 1) {
-      return std::nullopt;
-    }
-    Stage& stage = result_.stages[uses[0].stage];
-    if (stage.anchor || stage.writes.size() > 1 || uses[0].guarded ||
-        uses[0].need != Use::Need::Value)
-      return std::nullopt;
+    if (!reason_against_epilogue(value).empty()) return std::nullopt;
+    const Use& how = uses_[value][0];
+    Stage& stage = result_.stages[how.stage];
     const std::vector<Axis> axes = axes_over(value.shape(), "i");
-    const auto index = invert(uses[0].index, axes_over(stage.writes[0].value.shape(), "v"), axes);
+    const auto index = invert(how.index, axes_over(stage.writes[0].value.shape(), "v"), axes);
     if (!index) return std::nullopt;
     stage.axes = axes;
     stage.writes[0].index = *index;
-    return uses[0].stage;
+    return how.stage;
+  }
+
+  /// The same for parts that are computed together, as a tile's are. The last tiles may be cropped.
+  bool adopt_epilogue_of_parts(Value value, int axis) {
+    const Values& pieces = value.node().operands;
+    if (!reason_against_epilogue(value).empty() || pieces[0].dim(axis) != 1) return false;
+    const Use how = uses_[value][0];
+    Stage& stage = result_.stages[how.stage];
+    const Write write = stage.writes[0];
+    const std::vector<Axis> axes = axes_over(value.shape(), "i");
+    const auto index = invert_cropped(how.index, axes_over(write.value.shape(), "v"), axes);
+    if (!index) return false;
+    stage.axes = axes_over(pieces[0].shape(), "i");
+    stage.nodes.push_back(&value.node());
+    stage.writes.clear();
+    for (int piece = 0; piece < pieces.size(); ++piece) {
+      stage.writes.push_back({write.value, substitute(*index, {{axes[axis].variable, piece}}),
+                              write.storage, write.destination, piece});
+      use(pieces[piece], {how.stage, variables_of(stage.axes), typical_size(pieces[0].shape())});
+    }
+    return true;
   }
 
   int start_own_stage(const Node& node) {
@@ -217,7 +314,12 @@ class Fusion {
     const Index index = variables_of(stage.axes);
     for (const Value& result : node.results()) {
       if (uses_[result].empty() && !result_.storage_of.contains(result)) continue;
-      stage.writes.push_back({result, index, store(result), index});
+      const std::string_view reason = reason_against_epilogue(result);
+      stage.writes.push_back(
+          {result, index,
+           store(result,
+                 reason.empty() ? "what uses it doesn't take each element exactly once" : reason),
+           index});
     }
     result_.stages.push_back(std::move(stage));
     return result_.stages.size() - 1;
@@ -228,7 +330,8 @@ class Fusion {
     const int id = epilogue ? *epilogue : start_own_stage(node);
     Stage& stage = result_.stages[id];
     const auto* reduce = node.as<prim::Reduce>();
-    const int rank = reduce ? reduce->rank : node.as<prim::Contract>()->reduce_rank;
+    const auto* contract = node.as<prim::Contract>();
+    const int rank = reduce ? reduce->rank : contract ? contract->reduce_rank : 1;
     stage.anchor = &node;
     stage.nodes.push_back(&node);
     stage.reduction =
@@ -238,12 +341,39 @@ class Fusion {
 
   void use_operands(int id, int first = 0) {
     const Stage& stage = result_.stages[id];
-    const int64_t evaluations = typical_size(extents_of(joined(stage.axes, stage.reduction)));
     for (int operand = first; operand < stage.anchor->operands.size(); ++operand) {
-      use(stage.anchor->operands[operand],
-          {id, anchor_operand_index(stage, operand), evaluations,
-           stage.matmul() ? Use::Need::Address : Use::Need::Value, true});
+      const Value x = stage.anchor->operands[operand];
+      // Attention copies its operands to scratch memory, once for each large block of queries.
+      const int64_t evaluations = typical_size(
+          stage.is_attention() ? x.shape() : extents_of(joined(stage.axes, stage.reduction)));
+      use(x, {id, anchor_operand_index(stage, operand), evaluations,
+              stage.matmul() ? Use::Need::Address : Use::Need::Value, true});
     }
+  }
+
+  /// The product of queries and keys is computed by the attention that uses it, a tile at a time.
+  bool joins_attention(Value value) {
+    const Node& node = value.node();
+    const std::vector<Use>& uses = uses_[value];
+    if (!node.as<prim::Contract>()->gives_scores || result_.storage_of.contains(value) ||
+        uses.size() != 1)
+      return false;
+    const Use how = uses[0];
+    Stage& stage = result_.stages[how.stage];
+    if (!stage.is_attention() || stage.scores || how.guarded || how.need != Use::Need::Value ||
+        !pairs_queries_with_keys(node, how.index, stage.axes.end()[-2].variable,
+                                 stage.reduction[0].variable)) {
+      return false;
+    }
+    stage.scores = &node;
+    stage.scores_index = how.index;
+    stage.nodes.push_back(&node);
+    stage.reduction.push_back(axes_over({node.operands[0].dim(-1)}, "d")[0]);
+    for (int operand = 0; const Value& x : node.operands) {
+      use(x, {how.stage, scores_operand_index(stage, operand++), typical_size(x.shape()),
+              Use::Need::Value, true});
+    }
+    return true;
   }
 
   int add_stage(const Node& anchor, Stage stage) {
@@ -259,13 +389,13 @@ class Fusion {
     Stage stage{.axes = axes_over(part(shape, 0, shape.size() - 1), "i"),
                 .reduction = axes_over({shape.back()}, "k")};
     const Index index = variables_of(joined(stage.axes, stage.reduction));
-    stage.writes = {{value, index, store(value), index}};
+    stage.writes = {{value, index, store(value, "scans and sorts have no epilogue"), index}};
     use_operands(add_stage(value.node(), std::move(stage)));
   }
 
   /// One stage computes the data in the result's memory, and the next updates it there.
   void place_scatter(Value value, const prim::Scatter& scatter) {
-    const StorageId storage = store(value);
+    const StorageId storage = store(value, "a scatter updates it in place");
     const Value updates = value.node().operands[1];
     Stage stage{.axes = axes_over(updates.shape(), "i")};
     const Index index = transformed(scatter.index, [&](const std::optional<Sym>& x) {
@@ -278,7 +408,8 @@ class Fusion {
   }
 
   void place_control(const Node& node) {
-    for (const Value& result : node.control() ? node.results() : Values{}) store(result);
+    for (const Value& result : node.control() ? node.results() : Values{})
+      store(result, kNeededWhole);
     const int id = add_stage(node, {});
     for (const Value& operand : node.operands)
       use(operand, {id, Index(operand.rank()), 1, Use::Need::Storage});
@@ -287,6 +418,8 @@ class Fusion {
   const Graph& graph_;
   std::vector<int> free_steps_;
   std::unordered_map<Value, std::vector<Use>> uses_;
+  /// The layouts that are dictated.
+  std::unordered_map<Value, Axes> orders_;
   Stages result_;
 };
 

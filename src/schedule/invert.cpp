@@ -47,4 +47,19 @@ std::optional<Index> invert(const Index& index, const std::vector<Axis>& from,
   return substitute(from_digits, bind_all(variables_of(digits), values));
 }
 
+std::optional<Index> invert_cropped(const Index& index, const std::vector<Axis>& from,
+                                    const std::vector<Axis>& to) {
+  Shape whole = extents_of(from);
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    const Atom* tile = index[axis].atom();
+    if (!tile || tile->kind != Atom::Kind::Div) continue;
+    const size_t cut = std::ranges::find(from, tile->a, &Axis::variable) - from.begin();
+    if (cut < from.size() && ceil_div(from[cut].extent, tile->b) == to[axis].extent)
+      whole[cut] = to[axis].extent * tile->b;
+  }
+  const std::vector<Axis> uncropped = axes_over(whole, "w");
+  return invert(substitute(index, bind_all(variables_of(from), variables_of(uncropped))), uncropped,
+                to);
+}
+
 }  // namespace ingot::schedule

@@ -11,4 +11,9 @@ namespace ingot::schedule {
 std::optional<Index> invert(const Index& index, const std::vector<Axis>& from,
                             const std::vector<Axis>& to);
 
+/// The same where `index` cuts axes into tiles, of which the last may be only partly used. For the
+/// rest of such a tile, the inverse lies past the axis's end.
+std::optional<Index> invert_cropped(const Index& index, const std::vector<Axis>& from,
+                                    const std::vector<Axis>& to);
+
 }  // namespace ingot::schedule

@@ -19,6 +19,7 @@ constexpr int64_t kTaskCost = 1 << 14;
 Work choose_schedule(const Job& job) {
   if (!job.stage.anchor) return schedule_map(job);
   if (job.stage.matmul()) return schedule_matmul(job);
+  if (job.stage.is_attention()) return schedule_attention(job);
   if (job.stage.anchor->as<prim::Scan>()) return schedule_scan(job);
   if (job.stage.anchor->as<prim::Sort>()) return schedule_sort(job);
   if (job.stage.anchor->as<prim::Scatter>()) return schedule_scatter(job);
@@ -26,24 +27,57 @@ Work choose_schedule(const Job& job) {
 }
 
 /// One unit takes a row through every stage.
-Work schedule_rows(const std::deque<Job>& jobs, int row_rank) {
+Work schedule_rows(const std::deque<Job>& jobs, const Shape& rows) {
   const std::vector<Work> works = transformed(jobs, choose_schedule);
-  const Shape rows = part(extents_of(jobs[0].stage.axes), 0, row_rank);
+
   Sym cost;
   for (const Work& work : works) cost += work.units * work.unit_cost;
   return {"rows", product(rows), cost, [=, &jobs](Builder& b, const Point&, const Sym& unit) {
             const Index row = split_position(b, unit, rows);
             for (size_t i = 0; i < jobs.size(); ++i) {
               const Point point =
-                  Point(jobs[i].stage).with(part(jobs[i].stage.axes, 0, row_rank), row);
+                  Point(jobs[i].stage).with(part(jobs[i].stage.axes, 0, rows.size()), row);
               b.loop("unit", works[i].units, std::bind_front(works[i].emit, std::ref(b), point));
             }
           }};
 }
 
+/// One unit takes a band through every stage.
+Work schedule_bands(const std::deque<Job>& jobs, const Bands& bands) {
+  const std::vector<Work> works = transformed(jobs, choose_schedule);
+  Sym cost;
+  for (const Work& work : works) cost += work.units * work.unit_cost;
+  const Shape counts = extents_of(bands.axes);
+  return {
+      fmt::format("bands of {}", fmt::join(transformed(works, std::mem_fn(&Work::schedule)), ", ")),
+      product(counts), cost, [=, &jobs, &bands](Builder& b, const Point&, const Sym& unit) {
+        Bindings band = bind_all(variables_of(bands.axes), split_position(b, unit, counts));
+        for (const auto& [origin, value] : bands.origins) {
+          if (origin.atom())
+            band.emplace_back(origin, b.let("origin", substitute(value, band), origin.atom()->a));
+        }
+        for (size_t i = 0; i < jobs.size(); ++i) {
+          const Point corner(jobs[i].stage, bands.regions[i].first, band);
+          b.loop("unit", works[i].units, std::bind_front(works[i].emit, std::ref(b), corner));
+        }
+      }};
+}
+
+/// Gives the axes the extents that one unit of the group covers, and leaves out those that are 1.
+LoopOrder within_unit(LoopOrder order, const Stage& stage, const Shape& extents) {
+  for (Axis& axis : order.axes)
+    axis.extent = extents[std::ranges::find(stage.axes, axis) - stage.axes.begin()];
+  std::erase_if(order.axes, [](const Axis& axis) { return axis.extent == 1; });
+  return order;
+}
+
 /// Two for each multiply-add, and one for any other operation of the model.
 Sym count_flops(const Stage& stage) {
   const Sym results = product(extents_of(stage.axes));
+  if (stage.is_attention()) {
+    const Sym scores = product(stage.anchor->operands[0].shape());
+    return 2 * scores * (stage.axes.back().extent + (stage.scores ? stage.reduction[1].extent : 0));
+  }
   const Sym elements = results * product(extents_of(stage.reduction));
   if (stage.anchor) return elements * (stage.anchor->as<prim::Contract>() ? 2 : 1);
   return results *
@@ -65,8 +99,8 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
     if (buffers.contains(id)) return buffers[id];
     const Storage& storage = stages.storages[id];
     const DType dtype = loops::holder_of(storage.type.dtype);
-    if (storage.role == Storage::Role::Row) {
-      return buffers[id] = add_scratch(dtype, product(picked(storage.type.shape, storage.order)));
+    if (storage.role == Storage::Role::Scratch) {
+      return buffers[id] = add_scratch(dtype, product(storage.held()));
     }
     kernel.arguments.push_back(id);
     return buffers[id] =
@@ -77,18 +111,23 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
     return static_cast<int>(kernel.messages.size());
   };
 
-  const int row_rank = group.stages.size() > 1 ? group.row_rank : 0;
+  const bool has_rows = group.stages.size() > 1 && !group.bands;
+  std::deque<Stage> parts;
   std::deque<Job> jobs;
   for (size_t i = 0; i < group.stages.size(); ++i) {
     const Stage& stage = *group.stages[i];
-    LoopOrder order = group.orders[i];
-    const std::vector<Axis> rows = part(stage.axes, 0, row_rank);
-    std::erase_if(order.axes, [&](const Axis& axis) { return contains(rows, axis); });
-    jobs.push_back(
-        {stage, target, formulas_of(stage, stages, {buffer_of, add_fault}), order, add_scratch});
+    Shape extents = group.bands ? group.bands->regions[i].extents : extents_of(stage.axes);
+    if (has_rows) std::fill_n(extents.begin(), group.row_rank, 1);
+    Stage& in_unit = parts.emplace_back(stage);
+    for (size_t axis = 0; axis < extents.size(); ++axis) in_unit.axes[axis].extent = extents[axis];
+    jobs.push_back({in_unit, target, formulas_of(stage, stages, {buffer_of, add_fault}),
+                    within_unit(group.orders[i], stage, extents), add_scratch});
     kernel.flops += count_flops(stage);
   }
-  const Work work = jobs.size() > 1 ? schedule_rows(jobs, row_rank) : choose_schedule(jobs[0]);
+  const Work work =
+      group.bands ? schedule_bands(jobs, *group.bands)
+      : has_rows  ? schedule_rows(jobs, part(extents_of(group.stages[0]->axes), 0, group.row_rank))
+                  : choose_schedule(jobs[0]);
 
   const Sym units_in_task = max(kTaskCost / work.unit_cost, 1);
   kernel.schedule = work.schedule;

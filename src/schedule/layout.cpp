@@ -38,7 +38,8 @@ std::vector<Axis> by_stride(std::vector<Axis> axes, const Sym& offset) {
 
 /// The offset whose locality matters most to a stage.
 Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
-  if (stage.matmul()) return linearize(variables_of(stage.axes), extents_of(stage.axes));
+  if (stage.matmul() || stage.is_attention())
+    return linearize(variables_of(stage.axes), extents_of(stage.axes));
   const auto weight = [&](const Read& read) {
     const Storage& storage = storages[read.storage];
     return std::tuple(read.in_reduction, estimate(product(storage.type.shape)),
@@ -91,10 +92,11 @@ void choose_layouts(Stages& stages) {
 LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages) {
   if (stage.is_control()) return {};
   const Write& write = stage.writes[0];
-  const Sym offset = stage.anchor ? leading_offset(stage, storages)
-                                  : storages[write.storage].offset(write.destination);
+  const Sym offset = stage.anchor || write.piece
+                         ? leading_offset(stage, storages)
+                         : storages[write.storage].offset(write.destination);
   LoopOrder order{by_stride(stage.axes, offset), by_stride(stage.reduction, offset)};
-  if (stage.matmul() || order.reduction.empty()) return order;
+  if (stage.matmul() || stage.is_attention() || order.reduction.empty()) return order;
   const Axis& innermost = order.reduction.back();
   order.reduces_rows = order.axes.empty() || (stride(offset, innermost.variable) <
                                                   stride(offset, order.axes.back().variable) &&

@@ -7,7 +7,9 @@
 #include "base/limits.hpp"
 #include "base/vectors.hpp"
 #include "graph/binders.hpp"
+#include "loops/hindrances.hpp"
 #include "loops/memory_plan.hpp"
+#include "schedule/bands.hpp"
 #include "schedule/size_check.hpp"
 
 namespace ingot::schedule {
@@ -31,6 +33,15 @@ std::vector<std::pair<std::string, std::string>> covered_nodes(const Group& grou
   return nodes;
 }
 
+/// All of a tensor, unless the group has fewer points, as when it gathers from a large table.
+Sym bytes_touched(const Group& group, StorageId id, const Storage& storage) {
+  Sym points;
+  for (const Stage* stage : group.stages)
+    points += product(extents_of(joined(stage->axes, stage->reduction))) *
+              std::ranges::count(stage->storages(), id);
+  return min(points * size_of(storage.type.dtype), storage.bytes());
+}
+
 /// What waits until some sizes are known: from the graph's start, or from a node that binds them.
 struct Waiting {
   std::vector<std::pair<const Node*, Shape>> large_shapes;
@@ -50,15 +61,18 @@ class GraphLowering {
         requirements_(requirements_by_binder(graph)),
         stages_(fuse(graph)) {
     choose_layouts(stages_);
-    groups_ = group_rows(stages_);
+    groups_ = group_bands(group_rows(stages_), stages_, target);
     find_large_shapes(graph);
     find_lifetimes();
   }
 
   void lower() {
     proceed_after(nullptr);
-    for (const Group& group : groups_) {
-      group.stages[0]->is_control() ? add_control(*group.stages[0]->anchor) : add_kernel(group);
+    Sym live_bytes;
+    for (size_t step = 0; const Group& group : groups_) {
+      live_bytes += growth_[step++];
+      group.stages[0]->is_control() ? add_control(*group.stages[0]->anchor)
+                                    : add_kernel(group, live_bytes);
     }
   }
 
@@ -88,6 +102,13 @@ class GraphLowering {
               .temporaries.try_emplace(id, loops::Lifetime{storage.bytes(), step, step})
               .first->second.last_step = step;
         }
+      }
+    }
+    growth_.resize(groups_.size() + 1);
+    for (const auto& [binder, waiting] : waiting_) {
+      for (const auto& [id, lifetime] : waiting.temporaries) {
+        growth_[lifetime.first_step] += lifetime.bytes;
+        growth_[lifetime.last_step + 1] += -lifetime.bytes;
       }
     }
     for (StorageId id = 0; id < stages_.storages.size(); ++id) {
@@ -134,13 +155,27 @@ class GraphLowering {
     proceed_after(&node);
   }
 
-  void add_kernel(const Group& group) {
+  void add_kernel(const Group& group, const Sym& live_bytes) {
     Kernel kernel = build_kernel(group, stages_, target_);
     Sym bytes;
-    for (const StorageId id : kernel.arguments) bytes += stages_.storages[id].bytes();
+    std::set<int> after;
+    for (const StorageId id : kernel.arguments) {
+      bytes += bytes_touched(group, id, stages_.storages[id]);
+      if (writer_.contains(id)) after.insert(writer_[id]);
+    }
+    for (const Stage* stage : group.stages) {
+      for (const Write& write : stage->writes) writer_[write.storage] = run_.step_count();
+    }
     Addresses arguments = transformed(kernel.arguments, [&](StorageId id) { return place_of(id); });
-    loops::Program::Step step{0, kernel.schedule, group.stages.back()->writes[0].value.type(),
-                              covered_nodes(group)};
+    const Write& result = group.stages.back()->writes[0];
+    loops::Program::Step step{0,
+                              kernel.schedule,
+                              result.value.type(),
+                              covered_nodes(group),
+                              {after.begin(), after.end()},
+                              std::string(stages_.storages[result.storage].reason),
+                              live_bytes,
+                              loops::find_hindrances(kernel.function)};
     run_.launch(std::move(kernel), std::move(arguments), bytes, std::move(step));
   }
 
@@ -154,6 +189,10 @@ class GraphLowering {
   std::vector<Group> groups_;
   std::unordered_map<const Node*, Waiting> waiting_;
   std::unordered_map<StorageId, loops::Address> places_;
+  /// The last step so far that writes each.
+  std::unordered_map<StorageId, int> writer_;
+  /// By how many bytes the live temporaries grow at each group.
+  Shape growth_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 // block's rows stay there while the panels pass.
 #include "base/vectors.hpp"
 #include "loops/memory_plan.hpp"
+#include "schedule/registers.hpp"
 #include "schedule/schedules.hpp"
 #include "schedule/tile.hpp"
 
@@ -21,6 +22,10 @@ constexpr int64_t kUnrolledSteps = 4;
 constexpr int64_t kMostFullyUnrolledSteps = 24;
 /// Below this, fetching a panel for each block costs more than keeping the rows in cache saves.
 constexpr int64_t kFewestTilesInBlock = 8;
+/// After a short sum, it pays to compute the epilogue straight from the registers, which takes a
+/// copy of its instructions for each of them.
+constexpr int64_t kLongestShortSum = 512;
+constexpr int64_t kMostEpilogueInstructions = 800;
 
 class MatmulSchedule {
  public:
@@ -32,15 +37,20 @@ class MatmulSchedule {
         batch_(part(job.stage.axes, 0, job.stage.matmul()->batch_rank)),
         rows_(part(job.stage.axes, batch_.size(), job.stage.axes.size() - 1)),
         columns_(job.stage.axes.back()),
-        depth_(product(extents_of(job.stage.reduction))),
+
         row_count_(product(extents_of(rows_))),
         tallest_(tallest_tile(job.target, width_ / lanes_)),
         tiles_(ceil_div(row_count_, tallest_)) {
-    split_reduction(job.stage.reduction);
+    std::vector<Axis> reduction = job.stage.reduction;
+    if (job.stage.matmul()->widens) group_ = take_innermost(reduction);
+    depth_ = product(extents_of(reduction));
+    split_reduction(reduction);
     choose_blocks(job);
   }
 
-  std::string name() const { return fmt::format("matmul {}x{}", tallest_used(), width_); }
+  std::string name() const {
+    return fmt::format("matmul {}x{}{}", tallest_used(), width_, grouped() > 1 ? " int8" : "");
+  }
 
   Shape units() const {
     return joined(extents_of(batch_),
@@ -69,16 +79,24 @@ class MatmulSchedule {
       const Sym height =
           b.let("height", shortest + min(max(taller_tiles - tile, 0), 1), tallest_ + 1);
 
+      const Register is_whole = b.test(columns_.extent - first_column - width_);
       const std::function<void(int)> dispatch = [&](int rows) {
         const auto multiply_rows = [&] {
-          multiply(b, {point, first_row, rows, first_column, in_block}, sums);
+          const Tile tile{point, first_row, rows, first_column, in_block};
+          const RegisterTile registers = multiply(b, tile);
+          b.branch(
+              is_whole & b.test(rows - shortest_finished_at_once()),
+              [&] { finish_at_once(b, tile, registers); },
+              [&] { spill(b, tile, registers, sums); });
         };
         if (rows == shortest.constant().value_or(1)) return multiply_rows();
         b.branch(b.test(height - rows), multiply_rows, [&] { dispatch(rows - 1); });
       };
       prefetch_epilogue(b, point, first_row, height, first_column);
       dispatch(tallest_used());
-      finish(b, point, first_row, height, first_column, sums);
+      b.branch(
+          is_whole & b.test(height - shortest_finished_at_once()), [] {},
+          [&] { finish(b, point, first_row, height, first_column, sums); });
     });
   }
 
@@ -118,8 +136,8 @@ class MatmulSchedule {
     prefetches_ = weight_bytes > budget / 8;
     // Overlapping windows share their elements, so a row may bring fewer than it reads.
     const Shape& source = behind_views(job.stage.anchor->operands[0]).shape();
-    const int64_t own_elements =
-        estimate(min(product(source) / (product(extents_of(batch_)) * row_count_), depth_));
+    const int64_t own_elements = estimate(
+        min(product(source) / (product(extents_of(batch_)) * row_count_ * grouped()), depth_));
     const int64_t row_bytes = std::max<int64_t>(own_elements, 1) * size_of(dtype_);
     const int64_t most = std::max(budget / (row_bytes * tallest_), kFewestTilesInBlock);
     tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most)), 1);
@@ -136,30 +154,55 @@ class MatmulSchedule {
     });
   }
 
-  /// Leaves the tile's sums in `sums`, so that one copy of the epilogue serves every height.
-  void multiply(Builder& b, const Tile& tile, loops::BufferId sums) const {
-    const int vectors = width_ / lanes_;
-    const Lanes lanes = Lanes::of(lanes_);
-    const auto accumulators = transformed(sequence(0, tile.rows * vectors), [&](int) {
-      return loops::Variable(b.broadcast(b.literal({dtype_, 0}), lanes_));
-    });
-    const auto step = [&](const Point& at) {
-      const auto panel = transformed(sequence(0, vectors), [&](int v) {
-        const Sym column = tile.first_column + v * lanes_ + lanes.index;
-        return instantiate(b, f_.operands[1], at.with(columns_, column).bindings(), lanes)[0];
-      });
-      for (int row = 0; row < tile.rows; ++row) {
-        const Register element =
-            instantiate(b, f_.operands[0], at_row(at, tile.first_row + row).bindings())[0];
-        for (int v = 0; v < vectors; ++v) {
-          const loops::Variable& sum = accumulators[row * vectors + v];
-          sum.set(fma(element, panel[v], sum.get()));
-        }
-      }
+  int vectors() const { return width_ / lanes_; }
+  /// Elements of an operand in each lane.
+  int grouped() const { return group_.extent.constant_term(); }
+
+  int shortest_finished_at_once() const {
+    const bool pays = provably_le(depth_, kLongestShortSum) &&
+                      f_.finish.cost() * tallest_used() * vectors() <= kMostEpilogueInstructions;
+    return !pays ? tallest_ + 1 : row_count_.is_constant() ? 0 : tallest_;
+  }
+
+  RegisterTile multiply(Builder& b, const Tile& tile) const {
+    RegisterTile sums(tile.rows, vectors(),
+                      [&](int, int) { return b.broadcast(b.literal({dtype_, 0}), lanes_); });
+    const auto operand = [&](int which, const Point& at, const Lanes& lanes) {
+      const Point point = at.with(group_, lanes.index % grouped());
+      return b.broadcast(instantiate(b, f_.operands[which], point.bindings(), lanes)[0],
+                         lanes.count());
     };
-    for_each_step(b, tile, step);
-    for (int i = 0; i < accumulators.size(); ++i)
-      b.store({sums, i * lanes_}, accumulators[i].get());
+    const Lanes panel = Lanes::of(lanes_ * grouped());
+    for_each_step(b, tile, [&](const Point& at) {
+      sums.multiply_add(
+          [&](int row) {
+            return operand(0, at_row(at, tile.first_row + row), Lanes::of(grouped()));
+          },
+          [&](int v) {
+            return operand(
+                1, at.with(columns_, tile.first_column + v * lanes_ + panel.index / grouped()),
+                panel);
+          });
+    });
+    return sums;
+  }
+
+  void finish_at_once(Builder& b, const Tile& tile, const RegisterTile& registers) const {
+    const Lanes lanes = Lanes::of(lanes_);
+    for (int row = 0; row < tile.rows; ++row) {
+      for (int v = 0; v < vectors(); ++v) {
+        const Point at = at_row(tile.point, tile.first_row + row)
+                             .with(columns_, tile.first_column + v * lanes_ + lanes.index);
+        instantiate(b, f_.finish, at.bindings(), lanes, {registers.get(row, v)});
+      }
+    }
+  }
+
+  /// Leaves the tile's sums in `sums`, so that one copy of the epilogue serves every height.
+  void spill(Builder& b, const Tile& tile, const RegisterTile& registers,
+             loops::BufferId sums) const {
+    for (int i = 0; i < tile.rows * vectors(); ++i)
+      b.store({sums, i * lanes_}, registers.get(i / vectors(), i % vectors()));
   }
 
   void for_each_step(Builder& b, const Tile& tile,
@@ -174,14 +217,9 @@ class MatmulSchedule {
     }
     const Axis inner = take_innermost(outer);
     for_each_point(b, outer, tile.point, [&](const Point& point) {
-      const Sym rounds = inner.extent / kUnrolledSteps;
-      b.loop("round", rounds, [&](const Sym& round) {
-        prefetch_next_panel(b, tile, point.with(inner, round * kUnrolledSteps));
-        for (int i = 0; i < kUnrolledSteps; ++i)
-          step(point.with(inner, round * kUnrolledSteps + i));
-      });
-      b.loop("step", inner.extent % kUnrolledSteps,
-             [&](const Sym& i) { step(point.with(inner, rounds * kUnrolledSteps + i)); });
+      unrolled_loop(
+          b, inner.extent, kUnrolledSteps, [&](const Sym& k) { step(point.with(inner, k)); },
+          [&](const Sym& k) { prefetch_next_panel(b, tile, point.with(inner, k)); });
     });
   }
 
@@ -193,12 +231,13 @@ class MatmulSchedule {
       return substitute(loads[0].offset, at.with(columns_, tile.first_column).bindings());
     };
     const Sym panel = offset(tile.point);
-    const Sym steps_done = tile.in_block * depth_ + (offset(point) - panel) / width_;
+    const Sym steps_done = tile.in_block * depth_ + (offset(point) - panel) / (width_ * grouped());
     const Sym share = b.let("share", ceil_div(width_, tiles_in_block_), width_ + 1);
 
     const int64_t largest_share = share.constant().value_or(width_ / 2);
     for (int64_t ahead = 0; ahead < largest_share * kUnrolledSteps; ahead += line()) {
-      b.prefetch({loads[0].buffer, panel + depth_ * width_ + steps_done * share + ahead});
+      b.prefetch(
+          {loads[0].buffer, panel + (depth_ * width_ + steps_done * share + ahead) * grouped()});
     }
   }
 
@@ -251,6 +290,8 @@ class MatmulSchedule {
   std::vector<Axis> batch_;
   std::vector<Axis> rows_;
   Axis columns_;
+  /// The narrow integers that are multiplied in one step.
+  Axis group_{0, 1};
   std::vector<Axis> looped_;
   std::vector<Axis> unrolled_;
   Sym depth_;

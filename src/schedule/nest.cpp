@@ -8,16 +8,22 @@ namespace ingot::schedule {
 using loops::Builder;
 using loops::Lanes;
 
-Point::Point(const Stage& stage) {
-  for (const Axis& axis : joined(stage.axes, stage.reduction)) {
-    if (axis.variable.atom()) bindings_.emplace_back(axis.variable, 0);
+Point::Point(const Stage& stage) : Point(stage, Index(stage.axes.size()), {}) {}
+
+Point::Point(const Stage& stage, const Index& corner, const Bindings& outer) {
+  for (size_t i = 0; const Axis& axis : joined(stage.axes, stage.reduction)) {
+    const Sym first = i < corner.size() ? substitute(corner[i++], outer) : 0;
+    if (!axis.variable.atom()) continue;
+    bindings_.emplace_back(axis.variable, first);
+    corner_.push_back(first);
   }
+  bindings_ = joined(bindings_, outer);
 }
 
 Point Point::with(const Axis& axis, const Sym& value) const {
   Point result = *this;
-  for (auto& [variable, bound] : result.bindings_) {
-    if (variable == axis.variable) bound = value;
+  for (size_t i = 0; i < corner_.size(); ++i) {
+    if (bindings_[i].first == axis.variable) result.bindings_[i].second = corner_[i] + value;
   }
   return result;
 }
@@ -69,16 +75,33 @@ void for_each_point(Builder& b, const std::vector<Axis>& axes, const Point& oute
 
 void for_each_vector(Builder& b, const Sym& extent, int lanes,
                      const std::function<void(const Sym&, const Lanes&)>& body) {
+  const Sym rest = extent % lanes;
+  if (rest == 0 || !rest.is_constant()) return for_each_whole_vector(b, extent, lanes, body);
+  for_each_whole_vector(b, extent - rest, lanes, body);
+  body(extent - rest, Lanes::of(rest.constant_term()));
+}
+
+void for_each_whole_vector(Builder& b, const Sym& extent, int lanes,
+                           const std::function<void(const Sym&, const Lanes&)>& body) {
   b.loop("vector", extent / lanes,
          [&](const Sym& vector) { body(vector * lanes, Lanes::of(lanes)); });
   const Sym rest = extent % lanes;
-  if (rest == 0) return;
-  if (rest.is_constant()) return body(extent - rest, Lanes::of(rest.constant_term()));
   b.branch(b.test(rest - 1), [&] {
     Lanes tail = Lanes::of(lanes);
     tail.mask = test_lanes(b, rest - 1 - tail.index, tail);
     body(extent - rest, tail);
   });
+}
+
+void unrolled_loop(Builder& b, const Sym& extent, int steps_in_round,
+                   const std::function<void(const Sym&)>& step,
+                   const std::function<void(const Sym&)>& start_round) {
+  const Sym rounds = extent / steps_in_round;
+  b.loop("round", rounds, [&](const Sym& round) {
+    if (start_round) start_round(round * steps_in_round);
+    for (int i = 0; i < steps_in_round; ++i) step(round * steps_in_round + i);
+  });
+  b.loop("step", extent % steps_in_round, [&](const Sym& i) { step(rounds * steps_in_round + i); });
 }
 
 std::vector<Sym> tests_outside(const loops::Formula& formula, const Point& point,

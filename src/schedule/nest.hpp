@@ -9,10 +9,12 @@
 
 namespace ingot::schedule {
 
-/// Values for some of a stage's variables. The others are 0.
+/// Values for some of a stage's variables. The others are 0. All count from the corner of a region.
 class Point {
  public:
   explicit Point(const Stage& stage);
+  /// `outer` gives values to the variables that the corner and the stage's formulas depend on.
+  Point(const Stage& stage, const Index& corner, const Bindings& outer);
 
   Point with(const Axis& axis, const Sym& value) const;
   Point with(const std::vector<Axis>& axes, const Index& values) const;
@@ -20,6 +22,7 @@ class Point {
 
  private:
   Bindings bindings_;
+  Index corner_;
 };
 
 /// Merges neighbouring axes along which all of `expressions` move as along one.
@@ -38,6 +41,15 @@ void for_each_point(loops::Builder& b, const std::vector<Axis>& axes, const Poin
 /// at the end is a shorter vector if its length is known, and otherwise a masked one.
 void for_each_vector(loops::Builder& b, const Sym& extent, int lanes,
                      const std::function<void(const Sym& first, const loops::Lanes&)>& body);
+
+/// The same, but what remains is always a masked vector.
+void for_each_whole_vector(loops::Builder& b, const Sym& extent, int lanes,
+                           const std::function<void(const Sym& first, const loops::Lanes&)>& body);
+
+/// A loop whose body takes several steps, after `start_round` with the first of them.
+void unrolled_loop(loops::Builder& b, const Sym& extent, int steps_in_round,
+                   const std::function<void(const Sym&)>& step,
+                   const std::function<void(const Sym&)>& start_round = {});
 
 /// The tests of a formula at `point` that don't depend on the `inner` axes.
 std::vector<Sym> tests_outside(const loops::Formula& formula, const Point& point,

@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "base/vectors.hpp"
+#include "schedule/registers.hpp"
 #include "schedule/schedules.hpp"
 
 namespace ingot::schedule {
@@ -8,7 +9,7 @@ namespace {
 
 using loops::Builder;
 using loops::Lanes;
-using loops::Register;
+
 using loops::Registers;
 
 /// Independent vectors of accumulators, to hide the latency of combining.
@@ -36,15 +37,8 @@ class RowReduction {
 
     Registers total = chains[0].get();
     for (const Accumulators& chain : part(chains, 1)) total = merge(b, total, chain.get());
-    for (int half = lanes_ / 2; half >= 1; half /= 2) {
-      const auto lanes_from = [&](int first) {
-        return transformed(total, [&](Register x) {
-          return b.shuffle(b.broadcast(x, 2 * half), sequence(first, first + half));
-        });
-      };
-      const Registers low = lanes_from(0);
-      total = merge(b, low, lanes_from(half));
-    }
+    total = fold_lanes(total, lanes_,
+                       [&](const Registers& x, const Registers& y) { return merge(b, x, y); });
     instantiate(b, f_.finish, row.bindings(), {}, total);
   }
 

@@ -19,7 +19,8 @@ bool writes(const Group& group, StorageId storage) {
 bool keeps_to_rows(const Group& group, const Stage& stage, const std::vector<Storage>& storages) {
   const size_t rank = group.row_rank;
   const Shape rows = extents_of(group.stages[0]->axes);
-  if (stage.matmul() || stage.is_ordered() || stage.is_control()) return false;
+  if (stage.matmul() || stage.is_attention() || stage.is_ordered() || stage.is_control())
+    return false;
   if (part(extents_of(stage.axes), 0, rank) != rows) return false;
   if (estimate(product(extents_of(joined(part(stage.axes, rank), stage.reduction)))) > kLongestRow)
     return false;
@@ -55,7 +56,7 @@ void shrink_to_rows(const std::vector<Group>& groups, std::vector<Storage>& stor
     const Group* group = is_shared[id] ? nullptr : only_user[id];
     if (storages[id].role != Storage::Role::Temporary || !group || group->stages.size() == 1)
       continue;
-    storages[id].role = Storage::Role::Row;
+    storages[id].role = Storage::Role::Scratch;
     std::erase_if(storages[id].order, [&](int axis) { return axis < group->row_rank; });
   }
 }

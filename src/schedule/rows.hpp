@@ -5,16 +5,28 @@
 
 namespace ingot::schedule {
 
-/// The stages of one kernel. If there are several, their first `row_rank` axes are the same, and
-/// the kernel takes one row through all of them before it starts the next.
+/// How a group's work is cut, so that what one stage writes is still in the cache for the next.
+struct Bands {
+  /// They count the bands along each axis that is cut.
+  std::vector<Axis> axes;
+  /// Further variables, each in terms of those before it.
+  Bindings origins;
+  /// What each stage computes for one band.
+  std::vector<Region> regions;
+};
+
+/// The stages of one kernel. If there are several, the kernel takes a band through all of them
+/// before it starts the next. Without bands it takes a row: their first `row_rank` axes are the
+/// same.
 struct Group {
   std::vector<const Stage*> stages;
   std::vector<LoopOrder> orders;
   int row_rank = 0;
+  std::optional<Bands> bands;
 };
 
 /// Joins each reduction of rows with the stages after it that work on the same rows, as those of a
-/// softmax or a norm do. Temporaries that never leave such a group become Rows.
+/// softmax or a norm do. Temporaries that never leave such a group become Scratch.
 std::vector<Group> group_rows(Stages& stages);
 
 }  // namespace ingot::schedule

@@ -35,6 +35,7 @@ class RunBuilder : public loops::Builder {
   /// All values are computed before any dimension changes.
   void assign(const Bindings& dims);
 
+  int step_count() const { return program_.steps.size(); }
   void launch(Kernel kernel, std::vector<loops::Address> arguments, const Sym& bytes,
               loops::Program::Step step);
 

@@ -11,7 +11,8 @@
 
 namespace ingot::schedule {
 
-/// A stage to be scheduled. `order` leaves out the axes that an enclosing loop visits.
+/// A stage to be scheduled. Its extents are those of the region that an enclosing loop leaves to
+/// it.
 struct Job {
   const Stage& stage;
   const Target& target;
@@ -48,6 +49,9 @@ Work schedule_row_reduction(const Job& job);
 
 /// Register tiles over packed panels: matmul and convolution.
 Work schedule_matmul(const Job& job);
+
+/// Both products of attention, around an online softmax.
+Work schedule_attention(const Job& job);
 
 Work schedule_scan(const Job& job);
 Work schedule_sort(const Job& job);

@@ -1,19 +1,37 @@
 #include "schedule/stage.hpp"
 
 #include "base/vectors.hpp"
+#include "graph/softmax_product.hpp"
 
 namespace ingot::schedule {
 
-Sym Storage::offset(const Index& index) const {
-  return linearize(picked(index, order), picked(type.shape, order));
+namespace {
+
+Index contraction_operand_index(const Node& node, int batch_rank, const Index& kept,
+                                const Index& reduced, int operand) {
+  const size_t rows_end = node.operands[0].rank() - reduced.size();
+  return operand == 0 ? joined(part(kept, 0, rows_end), reduced)
+                      : joined(part(kept, 0, batch_rank), reduced, part(kept, rows_end));
 }
 
-Sym Storage::bytes() const { return product(picked(type.shape, order)) * size_of(type.dtype); }
+}  // namespace
+
+Shape Storage::held() const { return picked(band ? band->extents : type.shape, order); }
+
+Sym Storage::offset(const Index& index) const {
+  return linearize(
+      transformed(order, [&](int axis) { return index[axis] - (band ? band->first[axis] : 0); }),
+      held());
+}
+
+Sym Storage::bytes() const { return product(held()) * size_of(type.dtype); }
 
 const prim::Contract* Stage::matmul() const {
   const auto* contract = anchor ? anchor->as<prim::Contract>() : nullptr;
   return contract && contract->panel_width > 0 ? contract : nullptr;
 }
+
+bool Stage::is_attention() const { return anchor && is_softmax_product(*anchor); }
 
 const prim::Reduce* Stage::fold() const {
   if (!anchor) return nullptr;
@@ -51,11 +69,18 @@ Shape extents_of(const std::vector<Axis>& axes) {
 Index anchor_operand_index(const Stage& stage, int operand) {
   const Index kept = variables_of(stage.axes);
   const Index reduced = variables_of(stage.reduction);
-  const auto* contract = stage.anchor->as<prim::Contract>();
+  const Node& anchor = *stage.anchor;
+  if (stage.is_attention())
+    return contraction_operand_index(anchor, anchor.operands[1].rank() - 2, kept, {reduced[0]},
+                                     operand);
+  const auto* contract = anchor.as<prim::Contract>();
   if (!contract) return joined(kept, reduced);
-  const size_t rows_end = stage.anchor->operands[0].rank() - reduced.size();
-  return operand == 0 ? joined(part(kept, 0, rows_end), reduced)
-                      : joined(part(kept, 0, contract->batch_rank), reduced, part(kept, rows_end));
+  return contraction_operand_index(anchor, contract->batch_rank, kept, reduced, operand);
+}
+
+Index scores_operand_index(const Stage& stage, int operand) {
+  return contraction_operand_index(*stage.scores, stage.scores->as<prim::Contract>()->batch_rank,
+                                   stage.scores_index, {stage.reduction[1].variable}, operand);
 }
 
 Sym at_position(const Sym& x, Value value, const Index& position) {

@@ -10,20 +10,33 @@ namespace ingot::schedule {
 
 using StorageId = int;
 
+/// A box of indices.
+struct Region {
+  Index first;
+  Shape extents;
+};
+
 /// A tensor that exists in memory.
 struct Storage {
-  /// A Result is that of a control node, which finds memory for it.
-  enum class Role : uint8_t { Input, Output, Weight, Temporary, Row, Result };
+  /// A Result is that of a control node, which finds memory for it. Of a Scratch, each worker holds
+  /// only the part that it is working on.
+  enum class Role : uint8_t { Input, Output, Weight, Temporary, Scratch, Result };
 
   Role role;
   TensorType type;
   /// Among the graph's inputs or outputs.
   int position = 0;
   Tensor weight;
-  /// The layout: the axes from the outermost to the innermost. Empty until it is chosen. A Row
-  /// holds one row at a time, so its layout leaves the leading axes out.
+  /// The layout: the axes from the outermost to the innermost. Empty until it is chosen. A Scratch
+  /// that holds one row leaves the leading axes out.
   Axes order;
+  /// The part that a Scratch holds, if that is a band.
+  std::optional<Region> band;
+  /// Why a Temporary is not computed where it is used, in the user's words.
+  std::string_view reason;
 
+  /// The sizes of the axes in memory, outermost first.
+  Shape held() const;
   /// In elements.
   Sym offset(const Index& index) const;
   Sym bytes() const;
@@ -42,6 +55,9 @@ struct Write {
   Index index;
   StorageId storage;
   Index destination;
+  /// Which part of the stage's concatenation it is computed from, if it is an epilogue of one. Then
+  /// `index` may lie past the value's end, where nothing is written.
+  std::optional<int> piece;
 };
 
 /// A loop's variable is 0 if its extent is at most 1.
@@ -62,9 +78,15 @@ struct Stage {
   std::vector<Write> writes;
   /// The nodes that it computes, last first.
   std::vector<const Node*> nodes;
+  /// For attention, the product of queries and keys and the index at which it is read. The stage
+  /// reduces over the keys, and then over that product's depth.
+  const Node* scores = nullptr;
+  Index scores_index;
 
   /// The anchor, if it is a contraction of packed panels.
   const prim::Contract* matmul() const;
+  /// Whether the anchor is a softmax_product.
+  bool is_attention() const;
   /// The anchor, if it is a reduction or a scan.
   const prim::Reduce* fold() const;
   /// Whether the anchor is a scan, a sort or a scatter.
@@ -88,6 +110,8 @@ Shape extents_of(const std::vector<Axis>& axes);
 
 /// Where a stage reads its anchor's operand.
 Index anchor_operand_index(const Stage& stage, int operand);
+/// Where attention reads its queries, or with `operand` 1 its keys.
+Index scores_operand_index(const Stage& stage, int operand);
 
 /// An index of `value`'s node, such as a view's, at one position of `value`.
 Sym at_position(const Sym& x, Value value, const Index& position);

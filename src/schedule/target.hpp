@@ -12,6 +12,11 @@ struct Target {
   int vector_bytes;
   int vector_registers;
   int64_t level2_cache_bytes;
+  /// Of whole vectors.
+  int multiply_adds_in_cycle = 2;
+  /// The narrow integers that it multiplies and sums in one step.
+  DType dot_lhs = DType::I16;
+  DType dot_rhs = DType::I16;
 
   /// Narrow elements get as many lanes as float32, which is what they are usually computed in.
   int lanes(DType dtype) const { return vector_bytes / std::max<int>(size_of(dtype), 4); }

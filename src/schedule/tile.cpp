@@ -10,7 +10,7 @@ constexpr int kMostRows = 8;
 constexpr int kMostVectors = 7;
 
 // A core of the last ten years.
-constexpr double kMultiplyAddsInCycle = 2;
+
 constexpr double kLoadsInCycle = 2;
 constexpr double kMultiplyAddLatency = 4;
 constexpr double kLevel2BytesInCycle = 24;
@@ -20,7 +20,7 @@ constexpr double kCyclesForLoadedByte = 0.005;
 /// For one step of the reduction.
 double cycles(const Target& target, double rows, double vectors) {
   const double panel_bytes = vectors * target.vector_bytes;
-  return std::max({rows * vectors / kMultiplyAddsInCycle, (rows + vectors) / kLoadsInCycle,
+  return std::max({rows * vectors / target.multiply_adds_in_cycle, (rows + vectors) / kLoadsInCycle,
                    kMultiplyAddLatency, panel_bytes / kLevel2BytesInCycle}) +
          (panel_bytes + rows * sizeof(float)) * kCyclesForLoadedByte;
 }
@@ -32,8 +32,9 @@ int tallest_tile(const Target& target, int vectors) {
   return std::clamp((target.vector_registers - vectors - 1) / vectors, 1, kMostRows);
 }
 
-int choose_panel_width(const Target& target, DType dtype, const Sym& rows, const Sym& columns) {
-  const int lanes = target.lanes(dtype);
+int choose_panel_width(const Target& target, const Node& contraction, const Sym& rows,
+                       const Sym& columns) {
+  const int lanes = target.lanes(contraction.types[0].dtype);
   const double m = std::max<int64_t>(estimate(rows), 1);
   const double n = std::max<int64_t>(estimate(columns), 1);
   int best = 0;

@@ -1,7 +1,7 @@
 // The shape of a matmul's register tile.
 #pragma once
 
-#include "base/sym.hpp"
+#include "graph/graph.hpp"
 #include "schedule/target.hpp"
 
 namespace ingot::schedule {
@@ -10,6 +10,7 @@ namespace ingot::schedule {
 int tallest_tile(const Target& target, int vectors);
 
 /// The columns of the tile that computes a product of this size soonest.
-int choose_panel_width(const Target& target, DType dtype, const Sym& rows, const Sym& columns);
+int choose_panel_width(const Target& target, const Node& contraction, const Sym& rows,
+                       const Sym& columns);
 
 }  // namespace ingot::schedule

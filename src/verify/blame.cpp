@@ -47,10 +47,14 @@ std::optional<Step> first_wrong_step(const Subject& lowering, const Graph& graph
 /// The last step that covers the node, among those with this schedule if there are any.
 const Step* step_covering(const std::vector<Step>& steps, const Origin& node,
                           std::string_view schedule) {
+  // A reproducer's sizes may give it tiles of another shape.
+  const auto is_alike = [&](const Step& step) {
+    return step.schedule.starts_with(schedule.substr(0, schedule.find(' ')));
+  };
   const Step* found = nullptr;
   for (const Step& step : steps) {
     if (!contains(step.nodes, std::pair(node.name, node.op_type))) continue;
-    if (!found || found->schedule != schedule || step.schedule == schedule) found = &step;
+    if (!found || !is_alike(*found) || is_alike(step)) found = &step;
   }
   return found;
 }

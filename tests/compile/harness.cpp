@@ -1,10 +1,13 @@
 #include "compile/harness.hpp"
 
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <fstream>
+#include <nlohmann/json.hpp>
+
 #include "base/vectors.hpp"
-#include "runtime/embedded/cpu.hpp"
 #include "support/tensors.hpp"
 
 namespace ingot::test {
@@ -22,21 +25,74 @@ Tensor before_guard_page(const Tensor& tensor) {
           std::shared_ptr<void>(start, [=](void* mapped) { munmap(mapped, usable + page); })};
 }
 
-}  // namespace
-
-Executable compile_runnable(const Graph& graph, const std::string& target,
+Executable compile_runnable(const Graph& graph, const Target& asked,
                             const CompileOptions& options) {
-  const Target asked = find_target(target);
   Executable executable = compile(graph, asked, options);
-  if ((asked.machine.required_features & ~embedded::host_cpu_features()) == 0) return executable;
+  if (asked.machine.is_arm() || runs_here(asked.machine)) return executable;
   return compile(graph, {asked.core, find_target("host").machine}, options);
 }
 
-::testing::AssertionResult matches_interpreter(Module& module, const Graph& graph,
-                                               const std::vector<Tensor>& inputs,
-                                               double tolerance) {
-  return behave_alike([&] { return module.call(transformed(inputs, before_guard_page)); },
-                      [&] { return interpret(graph, inputs); }, tolerance);
+void write_numbers(std::ostream& out, const std::vector<int64_t>& numbers) {
+  out.write(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t));
+}
+
+}  // namespace
+
+Compiled::Compiled(const Graph& graph, const Target& target, const CompileOptions& options)
+    : graph_(graph), executable_(compile_runnable(graph, target, options)) {
+  if (!target.machine.is_arm()) return;
+  std::string pattern = testing::TempDir() + "ingot-XXXXXX";
+  folder_ = mkdtemp(pattern.data());
+  executable_.export_library(folder_ / "model.so");
+}
+
+Compiled::~Compiled() {
+  if (!folder_.empty()) remove_all(folder_);
+}
+
+std::vector<Tensor> Compiled::call(const std::vector<Tensor>& inputs, int threads) {
+  if (!folder_.empty()) return emulate(inputs, threads);
+  if (!modules_[threads]) modules_[threads] = executable_.load({.threads = threads});
+  return modules_[threads]->call(transformed(inputs, before_guard_page));
+}
+
+std::vector<Tensor> Compiled::emulate(const std::vector<Tensor>& inputs, int threads) const {
+  std::ofstream request(folder_ / "inputs");
+  for (const Tensor& input : inputs) {
+    write_numbers(request,
+                  joined(input.shape(), std::array<int64_t, 1>{std::ssize(input.bytes())}));
+    request.write(static_cast<const char*>(input.data()), input.byte_size());
+  }
+  request.close();
+  const int status = std::system(
+      fmt::format("cd '{}' && qemu-aarch64 -L /usr/aarch64-linux-gnu '{}' {} <inputs >outputs",
+                  folder_.string(), ARM_CALLER, threads)
+          .c_str());
+  std::ifstream reply(folder_ / "outputs");
+  if (WIFEXITED(status) && WEXITSTATUS(status) == 2)
+    throw UserError(std::string(std::istreambuf_iterator(reply), {}));
+  invariant(status == 0, "the emulated call succeeds");
+  return transformed(graph_.outputs(), [&](const NamedValue& output) {
+    std::vector<int64_t> shape(output.value.rank());
+    reply.read(reinterpret_cast<char*>(shape.data()), shape.size() * sizeof(int64_t));
+    const Tensor tensor(output.value.dtype(), shape);
+    reply.read(static_cast<char*>(tensor.data()), tensor.byte_size());
+    return tensor;
+  });
+}
+
+::testing::AssertionResult Compiled::matches_interpreter(const std::vector<Tensor>& inputs,
+                                                         double tolerance, int threads) {
+  return behave_alike([&] { return call(inputs, threads); },
+                      [&] { return interpret(graph_, inputs); }, tolerance);
+}
+
+std::string Compiled::schedules() const {
+  const nlohmann::json description = nlohmann::json::parse(executable_.description());
+  std::string text;
+  for (const auto& step : description["functions"][0]["steps"])
+    text += step["schedule"].get<std::string>() + "\n";
+  return text;
 }
 
 }  // namespace ingot::test

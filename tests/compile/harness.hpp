@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -11,15 +13,34 @@
 
 namespace ingot::test {
 
-inline const std::vector<std::string> kTargets{"x86-64-v2", "x86-64-v3", "x86-64-v4"};
+inline const std::vector<std::string> kTargets{"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"};
 
-/// Compiles for the named target. If this CPU lacks its instructions, the same loops are compiled
-/// again with the host's, so that every target's schedules run everywhere.
-Executable compile_runnable(const Graph& graph, const std::string& target,
-                            const CompileOptions& options = {});
+/// A graph as any target runs it. Arm's code runs under QEMU. If this CPU lacks an x86-64 target's
+/// instructions, the same loops are compiled again with the host's.
+class Compiled {
+ public:
+  Compiled(const Graph& graph, const Target& target, const CompileOptions& options = {});
+  Compiled(const Graph& graph, const std::string& target, const CompileOptions& options = {})
+      : Compiled(graph, find_target(target), options) {}
+  ~Compiled();
 
-/// Each input ends right before a page that can't be read.
-::testing::AssertionResult matches_interpreter(Module& module, const Graph& graph,
-                                               const std::vector<Tensor>& inputs, double tolerance);
+  /// Each input ends right before a page that can't be read.
+  std::vector<Tensor> call(const std::vector<Tensor>& inputs, int threads = 0);
+
+  ::testing::AssertionResult matches_interpreter(const std::vector<Tensor>& inputs,
+                                                 double tolerance, int threads = 0);
+
+  /// Of its steps, each on a line.
+  std::string schedules() const;
+
+ private:
+  std::vector<Tensor> emulate(const std::vector<Tensor>& inputs, int threads) const;
+
+  const Graph& graph_;
+  Executable executable_;
+  std::map<int, std::shared_ptr<Module>> modules_;
+  /// Holds the library, if it is emulated.
+  std::filesystem::path folder_;
+};
 
 }  // namespace ingot::test

@@ -17,9 +17,9 @@ TEST_P(RandomGraphs, MatchTheInterpreter) {
     CompileOptions options{.disabled_passes = {"winograd"}};
     if (seed % 10 == 1) options.disabled_passes.emplace_back("pack-operands");
     if (seed % 10 == 2) options.disabled_passes.emplace_back("fold-constants");
-    const auto module = compile_runnable(*graph, kTargets[GetParam()], options).jit();
+    Compiled compiled(*graph, kTargets[GetParam()], options);
     for (unsigned run = 0; run < 3; ++run) {
-      EXPECT_TRUE(matches_interpreter(*module, *graph, random_inputs(*graph, seed * 3 + run), 1e-5))
+      EXPECT_TRUE(compiled.matches_interpreter(random_inputs(*graph, seed * 3 + run), 1e-5))
           << print(*graph);
     }
   }

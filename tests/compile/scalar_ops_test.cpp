@@ -61,8 +61,8 @@ TEST_P(ScalarOps, MatchTheInterpreterAtTheEdges) {
     // The smallest types compute as wider ones do, which are tried on every target.
     const bool is_small = dtype >= F8E4M3FN;
     for (const std::string& target : is_small ? std::vector{kTargets[1]} : kTargets) {
-      EXPECT_TRUE(matches_interpreter(*compile_runnable(graph, target).jit(), graph, inputs,
-                                      exact ? 0 : rounding_of(dtype)))
+      EXPECT_TRUE(
+          Compiled(graph, target).matches_interpreter(inputs, exact ? 0 : rounding_of(dtype)))
           << target << ": "
           << fmt::to_string(
                  fmt::join(transformed(graph.outputs(), std::mem_fn(&NamedValue::name)), " "));
@@ -99,9 +99,9 @@ TEST(NarrowFloats, ConvertExactlyBothWays) {
     if (!is_narrow_float(dtype)) continue;
     graph.add_output(std::string(short_name(dtype)), cast(cast(x, dtype), F32));
   }
-  const auto module = compile_runnable(graph, "host").jit();
-  EXPECT_TRUE(matches_interpreter(*module, graph, {floats_all_over(8191)}, 0));
-  EXPECT_TRUE(matches_interpreter(*module, graph, {floats_near_ties()}, 0));
+  Compiled compiled(graph, "host");
+  EXPECT_TRUE(compiled.matches_interpreter({floats_all_over(8191)}, 0));
+  EXPECT_TRUE(compiled.matches_interpreter({floats_near_ties()}, 0));
 }
 
 TEST(VectorMath, StaysWithinItsStatedBounds) {
@@ -111,7 +111,7 @@ TEST(VectorMath, StaysWithinItsStatedBounds) {
     Graph graph;
     graph.add_output("y", compute(op, graph.add_input("x", {F32, {floats.size()}})));
     for (const std::string& target : kTargets) {
-      const Tensor results = compile_runnable(graph, target).jit()->call({&floats, 1})[0];
+      const Tensor results = Compiled(graph, target).call({floats})[0];
       const std::span<float> x = floats.elements<float>();
       const std::span<float> y = results.elements<float>();
       int64_t worst = 0;

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "base/vectors.hpp"
-#include "compile/harness.hpp"
+#include "compile/schedule_test.hpp"
 #include "graph/composites.hpp"
 #include "graph/ops.hpp"
 #include "graph/printer.hpp"
@@ -15,34 +15,7 @@ namespace {
 using ::testing::HasSubstr;
 using enum DType;
 
-class Schedules : public ::testing::TestWithParam<std::string> {
- protected:
-  Value input(const Shape& shape, DType dtype = F32) {
-    return graph.add_input(std::to_string(graph.inputs().size()), {dtype, shape});
-  }
-  Value weights(std::vector<int64_t> shape) {
-    return constant(graph, random_tensor(random, F32, std::move(shape)));
-  }
-
-  /// Also checks that the bits don't depend on the count of threads.
-  void check(const Values& results, const std::vector<int64_t>& sizes_of_n = {0},
-             double tolerance = 0) {
-    for (const Value& result : results)
-      graph.add_output(std::to_string(graph.outputs().size()), result);
-    const Executable executable = compile_runnable(graph, GetParam());
-    const auto one_thread = executable.load({.threads = 1});
-    const auto three_threads = executable.load({.threads = 3});
-    for (const int64_t size : sizes_of_n) {
-      const std::vector<Tensor> inputs = random_inputs(graph, 1, {{"n", size}});
-      EXPECT_TRUE(matches_interpreter(*three_threads, graph, inputs, tolerance)) << "n = " << size;
-      EXPECT_TRUE(agree(one_thread->call(inputs), three_threads->call(inputs))) << "n = " << size;
-    }
-  }
-
-  std::mt19937 random{1};
-  Graph graph;
-  Sym n = Sym::dim("n");
-};
+class Schedules : public ScheduleTest {};
 
 TEST_P(Schedules, MatmulOfEveryHeight) {
   const auto heights = joined(std::vector<int64_t>{100, 531}, sequence(0, 26));
@@ -127,9 +100,9 @@ TEST_P(Schedules, AFaultNamesItsNode) {
   graph.add_output("rows", take(weights({5, 40}), positions, 0));
   graph.set_origin(std::make_shared<Origin>(Origin{"ratio", "Div"}));
   graph.add_output("ratios", 12 / positions);
-  const auto module = compile_runnable(graph, GetParam()).jit();
+  Compiled compiled(graph, GetParam());
   const auto refusal_of = [&](double last) {
-    return refusal([&] { module->call(std::array{tensor_of(I64, {3}, {1, 2, last})}); });
+    return refusal([&] { compiled.call({tensor_of(I64, {3}, {1, 2, last})}); });
   };
   EXPECT_EQ(refusal_of(4), "");
   EXPECT_THAT(refusal_of(5), HasSubstr("node 'lookup' (Gather): an index is out of range"));
@@ -140,8 +113,8 @@ TEST_P(Schedules, AFaultNamesItsNode) {
 TEST_P(Schedules, ASizeThatOverflowsIsRefused) {
   const Value x = input({n, 0});
   graph.add_output("y", full(graph, {n, n, n}, {F32, 1}) + sum(x, {0, 1}));
-  const auto module = compile_runnable(graph, GetParam()).jit();
-  EXPECT_THAT(refusal([&] { module->call(std::array{Tensor(F32, {1 << 22, 0})}); }),
+  Compiled compiled(graph, GetParam());
+  EXPECT_THAT(refusal([&] { compiled.call({Tensor(F32, {1 << 22, 0})}); }),
               HasSubstr("2^40 elements"));
 }
 

@@ -8,9 +8,13 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+import small_models
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DIGITS = EXAMPLES / "demo" / "digits.onnx"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+ARM_CC = ["clang-22", "--target=aarch64-linux-gnu", "-fuse-ld=lld"]
+ARM_QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 
 TWO_MODELS = r"""
 #include <stdio.h>
@@ -135,3 +139,72 @@ def test_the_target_that_the_error_suggests_runs_there(build_example, tmp_path):
     build_example("--target", "x86-64-v2")
     result = run("qemu-x86_64", "-cpu", "Nehalem", "./digits", cwd=tmp_path)
     assert result.stdout == "This is a 7.\n"
+
+
+SAY_TARGET = r"""
+#include <stdio.h>
+#include <string.h>
+#include "digits.h"
+
+int main(void) { return !printf("%.9s", strstr(ingot_digits()->description, "\"target\":") + 10); }
+"""
+
+
+def test_an_artifact_for_several_targets_picks_the_best(build_example, ingot_cli, tmp_path):
+    build_example("--target", "x86-64-v2,x86-64-v4, x86-64-v3,x86-64-v2")
+    (tmp_path / "say.c").write_text(SAY_TARGET)
+    run("cc", "say.c", "./digits.so", "-o", "say", cwd=tmp_path)
+    for cpu, target in {"Nehalem": "x86-64-v2", "Haswell": "x86-64-v3"}.items():
+        assert run("qemu-x86_64", "-cpu", cpu, "./say", cwd=tmp_path).stdout == target
+        assert run("qemu-x86_64", "-cpu", cpu, "./digits", cwd=tmp_path).stdout == "This is a 7.\n"
+    assert run("./digits", cwd=tmp_path).stdout == "This is a 7.\n"
+    assert (
+        "x86-64-v4, x86-64-v3, x86-64-v2\n" in ingot_cli("inspect", tmp_path / "digits.so").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("targets", "cause"),
+    [("x86-64-v3,aarch64", "two architectures"), ("x86-64-v3,", "unknown target ''")],
+)
+def test_a_bad_list_of_targets_is_refused(ingot_cli, tmp_path, targets, cause):
+    flags = ["-o", tmp_path / "digits.so", "--target", targets]
+    assert cause in ingot_cli("compile", DIGITS, *flags, status=2).stderr
+
+
+def test_the_example_runs_on_an_emulated_arm_cpu_without_dot_products(ingot_cli, tmp_path):
+    ingot_cli("compile", DIGITS, "-o", "digits.so", "--target=aarch64", cwd=tmp_path)
+    source = EXAMPLES / "c" / "digits.c"
+    run(*ARM_CC, *STRICT, source, "-I.", "./digits.so", "-o", "digits", cwd=tmp_path)
+    assert run(*ARM_QEMU, "-cpu", "cortex-a53", "./digits", cwd=tmp_path).stdout == "This is a 7.\n"
+    refusal = ingot_cli("run", "digits.so", "--fill-mode=ones", cwd=tmp_path, status=2).stderr
+    assert "another architecture (aarch64)" in refusal
+
+
+CREATE_CONTEXT = r"""
+#include <stdio.h>
+#include "bytes.h"
+
+int main(void) {
+  IngotContext* context;
+  return puts(ingot_bytes()->create_context(NULL, &context) ? ingot_bytes()->last_error(NULL) : "") < 0;
+}
+"""
+
+
+def test_only_products_of_bytes_need_arms_dot_product(ingot_cli, tmp_path):
+    text = "g (int8[8,8] a, int8[8,8] b) => (int32[8,8] y) { y = MatMulInteger(a, b) }"
+    onnx.save(small_models.parse(text), tmp_path / "bytes.onnx")
+    (tmp_path / "use.c").write_text(CREATE_CONTEXT)
+
+    def complaint(target, cpu):
+        ingot_cli("compile", "bytes.onnx", "-o", "bytes.so", "--target", target, cwd=tmp_path)
+        run(*ARM_CC, "use.c", "./bytes.so", "-o", "use", cwd=tmp_path)
+        return run(*ARM_QEMU, "-cpu", cpu, "./use", cwd=tmp_path).stdout.strip()
+
+    assert complaint("aarch64", "max") == ""
+    assert "sdot" in run("llvm-objdump-22", "-d", tmp_path / "bytes.so").stdout
+    assert complaint("aarch64", "cortex-a53").endswith(
+        "(dotprod); recompile it with --target aarch64-nodot"
+    )
+    assert complaint("aarch64,aarch64-nodot", "cortex-a53") == ""

@@ -16,14 +16,14 @@ using ::testing::Not;
 using enum DType;
 
 std::unique_ptr<Graph> pack_by_eights(const Graph& graph) {
-  return pack_operands(graph, [](DType, const Sym&, const Sym&) { return 8; });
+  return pack_operands(graph, [](const Node&, const Sym&, const Sym&) { return 8; });
 }
 
 TEST(Rewrites, EachKeepsTheOutputsOfRandomGraphs) {
   for (unsigned seed = 0; seed < seed_count(150); ++seed) {
     std::unique_ptr<Graph> graph = random_graph(seed);
     const std::vector<Tensor> inputs = random_inputs(*graph, seed);
-    for (const auto pass : {inline_composites, pack_by_eights, fold_constants}) {
+    for (const auto pass : {inline_composites, narrow_to_uses, pack_by_eights, fold_constants}) {
       std::unique_ptr<Graph> rewritten = pass(*graph);
       ASSERT_TRUE(behave_alike([&] { return interpret(*rewritten, inputs); },
                                [&] { return interpret(*graph, inputs); }, 0))
@@ -31,6 +31,22 @@ TEST(Rewrites, EachKeepsTheOutputsOfRandomGraphs) {
           << print(*graph);
       graph = std::move(rewritten);
     }
+  }
+}
+
+TEST(Rewrites, OnlyThePositionThatIsUsedIsComputed) {
+  const Sym n = Sym::dim("n");
+  for (const bool is_known_to_exist : {false, true}) {
+    Graph graph;
+    const Value x = graph.add_input("x", {F32, {2, n, 6}});
+    const Value y = matmul(x - mean(x, {2}, true), graph.add_input("w", {F32, {6, 5}}));
+    if (is_known_to_exist) graph.require_le(1, n, "");
+    graph.add_output("last", slice(y, 1, n - 1, is_known_to_exist ? 1 : min(n, 1)));
+    const auto narrowed = narrow_to_uses(graph);
+    EXPECT_THAT(print(*narrowed),
+                HasSubstr(is_known_to_exist ? "f32[2,1,5] = contract" : "f32[2,n,5] = contract"));
+    const std::vector<Tensor> inputs = random_inputs(graph, 0, {{"n", 4}});
+    EXPECT_TRUE(agree(interpret(*narrowed, inputs), interpret(graph, inputs)));
   }
 }
 

@@ -11,7 +11,7 @@ namespace ingot::test {
 namespace {
 
 std::unique_ptr<Graph> with_tiles_of(int side, const Graph& graph) {
-  return use_winograd(graph, [=](const Shape&, const Sym&) { return side; });
+  return use_winograd(graph, [=](const Node&) { return side; });
 }
 
 TEST(Winograd, KeepsTheOutputsForAnySizeAndPadding) {

@@ -22,8 +22,9 @@ uint64_t features_of_level(int level) {
 
 TEST(Cpu, AgreesWithTheKernel) {
   const std::map<std::string, std::string> kernel_names = {
-      {"sahf", "lahf_lm"},  {"sse3", "pni"}, {"sse4.1", "sse4_1"},
-      {"sse4.2", "sse4_2"}, {"bmi", "bmi1"}, {"lzcnt", "abm"}};
+      {"sahf", "lahf_lm"},           {"sse3", "pni"},        {"sse4.1", "sse4_1"},
+      {"sse4.2", "sse4_2"},          {"bmi", "bmi1"},        {"lzcnt", "abm"},
+      {"avx512vnni", "avx512_vnni"}, {"avxvnni", "avx_vnni"}};
   std::ifstream cpuinfo("/proc/cpuinfo");
   std::string flags;
   while (std::getline(cpuinfo, flags) && !flags.starts_with("flags")) {

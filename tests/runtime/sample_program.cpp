@@ -108,17 +108,15 @@ constexpr Function kReserve = {.info = {"reserve", 1, 1, &kReserveInput, &kReser
 
 constexpr const Function* kFunctions[] = {&kMain, &kReserve};
 
+// Text, so that tests can find the weight in a library and make another model of it.
+const unsigned char kWeightBytes[] = "2 is the weight";
+
+[[gnu::section(".ingot.description")]] const char kDescription[] =
+    R"({"format_version":1,"abi_version":1,"symbol":"ingot_sample","target":"sample"})";
+
 }  // namespace
 
-extern "C" {
-
-const Program embedded_program = {SAMPLE_CPU_FEATURES, 2, kFunctions};
-
-// Text, so that tests can find the weight in a library and make another model of it.
-const unsigned char embedded_weights[] = "2 is the weight";
-
-[[gnu::section(".ingot.description")]] const char embedded_description[] =
-    R"({"format_version":1,"abi_version":1,"symbol":"ingot_sample","target":"sample"})";
-}
+extern "C" const Program embedded_program = {SAMPLE_CPU_FEATURES, 2,      kFunctions, kDescription,
+                                             kWeightBytes,        nullptr};
 
 }  // namespace ingot::embedded

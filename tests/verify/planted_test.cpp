@@ -174,9 +174,9 @@ TEST_F(Planted, FaultySchedule) {
     auto graph = onnx::import_bytes(model);
     for (const Pass& pass : pipeline.passes) graph = pass.run(*graph);
     const auto steps = pipeline.lower(*graph).steps;
-    EXPECT_EQ(
-        fault.culprit.kernel,
-        std::ranges::find(steps, fault.culprit.schedule, &loops::Program::Step::schedule)->kernel);
+    const auto is_matmul = [](const auto& step) { return step.schedule.starts_with("matmul"); };
+    ASSERT_EQ(std::ranges::count_if(steps, is_matmul), 1);
+    EXPECT_EQ(fault.culprit.kernel, std::ranges::find_if(steps, is_matmul)->kernel);
   }
 }
 

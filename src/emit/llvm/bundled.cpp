@@ -1,18 +1,25 @@
 #include "emit/llvm/bundled.hpp"
 
 // The build puts the files on the assembler's include path.
-#define INGOT_BUNDLE(name, file)                                                    \
-  asm(".pushsection .rodata\n" #name "_begin: .incbin \"" file "\"\n" #name         \
-      "_end:\n"                                                                     \
-      ".popsection");                                                               \
-  extern "C" [[gnu::visibility("hidden")]] const char name##_begin[], name##_end[]; \
-  std::string_view name() { return {name##_begin, name##_end}; }
+#define INGOT_BUNDLE(name, file)                                                                   \
+  asm(".pushsection .rodata\n" #name "_begin: .incbin \"" file "\"\n" #name "_end:\n.popsection"); \
+  extern "C" [[gnu::visibility("hidden")]] const char name##_begin[], name##_end[];
+#define INGOT_BYTES(name) std::string_view(name##_begin, name##_end)
+
+#define INGOT_PLATFORM(name)                                                                  \
+  INGOT_BUNDLE(name##_runtime, #name "/runtime.o")                                            \
+  INGOT_BUNDLE(name##_libc, #name "/libc.so.6")                                               \
+  INGOT_BUNDLE(name##_libm, #name "/libm.so.6")                                               \
+  Platform name() {                                                                           \
+    return {INGOT_BYTES(name##_runtime), INGOT_BYTES(name##_libc), INGOT_BYTES(name##_libm)}; \
+  }
 
 namespace ingot::emit::bundled {
 
-INGOT_BUNDLE(runtime, "runtime.o")
-INGOT_BUNDLE(libc_stub, "libc.so.6")
-INGOT_BUNDLE(libm_stub, "libm.so.6")
-INGOT_BUNDLE(abi_header, "ingot/abi.h")
+INGOT_PLATFORM(x86_64)
+INGOT_PLATFORM(aarch64)
+
+INGOT_BUNDLE(header, "ingot/abi.h")
+std::string_view abi_header() { return INGOT_BYTES(header); }
 
 }  // namespace ingot::emit::bundled

@@ -5,12 +5,16 @@
 
 namespace ingot::emit::bundled {
 
-/// runtime/embedded as one object file.
-std::string_view runtime();
+struct Platform {
+  /// runtime/embedded as one object file.
+  std::string_view runtime;
+  /// Empty libraries named libc.so.6 and libm.so.6. Linking them makes an artifact ask for those.
+  std::string_view libc_stub;
+  std::string_view libm_stub;
+};
 
-/// Empty libraries named libc.so.6 and libm.so.6. Linking them makes an artifact ask for those.
-std::string_view libc_stub();
-std::string_view libm_stub();
+Platform x86_64();
+Platform aarch64();
 
 /// The text of ingot/abi.h.
 std::string_view abi_header();

@@ -24,7 +24,8 @@ Object compile_module(const loops::Program& program, const Machine& machine, int
   }
   const int end = std::min<int>(number * kKernelsInModule, program.kernels.size());
   for (int kernel = (number - 1) * kKernelsInModule; kernel < end; ++kernel) {
-    define_function(module, kernel_name(kernel), program.kernels[kernel], program.dims);
+    define_function(module, kernel_name(kernel, machine), program.kernels[kernel], program.dims,
+                    machine);
   }
   return generate_code(module, machine, true);
 }

@@ -25,7 +25,7 @@ class ElfWriter {
         {.sh_name = add_name(section), .sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC}, size);
   }
 
-  Object finish() {
+  Object finish(Elf64_Half architecture) {
     const Elf64_Word symbols_name = add_name(".symtab");
     const Elf64_Word names_name = add_name(".strtab");
     const Elf64_Half names_section = sections_.size();
@@ -43,7 +43,7 @@ class ElfWriter {
     const Elf64_Ehdr header{
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
         .e_type = ET_REL,
-        .e_machine = EM_X86_64,
+        .e_machine = architecture,
         .e_version = EV_CURRENT,
         .e_shoff = file_.size(),
         .e_ehsize = sizeof(Elf64_Ehdr),
@@ -81,17 +81,19 @@ class ElfWriter {
 
 }  // namespace
 
-Object data_object(const loops::Program& program, std::string_view description) {
+Object data_object(const loops::Program& program, const Machine& machine,
+                   std::string_view description) {
   constexpr size_t kRoomForHeaders = 4096;
   ElfWriter writer(program.weight_bytes + description.size() + kRoomForHeaders);
-  description.copy(
-      writer.add_data(kDescriptionSection, "embedded_description", description.size() + 1),
-      description.size());
-  char* weights = writer.add_data(".ingot.weights", "embedded_weights", program.weight_bytes);
+  description.copy(writer.add_data(kDescriptionSection, machine.symbol("embedded_description"),
+                                   description.size() + 1),
+                   description.size());
+  char* weights =
+      writer.add_data(".ingot.weights", machine.symbol("embedded_weights"), program.weight_bytes);
   for (const auto& [offset, tensor] : program.weights) {
     std::ranges::copy(tensor.bytes(), reinterpret_cast<std::byte*>(weights + offset));
   }
-  return writer.finish();
+  return writer.finish(machine.is_arm() ? EM_AARCH64 : EM_X86_64);
 }
 
 }  // namespace ingot::emit

@@ -10,12 +10,23 @@
 namespace ingot::emit {
 
 struct Machine {
-  /// The instructions that may be used, as LLVM names a CPU: "x86-64-v3".
+  /// The level of instructions, such as "x86-64-v3", or "aarch64".
   std::string cpu;
-  /// The CPU to order them for.
+  /// The CPU to order them for, as LLVM names it.
   std::string tuned_for;
-  /// What the artifact checks that it has before it runs; see runtime/embedded/cpu.hpp.
+  /// What the code may use, and the artifact checks that it has; see runtime/embedded/cpu.hpp.
   uint64_t required_features;
+  /// An artifact may hold a model once for each of several machines, from the best to the least.
+  int variant = 0;
+  bool has_fallback = false;
+
+  bool is_arm() const { return cpu == "aarch64"; }
+  std::vector<std::string> features() const;
+  bool has(const char* feature) const;
+  /// The name of a symbol of this variant.
+  std::string symbol(std::string name) const {
+    return variant == 0 ? name : name + "." + std::to_string(variant);
+  }
 };
 
 /// This machine's CPU, as LLVM names it.
@@ -28,9 +39,10 @@ using Object = std::string;
 std::vector<Object> compile(const loops::Program& program, const Machine& machine);
 
 /// An object that holds the weights, which never pass through LLVM, and the description.
-Object data_object(const loops::Program& program, std::string_view description);
+Object data_object(const loops::Program& program, const Machine& machine,
+                   std::string_view description);
 
 /// Links the objects with the runtime into a library that exports only `symbol`.
-std::string link(std::vector<Object> objects, const std::string& symbol);
+std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol);
 
 }  // namespace ingot::emit

@@ -23,10 +23,12 @@ Type stored_as(Type type) {
 
 class FunctionTranslator {
  public:
-  FunctionTranslator(llvm::Function& target, const Function& source, const DimTable& dims)
+  FunctionTranslator(llvm::Function& target, const Function& source, const DimTable& dims,
+                     const Machine& machine)
       : target_(target),
         source_(source),
         dims_(dims),
+        machine_(machine),
         context_(target.getContext()),
         entry_(new_block()),
         body_(new_block()),
@@ -144,9 +146,17 @@ class FunctionTranslator {
   }
   Value* emit(const Shuffle& s) {
     Value* source = registers_[s.source];
+    if (s.second) return b_.CreateShuffleVector(source, registers_[*s.second], s.lanes);
     if (!source->getType()->isVectorTy()) return b_.CreateVectorSplat(s.lanes.size(), source);
     if (s.lanes.size() == 1) return b_.CreateExtractElement(source, s.lanes[0]);
     return b_.CreateShuffleVector(source, s.lanes);
+  }
+
+  Value* emit(const Dot& s) {
+    const auto operand = [&](RegisterId id) {
+      return DotOperand{registers_[id], source_.registers[id].dtype};
+    };
+    return emit_dot(b_, machine_, operand(s.group), operand(s.groups), registers_[s.sums]);
   }
 
   /// One pointer, or one for each lane.
@@ -212,11 +222,11 @@ class FunctionTranslator {
 
   void emit(const Prefetch& s) {
     constexpr int kRead = 0;
-    constexpr int kSecondLevel = 2;
+    const int locality = s.level == 1 ? 3 : 2;
     constexpr int kData = 1;
     b_.CreateIntrinsic(
         llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-        {pointer(s.at), b_.getInt32(kRead), b_.getInt32(kSecondLevel), b_.getInt32(kData)});
+        {pointer(s.at), b_.getInt32(kRead), b_.getInt32(locality), b_.getInt32(kData)});
   }
 
   void emit(const Let& s) { indices_.bind(s.variable, indices_.value(s.value)); }
@@ -301,7 +311,8 @@ class FunctionTranslator {
   void emit(const Launch& s) {
     call_runtime(
         "embedded_launch",
-        {b_.getInt32(s.step), declare_function(*target_.getParent(), kernel_name(s.kernel)),
+        {b_.getInt32(s.step),
+         declare_function(*target_.getParent(), kernel_name(s.kernel, machine_)),
          array_of(transformed(s.arguments, [&](const Address& at) { return pointer(at); })),
          indices_.value(s.tasks), indices_.value(s.flops), indices_.value(s.bytes)},
         s.first_fault - 1);
@@ -324,6 +335,7 @@ class FunctionTranslator {
   llvm::Function& target_;
   const Function& source_;
   const DimTable& dims_;
+  const Machine& machine_;
   llvm::LLVMContext& context_;
   /// For what is found to be needed on the way, and must come before all else.
   llvm::IRBuilder<> entry_;
@@ -355,9 +367,10 @@ llvm::Function* declare_function(llvm::Module& module, const std::string& name) 
 }
 
 llvm::Function* define_function(llvm::Module& module, const std::string& name,
-                                const loops::Function& function, const loops::DimTable& dims) {
+                                const loops::Function& function, const loops::DimTable& dims,
+                                const Machine& machine) {
   llvm::Function* target = declare_function(module, name);
-  FunctionTranslator(*target, function, dims).translate();
+  FunctionTranslator(*target, function, dims, machine).translate();
   return target;
 }
 

@@ -75,11 +75,12 @@ class OutputPipe {
 
 }  // namespace
 
-std::string link(std::vector<Object> objects, const std::string& symbol) {
+std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol) {
+  const bundled::Platform platform = machine.is_arm() ? bundled::aarch64() : bundled::x86_64();
   // An archive takes one descriptor, however many objects there are.
   InputFile archive("!<arch>\n");
   size_t bytes = 0;
-  objects.emplace_back(bundled::runtime());
+  objects.emplace_back(platform.runtime);
   for (int number = 0; const Object& object : objects) {
     archive.append(fmt::format("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
                                fmt::format("{}.o/", number++), 0, 0, 0, 644, object.size()));
@@ -88,8 +89,8 @@ std::string link(std::vector<Object> objects, const std::string& symbol) {
     bytes += object.size();
   }
   objects.clear();  // One of them holds all the weights, of which lld is about to make more copies.
-  const InputFile libc(bundled::libc_stub());
-  const InputFile libm(bundled::libm_stub());
+  const InputFile libc(platform.libc_stub);
+  const InputFile libm(platform.libm_stub);
   const InputFile exports(fmt::format("{{ global: {}; local: *; }};", symbol));
 
   static std::mutex lld_has_globals;

@@ -1,7 +1,7 @@
 // LLVM's optimiser and code generator. These headers are slow to compile; keep them to this file.
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
-#include <llvm/MC/MCSubtargetInfo.h>
+
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
@@ -30,14 +30,22 @@ std::unique_ptr<llvm::TargetMachine> make_target_machine(const Machine& machine,
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
     LLVMInitializeX86AsmParser();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
-  const llvm::Triple triple("x86_64-unknown-linux-gnu");
+  const llvm::Triple triple(machine.is_arm() ? "aarch64-unknown-linux-gnu"
+                                             : "x86_64-unknown-linux-gnu");
+  std::string features;
+  for (const std::string& name : machine.features())
+    features += (features.empty() ? "+" : ",+") + name;
   std::string error;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
   invariant(target != nullptr, error);
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      triple, machine.cpu, "", {}, llvm::Reloc::PIC_, std::nullopt,
-      optimize ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
+      triple, machine.is_arm() ? "generic" : machine.cpu, features, {}, llvm::Reloc::PIC_,
+      std::nullopt, optimize ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
 }
 
 void clean_up(llvm::Module& module, llvm::TargetMachine& target) {
@@ -66,7 +74,8 @@ Object generate_code(llvm::Module& module, const Machine& machine, bool optimize
   module.setDataLayout(target->createDataLayout());
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
-    function.addFnAttr("target-cpu", machine.cpu);
+    function.addFnAttr("target-cpu", target->getTargetCPU());
+    function.addFnAttr("target-features", target->getTargetFeatureString());
     function.addFnAttr("tune-cpu", machine.tuned_for);
     // Otherwise LLVM splits 512-bit vectors in two on CPUs that it thinks prefer that.
     function.addFnAttr("prefer-vector-width", "512");
@@ -77,7 +86,7 @@ Object generate_code(llvm::Module& module, const Machine& machine, bool optimize
   llvm::raw_string_ostream problem_stream(problems);
   if (llvm::verifyModule(module, &problem_stream)) bug("invalid LLVM IR: " + problems);
   if (optimize) clean_up(module, *target);
-  shield_masked_loads(module, target->getMCSubtargetInfo()->checkFeatures("+avx512f") ? 64 : 32);
+  if (!machine.is_arm()) shield_masked_loads(module, machine.has("avx512f") ? 64 : 32);
 
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream object_stream(object);

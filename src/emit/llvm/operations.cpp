@@ -87,12 +87,25 @@ Value* on_integers(llvm::IRBuilder<>& b, ScalarOp op, bool is_signed, Operands x
   }
 }
 
+/// On x86-64, LLVM's own saturating conversion goes lane by lane.
+Value* saturate_to_narrow(llvm::IRBuilder<>& b, Value* x, DType to, llvm::Type* type) {
+  const auto constant = [&](double value) { return llvm::ConstantFP::get(x->getType(), value); };
+  Value* low = constant(Scalar::lowest(to).to_double());
+  Value* high = constant(Scalar::highest(to).to_double());
+  if (is_signed_integer(to)) x = b.CreateSelect(b.CreateFCmpORD(x, x), x, constant(0));
+  x = b.CreateSelect(b.CreateFCmpOGT(x, low), x, low);
+  x = b.CreateSelect(b.CreateFCmpOLT(x, high), x, high);
+  return b.CreateTrunc(b.CreateFPToSI(x, type->getWithNewType(b.getInt32Ty())), type);
+}
+
 Value* convert(llvm::IRBuilder<>& b, Value* x, DType from, DType to, llvm::Type* type) {
   if (to == DType::Bool) {
     Value* zero = llvm::Constant::getNullValue(x->getType());
     return is_float(from) ? b.CreateFCmpUNE(x, zero) : b.CreateICmpNE(x, zero);
   }
   if (is_float(from) && is_float(to)) return b.CreateFPCast(x, type);
+  if (is_float(from) && size_of(to) < size_of(DType::I32))
+    return saturate_to_narrow(b, x, to, type);
   if (is_float(from)) {
     return b.CreateIntrinsic(is_signed_integer(to) ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat,
                              {type, x->getType()}, {x});

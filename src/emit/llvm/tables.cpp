@@ -28,6 +28,12 @@ class Tables {
     return new llvm::GlobalVariable(module_, value->getType(), true,
                                     llvm::GlobalValue::PrivateLinkage, value);
   }
+  Constant* external(const std::string& name) const {
+    return module_.getOrInsertGlobal(name, llvm::Type::getInt8Ty(context_));
+  }
+  Constant* null() const {
+    return llvm::ConstantPointerNull::get(llvm::PointerType::get(context_, 0));
+  }
   /// Items of one type lie in a struct as they would in an array.
   Constant* array(const Constants& items) const { return pointer_to(record(items)); }
   Constant* text(const std::string& text) const {
@@ -83,12 +89,17 @@ void define_program(llvm::Module& module, const loops::Program& program, const M
       t.input_dims(program),
       t.texts(program.messages),
 
-      define_function(module, "main_run", program.run, program.dims),
+      define_function(module, machine.symbol("main_run"), program.run, program.dims, machine),
   });
   const Constants functions{t.pointer_to(function)};
-  llvm::GlobalVariable* table = t.pointer_to(
-      t.record({t.integer(machine.required_features), t.count(functions), t.array(functions)}));
-  table->setName("embedded_program");
+  Machine fallback = machine;
+  ++fallback.variant;
+  llvm::GlobalVariable* table = t.pointer_to(t.record(
+      {t.integer(machine.required_features), t.count(functions), t.array(functions),
+       t.external(machine.symbol("embedded_description")),
+       t.external(machine.symbol("embedded_weights")),
+       machine.has_fallback ? t.external(fallback.symbol("embedded_program")) : t.null()}));
+  table->setName(machine.symbol("embedded_program"));
   table->setLinkage(llvm::GlobalValue::ExternalLinkage);
   table->setVisibility(llvm::GlobalValue::HiddenVisibility);
 }

@@ -17,12 +17,22 @@ llvm::Type* llvm_type(llvm::LLVMContext& context, loops::Type type);
 llvm::Value* emit_operation(llvm::IRBuilder<>& b, ScalarOp op, DType from, DType to,
                             std::span<llvm::Value* const> operands);
 
+struct DotOperand {
+  llvm::Value* value;
+  DType dtype;
+};
+llvm::Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group,
+                      DotOperand groups, llvm::Value* sums);
+
 /// A function with the signature of embedded::Kernel.
 llvm::Function* declare_function(llvm::Module& module, const std::string& name);
 llvm::Function* define_function(llvm::Module& module, const std::string& name,
-                                const loops::Function& function, const loops::DimTable& dims);
+                                const loops::Function& function, const loops::DimTable& dims,
+                                const Machine& machine);
 
-inline std::string kernel_name(int kernel) { return "kernel_" + std::to_string(kernel); }
+inline std::string kernel_name(int kernel, const Machine& machine) {
+  return machine.symbol("kernel_" + std::to_string(kernel));
+}
 
 /// Defines `run` and the tables of embedded::Program.
 void define_program(llvm::Module& module, const loops::Program& program, const Machine& machine);

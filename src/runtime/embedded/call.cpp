@@ -76,10 +76,10 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
   Message& error = context->error;
   if (!is_function(index)) {
     error.clear() << "there is no function " << index << "; they are numbered from 0 to "
-                  << embedded_program.function_count - 1;
+                  << chosen_program().function_count - 1;
     return INGOT_INVALID_ARGUMENT;
   }
-  const Function& function = *embedded_program.functions[index];
+  const Function& function = *chosen_program().functions[index];
   const IngotFunctionInfo& info = function.info;
   if (!check_count(error, "input", info.inputs, info.input_count, inputs, input_count) ||
       !check_count(error, "output", info.outputs, info.output_count, outputs, output_count)) {
@@ -93,7 +93,7 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
                .pool = context->pool,
                .dims = context->dims,
                .steps = steps_of(*context, index)};
-  context->buffers[kWeights] = const_cast<unsigned char*>(embedded_weights);
+  context->buffers[kWeights] = const_cast<unsigned char*>(chosen_program().weights);
   const Fault fault = function.run(context->buffers, context->dims, 0, &call);
   if (fault == 0 || fault == kReported) return call.status;
   explain(call, function.messages[fault - 1]);

@@ -17,8 +17,8 @@ struct Extents {
 Extents measure_program() {
   Extents most;
   const auto raise = [](size_t& extent, size_t value) { extent = value > extent ? value : extent; };
-  for (int32_t i = 0; i < embedded_program.function_count; ++i) {
-    const Function& function = *embedded_program.functions[i];
+  for (int32_t i = 0; i < chosen_program().function_count; ++i) {
+    const Function& function = *chosen_program().functions[i];
     size_t axes = 0;
     for (int32_t k = 0; k < function.info.output_count; ++k) axes += function.info.outputs[k].ndim;
     raise(most.dims, function.dim_count);
@@ -32,7 +32,7 @@ Extents measure_program() {
 
 size_t steps_before(int32_t function) {
   size_t steps = 0;
-  for (int32_t i = 0; i < function; ++i) steps += embedded_program.functions[i]->step_count;
+  for (int32_t i = 0; i < function; ++i) steps += chosen_program().functions[i]->step_count;
   return steps;
 }
 
@@ -55,7 +55,7 @@ IngotContext* new_context(const IngotContextOptions& options) {
   allocate(context->buffer_bytes, kFirstTensor + most.inputs + most.outputs);
   allocate(context->lent_data, most.outputs);
   allocate(context->lent_shapes, most.output_axes);
-  if (options.profile) allocate(context->steps, steps_before(embedded_program.function_count));
+  if (options.profile) allocate(context->steps, steps_before(chosen_program().function_count));
   if (complete) return context;
   destroy_context(context);
   return nullptr;

@@ -37,7 +37,7 @@ IngotContext* new_context(const IngotContextOptions& options);
 void destroy_context(IngotContext* context);
 
 inline bool is_function(int32_t index) {
-  return index >= 0 && index < embedded_program.function_count;
+  return index >= 0 && index < chosen_program().function_count;
 }
 
 /// The totals of a function's steps, or null if the context doesn't profile.

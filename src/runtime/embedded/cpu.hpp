@@ -5,6 +5,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace ingot::embedded {
@@ -17,12 +19,13 @@ enum SavedRegisters : uint8_t { kSavesAnyway = 0, kSavesYmm = 0x06, kSavesZmm = 
 struct CpuFeature {
   /// As LLVM spells it.
   const char* name;
-  /// The lowest level that includes it: 3 for x86-64-v3.
+  /// The lowest level that includes it: 3 for x86-64-v3, and 5 if none does.
   int level;
   uint32_t leaf;
   CpuidRegister word;
   int bit;
   SavedRegisters saved = kSavesAnyway;
+  uint32_t subleaf = 0;
 };
 
 /// Bit i of a mask of features stands for row i.
@@ -48,42 +51,60 @@ inline constexpr CpuFeature kCpuFeatures[] = {
     {"avx512cd", 4, 7, kEbx, 28, kSavesZmm},
     {"avx512dq", 4, 7, kEbx, 17, kSavesZmm},
     {"avx512vl", 4, 7, kEbx, 31, kSavesZmm},
+    {"avx512vnni", 5, 7, kEcx, 11, kSavesZmm},
+    {"avxvnni", 5, 7, kEax, 4, kSavesYmm, 1},
+    // Arm's, which has no leaf.
+    {"dotprod", 5},
 };
 
 inline constexpr int kCpuFeatureCount = sizeof(kCpuFeatures) / sizeof(CpuFeature);
+
+constexpr uint64_t cpu_feature_bit(const char* name) {
+  int i = 0;
+  while (__builtin_strcmp(kCpuFeatures[i].name, name) != 0) ++i;
+  return uint64_t{1} << i;
+}
+
+inline constexpr uint64_t kDotFeatures =
+    cpu_feature_bit("avx512vnni") | cpu_feature_bit("avxvnni") | cpu_feature_bit("dotprod");
 
 #ifdef __x86_64__
 
 /// The features that both the CPU and the operating system support.
 inline uint64_t host_cpu_features() {
   // A hypervisor traps cpuid, so a leaf is read once for each run of rows that share it.
-  uint32_t leaf = 0;
+  CpuFeature last = {};
   uint32_t words[4] = {};
-  const auto has_bit = [&](uint32_t wanted_leaf, CpuidRegister word, int bit) {
-    if (leaf != wanted_leaf) {
-      leaf = wanted_leaf;
+  const auto has_bit = [&](const CpuFeature& x) {
+    if (x.leaf != last.leaf || x.subleaf != last.subleaf) {
+      last = x;
       for (uint32_t& value : words) value = 0;
-      __get_cpuid_count(leaf, 0, &words[kEax], &words[kEbx], &words[kEcx], &words[kEdx]);
+      if (x.leaf != 0)
+        __get_cpuid_count(x.leaf, x.subleaf, &words[kEax], &words[kEbx], &words[kEcx],
+                          &words[kEdx]);
     }
-    return (words[word] >> bit & 1) != 0;
+    return (words[x.word] >> x.bit & 1) != 0;
   };
 
-  constexpr int kOsxsaveBit = 27;
+  constexpr CpuFeature kOsxsave = {"osxsave", 3, 1, kEcx, 27};
   uint32_t xcr0 = 0;
-  if (has_bit(1, kEcx, kOsxsaveBit)) asm volatile("xgetbv" : "=a"(xcr0) : "c"(0) : "edx");
+  if (has_bit(kOsxsave)) asm volatile("xgetbv" : "=a"(xcr0) : "c"(0) : "edx");
 
   uint64_t mask = 0;
   for (int i = 0; i < kCpuFeatureCount; ++i) {
     const CpuFeature& feature = kCpuFeatures[i];
     const bool saved = (xcr0 & feature.saved) == feature.saved;
-    if (saved && has_bit(feature.leaf, feature.word, feature.bit)) mask |= uint64_t{1} << i;
+    if (saved && has_bit(feature)) mask |= uint64_t{1} << i;
   }
   return mask;
 }
 
 #else
 
-inline uint64_t host_cpu_features() { return 0; }
+inline uint64_t host_cpu_features() {
+  constexpr uint64_t kDotProduct = cpu_feature_bit("dotprod");
+  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? kDotProduct : 0;
+}
 
 #endif
 

@@ -19,18 +19,31 @@ void explain_missing_features(Message& message, uint64_t needed, uint64_t presen
       separator = ", ";
     }
   }
-  if (best_level < 2) {
+  if (needed & cpu_feature_bit("dotprod")) {
+    message << "); recompile it with --target aarch64-nodot";
+  } else if (best_level < 2) {
     message << "); every --target needs at least an x86-64-v2 CPU";
   } else {
     message << "); recompile it with --target x86-64-v" << best_level;
   }
 }
 
+const Program& chosen_program() {
+  static constinit std::atomic<const Program*> chosen = nullptr;
+  const Program* program = chosen.load(std::memory_order_relaxed);
+  if (program) return *program;
+  const uint64_t present = host_cpu_features();
+  for (program = &embedded_program; program->fallback && (program->cpu_features & ~present);)
+    program = program->fallback;
+  chosen = program;
+  return *program;
+}
+
 const char* cpu_complaint() {
   static constinit Once once;
   static constinit Message complaint;
   once([] {
-    const uint64_t needed = embedded_program.cpu_features;
+    const uint64_t needed = chosen_program().cpu_features;
     const uint64_t present = host_cpu_features();
     if (needed & ~present) explain_missing_features(complaint, needed, present);
   });

@@ -58,7 +58,7 @@ const char* last_error(const IngotContext* context) {
 
 int32_t profile(const IngotContext* context, int32_t function, const IngotStepProfile** steps) {
   *steps = context && is_function(function) ? steps_of(*context, function) : nullptr;
-  return *steps ? embedded_program.functions[function]->step_count : 0;
+  return *steps ? chosen_program().functions[function]->step_count : 0;
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ const IngotArtifact* embedded_entry() {
   static constinit Once once;
   static constinit IngotArtifact artifact = {.struct_size = sizeof(IngotArtifact),
                                              .abi_version = INGOT_ABI_VERSION,
-                                             .description = embedded_description,
+
                                              .create_pool = create_pool,
                                              .create_context = create_context,
                                              .destroy_context = destroy_context,
@@ -76,9 +76,10 @@ const IngotArtifact* embedded_entry() {
                                              .profile = profile};
   once([] {
     static_assert(offsetof(Function, info) == 0);
-    artifact.function_count = embedded_program.function_count;
+    artifact.description = chosen_program().description;
+    artifact.function_count = chosen_program().function_count;
     artifact.functions =
-        reinterpret_cast<const IngotFunctionInfo* const*>(embedded_program.functions);
+        reinterpret_cast<const IngotFunctionInfo* const*>(chosen_program().functions);
   });
   return &artifact;
 }

@@ -45,15 +45,19 @@ struct Program {
   uint64_t cpu_features;
   int32_t function_count;
   const Function* const* functions;
+  const char* description;
+  const unsigned char* weights;
+  /// The same model for a lesser CPU, or null.
+  const Program* fallback;
 };
+
+/// The first program that this CPU can run, or else the last.
+const Program& chosen_program();
 
 extern "C" {
 
 /// Defined by the compiler.
 extern const Program embedded_program;
-extern const char embedded_description[];
-extern const unsigned char embedded_weights[];
-
 /// Points an arena's slot to at least `bytes`, 64-byte aligned. The first `kept` stay as they were.
 Fault embedded_reserve(Call* call, int64_t arena, int64_t bytes, int64_t kept);
 

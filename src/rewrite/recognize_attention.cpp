@@ -1,0 +1,123 @@
+// Finds attention however it was spelled: a product, any maps and views, a softmax along the keys,
+// perhaps a guard against NaN, and a second product.
+#include "base/vectors.hpp"
+#include "graph/ops.hpp"
+#include "graph/softmax_product.hpp"
+#include "rewrite/passes.hpp"
+#include "rewrite/rebuild.hpp"
+
+namespace ingot {
+namespace {
+
+constexpr int kMostStepsToScores = 10;
+/// The kernel keeps a block of vectors of this size in the cache.
+constexpr int64_t kLargestHead = 512;
+
+bool is_head_size(const Sym& size) {
+  return size.is_constant() && provably_le(2, size) && provably_le(size, kLargestHead);
+}
+
+const prim::View* plain_view(Value x) {
+  const auto* view = x.node().as<prim::View>();
+  return view && !view->fill && !view->stored ? view : nullptr;
+}
+
+/// Whether `x` is a map that only applies `op` to its operands, in their order.
+bool applies(Value x, ScalarOp op) {
+  const auto* map = x.node().as<prim::Map>();
+  return map && map->function.steps.size() == 1 && map->function.steps[0].op == op &&
+         map->function.steps[0].operands == sequence(0, x.node().operands.size());
+}
+
+/// The `y` of `where(is_nan(y), 0, y)`, if `x` is that.
+std::optional<Value> without_nan_guard(Value x) {
+  if (!applies(x, ScalarOp::Select)) return std::nullopt;
+  const Value y = x.node().operands[2];
+  const Value fill = x.node().operands[1];
+  const auto* zero =
+      plain_view(fill) ? fill.node().operands[0].node().as<prim::Constant>() : nullptr;
+  const bool is_guard = x.node().operands[0] == is_nan(y) && zero && zero->tensor.size() == 1 &&
+                        get_element(zero->tensor, 0).to_double() == 0;
+  return is_guard ? std::optional(y) : std::nullopt;
+}
+
+struct ScoreSearch {
+  Sym query;
+  Sym key;
+
+  /// `x` again, but from a marked copy of the product of queries and keys that it is computed from.
+  std::optional<Value> mark(Value x, const Index& at, int steps_left) const {
+    const Node& node = x.node();
+    Primitive primitive = node.primitive;
+    Values operands = node.operands;
+    if (auto* contract = std::get_if<prim::Contract>(&primitive)) {
+      if (x.dtype() != DType::F32 || !pairs_queries_with_keys(node, at, query, key) ||
+          !is_head_size(operands[0].dim(-1))) {
+        return std::nullopt;
+      }
+      contract->gives_scores = true;
+      x.graph().set_origin(node.origin);
+      return Value(&x.graph().add(primitive, operands), 0);
+    }
+    const prim::View* view = plain_view(x);
+    if (steps_left == 0 || (!view && !node.as<prim::Map>())) return std::nullopt;
+    const Index source =
+        view ? substitute(view->index, bind_all(index_variables(x.shape()), at)) : at;
+    if (!is_simple(source)) return std::nullopt;
+    for (Value& operand : operands) {
+      const std::optional<Value> marked = mark(operand, source, steps_left - 1);
+      if (!marked) continue;
+      std::ranges::replace(operands, Value(operand), *marked);
+      x.graph().set_origin(node.origin);
+      if (applies(x, ScalarOp::Div) && behind_views(operands[1]).node().is_constant)
+        return operands[0] * (1 / operands[1]);
+      return Value(&x.graph().add(primitive, operands), 0);
+    }
+    return std::nullopt;
+  }
+};
+
+std::optional<Value> as_attention(Value weights, Value values) {
+  const Index index = index_variables(weights.shape());
+  const prim::View* reshaping = plain_view(weights);
+  const Index source = reshaping ? reshaping->index : index;
+  const Value guarded = reshaping ? weights.node().operands[0] : weights;
+  const std::optional<Value> unguarded = without_nan_guard(guarded);
+  const Node& softmax = unguarded.value_or(guarded).node();
+  const auto* call = softmax.as<prim::Call>();
+  const auto moves_with_key = [&](const Sym& x) { return depends_on(x, index.back()); };
+  if (!call || call->name != "softmax" ||
+      call->attributes.at("axes") != Shape{guarded.rank() - 1} ||
+      guarded.dim(-1) != weights.dim(-1) || source.back() != index.back() ||
+      std::ranges::count_if(source, moves_with_key) != 1) {
+    return std::nullopt;
+  }
+
+  Graph& graph = weights.graph();
+  const OriginRef origin = graph.origin();
+  const std::optional<Value> scores = ScoreSearch{index.end()[-2], index.back()}.mark(
+      softmax.operands[0], source, kMostStepsToScores);
+  graph.set_origin(origin);
+  if (!scores) return std::nullopt;
+  return softmax_product(view(*scores, weights.shape(), [&](const Index&) { return source; }),
+                         values, unguarded.has_value());
+}
+
+std::optional<Values> recognize(Graph& target, const Node& node, const Values& in) {
+  const auto* call = node.as<prim::Call>();
+  if (call && call->name == "attention") return splice(*call->body, target, in, recognize);
+  const auto* contract = node.as<prim::Contract>();
+  if (!contract || contract->reduce_rank != 1 || in[0].dtype() != DType::F32 ||
+      in[0].rank() < contract->batch_rank + 2 || in[1].rank() != contract->batch_rank + 2 ||
+      !is_head_size(in[1].dim(-1))) {
+    return std::nullopt;
+  }
+  const std::optional<Value> result = as_attention(in[0], in[1]);
+  return result ? std::optional(Values{*result}) : std::nullopt;
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> recognize_attention(const Graph& graph) { return rebuild(graph, recognize); }
+
+}  // namespace ingot

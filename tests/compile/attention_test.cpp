@@ -1,0 +1,94 @@
+#include "graph/attention.hpp"
+
+#include <cmath>
+
+#include "compile/schedule_test.hpp"
+#include "graph/composites.hpp"
+
+namespace ingot::test {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+using enum DType;
+
+class Attention : public ScheduleTest {
+ protected:
+  static Value scores_of(Value queries, Value keys) {
+    return matmul(queries, move_axis(keys, -1, -2)) / 64;
+  }
+  static Value zero_for_nan(Value x) { return where(is_nan(x), 0, x); }
+
+  static constexpr double kTolerance = 2e-5;
+};
+
+TEST_P(Attention, AnyCountOfQueriesAndKeys) {
+  const Value queries = input({2, n, 20});
+  const Value result =
+      matmul(softmax(scores_of(queries, input({2, n, 20})), -1), input({2, n, 37}));
+  EXPECT_EQ(check({result}, {0, 1, 2, 4, 5, 9, 16, 17, 33, 256, 301}, kTolerance), "attention\n");
+}
+
+TEST_P(Attention, SeveralBlocksOfKeysThatAreAlreadyTransposed) {
+  const Value scores = matmul(input({3, 48}), input({48, n})) / 8;
+  EXPECT_EQ(
+      check({tanh(matmul(softmax(scores, -1), input({n, 16})))}, {0, 1, 257, 1030}, kTolerance),
+      "attention\n");
+}
+
+TEST_P(Attention, RowsAndBlocksThatAreMaskedOrNotFinite) {
+  const Value scores = scores_of(input({8, 16}), input({600, 16}));
+  const Value row = iota(graph, scores.shape(), 0);
+  const Value key = iota(graph, scores.shape(), 1);
+  const auto at = [&](int which, Value keys) { return equal(row, which) & keys; };
+  Value masked = where(at(0, less(key, 600)) | at(1, less(key, 520)) | at(2, greater(key, 3)),
+                       -HUGE_VAL, scores);
+  masked = where(at(3, equal(key, 300)), NAN, masked);
+  masked = where(at(4, equal(key, 5)), HUGE_VAL, masked);
+  masked = where(equal(row, 5), std::numeric_limits<float>::lowest(), masked);
+  const Value values =
+      where(equal(iota(graph, {600, 4}, 1), 3) & equal(iota(graph, {600, 4}, 0), 9), NAN,
+            input({600, 4}));
+  const Value weights = softmax(masked, -1);
+  EXPECT_THAT(
+      check({matmul(weights, values), matmul(zero_for_nan(weights), values)}, {0}, kTolerance),
+      Not(HasSubstr("matmul")));
+}
+
+TEST_P(Attention, TheCompositeWithSharedHeadsACapAndAMask) {
+  const Value visible = less_equal(iota(graph, {n, n}, 1), iota(graph, {n, n}, 0));
+  const Value keys = input({2, 2, n, 8});
+  const Value result = attention(input({2, 6, n, 8}), keys, keys * 2,
+                                 {.cap = 4, .bias = input({6, 1, n}), .visible = visible});
+  EXPECT_THAT(check({result}, {1, 7, 35}, kTolerance), Not(HasSubstr("matmul")));
+}
+
+TEST_P(Attention, ProjectionsOfOneSourceAreOneMatmul) {
+  const Value x = input({n, 24});
+  const auto heads = [&] {
+    return move_axis(reshape((matmul(x, weights({24, 36})) + weights({36})) / 16, {n, 3, 12}), 0,
+                     1);
+  };
+  const Value queries = heads();
+  const Value weighed = zero_for_nan(softmax(scores_of(queries, heads()), -1));
+  EXPECT_THAT(check({matmul(weighed, heads())}, {1, 19}, kTolerance),
+              testing::MatchesRegex("matmul [0-9x]*\nattention\n"));
+}
+
+TEST_P(Attention, ScoresThatTwoProductsUseComeFromMemory) {
+  const Value weighed = softmax(scores_of(input({n, 8}), input({n, 8})), -1);
+  check({matmul(weighed, input({n, 5})), matmul(weighed, input({n, 3})), weighed}, {3, 40},
+        kTolerance);
+}
+
+TEST_P(Attention, OnlyTheTokenThatIsUsedIsComputed) {
+  const Value x = input({2, 11, 16});
+  const Value mixed = matmul(softmax(scores_of(matmul(x, weights({16, 16})) / 8, x), -1), x);
+  const Value y = matmul(layer_norm(mixed + x, {2}, 1e-5), weights({16, 4}));
+  check({slice(y, 1, 10, 1)}, {0}, 1e-4);
+}
+
+INSTANTIATE_TEST_SUITE_P(EachTarget, Attention, ::testing::ValuesIn(kTargets));
+
+}  // namespace
+}  // namespace ingot::test
