@@ -59,6 +59,8 @@ std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
       // Before projections merge, since the last layer may need every key but only one query.
       {"narrow", true, narrow_to_uses},
       {"merge-projections", true, merge_projections},
+      {"split-sums", true,
+       [=](const Graph& graph) { return split_sums(graph, schedule::longest_sum_in_cache(core)); }},
       // Without it, contractions run as plain reductions.
       {"pack-operands", true, [=](const Graph& graph) { return pack_operands(graph, width); }},
       // After packing, so that a weight is transposed, scaled and packed here, and stored once.

@@ -125,7 +125,7 @@ void Builder::store(Address to, Register value) {
   if (resolve_mask(to)) append(Store{std::move(to), value.id()});
 }
 
-void Builder::prefetch(Address at, int level) { append(Prefetch{std::move(at), level}); }
+void Builder::prefetch(Address at) { append(Prefetch{std::move(at)}); }
 
 void Builder::check(Register condition, int fault) {
   if (condition.known() != Scalar(DType::Bool, true)) append(Check{condition.id(), fault});

@@ -62,7 +62,7 @@ class Builder {
   BufferId add_buffer(Buffer buffer);
   Register load(Address from, Type type);
   void store(Address to, Register value);
-  void prefetch(Address at, int level = 2);
+  void prefetch(Address at);
   void check(Register condition, int fault);
 
   /// Names a value that lies from 0 to `extent` - 1, so that later proofs can use this.

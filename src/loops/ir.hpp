@@ -93,10 +93,9 @@ struct Store {
   Address to;
   RegisterId value;
 };
-/// A hint to bring memory into the first or the second level of cache. The address need not exist.
+/// A hint to bring memory into the second-level cache. The address need not exist.
 struct Prefetch {
   Address at;
-  int level;
 };
 /// Gives an index variable a value, which must be below its extent.
 struct Let {

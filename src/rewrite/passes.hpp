@@ -37,6 +37,9 @@ std::unique_ptr<Graph> inline_composites(const Graph& graph);
 /// constants it comes from suggest. Views stay views.
 std::unique_ptr<Graph> fold_constants(const Graph& graph);
 
+/// Cuts long products with weights into parts of at least so many terms, and adds those.
+std::unique_ptr<Graph> split_sums(const Graph& graph, int64_t terms_in_part);
+
 /// Chooses how many columns a register tile has, for a product of this size.
 using PanelWidth = std::function<int(const Node& contraction, const Sym& rows, const Sym& columns)>;
 

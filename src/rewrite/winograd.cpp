@@ -121,7 +121,7 @@ Value convolve(Value image, const Tensor& weights, const Shape& pads, const Shap
     return view(pixels, joined(tiles, Shape{1, image.dim(1)}), source, Scalar(DType::F32, 0));
   });
   const Value factors = constant(image.graph(), transform_weights(weights, transforms.weights));
-  const Value products = move_axis(contract(move_axis(inputs, 3, 0), factors, 1, 1), 0, 3);
+  const Value products = move_axis(contract(stored(move_axis(inputs, 3, 0)), factors, 1, 1), 0, 3);
   const Value outputs = transform(transforms.output, [&](int row, int column) {
     return slice(products, 3, row * a + column, 1);
   });

@@ -11,6 +11,7 @@
 #include "base/vectors.hpp"
 #include "graph/softmax_product.hpp"
 #include "loops/math.hpp"
+#include "loops/memory_plan.hpp"
 #include "schedule/registers.hpp"
 #include "schedule/schedules.hpp"
 #include "schedule/tile.hpp"
@@ -86,8 +87,10 @@ class AttentionSchedule {
       const Span keys = block_of(b, keys_, block, keys_in_block_);
       if (has_product_) pack_keys(b, head, keys);
       pack_values(b, head, keys);
-      b.loop("tile", ceil_div(queries.count, height_),
-             [&](const Sym& tile) { attend(b, head, queries, tile * height_, keys); });
+      b.loop("tile", ceil_div(queries.count, height_), [&](const Sym& tile) {
+        attend(b, head, queries, tile * height_, keys,
+               [&](const Sym& query) { prefetch_next(b, enclosing, unit, block, query); });
+      });
     });
     b.loop("query", queries.count, [&](const Sym& i) { finish(b, at(b, head, queries, i), i); });
   }
@@ -196,9 +199,42 @@ class AttentionSchedule {
     });
   }
 
+  /// Row `i` of the operands that are copied next. Their rows lie far apart, so hardware doesn't.
+  void prefetch_next(Builder& b, const Point& enclosing, const Sym& unit, const Sym& block,
+                     const Sym& i) const {
+    const auto prefetch = [&](AttentionOperand which, const Point& row, const Axis& along) {
+      for (const Address& address :
+           which < f_.operands.size() ? f_.operands[which].addresses() : std::vector<Address>{}) {
+        if (address.displacement || slope(address.offset, along.variable) != 1 ||
+            !depends_on(address.offset, (which == kQueries ? queries_ : keys_).variable))
+          continue;
+        for (int64_t at = 0; at < along.extent.constant_term();
+             at += loops::kBufferAlignment / sizeof(float))
+          b.prefetch({address.buffer, substitute(address.offset, row.with(along, at).bindings())});
+      }
+    };
+    const auto prefetch_key = [&](const Point& key) {
+      prefetch(kKeys, key, depth_);
+      prefetch(kValues, key, columns_);
+    };
+    const Sym next_key = (block + 1) * keys_in_block_;
+    b.branch(
+        b.test(keys_.extent - 1 - next_key),
+        [&] {
+          prefetch_key(
+              enclosing.with(heads_, delinearize(unit, units())).with(keys_, next_key + i));
+        },
+        [&] {
+          const Index digits = delinearize(unit + 1, units());
+          const Point head = enclosing.with(heads_, digits);
+          prefetch(kQueries, head.with(queries_, digits.back() * queries_in_block_ + i), depth_);
+          prefetch_key(head.with(keys_, i));
+        });
+  }
+
   /// Takes a tile of the block's queries, from `first`, past a block of keys.
   void attend(Builder& b, const Point& head, const Span& queries, const Sym& first,
-              const Span& keys) const {
+              const Span& keys, const std::function<void(const Sym& query)>& prefetch) const {
     const Sym rows = b.let("rows", min(queries.count - first, height_), height_ + 1);
     if (has_product_) {
       multiply(b, rows,
@@ -215,7 +251,10 @@ class AttentionSchedule {
     b.loop("row", rows, [&](const Sym& row) {
       score(b, at(b, head, queries, first + row), row, first + row, keys);
     });
-    b.loop("row", rows, [&](const Sym& row) { weigh(b, row, first + row, keys); });
+    b.loop("row", rows, [&](const Sym& row) {
+      prefetch(first + row);
+      weigh(b, row, first + row, keys);
+    });
     multiply(b, rows,
              {keys.count, ceil_div(columns_.extent, lanes_),
               [&](int row, const Sym& key) { return score_at(row, key); },

@@ -19,7 +19,8 @@ using loops::Lanes;
 using loops::Register;
 
 constexpr int64_t kUnrolledSteps = 4;
-constexpr int64_t kMostFullyUnrolledSteps = 24;
+/// With more, overlapping windows share so many loads that the registers overflow.
+constexpr int64_t kMostFullyUnrolledSteps = 8;
 /// Below this, fetching a panel for each block costs more than keeping the rows in cache saves.
 constexpr int64_t kFewestTilesInBlock = 8;
 /// After a short sum, it pays to compute the epilogue straight from the registers, which takes a
@@ -92,7 +93,11 @@ class MatmulSchedule {
         if (rows == shortest.constant().value_or(1)) return multiply_rows();
         b.branch(b.test(height - rows), multiply_rows, [&] { dispatch(rows - 1); });
       };
-      prefetch_epilogue(b, point, first_row, height, first_column);
+      if (!spreads_prefetches()) {
+        for_each_row(b, point, first_row, height, [&](const Point& row, const Sym&) {
+          prefetch_epilogue(b, row, first_column);
+        });
+      }
       dispatch(tallest_used());
       b.branch(
           is_whole & b.test(height - shortest_finished_at_once()), [] {},
@@ -120,7 +125,7 @@ class MatmulSchedule {
     while (!looped_.empty()) {
       const int64_t extent = looped_.back().extent.constant().value_or(INT32_MAX);
       const int64_t steps = extent * *product(extents_of(unrolled_)).constant();
-      if (extent > 2 * kUnrolledSteps || steps > kMostFullyUnrolledSteps) break;
+      if (steps > kMostFullyUnrolledSteps) break;
       unrolled_.insert(unrolled_.begin(), take_innermost(looped_));
     }
   }
@@ -128,12 +133,14 @@ class MatmulSchedule {
   void choose_blocks(const Job& job) {
     const int64_t budget = job.target.level2_cache_bytes / 2;
     const int64_t weight_bytes = estimate(depth_ * columns_.extent * size_of(dtype_));
+    prefetches_rows_ = estimate(row_count_ * depth_ * size_of(dtype_)) > budget;
     if (weight_bytes <= budget / 4 && estimate(tiles_) >= 4 * kFewestTilesInBlock) {
       // All panels stay in the cache, so small blocks write the result nearly in order.
       tiles_in_block_ = kFewestTilesInBlock;
       return;
     }
-    prefetches_ = weight_bytes > budget / 8;
+    const int64_t batches = estimate(product(extents_of(batch_)));
+    prefetches_panels_ = weight_bytes > budget / 8 / std::max<int64_t>(batches, 1);
     // Overlapping windows share their elements, so a row may bring fewer than it reads.
     const Shape& source = behind_views(job.stage.anchor->operands[0]).shape();
     const int64_t own_elements = estimate(
@@ -219,14 +226,22 @@ class MatmulSchedule {
     for_each_point(b, outer, tile.point, [&](const Point& point) {
       unrolled_loop(
           b, inner.extent, kUnrolledSteps, [&](const Sym& k) { step(point.with(inner, k)); },
-          [&](const Sym& k) { prefetch_next_panel(b, tile, point.with(inner, k)); });
+          [&](const Sym& k) {
+            prefetch_next_panel(b, tile, point.with(inner, k));
+            if (looped_.size() == 1) prefetch_next_rows(b, tile, inner, k);
+            if (!spreads_prefetches()) return;
+            const Sym row = k / kUnrolledSteps;
+            b.branch(b.test(tile.rows - 1 - row), [&] {
+              prefetch_epilogue(b, at_row(tile.point, tile.first_row + row), tile.first_column);
+            });
+          });
     });
   }
 
   /// The tiles of a block each fetch their share of the next panel, so memory never stands idle.
   void prefetch_next_panel(Builder& b, const Tile& tile, const Point& point) const {
     const std::vector<loops::Address> loads = f_.operands[1].addresses();
-    if (!prefetches_ || loads.empty() || tiles_in_block_ == 1) return;
+    if (!prefetches_panels_ || loads.empty() || tiles_in_block_ == 1) return;
     const auto offset = [&](const Point& at) {
       return substitute(loads[0].offset, at.with(columns_, tile.first_column).bindings());
     };
@@ -241,24 +256,38 @@ class MatmulSchedule {
     }
   }
 
+  /// Each round fetches its share of the next tile's rows, which are too short for hardware to.
+  void prefetch_next_rows(Builder& b, const Tile& tile, const Axis& depth, const Sym& step) const {
+    const std::vector<loops::Address> loads = f_.operands[0].addresses();
+    if (!prefetches_rows_ || loads.empty() || slope(loads[0].offset, depth.variable) != grouped())
+      return;
+    const auto start_of = [&](const Sym& row) {
+      return substitute(loads[0].offset, at_row(tile.point, tile.first_row + row).bindings());
+    };
+    if (start_of(1) - start_of(0) != depth_ * grouped()) return;
+    for (int ahead = 0; ahead < tile.rows * kUnrolledSteps; ahead += line())
+      b.prefetch({loads[0].buffer, start_of(tile.rows) + (step * tile.rows + ahead) * grouped()});
+  }
+
   /// A tile touches a line or two in each of several rows, a pattern that hardware doesn't predict.
-  void prefetch_epilogue(Builder& b, const Point& point, const Sym& first_row, const Sym& height,
-                         const Sym& first_column) const {
-    for_each_row(b, point, first_row, height, [&](const Point& at, const Sym&) {
-      for (const loops::Address& address : f_.finish.addresses()) {
-        const auto moves_with = [&](const Axis& axis) {
-          return depends_on(address.offset, axis.variable);
-        };
-        if (address.displacement || !moves_with(columns_) ||
-            std::ranges::none_of(rows_, moves_with))
-          continue;
-        for (int column = 0; column < width_; column += line()) {
-          b.prefetch(
-              {address.buffer,
-               substitute(address.offset, at.with(columns_, first_column + column).bindings())});
-        }
-      }
-    });
+  void prefetch_epilogue(Builder& b, const Point& row, const Sym& first_column) const {
+    for (const loops::Address& address : f_.finish.addresses()) {
+      const auto moves_with = [&](const Axis& axis) {
+        return depends_on(address.offset, axis.variable);
+      };
+      if (address.displacement || !moves_with(columns_) || std::ranges::none_of(rows_, moves_with))
+        continue;
+      for (int column = 0; column < width_; column += line())
+        b.prefetch(
+            {address.buffer,
+             substitute(address.offset, row.with(columns_, first_column + column).bindings())});
+    }
+  }
+
+  /// A core drops prefetches that come all at once, so each of the first rounds takes one row's.
+  bool spreads_prefetches() const {
+    return unrolled_.empty() && looped_.size() == 1 &&
+           provably_le(2 * tallest_ * kUnrolledSteps, depth_);
   }
 
   void finish(Builder& b, const Point& point, const Sym& first_row, const Sym& height,
@@ -299,7 +328,8 @@ class MatmulSchedule {
   int tallest_;
   Sym tiles_;
   Sym tiles_in_block_;
-  bool prefetches_ = false;
+  bool prefetches_panels_ = false;
+  bool prefetches_rows_ = false;
 };
 
 }  // namespace

@@ -14,15 +14,17 @@ constexpr int kMostVectors = 7;
 constexpr double kLoadsInCycle = 2;
 constexpr double kMultiplyAddLatency = 4;
 constexpr double kLevel2BytesInCycle = 24;
-/// Of tiles that are equal on paper, the one that loads fewer bytes is faster in practice.
+/// Of tiles that are equal on paper, the one that loads less is faster in practice.
 constexpr double kCyclesForLoadedByte = 0.005;
+constexpr double kCyclesForLoad = 0.1;
 
 /// For one step of the reduction.
 double cycles(const Target& target, double rows, double vectors) {
   const double panel_bytes = vectors * target.vector_bytes;
   return std::max({rows * vectors / target.multiply_adds_in_cycle, (rows + vectors) / kLoadsInCycle,
                    kMultiplyAddLatency, panel_bytes / kLevel2BytesInCycle}) +
-         (panel_bytes + rows * sizeof(float)) * kCyclesForLoadedByte;
+         (panel_bytes + rows * sizeof(float)) * kCyclesForLoadedByte +
+         (rows + vectors) * kCyclesForLoad;
 }
 
 }  // namespace
@@ -30,6 +32,14 @@ double cycles(const Target& target, double rows, double vectors) {
 int tallest_tile(const Target& target, int vectors) {
   // Besides the accumulators: a row of the panel, and one broadcast element.
   return std::clamp((target.vector_registers - vectors - 1) / vectors, 1, kMostRows);
+}
+
+int64_t longest_sum_in_cache(const Target& target) {
+  // It holds a panel, the next one that is being fetched, and a block of rows.
+  constexpr int64_t kShareOfPanel = 7;
+  constexpr int64_t kVectorsInPanel = 3;
+  return target.level2_cache_bytes / kShareOfPanel / (kVectorsInPanel * target.vector_bytes) / 64 *
+         64;
 }
 
 int choose_panel_width(const Target& target, const Node& contraction, const Sym& rows,

@@ -13,4 +13,7 @@ int tallest_tile(const Target& target, int vectors);
 int choose_panel_width(const Target& target, const Node& contraction, const Sym& rows,
                        const Sym& columns);
 
+/// The float32 terms of a sum whose panel of a usual width takes a fair share of the cache.
+int64_t longest_sum_in_cache(const Target& target);
+
 }  // namespace ingot::schedule

@@ -187,7 +187,8 @@ CREATE_CONTEXT = r"""
 
 int main(void) {
   IngotContext* context;
-  return puts(ingot_bytes()->create_context(NULL, &context) ? ingot_bytes()->last_error(NULL) : "") < 0;
+  const IngotArtifact* model = ingot_bytes();
+  return puts(model->create_context(NULL, &context) ? model->last_error(NULL) : "") < 0;
 }
 """
 

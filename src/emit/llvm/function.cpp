@@ -222,11 +222,11 @@ class FunctionTranslator {
 
   void emit(const Prefetch& s) {
     constexpr int kRead = 0;
-    const int locality = s.level == 1 ? 3 : 2;
+    constexpr int kSecondLevel = 2;
     constexpr int kData = 1;
     b_.CreateIntrinsic(
         llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-        {pointer(s.at), b_.getInt32(kRead), b_.getInt32(locality), b_.getInt32(kData)});
+        {pointer(s.at), b_.getInt32(kRead), b_.getInt32(kSecondLevel), b_.getInt32(kData)});
   }
 
   void emit(const Let& s) { indices_.bind(s.variable, indices_.value(s.value)); }

@@ -33,7 +33,11 @@ Value* float_extreme(llvm::IRBuilder<>& b, ScalarOp op, Value* x, Value* y) {
   if (llvm::isa<llvm::Constant>(x)) std::swap(x, y);
   Value* y_wins = op == Max ? b.CreateFCmpOGT(y, x) : b.CreateFCmpOLT(y, x);
   Value* unless_y_is_nan = b.CreateSelect(y_wins, y, x);
-  return b.CreateSelect(b.CreateFCmpUNO(y, y), y, unless_y_is_nan);
+  // All ones are a NaN. A second select would be merged with the first, which then is no maximum.
+  llvm::Type* bits = x->getType()->getWithNewType(b.getIntNTy(x->getType()->getScalarSizeInBits()));
+  Value* ones_if_nan = b.CreateSExt(b.CreateFCmpUNO(y, y), bits);
+  return b.CreateBitCast(b.CreateOr(b.CreateBitCast(unless_y_is_nan, bits), ones_if_nan),
+                         x->getType());
 }
 
 Value* on_floats(llvm::IRBuilder<>& b, ScalarOp op, Operands x) {
