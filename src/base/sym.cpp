@@ -145,26 +145,30 @@ int64_t evaluate(const Atom& atom, const std::function<int64_t(const Atom&)>& va
   return atom.kind == Atom::Kind::Min ? std::min(a, b) : std::max(a, b);
 }
 
-double typical_value(const Sym& x);
+double typical_value(const Sym& x, double dim);
 
-double typical_value(const Atom& atom) {
-  constexpr double kTypicalDim = 64;
-  if (atom.is_variable()) return atom.has_index ? 0 : kTypicalDim;
-  const double a = typical_value(atom.a);
-  const double b = typical_value(atom.b);
+double typical_value(const Atom& atom, double dim) {
+  if (atom.is_variable()) return atom.has_index ? 0 : dim;
+  const double a = typical_value(atom.a, dim);
+  const double b = typical_value(atom.b, dim);
   if (atom.kind == Atom::Kind::Div) return std::floor(a / std::max(b, 1.0));
   return atom.kind == Atom::Kind::Min ? std::min(a, b) : std::max(a, b);
 }
 
 /// In float64, since a product of many dimensions would overflow.
-double typical_value(const Sym& x) {
+double typical_value(const Sym& x, double dim) {
   auto sum = static_cast<double>(x.constant_term());
   for (const Term& term : x.terms()) {
     auto product = static_cast<double>(term.coefficient);
-    for (const AtomRef& atom : term.factors) product *= typical_value(*atom);
+    for (const AtomRef& atom : term.factors) product *= typical_value(*atom, dim);
     sum += product;
   }
   return sum;
+}
+
+int64_t estimate_with(const Sym& x, double dim) {
+  constexpr double kFar = 0x1p53;
+  return static_cast<int64_t>(std::clamp(typical_value(x, dim), -kFar, kFar));
 }
 
 }  // namespace
@@ -333,9 +337,7 @@ int64_t complexity(const Sym& x) {
   return std::min<int64_t>(count, INT32_MAX);
 }
 
-int64_t estimate(const Sym& x) {
-  constexpr double kFar = 0x1p53;
-  return static_cast<int64_t>(std::clamp(typical_value(x), -kFar, kFar));
-}
+int64_t estimate(const Sym& x) { return estimate_with(x, 64); }
+int64_t estimate_for_image(const Sym& x) { return estimate_with(x, 256); }
 
 }  // namespace ingot

@@ -122,6 +122,10 @@ int64_t complexity(const Sym& x);
 /// A typical value of `x`, for choices that only affect speed.
 int64_t estimate(const Sym& x);
 
+/// The same where the dimensions are an image's sides. These shrink by a large factor inside a
+/// network, so they are taken to be larger.
+int64_t estimate_for_image(const Sym& x);
+
 }  // namespace ingot
 
 template <>

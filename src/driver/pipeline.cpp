@@ -55,6 +55,8 @@ std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
       {"integer-products", true,
        [=](const Graph& graph) { return use_integer_products(graph, core.dot_lhs, core.dot_rhs); },
        true},
+      // After that, since a product needs its integers.
+      {"skip-integers", true, skip_integers},
       {"inline-composites", false, inline_composites},
       // Before projections merge, since the last layer may need every key but only one query.
       {"narrow", true, narrow_to_uses},

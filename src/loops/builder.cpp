@@ -149,8 +149,12 @@ Sym Builder::let(std::string_view name, const Sym& value, const Sym& extent) {
     return value;
   }
   Sym variable = fresh_index(name, extent);
-  if (variable.atom()) append(Let{variable, value});
+  bind(variable, value);
   return variable;
+}
+
+void Builder::bind(const Sym& variable, const Sym& value) {
+  if (variable.atom()) append(Let{variable, value});
 }
 
 void Builder::loop(std::string_view name, const Sym& extent,

@@ -67,6 +67,8 @@ class Builder {
 
   /// Names a value that lies from 0 to `extent` - 1, so that later proofs can use this.
   Sym let(std::string_view name, const Sym& value, const Sym& extent);
+  /// The same for a variable that exists already.
+  void bind(const Sym& variable, const Sym& value);
   void loop(std::string_view name, const Sym& extent, const std::function<void(const Sym&)>& body);
   void branch(Register condition, const Body& then_body, const Body& else_body = {});
   /// A branch on all of `conditions` being at least 0, in whose first arm `test` knows that.

@@ -1,10 +1,15 @@
 #include "loops/formula.hpp"
 
+#include <bit>
+
 #include "base/check.hpp"
 #include "base/vectors.hpp"
 
 namespace ingot::loops {
 namespace {
+
+/// CPUs with narrower vectors have no masked loads.
+constexpr int kFewestShuffledLanes = 8;
 
 Register ramp(Builder& b, DType dtype, int count) {
   return b.pack(
@@ -96,6 +101,30 @@ class Vectorizer {
            provably_le(0, *access.step) && provably_le(*access.step, 1);
   }
 
+  /// Lanes that lie close together, as with a stride of 2 or repeats, are picked from one run.
+  std::optional<Register> load_and_shuffle(const Access& from, DType dtype) {
+    const int count = lanes_.count();
+    if (from.step == 1 || from.displacement || lanes_.mask || from.guard.lanes() > 1 ||
+        count < kFewestShuffledLanes || size_of(dtype) != sizeof(float)) {
+      return std::nullopt;
+    }
+    const Sym first = at_lane(from.offset, lanes_, 0);
+    std::vector<int> places;
+    for (int lane = 0; lane < count; ++lane) {
+      const std::optional<int64_t> place = (at_lane(from.offset, lanes_, lane) - first).constant();
+      if (!place || std::abs(*place) >= 2 * count) return std::nullopt;
+      places.push_back(*place);
+    }
+    const auto [low, high] = std::ranges::minmax(places);
+    const int length = std::bit_ceil<unsigned>(high - low + 1);
+    const Register inside = high - low + 1 == length
+                                ? from.guard
+                                : from.guard & less_equal(ramp(b_, DType::I32, length), high - low);
+    const Register run =
+        b_.load({from.buffer, first + low, std::nullopt, inside.id()}, {dtype, length});
+    return b_.shuffle(run, transformed(places, [&](int place) { return place - low; }));
+  }
+
   Register define(const Literal& s, DType) { return b_.literal(s.value); }
   Register define(const Parameter& s, DType) { return parameters_[s.position]; }
   Register define(const Evaluate& s, DType) {
@@ -119,6 +148,7 @@ class Vectorizer {
           b_.load(address_of_lane(from, 0, active(from) & moves), {dtype, lanes_.count()});
       return where(moves, all, b_.load(address_of_lane(from, 0, from.guard & ~moves), {dtype}));
     }
+    if (const std::optional<Register> picked = load_and_shuffle(from, dtype)) return *picked;
     if (goes_lane_by_lane(from)) return b_.pack(transformed(sequence(0, lanes_.count()), one_lane));
     return b_.load(address_of_all(from), {dtype, lanes_.count()});
   }

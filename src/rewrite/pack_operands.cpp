@@ -93,6 +93,21 @@ class Packer {
       return swap_axes(swapped, batch_rank, batch_rank + columns.size(), swapped.rank());
     }
 
+    // Narrow groups would leave most of a vector empty, so each column becomes a group of its own.
+    const Sym width = product(columns);
+    if (batch_rank == 1 && has_weights && !contract.widens && provably_le(2, batch[0]) &&
+        provably_le(2, width) &&
+        provably_le(2 * width, panel_width_(node_, product(rows), width))) {
+      const Sym count = batch[0] * width;
+      const Value repeated =
+          view(lhs, joined(Shape{count}, part(lhs.shape(), 1)),
+               [&](const Index& i) { return joined(Index{i[0] / width}, part(i, 1)); });
+      const Value single = reshape(swap_axes(rhs, 1, shared_rank, rhs.rank()),
+                                   joined(Shape{count}, part(rhs.shape(), 1, shared_rank)));
+      const Value results = reshape(pack(repeated, single, contract), joined(batch, columns, rows));
+      return swap_axes(results, 1, 1 + columns.size(), results.rank());
+    }
+
     // With one column, as in a depthwise convolution, vectors run along the batch instead.
     if (product(columns) == 1 && has_weights) {
       const Value batch_last = stored(swap_axes(rhs, 0, batch_rank, rhs.rank()));

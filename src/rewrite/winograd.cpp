@@ -134,8 +134,9 @@ Value convolve(Value image, const Tensor& weights, const Shape& pads, const Shap
 double cycles(const Shape& result, const Sym& channels, int m, int multiply_adds) {
   constexpr double kWeightsInCycle = 1;
   constexpr double kCyclesToTransform = 1;
-  const auto typical = [](const Sym& x) { return static_cast<double>(estimate(x)); };
-  const double tiles = typical(min(result[0], 1) * ceil_div(result[2], m) * ceil_div(result[3], m));
+  const auto typical = [](const Sym& x) { return static_cast<double>(estimate_for_image(x)); };
+  const double tiles =
+      typical(result[0].constant().value_or(1) * ceil_div(result[2], m) * ceil_div(result[3], m));
   const double places = std::pow(m + kTaps - 1, 2);
   const double weights = places * typical(channels * result[1]);
   const double multiplying = tiles * weights / multiply_adds;

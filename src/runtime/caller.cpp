@@ -1,5 +1,6 @@
 #include "runtime/caller.hpp"
 
+#include <atomic>
 #include <new>
 
 #include "base/check.hpp"
@@ -20,12 +21,28 @@ Caller::Caller(const IngotArtifact& artifact, IngotPool& pool, bool profile) : a
 
 Caller::~Caller() { artifact_.destroy_context(context_); }
 
+std::shared_ptr<std::byte[]> Caller::memory_for(int32_t output, size_t bytes) {
+  // From about this size, new memory comes as fresh pages, which take longer than filling them.
+  constexpr size_t kLarge = 128 << 10;
+  if (bytes < kLarge) return std::make_shared_for_overwrite<std::byte[]>(bytes);
+  recent_.resize(std::max<size_t>(recent_.size(), output + 1));
+  auto& [last, earlier] = recent_[output];
+  const auto is_usable = [&](const Block& x) {
+    return x.memory.use_count() == 1 && x.bytes >= bytes && x.bytes / 2 <= bytes;
+  };
+  if (!is_usable(last)) std::swap(last, earlier);
+  if (!is_usable(last)) last = {std::make_shared_for_overwrite<std::byte[]>(bytes), bytes};
+  // Another thread may have been the last to read it.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return last.memory;
+}
+
 void* Caller::allocate(void* caller, int32_t output, size_t bytes) noexcept {
   // Aligning by hand takes one plain allocation, which is much quicker than an aligned one.
   constexpr size_t kAlignment = 64;
   size_t space = bytes + kAlignment;
   try {
-    auto memory = std::make_shared_for_overwrite<std::byte[]>(space);
+    auto memory = static_cast<Caller*>(caller)->memory_for(output, space);
     void* data = memory.get();
     static_cast<Caller*>(caller)->output_memory_[output] = std::move(memory);
     return std::align(kAlignment, bytes, data, space);

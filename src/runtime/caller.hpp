@@ -1,6 +1,7 @@
 // Calling an artifact's C interface with Tensors.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -26,6 +27,12 @@ class Caller {
   std::span<const IngotStepProfile> profile(int32_t function) const;
 
  private:
+  struct Block {
+    std::shared_ptr<std::byte[]> memory;
+    size_t bytes = 0;
+  };
+
+  std::shared_ptr<std::byte[]> memory_for(int32_t output, size_t bytes);
   static void* allocate(void* caller, int32_t output, size_t bytes) noexcept;
 
   const IngotArtifact& artifact_;
@@ -33,6 +40,9 @@ class Caller {
   std::vector<IngotTensor> inputs_;
   std::vector<IngotTensor> outputs_;
   std::vector<std::shared_ptr<const void>> output_memory_;
+  /// For each large output, its memory in the last two calls: a caller often holds one result while
+  /// it asks for the next.
+  std::vector<std::array<Block, 2>> recent_;
 };
 
 }  // namespace ingot

@@ -3,6 +3,7 @@
 // against the traffic that is saved.
 #include "schedule/bands.hpp"
 
+#include <bit>
 #include <cmath>
 #include <span>
 
@@ -21,7 +22,15 @@ constexpr double kCyclesForFetchedByte = 0.05;
 constexpr double kBandsLost = 0.25;
 constexpr double kRowsLost = 0.5;
 
-double typical(const Sym& x) { return static_cast<double>(estimate(x)); }
+/// A dimension that is all of a stage's outermost loop, around several more, is taken for a batch
+/// of 1.
+double typical_in(const Group& group, const Sym& x) {
+  const std::vector<Axis>& loops = group.orders[0].axes;
+  const bool has_batch =
+      loops.size() > 2 && loops[0].extent.atom() && loops[0].extent.atom()->is_variable();
+  return static_cast<double>(
+      estimate_for_image(has_batch ? substitute(x, {{loops[0].extent, 1}}) : x));
+}
 
 /// A stage reads a tensor's `axis` from `step` * i + `low` to `step` * i + `high`, and that axis is
 /// the `producer`'s of the stage before.
@@ -85,9 +94,11 @@ class BandPlanner {
     for (size_t loop = 0; loop + 1 < loops.size() && whole.bands.axes.size() < 2; ++loop) {
       const std::optional<Plan> slices = cut(whole, loops[loop], 1);
       if (!slices) continue;
-      const int64_t extent = loops[loop].extent.constant().value_or(1);
-      for (int64_t height = 1; height <= std::min(extent, kTallestBand); ++height) {
-        if (extent % height != 0) continue;
+      const std::optional<int64_t> extent = loops[loop].extent.constant();
+      for (int64_t height = 1;
+           height <= std::min<double>(typical(loops[loop].extent), kTallestBand); ++height) {
+        // Bands of one size keep a fixed shape's loops fixed.
+        if (extent ? *extent % height != 0 : !std::has_single_bit<uint64_t>(height)) continue;
         Plan plan = cut(whole, loops[loop], height).value();
         plan.cycles_saved = cycles_saved(plan);
         if (plan.cycles_saved > best.cycles_saved) best = std::move(plan);
@@ -98,21 +109,27 @@ class BandPlanner {
   }
 
  private:
+  double typical(const Sym& x) const { return typical_in(chain_.back(), x); }
   const Stage& stage(size_t i) const { return *chain_[i].stages[0]; }
   const Storage& result(size_t i) const { return storages_[stage(i).writes[0].storage]; }
 
   std::optional<Plan> cut(Plan plan, const Axis& along, int64_t height) const {
     Bands& bands = plan.bands;
     const Axis band =
-        axes_over({along.extent / height}, fmt::format("band{}.", bands.axes.size()))[0];
+        axes_over({ceil_div(along.extent, height)}, fmt::format("band{}.", bands.axes.size()))[0];
     bands.axes.push_back(band);
     Sym first = band.variable * height;
-    Sym extent = height;
+    Sym extent =
+        height == 1 || along.extent.is_constant() ? height : min(along.extent - first, height);
     int axis = std::ranges::find(stage(chain_.size() - 1).axes, along) -
                stage(chain_.size() - 1).axes.begin();
     for (size_t i = chain_.size() - 1;; --i) {
       Region& region = bands.regions[i];
-      if (region.extents[axis] != stage(i).axes[axis].extent) return std::nullopt;
+      // Vectors and panels run along the innermost loop, and must start where it does.
+      const std::vector<Axis>& loops = chain_[i].orders[0].axes;
+      const Axis& own = stage(i).axes[axis];
+      if (region.extents[axis] != own.extent || loops.empty() || loops.back() == own)
+        return std::nullopt;
       region.first[axis] = first;
       region.extents[axis] = extent;
       if (i == 0) return plan;
@@ -131,7 +148,7 @@ class BandPlanner {
         first = origin;
       }
       plan.held[i - 1].first[reach->axis] = first;
-      plan.held[i - 1].extents[reach->axis] = extent;
+      plan.held[i - 1].extents[reach->axis] = bands.in_first(extent);
       axis = reach->producer;
     }
   }
@@ -161,7 +178,11 @@ class BandPlanner {
       saved += bytes * kCyclesForSpilledByte * std::clamp(bytes / cache - 0.25, 0.0, 1.0);
     }
     if (scratch > cache / 2) return 0;
-    return saved - (scratch + weights > cache ? weights * (bands - 1) * kCyclesForFetchedByte : 0);
+    if (scratch + weights <= cache) return saved;
+    // A size that turns out small would leave all those weights to one thread.
+    return product(extents_of(plan.bands.axes)).is_constant()
+               ? saved - weights * (bands - 1) * kCyclesForFetchedByte
+               : 0;
   }
 
   double cycles_of(const Stage& stage) const {
@@ -199,7 +220,7 @@ std::vector<bool> find_links(const std::vector<Group>& groups, const std::vector
     const StorageId id = writes[0].storage;
     links[i] = storages[id].role == Storage::Role::Temporary &&
                users[id] == std::vector{i - 1, i} &&
-               estimate(storages[id].bytes()) > target.level2_cache_bytes / 8 &&
+               typical_in(groups[i], storages[id].bytes()) > target.level2_cache_bytes / 8 &&
                std::ranges::count(writes, id, &Write::storage) == writes.size() &&
                std::ranges::count(groups[i].stages[0]->writes, id, &Write::storage) == 0;
   }

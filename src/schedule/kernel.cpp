@@ -50,14 +50,13 @@ Work schedule_bands(const std::deque<Job>& jobs, const Bands& bands) {
   const Shape counts = extents_of(bands.axes);
   return {
       fmt::format("bands of {}", fmt::join(transformed(works, std::mem_fn(&Work::schedule)), ", ")),
-      product(counts), cost, [=, &jobs, &bands](Builder& b, const Point&, const Sym& unit) {
-        Bindings band = bind_all(variables_of(bands.axes), split_position(b, unit, counts));
-        for (const auto& [origin, value] : bands.origins) {
-          if (origin.atom())
-            band.emplace_back(origin, b.let("origin", substitute(value, band), origin.atom()->a));
-        }
+      product(counts), bands.in_first(cost),
+      [=, &jobs, &bands](Builder& b, const Point&, const Sym& unit) {
+        for (const auto& [variable, value] :
+             joined(bind_all(variables_of(bands.axes), delinearize(unit, counts)), bands.origins))
+          b.bind(variable, value);
         for (size_t i = 0; i < jobs.size(); ++i) {
-          const Point corner(jobs[i].stage, bands.regions[i].first, band);
+          const Point corner(jobs[i].stage, bands.regions[i].first);
           b.loop("unit", works[i].units, std::bind_front(works[i].emit, std::ref(b), corner));
         }
       }};

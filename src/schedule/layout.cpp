@@ -49,9 +49,9 @@ Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
   return lead == stage.reads.end() ? 0 : storages[lead->storage].offset(lead->index);
 }
 
-/// The strides, in the leading offset, of the axes of what a stage writes.
-std::vector<double> inherited_strides(const Stage& stage, const Write& write, const Sym& lead) {
-  return transformed(write.index, [&](const Sym& position) {
+/// The strides, in the leading offset, of the axes of what a stage reads or writes at `index`.
+std::vector<double> inherited_strides(const Stage& stage, const Index& index, const Sym& lead) {
+  return transformed(index, [&](const Sym& position) {
     // Several of the stage's axes may make up one of the result's; the finest decides.
     double finest = 0;
     for (const Axis& axis : stage.axes) {
@@ -61,6 +61,31 @@ std::vector<double> inherited_strides(const Stage& stage, const Write& write, co
     }
     return finest;
   });
+}
+
+/// What a stage enlarges into a tensor whose layout is fixed takes that layout, so that any
+/// transposing is done on the smaller tensor.
+void spread_layouts_backwards(Stages& stages) {
+  std::vector<Storage>& storages = stages.storages;
+  std::vector<bool> is_from_matmul(storages.size());
+  for (const Stage& stage : stages.stages) {
+    if (stage.matmul() || stage.is_attention()) is_from_matmul[stage.writes[0].storage] = true;
+  }
+  for (auto stage = stages.stages.rbegin(); stage != stages.stages.rend(); ++stage) {
+    if (stage->is_control() || stage->matmul() || stage->is_attention() || stage->writes.size() > 1)
+      continue;
+    const Write& write = stage->writes[0];
+    if (storages[write.storage].order.empty()) continue;
+    const Sym written = storages[write.storage].offset(write.destination);
+    for (const Read& read : stage->reads) {
+      Storage& source = storages[read.storage];
+      if (!source.order.empty() || is_from_matmul[read.storage] ||
+          estimate(product(source.type.shape)) * 2 > estimate(product(extents_of(stage->axes)))) {
+        continue;
+      }
+      source.order = by_stride(inherited_strides(*stage, read.index, written));
+    }
+  }
 }
 
 }  // namespace
@@ -80,11 +105,13 @@ void choose_layouts(Stages& stages) {
     if (!stage.is_control()) continue;
     for (const Read& read : stage.reads) keep_row_major(stages.storages[read.storage]);
   }
+  spread_layouts_backwards(stages);
   for (const Stage& stage : stages.stages) {
     for (const Write& write : stage.writes) {
       Axes& order = stages.storages[write.storage].order;
       if (!order.empty()) continue;
-      order = by_stride(inherited_strides(stage, write, leading_offset(stage, stages.storages)));
+      order =
+          by_stride(inherited_strides(stage, write.index, leading_offset(stage, stages.storages)));
     }
   }
 }

@@ -42,6 +42,7 @@ class MatmulSchedule {
         row_count_(product(extents_of(rows_))),
         tallest_(tallest_tile(job.target, width_ / lanes_)),
         tiles_(ceil_div(row_count_, tallest_)) {
+    std::erase_if(rows_, [](const Axis& axis) { return axis.extent == 1; });
     std::vector<Axis> reduction = job.stage.reduction;
     if (job.stage.matmul()->widens) group_ = take_innermost(reduction);
     depth_ = product(extents_of(reduction));

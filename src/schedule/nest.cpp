@@ -8,16 +8,13 @@ namespace ingot::schedule {
 using loops::Builder;
 using loops::Lanes;
 
-Point::Point(const Stage& stage) : Point(stage, Index(stage.axes.size()), {}) {}
-
-Point::Point(const Stage& stage, const Index& corner, const Bindings& outer) {
+Point::Point(const Stage& stage, const Index& corner) {
   for (size_t i = 0; const Axis& axis : joined(stage.axes, stage.reduction)) {
-    const Sym first = i < corner.size() ? substitute(corner[i++], outer) : 0;
+    const Sym first = i < corner.size() ? corner[i++] : 0;
     if (!axis.variable.atom()) continue;
     bindings_.emplace_back(axis.variable, first);
     corner_.push_back(first);
   }
-  bindings_ = joined(bindings_, outer);
 }
 
 Point Point::with(const Axis& axis, const Sym& value) const {

@@ -12,9 +12,7 @@ namespace ingot::schedule {
 /// Values for some of a stage's variables. The others are 0. All count from the corner of a region.
 class Point {
  public:
-  explicit Point(const Stage& stage);
-  /// `outer` gives values to the variables that the corner and the stage's formulas depend on.
-  Point(const Stage& stage, const Index& corner, const Bindings& outer);
+  explicit Point(const Stage& stage, const Index& corner = {});
 
   Point with(const Axis& axis, const Sym& value) const;
   Point with(const std::vector<Axis>& axes, const Index& values) const;

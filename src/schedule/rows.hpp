@@ -13,6 +13,11 @@ struct Bands {
   Bindings origins;
   /// What each stage computes for one band.
   std::vector<Region> regions;
+
+  /// The first band is as large as any.
+  Sym in_first(const Sym& size) const {
+    return substitute(size, bind_all(variables_of(axes), Index(axes.size())));
+  }
 };
 
 /// The stages of one kernel. If there are several, the kernel takes a band through all of them

@@ -11,7 +11,7 @@ using loops::Lanes;
 
 /// Enough independent accumulators to keep two multiply-add units busy.
 constexpr int64_t kWidestTile = 8;
-/// With an unknown extent, the tiles at the borders are slow, so they should be small.
+/// With an unknown extent, the last tile overlaps the one before, so they should be small.
 constexpr int64_t kDynamicTile = 4;
 constexpr int64_t kMostUnrolledTaps = 7;
 /// The code for a whole tile stays below about this many instructions.
@@ -42,8 +42,8 @@ class WindowSchedule {
 
   /// Each unit is a tile's width of results, all along the innermost axis, or one vector of it.
   Shape units() const {
-    return joined(extents_of(outer_), Shape{ceil_div(across_.extent, width_),
-                                            is_cut() ? ceil_div(along_.extent, lanes_) : 1});
+    return joined(extents_of(outer_),
+                  Shape{tile_count(), is_cut() ? ceil_div(along_.extent, lanes_) : 1});
   }
 
   Sym unit_cost(const Job& job) const {
@@ -65,6 +65,10 @@ class WindowSchedule {
  private:
   using EmitTiles = std::function<void(const Sym& first, int width)>;
 
+  Sym tile_count() const {
+    const Sym& extent = across_.extent;
+    return extent.is_constant() ? ceil_div(extent, width_) : max(extent / width_, min(extent, 1));
+  }
   int taps() const { return unrolled_.extent.constant_term(); }
   bool is_cut() const { return across_.extent == 1; }
 
@@ -89,24 +93,28 @@ class WindowSchedule {
         border);
   }
 
-  /// A tile that is whole and clear of the padding runs at once, and any other result by result.
-  void test_borders(Builder& b, const Point& point, const Sym& tile,
+  /// The last unit also takes what is left over, in a tile that ends at the border.
+  void test_borders(Builder& b, const Point& point, const Sym& unit,
                     const EmitTiles& emit_tiles) const {
-    const Sym first = tile * width_;
-    std::vector<Sym> clear{across_.extent - first - width_};
-    for (const Sym& position : {first, first + width_ - 1}) {
-      for (const int tap : {0, taps() - 1}) {
-        clear = joined(clear,
-                       tests_outside(f_.update, point.with(across_, position).with(unrolled_, tap),
-                                     joined(looped_, std::array{along_})));
+    const Sym& extent = across_.extent;
+    const auto whole_tile = [&](const Sym& i) {
+      const Sym first =
+          b.let("first", min((unit + i) * width_, extent - width_), extent - width_ + 1);
+      std::vector<Sym> clear;
+      for (const Sym& position : {first, first + width_ - 1}) {
+        for (const int tap : {0, taps() - 1}) {
+          clear = joined(
+              clear, tests_outside(f_.update, point.with(across_, position).with(unrolled_, tap),
+                                   joined(looped_, std::array{along_})));
+        }
       }
-    }
+      specialize(b, clear, [&] { emit_tiles(first, width_); });
+    };
+    const Sym is_last = max(unit + 2 - extent / width_, 0);
     b.branch(
-        clear, [&] { emit_tiles(first, width_); },
-        [&] {
-          b.loop("result", min(across_.extent - first, width_),
-                 [&](const Sym& i) { emit_tiles(first + i, 1); });
-        });
+        b.test(extent - width_),
+        [&] { b.loop("tile", 1 + min(is_last, extent % width_), whole_tile); },
+        [&] { b.loop("result", extent, [&](const Sym& i) { emit_tiles(i, 1); }); });
   }
 
   void tiles(Builder& b, const Point& point, const Sym& start, const Sym& first, int width) const {

@@ -42,7 +42,7 @@ TEST_P(Bands, RandomChains) {
     Graph chain;
     Value x = chain.add_input(
         "x",
-        {DType::F32, {1 + below(2), 2, 24 * (2 + below(3)), seed % 4 == 0 ? n : 9 + below(9)}});
+        {DType::F32, {1 + below(2), 2, seed % 3 == 0 ? n : 24 * (2 + below(3)), 9 + below(9)}});
     for (int i = 0; i < 4; ++i) {
       const int64_t channels = x.dim(1).constant_term();
       const int64_t taps = 1 + below(3);
@@ -66,8 +66,10 @@ TEST_P(Bands, RandomChains) {
     chain.add_output("y", x);
     target.core.level2_cache_bytes = 16 << (10 + below(3));
     Compiled compiled(chain, target);
-    EXPECT_TRUE(compiled.matches_interpreter(random_inputs(chain, seed, {{"n", 11}}), 0, 3))
-        << "seed " << seed;
+    for (const int64_t size : seed % 3 == 0 ? std::vector{1, 2, 11, 37} : std::vector{0}) {
+      EXPECT_TRUE(compiled.matches_interpreter(random_inputs(chain, seed, {{"n", size}}), 0, 3))
+          << "seed " << seed << ", n = " << size;
+    }
     banded += compiled.schedules().find("bands") != std::string::npos;
   }
   EXPECT_GT(banded, 0);

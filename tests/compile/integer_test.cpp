@@ -78,6 +78,15 @@ TEST_P(IntegerProducts, DequantizedOperandsAreMultipliedAsIntegers) {
   EXPECT_THAT(schedules, testing::Not(testing::ContainsRegex("matmul [0-9x]*\n")));
 }
 
+TEST_P(IntegerProducts, AQuantizationThatIsUndoneStillRoundsAndSaturates) {
+  const Value x = input({40}) * 9 / input({40});
+  const auto round_trip = [&](DType type, double zero_point) {
+    const Quantization q{number(F32, 0.3), number(type, zero_point)};
+    return 1 / dequantize(quantize(where(equal(iota(graph, {40}, 0), 7), NAN, x), q, type), q);
+  };
+  check({round_trip(U8, 0), round_trip(U8, 200), round_trip(I8, -100), round_trip(I8, 0)});
+}
+
 TEST_P(IntegerProducts, ScalesThatChangeAlongTheSumStayFloats) {
   const Value scales = constant(graph, tensor_of(F32, {3}, {0.5, 0.25, 1}));
   const Value product = matmul(dequantize(input({5, 3}, U8), {scales, {}, 1}),

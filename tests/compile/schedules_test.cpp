@@ -57,6 +57,17 @@ TEST_P(Schedules, ConvolutionsOfFixedAndDynamicImages) {
   check({fixed, network(input({1, 3, n, n}))}, {1, 6, 23, 41});
 }
 
+TEST_P(Schedules, NarrowGroupsAndStridedLanes) {
+  const Value image = convolution(input({1, 2, 6, 11}), weights({48, 2, 1, 1}), Window(2, {1}), 1);
+  const auto grouped = [&](int64_t inputs, int64_t outputs) {
+    return convolution(image, weights({outputs * 48 / inputs, inputs, 3, 3}),
+                       Window(2, {3, 1, 1, 1, 1}), 48 / inputs);
+  };
+  const Value row = input({63});
+  check({grouped(4, 4), grouped(8, 8), grouped(1, 2), grouped(2, 3), slice(row, 0, 0, 32, 2),
+         slice(row, 0, 62, 63, -1)});
+}
+
 TEST_P(Schedules, WinogradOnFixedAndDynamicImages) {
   const auto layer = [&](Value x) {
     return convolution(x, weights({100, x.dim(1).constant_term(), 3, 3}),

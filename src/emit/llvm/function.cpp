@@ -168,43 +168,43 @@ class FunctionTranslator {
     return at.displacement ? b_.CreateGEP(element, first, registers_[*at.displacement]) : first;
   }
 
-  /// Emits the access with the mask of its lanes, if any. A mask of one lane becomes a branch.
-  Value* masked(const Address& at, llvm::Type* result,
-                const std::function<llvm::Instruction*(Value*)>& access) {
-    const auto emit_access = [&](Value* mask) {
-      llvm::Instruction* instruction = access(mask);
-      instruction->setAAMetadata(aliasing_[at.buffer]);
-      return instruction;
-    };
-    Value* mask = at.mask ? registers_[*at.mask] : nullptr;
-    if (!mask || mask->getType()->isVectorTy()) return emit_access(mask);
-    llvm::BasicBlock* before = b_.GetInsertBlock();
-    llvm::BasicBlock* taken = new_block();
-    llvm::BasicBlock* after = new_block();
-    b_.CreateCondBr(mask, taken, after);
-    b_.SetInsertPoint(taken);
-    Value* value = emit_access(nullptr);
-    b_.CreateBr(after);
-    b_.SetInsertPoint(after);
-    if (!result) return nullptr;
-    llvm::PHINode* merged = b_.CreatePHI(result, 2);
-    merged->addIncoming(value, taken);
-    merged->addIncoming(llvm::Constant::getNullValue(result), before);
-    return merged;
+  Value* mask_of(const Address& at) const { return at.mask ? registers_[*at.mask] : nullptr; }
+
+  Value* zeros(llvm::Type* type) {
+    Value*& global = zeros_[type];
+    if (!global) {
+      global = new llvm::GlobalVariable(*target_.getParent(), type, true,
+                                        llvm::GlobalValue::PrivateLinkage,
+                                        llvm::Constant::getNullValue(type));
+    }
+    return global;
   }
 
   Value* emit(const Load& s) {
     llvm::Type* type = type_of(stored_as(result_type_));
     Value* zero = llvm::Constant::getNullValue(type);
     Value* from = pointer(s.from);
+    Value* mask = mask_of(s.from);
     const llvm::Align align(size_of(result_type_.dtype));
-    Value* value = masked(s.from, type, [&](Value* mask) -> llvm::Instruction* {
-      if (from->getType()->isVectorTy())
-        return b_.CreateMaskedGather(type, from, align, mask, zero);
-      if (mask) return b_.CreateMaskedLoad(type, from, align, mask, zero);
-      return b_.CreateAlignedLoad(type, from, align);
-    });
-    return result_type_.dtype == DType::Bool ? b_.CreateICmpNE(value, zero) : value;
+    llvm::Instruction* load = nullptr;
+    if (from->getType()->isVectorTy()) {
+      load = b_.CreateMaskedGather(type, from, align, mask ? for_each_lane(mask, from) : nullptr,
+                                   zero);
+    } else if (mask && mask->getType()->isVectorTy()) {
+      load = b_.CreateMaskedLoad(type, from, align, mask, zero);
+    } else {
+      // Unlike a branch, this lets equal loads merge.
+      load =
+          b_.CreateAlignedLoad(type, mask ? b_.CreateSelect(mask, from, zeros(type)) : from, align);
+    }
+    load->setAAMetadata(aliasing_[s.from.buffer]);
+    return result_type_.dtype == DType::Bool ? b_.CreateICmpNE(load, zero) : load;
+  }
+
+  Value* for_each_lane(Value* mask, Value* pointers) {
+    if (mask->getType()->isVectorTy()) return mask;
+    return b_.CreateVectorSplat(
+        llvm::cast<llvm::VectorType>(pointers->getType())->getElementCount(), mask);
   }
 
   void emit(const Store& s) {
@@ -213,11 +213,26 @@ class FunctionTranslator {
     if (type.dtype == DType::Bool) value = b_.CreateZExt(value, type_of(stored_as(type)));
     Value* to = pointer(s.to);
     const llvm::Align align(size_of(type.dtype));
-    masked(s.to, nullptr, [&](Value* mask) -> llvm::Instruction* {
-      if (to->getType()->isVectorTy()) return b_.CreateMaskedScatter(value, to, align, mask);
-      if (mask) return b_.CreateMaskedStore(value, to, align, mask);
-      return b_.CreateAlignedStore(value, to, align);
-    });
+    const auto store = [&](Value* mask) {
+      llvm::Instruction* instruction = nullptr;
+      if (to->getType()->isVectorTy()) {
+        instruction = b_.CreateMaskedScatter(value, to, align, mask);
+      } else if (mask) {
+        instruction = b_.CreateMaskedStore(value, to, align, mask);
+      } else {
+        instruction = b_.CreateAlignedStore(value, to, align);
+      }
+      instruction->setAAMetadata(aliasing_[s.to.buffer]);
+    };
+    Value* mask = mask_of(s.to);
+    if (!mask || mask->getType()->isVectorTy()) return store(mask);
+    llvm::BasicBlock* taken = new_block();
+    llvm::BasicBlock* after = new_block();
+    b_.CreateCondBr(mask, taken, after);
+    b_.SetInsertPoint(taken);
+    store(nullptr);
+    b_.CreateBr(after);
+    b_.SetInsertPoint(after);
   }
 
   void emit(const Prefetch& s) {
@@ -345,6 +360,7 @@ class FunctionTranslator {
   bool changes_dims_ = false;
   std::map<int, Value*> loaded_dims_;
   std::map<size_t, Value*> arrays_;
+  std::map<llvm::Type*, Value*> zeros_;
   std::vector<Value*> registers_;
   std::vector<Value*> buffers_;
   std::map<BufferId, llvm::AAMDNodes> aliasing_;

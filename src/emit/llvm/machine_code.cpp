@@ -1,4 +1,6 @@
 // LLVM's optimiser and code generator. These headers are slow to compile; keep them to this file.
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 
@@ -64,6 +66,20 @@ void clean_up(llvm::Module& module, llvm::TargetMachine& target) {
   passes.run(module, modules);
 }
 
+/// Strength reduction would compute a minimum or a maximum of sizes anew at each use of an address,
+/// even in the innermost loop. It can't see through a freeze.
+void hide_extremes(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      if (!llvm::isa<llvm::MinMaxIntrinsic>(instruction) || !instruction.getType()->isIntegerTy(64))
+        continue;
+      auto* frozen = new llvm::FreezeInst(&instruction, "", std::next(instruction.getIterator()));
+      instruction.replaceUsesWithIf(frozen,
+                                    [&](llvm::Use& use) { return use.getUser() != frozen; });
+    }
+  }
+}
+
 }  // namespace
 
 std::string host_cpu_name() { return llvm::sys::getHostCPUName().str(); }
@@ -85,7 +101,10 @@ Object generate_code(llvm::Module& module, const Machine& machine, bool optimize
   std::string problems;
   llvm::raw_string_ostream problem_stream(problems);
   if (llvm::verifyModule(module, &problem_stream)) bug("invalid LLVM IR: " + problems);
-  if (optimize) clean_up(module, *target);
+  if (optimize) {
+    clean_up(module, *target);
+    hide_extremes(module);
+  }
   if (!machine.is_arm()) shield_masked_loads(module, machine.has("avx512f") ? 64 : 32);
 
   llvm::SmallString<0> object;

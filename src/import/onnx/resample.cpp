@@ -140,8 +140,9 @@ Expr cubic_weight(Expr distance, double coefficient) {
 }
 
 Value resample(Value x, const std::vector<ResizedAxis>& axes, const Interpolation& how) {
+  // The last axis goes first, while the tensor is small: its positions may need a gather.
   Values outside;
-  for (const ResizedAxis& target : axes) {
+  for (const ResizedAxis& target : std::vector(axes.rbegin(), axes.rend())) {
     const AxisSampler sampler(x, target, how);
     if (sampler.crops()) outside.push_back(sampler.outside());
     x = sampler.sample();
