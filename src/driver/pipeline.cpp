@@ -56,7 +56,7 @@ std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
        [=](const Graph& graph) { return use_integer_products(graph, core.dot_lhs, core.dot_rhs); },
        true},
       // After that, since a product needs its integers.
-      {"skip-integers", true, skip_integers},
+      {"simplify-quantization", true, simplify_quantization, true},
       {"inline-composites", false, inline_composites},
       // Before projections merge, since the last layer may need every key but only one query.
       {"narrow", true, narrow_to_uses},

@@ -33,22 +33,24 @@ Register evaluate_lanes(Builder& b, const Sym& x, const Lanes& lanes) {
 
 class Vectorizer {
  public:
-  Vectorizer(Builder& b, const Bindings& bindings, const Lanes& lanes, const Registers& parameters)
-      : b_(b), bindings_(bindings), lanes_(lanes), parameters_(parameters) {}
+  Vectorizer(Builder& b, const Formula& formula, const Bindings& bindings, const Lanes& lanes,
+             const Registers& parameters)
+      : b_(b),
+        formula_(formula),
+        bindings_(bindings),
+        lanes_(lanes),
+        parameters_(parameters),
+        copies_(formula.code.registers.size(), {nullptr, -1}) {}
 
-  Registers run(const Formula& formula) {
-    copies_.resize(formula.code.registers.size(), {nullptr, -1});
-    for (const Statement& statement : formula.code.body) {
-      if (statement.result < 0) {
-        std::visit([&](const auto& action) { perform(action); }, statement.action);
-      } else {
-        const DType dtype = formula.code.registers[statement.result].dtype;
-        copies_[statement.result] =
-            std::visit([&](const auto& action) { return define(action, dtype); }, statement.action);
-      }
-    }
-    return picked(copies_, formula.results);
+  void copy(const Statement& statement) {
+    if (statement.result < 0)
+      return std::visit([&](const auto& action) { perform(action); }, statement.action);
+    const DType dtype = formula_.code.registers[statement.result].dtype;
+    copies_[statement.result] =
+        std::visit([&](const auto& action) { return define(action, dtype); }, statement.action);
   }
+
+  Registers results() const { return picked(copies_, formula_.results); }
 
  private:
   /// A formula's address in each lane.
@@ -169,6 +171,7 @@ class Vectorizer {
   [[noreturn]] static void perform(const auto&) { bug("a formula is straight-line code"); }
 
   Builder& b_;
+  const Formula& formula_;
   const Bindings& bindings_;
   const Lanes& lanes_;
   const Registers& parameters_;
@@ -220,7 +223,19 @@ int64_t Formula::cost() const {
 
 Registers instantiate(Builder& b, const Formula& formula, const Bindings& bindings,
                       const Lanes& lanes, const Registers& parameters) {
-  return Vectorizer(b, bindings, lanes, parameters).run(formula);
+  Vectorizer vectorizer(b, formula, bindings, lanes, parameters);
+  for (const Statement& statement : formula.code.body) vectorizer.copy(statement);
+  return vectorizer.results();
+}
+
+void instantiate_interleaved(Builder& b, const Formula& formula,
+                             const std::vector<Instance>& instances, const Lanes& lanes) {
+  auto vectorizers = transformed(instances, [&](const Instance& x) {
+    return Vectorizer(b, formula, x.bindings, lanes, x.parameters);
+  });
+  for (const Statement& statement : formula.code.body) {
+    for (Vectorizer& vectorizer : vectorizers) vectorizer.copy(statement);
+  }
 }
 
 Register test_lanes(Builder& b, const Sym& non_negative, const Lanes& lanes) {

@@ -42,6 +42,16 @@ struct Lanes {
 Registers instantiate(Builder& b, const Formula& formula, const Bindings& bindings,
                       const Lanes& lanes = {}, const Registers& parameters = {});
 
+struct Instance {
+  Bindings bindings;
+  Registers parameters;
+};
+
+/// Emits a formula for several points, an operation of each in turn. A core looks too few
+/// instructions ahead to overlap long chains of them that come one after the other.
+void instantiate_interleaved(Builder& b, const Formula& formula,
+                             const std::vector<Instance>& instances, const Lanes& lanes);
+
 /// Whether an expression of `lanes.index` is at least 0, in each lane.
 Register test_lanes(Builder& b, const Sym& non_negative, const Lanes& lanes);
 

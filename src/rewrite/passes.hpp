@@ -23,8 +23,9 @@ std::unique_ptr<Graph> recognize_attention(const Graph& graph);
 /// Multiplies quantised bytes as the narrow integers of these types, and sums them exactly.
 std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type);
 
-/// Turns a quantisation whose only use undoes it into a rounding of floats.
-std::unique_ptr<Graph> skip_integers(const Graph& graph);
+/// Turns a quantisation whose only use undoes it into a rounding of floats. One that follows an
+/// integer product multiplies by the reciprocal of its scale.
+std::unique_ptr<Graph> simplify_quantization(const Graph& graph);
 
 /// Computes the queries, keys and values of an attention in one matmul, if they have one source.
 std::unique_ptr<Graph> merge_projections(const Graph& graph);

@@ -27,6 +27,7 @@ using loops::Register;
 using loops::Registers;
 
 constexpr int kVectorsInPanel = 2;
+constexpr int kVectorsWeighedAtOnce = 4;
 constexpr int64_t kMostInBlock = 256;
 /// A block of queries, keys, values or results has at most about this many elements.
 constexpr int64_t kElementsInBlock = 1 << 14;
@@ -319,11 +320,21 @@ class AttentionSchedule {
         loops::exp_of_negative(b.load({largest_, query}, {DType::F32}) - largest);
     b.store({largest_, query}, largest);
     const loops::Variable total(vector_of(b, 0));
-    b.loop("vector", ceil_div(keys.count, lanes_), [&](const Sym& v) {
-      const Register weights = loops::exp_of_negative(load(b, score_at(row, v * lanes_)) - largest);
-      total.set(total.get() + weights);
-      b.store(score_at(row, v * lanes_), as_weight(weights));
-    });
+    const auto weigh_vectors = [&](const Sym& first, int count) {
+      const Address place = score_at(row, first * lanes_);
+      const Register weights =
+          loops::exp_of_negative(b.load(place, {DType::F32, count * lanes_}) - largest);
+      b.store(place, as_weight(weights));
+      for (int v = 0; v < count; ++v)
+        total.set(total.get() + b.shuffle(weights, sequence(v * lanes_, (v + 1) * lanes_)));
+    };
+    // Several vectors at once overlap their chains of operations.
+    const Sym vectors = ceil_div(keys.count, lanes_);
+    const Sym rounds = vectors / kVectorsWeighedAtOnce;
+    b.loop("round", rounds,
+           [&](const Sym& i) { weigh_vectors(i * kVectorsWeighedAtOnce, kVectorsWeighedAtOnce); });
+    b.loop("vector", vectors % kVectorsWeighedAtOnce,
+           [&](const Sym& i) { weigh_vectors(rounds * kVectorsWeighedAtOnce + i, 1); });
     b.store(total_at(query), fma(load(b, total_at(query)), decay, total.get()));
     b.branch(b.test(keys.first - 1), [&] {
       for_each_sum(b, query,

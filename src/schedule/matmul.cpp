@@ -195,15 +195,24 @@ class MatmulSchedule {
     return sums;
   }
 
-  void finish_at_once(Builder& b, const Tile& tile, const RegisterTile& registers) const {
+  void finish_row(Builder& b, const Point& row, const Sym& first_column,
+                  const std::function<Register(int vector)>& sum) const {
     const Lanes lanes = Lanes::of(lanes_);
-    for (int row = 0; row < tile.rows; ++row) {
-      for (int v = 0; v < vectors(); ++v) {
-        const Point at = at_row(tile.point, tile.first_row + row)
-                             .with(columns_, tile.first_column + v * lanes_ + lanes.index);
-        instantiate(b, f_.finish, at.bindings(), lanes, {registers.get(row, v)});
-      }
-    }
+    instantiate_interleaved(
+        b, f_.finish,
+        transformed(sequence(0, vectors()),
+                    [&](int v) {
+                      return loops::Instance{
+                          row.with(columns_, first_column + v * lanes_ + lanes.index).bindings(),
+                          {sum(v)}};
+                    }),
+        lanes);
+  }
+
+  void finish_at_once(Builder& b, const Tile& tile, const RegisterTile& registers) const {
+    for (int row = 0; row < tile.rows; ++row)
+      finish_row(b, at_row(tile.point, tile.first_row + row), tile.first_column,
+                 [&](int v) { return registers.get(row, v); });
   }
 
   /// Leaves the tile's sums in `sums`, so that one copy of the epilogue serves every height.
@@ -300,8 +309,9 @@ class MatmulSchedule {
     };
     const auto whole_panel = [&] {
       for_each_row(b, point, first_row, height, [&](const Point& at, const Sym& row) {
-        for (int column = 0; column < width_; column += lanes_)
-          finish_vector(at, row, column, Lanes::of(lanes_));
+        finish_row(b, at, first_column, [&](int v) {
+          return b.load({sums, row * width_ + v * lanes_}, {dtype_, lanes_});
+        });
       });
     };
     const auto last_panel = [&] {

@@ -146,10 +146,14 @@ class WindowSchedule {
         }
       });
     });
-    for (int i = 0; i < width; ++i) {
-      instantiate(b, f_.finish, corner.with(across_, first + i).bindings(), lanes,
-                  results[i].get());
-    }
+    instantiate_interleaved(b, f_.finish,
+                            transformed(sequence(0, width),
+                                        [&](int i) {
+                                          return loops::Instance{
+                                              corner.with(across_, first + i).bindings(),
+                                              results[i].get()};
+                                        }),
+                            lanes);
   }
 
   const Formulas& f_;

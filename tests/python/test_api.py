@@ -333,3 +333,16 @@ def test_export_never_replaces_the_model(tmp_path):
     with pytest.raises(ingot.UserError, match="would replace the model"):
         ingot.compile(path).export_library(path)
     onnx.checker.check_model(path)
+
+
+def test_large_outputs_that_are_still_held_never_change():
+    model = small_models.parse("g (float[n] x) => (float[n] y) { y = Neg(x) }")
+    negate = ingot.compile(model)["main"]
+    held = {}
+    for value, size in enumerate([1 << 16, 1 << 16, 1 << 16, 3 << 14, 1 << 18, 1 << 16] * 2):
+        result = negate(np.full(size, value, np.float32))
+        if value % 3 != 1:
+            held[value] = result[::2]
+        del result
+    for value, result in held.items():
+        assert (result == -value).all()
