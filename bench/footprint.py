@@ -76,7 +76,8 @@ def call_overhead(rounds: int) -> Cost:
 def milliseconds_at_peak(workload: Workload, artifact: Path) -> float:
     """How long the artifact's arithmetic would take at the peak rate of one core."""
     program = Path(sys.executable).with_name("ingot")
-    command = [program, "bench", artifact, "--inputs", _save_inputs(workload, artifact)]
+    inputs = _save_inputs(workload, artifact)
+    command: list[str | Path] = [program, "bench", artifact, "--inputs", inputs]
     flags = ["--threads=1", "--profile", "--json"]
     report = json.loads(
         subprocess.run([*command, *flags], stdout=subprocess.PIPE, check=True).stdout

@@ -39,18 +39,18 @@ def _speed_table(threads: int, rows: list[Row], peers: list[str]) -> str:
     if body:
         mean = f"**{mean_speedup(headline(rows)):.2f}×**"
         body.append(["**Geometric mean**", *("" for _ in times), mean, "", "", ""])
-    return _table(header, body + [line(row) for row in rows if not row.headline])
+    return table(header, body + [line(row) for row in rows if not row.headline])
 
 
 def _cost_table(costs: list[Cost]) -> str:
-    return _table(
+    return table(
         ["Other costs", "Ingot", "ONNX Runtime"],
         [[cost.title, f"{cost.ingot:.1f}", f"{cost.onnxruntime:.1f}"] for cost in costs],
     )
 
 
 def _compilation_table(compilations: list[Compilation]) -> str:
-    return _table(
+    return table(
         [
             "Model",
             "compile time, s",
@@ -71,7 +71,7 @@ def _compilation_table(compilations: list[Compilation]) -> str:
     )
 
 
-def _table(header: list[str], body: list[list[str]]) -> str:
+def table(header: list[str], body: list[list[str]]) -> str:
     """A label column and then numbers, padded so that it also reads well in a terminal."""
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
     rule = ["-" * widths[0], *(":".rjust(width, "-") for width in widths[1:])]

@@ -1,6 +1,7 @@
 # Builds the files that src/emit/llvm/bundled.cpp stores inside the compiler.
 set(bundled ${PROJECT_BINARY_DIR}/bundled)
-set(bundled_files ${PROJECT_SOURCE_DIR}/include/ingot/abi.h)
+set(bundled_files abi.h op_abi.h op.hpp)
+list(TRANSFORM bundled_files PREPEND ${PROJECT_SOURCE_DIR}/include/ingot/)
 
 foreach(architecture x86_64 aarch64)
   set(folder ${bundled}/${architecture})

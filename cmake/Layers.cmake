@@ -39,3 +39,12 @@ function(ingot_program_internals target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PRIVATE ingot::compiler fmt::fmt)
 endfunction()
+
+# ingot_include_as_text(TARGET FILE) lets TARGET include NAME.inc, which is FILE as a string literal.
+function(ingot_include_as_text target file)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  get_filename_component(name ${file} NAME)
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT texts/${name}.inc CONTENT "R\"verbatim(@text@)verbatim\"" @ONLY)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/texts)
+endfunction()

@@ -20,9 +20,16 @@ namespace ingot {
 /// A fixed size, or the name of one that is chosen at run time. Equal names are equal sizes.
 using DimSpec = std::variant<int64_t, std::string>;
 
+class CustomOperator;
+using CustomOperators = std::vector<std::shared_ptr<const CustomOperator>>;
+
+/// Loads a library that `ingot op build` wrote. It stays loaded while any of its operators lives.
+CustomOperators load_operators(const std::filesystem::path& library);
+
 struct CompileOptions {
-  /// "host" (or "llvm"), "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64"; docs/targets.md has
-  /// all. Several, with commas between, give one artifact that picks the best when it is loaded.
+  /// "host" (or "llvm"), "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64" or "c"; docs/targets.md
+  /// has all. Several, with commas between, give one artifact that picks the best when it is
+  /// loaded.
   std::string target = "host";
   /// Replaces the shapes that the model declares for these inputs.
   std::map<std::string, std::vector<DimSpec>> input_shapes;
@@ -37,13 +44,15 @@ struct CompileOptions {
   /// If positive, about so long is spent on timing other schedules. The best are kept in the cache,
   /// for this and later compiles of the model.
   double tune_seconds = 0;
+  /// A node that is no standard operator binds to the one of these that has its name.
+  CustomOperators operators;
 };
 
 struct ExportOptions {
   /// The artifact exports the C function `ingot_<name>`. By default it is the file's stem, with
   /// an underscore for each byte that C doesn't allow in a name.
   std::string name;
-  /// If not empty, a folder that keeps the object files.
+  /// If not empty, a folder that keeps the object files, or the C source.
   std::filesystem::path workspace_dir;
 };
 
@@ -56,10 +65,15 @@ class Executable {
   /// Loads the model into this process. Each call gives the same module, until `force_recompile`.
   std::shared_ptr<Module> jit(bool force_recompile = false) const;
 
+  using Function = std::function<std::vector<Tensor>(const std::vector<Tensor>& arguments)>;
+  /// A function of the module that `jit` gives now. It keeps that module loaded.
+  Function operator[](const std::string& name) const;
+
   /// Loads the model into this process as a new module.
   std::shared_ptr<Module> load(const ModuleOptions& options) const;
 
   /// Writes the shared library, and its C header beside it. A failure leaves both as they were.
+  /// For the target "c", a name that ends in .c gets the source instead.
   void export_library(const std::filesystem::path& path, const ExportOptions& options = {}) const;
 
   /// The bytes of the shared library, which exports `ingot_model`.

@@ -20,6 +20,9 @@ struct TensorInfo {
   std::vector<int64_t> shape;
   /// Each size as text, such as "batch" or "224".
   std::vector<std::string> dim_names;
+  /// An input that a kernel writes to, and one that it takes as a plain number, of rank 0.
+  bool is_written = false;
+  bool is_number = false;
 };
 
 struct FunctionInfo {

@@ -120,6 +120,45 @@ Tensor BorrowedArrays::borrow(nb::handle value) {
   return {type, {shape, shape + PyArray_NDIM(array)}, PyArray_DATA(array), nullptr};
 }
 
+Tensor BorrowedArrays::borrow_writable(nb::handle value) {
+  const nb::object object = as_numpy(value);
+  nb::ndarray<> writable;
+  if (PyArray_Check(value.ptr()) ? !PyArray_ISWRITEABLE(as_array(object))
+                                 : !nb::try_cast(value, writable, /*convert=*/false)) {
+    fail("it is written to, but is read-only");
+  }
+  if (!PyArray_ISCARRAY_RO(as_array(object)))
+    fail("it is written to, so it must be contiguous, aligned and in the machine's byte order");
+  return borrow(object);
+}
+
+DType dtype_of(nb::handle descriptor) {
+  if (!PyArray_DescrCheck(descriptor.ptr()))
+    fail("a {} is not a NumPy dtype", quote(Py_TYPE(descriptor.ptr())->tp_name));
+  return element_type(reinterpret_cast<PyArray_Descr*>(descriptor.ptr()));
+}
+
+Scalar to_scalar(nb::handle number, DType type) {
+  const auto refuse = [&](std::string_view problem) {
+    fail("it must be a {}, but {} {}", long_name(type), printable(nb::repr(number).c_str()),
+         problem);
+  };
+  if (PyBool_Check(number.ptr()) || PyArray_IsScalar(number.ptr(), Bool))
+    return {type, PyObject_IsTrue(number.ptr())};
+  if (is_float(type)) {
+    double real = 0;
+    if (!nb::try_cast(number, real)) refuse("is not a real number");
+    return {type, real};
+  }
+  if (!PyIndex_Check(number.ptr())) refuse("is not an integer");
+  const nb::object integer = checked(PyNumber_Index(number.ptr()));
+  if (uint64_t large = 0; type == DType::U64 && nb::try_cast(integer, large)) return {type, large};
+  int64_t whole = 0;
+  if (!nb::try_cast(integer, whole) || type == DType::U64 || Scalar(type, whole).to_int() != whole)
+    refuse("doesn't fit");
+  return {type, whole};
+}
+
 nb::object to_array(Tensor tensor) {
   auto owner = std::make_unique<Tensor>(std::move(tensor));
   const Tensor& held = *owner;

@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "base/scalar.hpp"
 #include "ingot/tensor.hpp"
 
 namespace ingot::python {
@@ -23,9 +24,18 @@ class BorrowedArrays {
   /// aligned and in the host's byte order.
   Tensor borrow(nb::handle value);
 
+  /// The same without a copy, so that what is written to it reaches the caller.
+  Tensor borrow_writable(nb::handle value);
+
  private:
   std::vector<nb::object> arrays_;
 };
+
+/// Of a NumPy dtype.
+DType dtype_of(nb::handle descriptor);
+
+/// A Python or NumPy number, if it fits the type. An integer type takes no float.
+Scalar to_scalar(nb::handle number, DType type);
 
 /// A NumPy array that shares the elements.
 nb::object to_array(Tensor tensor);

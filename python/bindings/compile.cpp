@@ -4,12 +4,16 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 
 #include "arguments.hpp"
 #include "arrays.hpp"
+#include "base/vectors.hpp"
 #include "bindings.hpp"
+#include "custom.hpp"
+#include "driver/pipeline.hpp"
 #include "gil.hpp"
 #include "name.hpp"
 
@@ -61,16 +65,27 @@ std::map<std::string, Value> by_name(const nb::dict& items, std::string_view arg
 
 Executable compile_model(nb::handle model, std::string target, const nb::dict& input_shapes,
                          const nb::dict& constants, const nb::list& disabled_passes,
-                         const std::optional<Path>& dump_to, double tune) {
+                         const std::optional<Path>& dump_to, double tune,
+                         const nb::list& operators) {
   CompileOptions options = {.target = std::move(target),
                             .input_shapes = by_name(input_shapes, "input_shapes", to_dims),
                             .constants = by_name(constants, "constants", copy_of),
                             .dump_to = dump_to.value_or(Path()),
                             .on_stage = run_signal_handlers,
-                            .tune_seconds = tune};
+                            .tune_seconds = tune,
+                            .operators = to_operators(operators)};
   for (const nb::handle name : disabled_passes)
     options.disabled_passes.push_back(encode_name(name));
   return with_model(model, [&](const auto& source) { return compile(source, options); });
+}
+
+Executable compile_kernels(const std::vector<std::string>& texts, std::string target,
+                           const std::optional<Path>& dump_to) {
+  const CompileOptions options = {.target = std::move(target),
+                                  .dump_to = dump_to.value_or(Path()),
+                                  .on_stage = run_signal_handlers};
+  return without_gil(
+      [&] { return compile(transformed(texts, kernels::parse_definition), options); });
 }
 
 void export_library(const Executable& executable, const Path& path, const std::string& name,
@@ -87,8 +102,10 @@ void bind_compile(nb::module_& scope) {
       .def("export_library", export_library, "path"_a, "name"_a, "workspace_dir"_a.none(),
            releases_gil);
 
+  scope.def("check_target", [](const std::string& name) { find_targets(name); });
   scope.def("compile", compile_model, "model"_a.none(), "target"_a, "input_shapes"_a, "constants"_a,
-            "disabled_passes"_a, "dump_to"_a.none(), "tune"_a);
+            "disabled_passes"_a, "dump_to"_a.none(), "tune"_a, "operators"_a);
+  scope.def("compile_kernels", compile_kernels, "kernels"_a, "target"_a, "dump_to"_a.none());
 }
 
 }  // namespace ingot::python

@@ -40,6 +40,7 @@ NB_MODULE(_core, scope) {
   });
   bind_module(scope);
   bind_compile(scope);
+  bind_custom(scope);
   bind_session(scope);
 }
 

@@ -34,6 +34,8 @@ nb::dict as_dict(nb::handle feeds) {
 }
 
 nb::dict run(Module& module, nb::handle feeds) {
+  if (module.function().outputs.empty())
+    fail("run is for models; call a kernel as module[\"main\"](...)");
   BorrowedArrays arrays;
   const std::vector<NamedTensor> inputs = borrow_inputs(arrays, as_dict(feeds));
   nb::dict outputs;
@@ -43,6 +45,17 @@ nb::dict run(Module& module, nb::handle feeds) {
   return outputs;
 }
 
+Tensor argument(BorrowedArrays& arrays, const TensorInfo& info, nb::handle value) {
+  if (!info.is_written && !info.is_number) return borrow_input(arrays, info.name, value);
+  return with_context([&] { return "argument " + quote(info.name); },
+                      [&] {
+                        if (info.is_written) return arrays.borrow_writable(value);
+                        const Tensor number(info.dtype, {});
+                        set_element(number, 0, to_scalar(value, info.dtype));
+                        return number;
+                      });
+}
+
 nb::object call(const Function& function, const nb::args& values) {
   const FunctionInfo& info = *function.info;
   BorrowedArrays arrays;
@@ -50,11 +63,12 @@ nb::object call(const Function& function, const nb::args& values) {
   inputs.reserve(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
     // One too many has no name, and needs no elements for the module to refuse the count.
-    inputs.push_back(i < info.inputs.size() ? borrow_input(arrays, info.inputs[i].name, values[i])
+    inputs.push_back(i < info.inputs.size() ? argument(arrays, info.inputs[i], values[i])
                                             : Tensor());
   }
   std::vector<Tensor> outputs =
       without_gil([&] { return function.module->call(inputs, info.name); });
+  if (outputs.empty()) return nb::none();
   if (outputs.size() == 1) return to_array(std::move(outputs[0]));
   nb::list results;
   for (Tensor& output : outputs) results.append(to_array(std::move(output)));

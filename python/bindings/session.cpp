@@ -5,6 +5,7 @@
 #include "arguments.hpp"
 #include "base/vectors.hpp"
 #include "bindings.hpp"
+#include "custom.hpp"
 #include "gil.hpp"
 
 namespace ingot::python {
@@ -12,9 +13,10 @@ namespace {
 
 using namespace nb::literals;
 
-std::unique_ptr<Session> open_session(nb::handle model, int threads) {
-  const SessionOptions options = {.compile = {.on_stage = run_signal_handlers},
-                                  .module = {.threads = threads}};
+std::unique_ptr<Session> open_session(nb::handle model, int threads, const nb::list& operators) {
+  const SessionOptions options = {
+      .compile = {.on_stage = run_signal_handlers, .operators = to_operators(operators)},
+      .module = {.threads = threads}};
   return with_model(model, [&](const auto& source) {
     return std::make_unique<Session>(ModelSource(source), options);
   });
@@ -82,7 +84,7 @@ void bind_session(nb::module_& scope) {
                    [](const Session& self) { return describe(self.signature().function.outputs); })
       .def_prop_ro("metadata", describe_metadata);
 
-  scope.def("open_session", open_session, "model"_a.none(), "threads"_a);
+  scope.def("open_session", open_session, "model"_a.none(), "threads"_a, "operators"_a);
 }
 
 }  // namespace ingot::python

@@ -4,10 +4,13 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ingot import _core
+from ingot import _core, custom
 from ingot._core import Function, Module
+from ingot._devices import Target, Tensor, device_count, tensor
 from ingot._errors import Error, InternalError, UserError
-from ingot._executable import Executable, compile, load_module
+from ingot._executable import Executable, build, compile, load_module
+from ingot._kernel import Kernel, kernel, module
+from ingot._kernel_language import Buffer, alloc_buffer, grid, parallel
 from ingot._session import InferenceSession, ModelMetadata, NodeArg
 from ingot._session_options import (
     ExecutionMode,
@@ -24,6 +27,7 @@ from ingot._tensor_info import TensorInfo
 __version__ = _core.version
 
 __all__ = [
+    "Buffer",
     "Error",
     "Executable",
     "ExecutionMode",
@@ -32,19 +36,31 @@ __all__ = [
     "GraphOptimizationLevel",
     "InferenceSession",
     "InternalError",
+    "Kernel",
     "ModelMetadata",
     "Module",
     "NodeArg",
     "RunOptions",
     "SessionOptions",
+    "Target",
+    "Tensor",
     "TensorInfo",
     "UserError",
     "__version__",
+    "alloc_buffer",
+    "build",
     "compile",
+    "custom",
+    "device_count",
     "get_available_providers",
     "get_device",
+    "grid",
+    "kernel",
     "load_module",
+    "module",
+    "parallel",
     "set_default_logger_severity",
+    "tensor",
 ]
 
 if TYPE_CHECKING:

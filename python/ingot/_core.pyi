@@ -1,5 +1,5 @@
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeAlias, final, type_check_only
 
 import numpy as np
@@ -21,8 +21,8 @@ version: str
 class Function:
     """One function of a module."""
 
-    def __call__(self, *inputs: _Array) -> Any:
-        """Takes the inputs in order. Gives one array, or a tuple of several."""
+    def __call__(self, *inputs: _Array | float) -> Any:
+        """Takes the inputs in order. Gives one array or a tuple of several; a kernel gives None."""
     @property
     def name(self) -> str: ...
     @property
@@ -66,7 +66,38 @@ class Session:
     @property
     def metadata(self) -> dict[str, Any]: ...
 
-def open_session(model: _Path | bytes, threads: int) -> Session: ...
+@final
+class Operator:
+    name: str
+    input_count: int
+    output_count: int
+    attribute_types: dict[str, str]
+    signature: str
+    devices: list[str]
+    def call(
+        self, inputs: list[_Array], attributes: dict[str, Any], out: list[_Array] | None
+    ) -> list[Any]: ...
+    def call_on_cuda(
+        self,
+        inputs: list[tuple[int, np.dtype[Any], list[int]]],
+        attributes: dict[str, Any],
+        device: int,
+        stream: int,
+        allocate: Callable[[np.dtype[Any], list[int]], int],
+        /,
+    ) -> None: ...
+    def infer(
+        self, inputs: list[tuple[str, list[Any]]], attributes: dict[str, Any], /
+    ) -> list[tuple[str, list[Any]]]:
+        """On types' names and sizes, which may be symbols with the operators of integers."""
+
+def load_operators(library: _Path, /) -> list[Operator]: ...
+def kernel_operator(definition: str, /) -> Operator: ...
+def check_kernel(definition: str, /) -> None: ...
+def check_target(name: str, /) -> None: ...
+def build_operators(name: str, *lists_folder_and_log: Any) -> _Path: ...
+def compile_kernels(kernels: list[str], target: str, dump_to: _Path | None) -> Compiled: ...
+def open_session(model: _Path | bytes, threads: int, operators: list[Operator]) -> Session: ...
 def compile(
     model: _Path | bytes,
     target: str,
@@ -75,6 +106,7 @@ def compile(
     disabled_passes: list[str],
     dump_to: _Path | None,
     tune: float,
+    operators: list[Operator],
 ) -> Compiled: ...
 def load_module(path: _Path, threads: int, /) -> Module: ...
 def onnx_operators() -> dict[str, str]: ...

@@ -1,10 +1,22 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol, SupportsIndex, runtime_checkable
+from typing import (
+    TYPE_CHECKING,
+    Protocol,
+    SupportsIndex,
+    TypedDict,
+    Unpack,
+    cast,
+    runtime_checkable,
+)
 
 from ingot import _core
+from ingot._errors import UserError
+from ingot._kernel import Kernel, kernels_in
+from ingot._operators import for_compile
 
 if TYPE_CHECKING:
     from ingot._core import _Array, _Path
@@ -18,6 +30,7 @@ class _ModelProto(Protocol):
 
 
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview | _ModelProto
+Source = Model | Kernel | type | Sequence[Kernel | type]
 
 
 def as_path_or_bytes(model: Model) -> _Path | bytes:
@@ -27,17 +40,19 @@ def as_path_or_bytes(model: Model) -> _Path | bytes:
 
 
 class Executable:
-    """A compiled model, as `compile` returns it."""
+    """Wraps what `build` returned, as `mod`. It is linked and loaded when it is first needed."""
 
-    def __init__(self, compiled: _core.Compiled, /) -> None:
-        self._compiled = compiled
+    def __init__(self, mod: _core.Compiled, /) -> None:
+        if not isinstance(mod, _core.Compiled):
+            raise UserError(f"an Executable takes what ingot.build returned, and not {mod!r}")
+        self.mod = mod
         self._module: _core.Module | None = None
 
     def jit(self, force_recompile: bool = False) -> _core.Module:
         """Loads the model into this process: the same module each time, until `force_recompile`."""
         module = self._module
         if module is None or force_recompile:
-            module = self._module = self._compiled.jit(bool(force_recompile))
+            module = self._module = self.mod.jit(bool(force_recompile))
         return module
 
     def __getitem__(self, name: str, /) -> _core.Function:
@@ -50,13 +65,28 @@ class Executable:
         """Writes the shared library, and its C header beside it.
 
         The library exports `ingot_<name>`, where the name is by default the file's stem.
-        `workspace_dir` keeps the intermediate files.
+        `workspace_dir` keeps the intermediate files. For the target "c", a path that ends in .c
+        gets the source.
         """
-        self._compiled.export_library(path, name or "", workspace_dir)
+        self.mod.export_library(path, name or "", workspace_dir)
 
 
-def compile(
-    model: Model,
+class _Options(TypedDict, total=False):
+    input_shapes: Mapping[str, Sequence[SupportsIndex | str]] | None
+    constants: Mapping[str, _Array] | None
+    disabled_passes: Iterable[str]
+    dump_to: _Path | None
+    tune: float
+    ops: Iterable[object]
+
+
+def compile(model: Source, target: str = "host", **options: Unpack[_Options]) -> Executable:
+    """Takes what `build` takes, and gives that in an `Executable`."""
+    return Executable(build(model, target, **options))
+
+
+def build(
+    model: Source,
     target: str = "host",
     *,
     input_shapes: Mapping[str, Sequence[SupportsIndex | str]] | None = None,
@@ -64,25 +94,32 @@ def compile(
     disabled_passes: Iterable[str] = (),
     dump_to: _Path | None = None,
     tune: float = 0,
-) -> Executable:
-    """Compiles a model, given as a path, as bytes or as an `onnx.ModelProto`.
+    ops: Iterable[object] = (),
+) -> _core.Compiled:
+    """Compiles a model (a path, bytes or an `onnx.ModelProto`) or kernels (one, a list or a class).
 
     Args:
-        target: "host", "x86-64-v2", "x86-64-v3", "x86-64-v4" or "aarch64". Several, with commas
-            between, give one artifact that picks the best when it is loaded.
+        target: "host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64" or "c". Several, with
+            commas between, give one artifact that picks the best when it is loaded.
         input_shapes: Replaces declared shapes. A string is a size that is chosen at run time.
         constants: Turns these inputs into constants.
         disabled_passes: Optional rewrites to leave out.
         dump_to: A folder that receives the program's text after each stage.
         tune: Seconds to spend on timing other schedules. The best are kept in the cache.
+        ops: Kernels, operators and libraries' paths that the model's nodes may bind to, besides
+            the operators that `ingot.custom` has loaded.
     """
-    model = as_path_or_bytes(model)
+    if kernels := kernels_in(model):
+        if input_shapes or constants or disabled_passes or tune or ops:
+            raise UserError("kernels take no options but `target` and `dump_to`")
+        [(name, count)] = Counter(x.name for x in kernels).most_common(1)
+        if count > 1:
+            raise UserError(f"two kernels are named '{name}'")
+        return _core.compile_kernels([x.definition for x in kernels], target, dump_to)
     passes = [disabled_passes] if isinstance(disabled_passes, str) else list(disabled_passes)
-    return Executable(
-        _core.compile(
-            model, target, dict(input_shapes or {}), dict(constants or {}), passes, dump_to, tune
-        )
-    )
+    shapes, fixed = dict(input_shapes or {}), dict(constants or {})
+    source = as_path_or_bytes(cast(Model, model))
+    return _core.compile(source, target, shapes, fixed, passes, dump_to, tune, for_compile(ops))
 
 
 def load_module(path: _Path, *, threads: int | None = None) -> _core.Module:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ingot import _core
 from ingot._errors import InvalidValue, UserError
 from ingot._executable import Model, as_path_or_bytes
+from ingot._operators import for_compile
 from ingot._session_options import (
     CPU_PROVIDER,
     ProviderOptions,
@@ -72,7 +73,7 @@ class InferenceSession:
             if getattr(options, name):
                 warnings.warn(f"Ingot writes no file for SessionOptions.{name}", stacklevel=2)
         self._session = _core.open_session(
-            as_path_or_bytes(path_or_bytes), options.intra_op_num_threads
+            as_path_or_bytes(path_or_bytes), options.intra_op_num_threads, for_compile()
         )
         inputs = self._session.inputs
         self._required = dict.fromkeys(name for name, _, _ in inputs).keys()

@@ -4,10 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ingot ${sources})
 ingot_program_internals(ingot)
 target_link_libraries(ingot PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
-file(READ page.html page)
-file(CONFIGURE OUTPUT page.html.inc CONTENT "R\"html(@page@)html\"" @ONLY)
-target_include_directories(ingot PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+ingot_include_as_text(ingot page.html)
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_DEFINITIONS INGOT_VERSION="${PROJECT_VERSION}"
   # CLI11 is slow to optimise, and runs once.

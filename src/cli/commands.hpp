@@ -16,6 +16,7 @@ struct ModelFlags {
   std::vector<std::string> input_shapes;
   std::vector<std::string> constants;
   std::vector<std::string> disabled_passes;
+  std::vector<std::string> operator_libraries;
   std::string dump_to;
   bool timing = false;
   int tune_seconds = 0;
@@ -73,6 +74,25 @@ struct VerifyCommand {
   std::string activations_file;
   std::string reproducer;
   bool json = false;
+
+  ExitStatus execute() const;
+};
+
+struct OpBuildCommand {
+  std::vector<std::string> sources;
+  std::string output;
+  std::vector<std::string> include_paths;
+  std::vector<std::string> cflags;
+  std::vector<std::string> cuda_cflags;
+  std::vector<std::string> ldflags;
+  std::string build_folder;
+  bool verbose = false;
+
+  ExitStatus execute() const;
+};
+
+struct OpListCommand {
+  std::string library;
 
   ExitStatus execute() const;
 };

@@ -2,6 +2,7 @@
 
 #include "base/check.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/model_file.hpp"
@@ -61,6 +62,9 @@ void print_description(const Json& description) {
                {"target",
                 join(description.value("targets", Json::array({description.at("target")})), ", ")},
                {"CPU features", join(description.at("cpu_features"), " ")},
+               {"needs", join(Json(joined(std::vector<std::string>{"the C library"},
+                                          description.value("needs", std::vector<std::string>()))),
+                              ", ")},
                {"weights", format_bytes(description.at("weight_bytes"))}},
               "<<");
   for (const Json& function : description.at("functions")) print_function(function);

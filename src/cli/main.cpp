@@ -42,10 +42,11 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
     return add_flag(app, names, placeholder, value, help)->group("Compiling a model");
   };
   add("--target", "TARGET", flags.target,
-      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; a list picks at load");
+      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64 or c; a list picks at load");
   add("--input-shapes", "SHAPES", flags.input_shapes,
       "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
   add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");
+  add("--ops", "LIB", flags.operator_libraries, "A library of custom operators");
   add("--tune", "SECONDS", flags.tune_seconds,
       "Time other schedules, and keep the best in the cache")
       ->transform(whole_number_from(0));
@@ -118,6 +119,23 @@ void add_flags(CLI::App& app, VerifyCommand& command) {
   app.add_flag("--json", command.json, "Print JSON");
 }
 
+void add_flags(CLI::App& app, OpBuildCommand& command) {
+  add_flag(app, "SOURCE", "", command.sources, "C++ and CUDA files")
+      ->required()
+      ->allow_extra_args();
+  add_flag(app, "-o,--output", "LIB", command.output, "The library")->required();
+  add_flag(app, "-I,--include", "DIR", command.include_paths, "A folder of headers");
+  add_flag(app, "--cflag", "FLAG", command.cflags, "For the C++ compiler, as --cflag=-O3");
+  add_flag(app, "--cuda-cflag", "FLAG", command.cuda_cflags, "For nvcc");
+  add_flag(app, "--ldflag", "FLAG", command.ldflags, "For the linker");
+  add_flag(app, "--build-dir", "DIR", command.build_folder, "By default, one in the cache");
+  app.add_flag("--verbose", command.verbose, "Print the commands, and the compilers' warnings");
+}
+
+void add_flags(CLI::App& app, OpListCommand& command) {
+  add_flag(app, "LIB", "", command.library, "The library")->required();
+}
+
 template <typename Command>
 void add_command(CLI::App& app, const char* name, const char* help, ExitStatus& status) {
   const auto command = std::make_shared<Command>();
@@ -137,6 +155,10 @@ ExitStatus parse_and_execute(int argc, char** argv) {
   add_command<InspectCommand>(app, "inspect", "Describe a model and its kernels", status);
   add_command<VerifyCommand>(app, "verify", "Check a model, and find where a wrong number starts",
                              status);
+  CLI::App& op =
+      *app.add_subcommand("op", "Build and list custom operators")->require_subcommand(1);
+  add_command<OpBuildCommand>(op, "build", "Build a library of operators", status);
+  add_command<OpListCommand>(op, "list", "List a library's operators", status);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -3,6 +3,7 @@
 #include "base/check.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "cli/progress.hpp"
 #include "formats/literal.hpp"
 #include "runtime/artifact_file.hpp"
@@ -35,6 +36,7 @@ void refuse_compile_flags(const ModelFlags& flags) {
   const std::pair<std::string_view, bool> given[] = {
       {"--target", !flags.target.empty()},
       {"--constant", !flags.constants.empty()},
+      {"--ops", !flags.operator_libraries.empty()},
       {"--disabled-pass", !flags.disabled_passes.empty()},
       {"--dump-to", !flags.dump_to.empty()},
       {"--timing", flags.timing},
@@ -60,6 +62,8 @@ CompileOptions compile_options(const ModelFlags& flags) {
                             .disabled_passes = flags.disabled_passes,
                             .dump_to = flags.dump_to,
                             .tune_seconds = static_cast<double>(flags.tune_seconds)};
+  for (const std::string& library : flags.operator_libraries)
+    options.operators = joined(options.operators, load_operators(library));
   if (!flags.target.empty()) options.target = flags.target;
   return options;
 }

@@ -70,6 +70,8 @@ std::string replay_command(const VerifyCommand& command) {
   std::string text = fmt::format("ingot verify {} --inputs {}", file(0), file(1));
   if (!command.model.target.empty()) text += " --target " + command.model.target;
   for (const std::string& pass : command.model.disabled_passes) text += " --disabled-pass " + pass;
+  for (const std::string& library : command.model.operator_libraries)
+    text += " --ops " + shell_word(library);
   if (command.call.threads > 0) text += fmt::format(" --threads {}", command.call.threads);
   return text;
 }

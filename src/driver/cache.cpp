@@ -13,6 +13,7 @@
 
 #include "base/check.hpp"
 #include "base/file.hpp"
+#include "base/text.hpp"
 #include "driver/byte_count.hpp"
 #include "runtime/load.hpp"
 
@@ -38,14 +39,14 @@ std::string_view variable(const char* name) {
   return value ? value : "";
 }
 
-fs::path folder_from_environment() {
+fs::path folder_from_environment(const char* name = kLayoutFolder) {
   const fs::path chosen = variable("INGOT_CACHE_DIR");
   const fs::path caches = variable("XDG_CACHE_HOME");
   const fs::path home = variable("HOME");
   std::error_code no_working_folder;
-  if (!chosen.empty()) return fs::absolute(chosen / kLayoutFolder, no_working_folder);
-  if (caches.is_absolute()) return caches / "ingot" / kLayoutFolder;
-  return home.is_absolute() ? home / ".cache" / "ingot" / kLayoutFolder : "";
+  if (!chosen.empty()) return fs::absolute(chosen / name, no_working_folder);
+  if (caches.is_absolute()) return caches / "ingot" / name;
+  return home.is_absolute() ? home / ".cache" / "ingot" / name : "";
 }
 
 uint64_t capacity_from_environment() {
@@ -190,6 +191,16 @@ struct OpenEntry {
 };
 
 }  // namespace
+
+fs::path private_folder_in_cache(const char* name) {
+  const fs::path folder = folder_from_environment(name);
+  make_private_folders(folder);
+  if (!attempt([&] { const PrivateFolder checked(folder); })) {
+    fail("there is no private folder {} to build in; set INGOT_CACHE_DIR, or name a folder",
+         quote(folder.string()));
+  }
+  return folder;
+}
 
 Cache::Cache() : folder_(folder_from_environment()), capacity_(capacity_from_environment()) {}
 

@@ -34,4 +34,7 @@ class Cache {
   uint64_t capacity_;
 };
 
+/// A folder beside the entries, for other code. A UserError unless only this user can write it.
+std::filesystem::path private_folder_in_cache(const char* name);
+
 }  // namespace ingot

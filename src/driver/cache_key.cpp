@@ -6,6 +6,7 @@
 
 #include "base/check.hpp"
 #include "driver/targets.hpp"
+#include "graph/custom_operator.hpp"
 
 namespace ingot {
 namespace {
@@ -71,11 +72,12 @@ void add_target(emit::Hasher& hasher, const Target& target) {
 }
 
 void add_options(emit::Hasher& hasher, const CompileOptions& options) {
-  const auto& [target, input_shapes, constants, disabled_passes, dump_to, on_stage, tune_seconds] =
-      options;
+  const auto& [target, input_shapes, constants, disabled_passes, dump_to, on_stage, tune_seconds,
+               operators] = options;
   add_target(hasher, find_target(target));
   hasher.add(digest_of_inputs(options));
   for (const std::string& pass : disabled_passes) hasher.add(pass);
+  for (const auto& custom : operators) hasher.add(custom->name).add(custom->identity);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "driver/description.hpp"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/vectors.hpp"
 #include "runtime/artifact_file.hpp"
@@ -15,9 +16,12 @@ Json describe_port(const Program::Port& port) {
   const auto size = [](const Sym& x) {
     return x.is_constant() ? Json(x.constant_term()) : Json(x.str());
   };
-  return {{"name", port.name},
-          {"dtype", long_name(port.type.dtype)},
-          {"shape", transformed(port.type.shape, size)}};
+  Json described{{"name", port.name},
+                 {"dtype", long_name(port.type.dtype)},
+                 {"shape", transformed(port.type.shape, size)}};
+  if (port.is_written) described["written"] = true;
+  if (port.is_number) described["number"] = true;
+  return described;
 }
 
 /// A number, a dimension's name, or an operation followed by its operands.
@@ -40,7 +44,7 @@ Json describe_size(const Sym& x) {
 
 Json describe_step(const Program::Step& step) {
   const auto node = [](const auto& x) { return Json{{"name", x.first}, {"op", x.second}}; };
-  return {{"kernel", fmt::format("k{}", step.kernel)},
+  return {{"kernel", step.kernel < 0 ? "linked" : fmt::format("k{}", step.kernel)},
           {"schedule", step.schedule},
           {"result", step.result.str()},
           {"nodes", transformed(step.nodes, node)},
@@ -50,13 +54,9 @@ Json describe_step(const Program::Step& step) {
           {"live_bytes", describe_size(step.live_bytes)}};
 }
 
-}  // namespace
-
-std::string describe(const Variant& variant, const std::vector<Variant>& all,
-                     const std::string& symbol) {
-  const Program& program = variant.program;
-  const Json function{
-      {"name", "main"},
+Json describe_function(const Program& program) {
+  return {
+      {"name", program.name},
       {"inputs", transformed(program.inputs, describe_port)},
       {"outputs", transformed(program.outputs, describe_port)},
       {"arena_bytes",
@@ -64,6 +64,25 @@ std::string describe(const Variant& variant, const std::vector<Variant>& all,
       {"kernel_count", program.kernels.size()},
       {"steps", transformed(program.steps, describe_step)},
   };
+}
+
+/// The shared libraries besides the C library's own.
+std::set<std::string> needs_of(const loops::Programs& programs) {
+  std::set<std::string> names;
+  for (const auto& code : linked_code(programs)) {
+    for (const auto& [name, path] : code->libraries) {
+      if (name != "libc.so.6" && name != "libm.so.6" && !name.starts_with("ld-linux"))
+        names.insert(name);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string describe(const Variant& variant, const std::vector<Variant>& all,
+                     const std::string& symbol) {
+  const loops::Programs& programs = variant.programs;
   const Json description{
       {"format_version", kArtifactFormatVersion},
       {"abi_version", INGOT_ABI_VERSION},
@@ -72,8 +91,9 @@ std::string describe(const Variant& variant, const std::vector<Variant>& all,
       {"target", variant.machine.cpu},
       {"cpu_features", variant.machine.features()},
       {"targets", transformed(all, [](const Variant& x) { return x.machine.cpu; })},
-      {"weight_bytes", program.weight_bytes},
-      {"functions", Json::array({function})},
+      {"needs", needs_of(programs)},
+      {"weight_bytes", weight_offset(programs, programs.size())},
+      {"functions", transformed(programs, describe_function)},
   };
   return description.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

@@ -1,8 +1,10 @@
 // A compiled model is linked the same way for a file and for this process.
 #include "base/file.hpp"
+#include "base/process.hpp"
 #include "base/vectors.hpp"
 #include "driver/description.hpp"
 #include "driver/pipeline.hpp"
+#include "emit/c/source.hpp"
 #include "emit/llvm/bundled.hpp"
 #include "runtime/c_header.hpp"
 #include "runtime/load.hpp"
@@ -25,11 +27,45 @@ std::string symbol_for(const std::filesystem::path& path, const ExportOptions& o
   return "ingot_" + name;
 }
 
+std::string c_source(const Executable::State& state, const std::string& symbol) {
+  constexpr std::string_view kInclude = "#include \"abi.h\"\n";
+  std::string headers =
+      fmt::format("{}\n{}", emit::bundled::abi_header(), emit::bundled::op_abi_header());
+  headers.erase(headers.find(kInclude), kInclude.size());
+  return emit::c::source(state.variants[0].programs, symbol,
+                         describe(state.variants[0], state.variants, symbol), headers);
+}
+
+std::string build_c(const Executable::State& state, const std::string& symbol,
+                    const std::filesystem::path& workspace) {
+  const TemporaryFolder folder;
+  if (!workspace.empty()) make_folder(workspace);
+  const auto keep = [&](const std::string& name, std::string_view content) {
+    std::string path =
+        workspace.empty() ? folder / name : (std::filesystem::absolute(workspace) / name).string();
+    write_file(path, content);
+    return path;
+  };
+  Command command = joined(program_from("CC", "cc"),
+                           Command{"-std=c99", "-O2", "-fPIC", "-shared", "-o", folder / "model.so",
+                                   keep(symbol + ".c", c_source(state, symbol))});
+  for (const auto& code : linked_code(state.variants[0].programs)) {
+    command.push_back(keep(code->symbol + ".o", code->object));
+    for (const auto& [name, path] : code->libraries) command.push_back(path);
+    command.emplace_back("-Wl,--allow-multiple-definition");
+    if (!code->search_path.empty())
+      command = joined(command, Command{"-Xlinker", "--rpath=" + code->search_path});
+  }
+  run_program(joined(command, Command{"-lm"}));
+  return std::string(MappedFile(folder / "model.so").text());
+}
+
 std::string link(const Executable::State& state, const std::string& symbol,
                  const std::filesystem::path& workspace = {}) {
+  if (state.variants[0].machine.is_c()) return build_c(state, symbol, workspace);
   std::vector<emit::Object> objects;
   for (const Variant& variant : state.variants) {
-    objects.push_back(emit::data_object(variant.program, variant.machine,
+    objects.push_back(emit::data_object(variant.programs, variant.machine,
                                         describe(variant, state.variants, symbol)));
     objects = joined(std::move(objects), variant.objects);
   }
@@ -39,7 +75,8 @@ std::string link(const Executable::State& state, const std::string& symbol,
       write_file(workspace / fmt::format("{}-{}.o", symbol, i++), object);
     }
   }
-  return emit::link(std::move(objects), state.variants[0].machine, symbol);
+  return emit::link(std::move(objects), state.variants[0].machine, symbol,
+                    linked_code(state.variants[0].programs));
 }
 
 }  // namespace
@@ -61,6 +98,14 @@ std::shared_ptr<Module> Executable::jit(bool force_recompile) const {
   return state_->jitted;
 }
 
+Executable::Function Executable::operator[](const std::string& name) const {
+  std::shared_ptr<Module> module = jit();
+  module->function(name);
+  return [module, name](const std::vector<Tensor>& arguments) {
+    return module->call(arguments, name);
+  };
+}
+
 void Executable::export_library(const std::filesystem::path& path,
                                 const ExportOptions& options) const {
   const auto header_path = std::filesystem::path(path).replace_extension(".h");
@@ -71,9 +116,15 @@ void Executable::export_library(const std::filesystem::path& path,
   const std::string symbol = symbol_for(path, options);
   const std::string description = describe(state_->variants[0], state_->variants, symbol);
 
-  PendingFile library(path, true);
+  const bool is_source = path.extension() == ".c";
+  if (is_source && !state_->variants[0].machine.is_c())
+    fail("only the target 'c' writes source, such as {}; choose it, or end the name in .so",
+         quote(path.string()));
+
+  PendingFile library(path, !is_source);
   PendingFile header(header_path);
-  library.write(link(*state_, symbol, options.workspace_dir));
+  library.write(is_source ? c_source(*state_, symbol)
+                          : link(*state_, symbol, options.workspace_dir));
   header.write(c_header(description, emit::bundled::abi_header()));
   library.commit();
   header.commit();

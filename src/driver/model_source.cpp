@@ -79,7 +79,9 @@ std::unique_ptr<Graph> ModelSource::import(const CompileOptions& options) const 
   if (options.on_stage) options.on_stage("import");
   // Reading the mapping past a shortened file's end would crash.
   if (is_resized()) fail_changed_on_disk();
-  return onnx::import_model(bytes_, owner_, {options.input_shapes, options.constants, folder()});
+  return onnx::import_model(
+      bytes_, owner_,
+      {options.input_shapes, options.constants, folder(), nullptr, options.operators});
 }
 
 Executable ModelSource::compile(const CompileOptions& options, const Choices& choices) const {

@@ -4,6 +4,7 @@
 #include "base/file.hpp"
 #include "base/vectors.hpp"
 #include "graph/printer.hpp"
+#include "kernels/lower.hpp"
 #include "rewrite/passes.hpp"
 #include "runtime/embedded/cpu.hpp"
 #include "schedule/lower.hpp"
@@ -92,24 +93,37 @@ class Observer {
   int dumps_ = 0;
 };
 
-Variant compile_variant(const Graph& graph, const Pipeline& pipeline, Observer& observer) {
+loops::Program lower_model(const Graph& graph, const Pipeline& pipeline, Observer& observer) {
   std::unique_ptr<Graph> rewritten;
   for (const Pass& pass : pipeline.passes) {
     observer.start(pass.name);
     rewritten = pass.run(rewritten ? *rewritten : graph);
     observer.dump(*rewritten);
   }
-
   observer.start("schedule");
-  Variant variant{pipeline.lower(rewritten ? *rewritten : graph), pipeline.machine};
-  observer.dump(variant.program);
+  return pipeline.lower(rewritten ? *rewritten : graph);
+}
+
+void add_variant(Executable::State& state, loops::Programs programs, emit::Machine machine,
+                 size_t count, Observer& observer) {
+  bool has_dot = false;
+  for (int position = 0; loops::Program& program : programs) {
+    program.position = position++;
+    observer.dump(program);
+    has_dot |= std::ranges::any_of(program.kernels, &loops::Function::has_dot);
+    if (!program.linked.empty() && machine.is_arm() && !runs_here(machine))
+      fail("the custom operators were built for this machine, and can't be linked for {}",
+           machine.cpu);
+  }
   // A model that multiplies no bytes also runs where those instructions are lacking.
-  if (std::ranges::none_of(variant.program.kernels, &loops::Function::has_dot))
-    variant.machine.required_features &= ~embedded::kDotFeatures;
+  if (!has_dot) machine.required_features &= ~embedded::kDotFeatures;
+  machine.variant = state.variants.size();
+  machine.has_fallback = machine.variant + 1 < count;
 
   observer.start("generate-code");
-  variant.objects = emit::compile(variant.program, variant.machine);
-  return variant;
+  std::vector<emit::Object> objects =
+      machine.is_c() ? std::vector<emit::Object>() : emit::compile(programs, machine);
+  state.variants.push_back({std::move(programs), std::move(machine), std::move(objects)});
 }
 
 }  // namespace
@@ -138,11 +152,11 @@ Executable compile(const Graph& graph, const std::vector<Pipeline>& pipelines,
   state->source = source;
   Observer observer(options);
   observer.dump(graph);
-  for (const Pipeline& all : pipelines) {
-    Pipeline pipeline = without_passes(all, options.disabled_passes);
-    pipeline.machine.variant = state->variants.size();
-    pipeline.machine.has_fallback = &all != &pipelines.back();
-    state->variants.push_back(compile_variant(graph, pipeline, observer));
+  for (const Pipeline& pipeline : pipelines) {
+    loops::Programs programs;
+    programs.push_back(
+        lower_model(graph, without_passes(pipeline, options.disabled_passes), observer));
+    add_variant(*state, std::move(programs), pipeline.machine, pipelines.size(), observer);
   }
   return Executable(state);
 }
@@ -155,6 +169,22 @@ Executable compile(const Graph& graph, const Pipeline& pipeline, const CompileOp
 Executable compile(const Graph& graph, const Target& target, const CompileOptions& options,
                    const std::filesystem::path& source) {
   return compile(graph, standard_pipeline(target), options, source);
+}
+
+Executable compile(const std::vector<kernels::Definition>& definitions,
+                   const CompileOptions& options) {
+  const auto state = std::make_shared<Executable::State>();
+  Observer observer(options);
+  const std::vector<Target> targets = find_targets(options.target);
+  for (const Target& target : targets) {
+    observer.start("schedule");
+    add_variant(
+        *state,
+        transformed(definitions,
+                    [&](const kernels::Definition& x) { return kernels::lower(x, target.core); }),
+        target.machine, targets.size(), observer);
+  }
+  return Executable(state);
 }
 
 }  // namespace ingot

@@ -9,13 +9,15 @@
 #include "driver/targets.hpp"
 #include "graph/graph.hpp"
 #include "ingot/compile.hpp"
+#include "kernels/definition.hpp"
 
 namespace ingot {
 
-/// A model as it is compiled for one machine.
+/// An artifact's functions as they are compiled for one machine.
 struct Variant {
-  loops::Program program;
+  loops::Programs programs;
   emit::Machine machine;
+  /// None for C, which is written when its symbol is known.
   std::vector<emit::Object> objects;
 };
 
@@ -61,5 +63,9 @@ Executable compile(const Graph& graph, const Pipeline& pipeline, const CompileOp
                    const std::filesystem::path& source = {});
 Executable compile(const Graph& graph, const Target& target, const CompileOptions& options = {},
                    const std::filesystem::path& source = {});
+
+/// Users' kernels, each as a function of its name.
+Executable compile(const std::vector<kernels::Definition>& definitions,
+                   const CompileOptions& options);
 
 }  // namespace ingot

@@ -80,11 +80,18 @@ std::string_view without_spaces_around(std::string_view text) {
   return text;
 }
 
+/// The C compiler is left to find vectors.
+Target portable_target() {
+  return {{.vector_bytes = 4, .vector_registers = 16, .level2_cache_bytes = 512 << 10},
+          {"c", "", 0}};
+}
+
 Target named_target(std::string_view name) {
   if (name == "host" || name == "llvm") return host_target();
+  if (name == "c") return portable_target();
   const auto level = std::ranges::find(kLevels, name, &Level::name);
   if (level == kLevels.end()) {
-    fail("unknown target {}; the targets are host, {}", quote(name),
+    fail("unknown target {}; the targets are host, {}, c", quote(name),
          fmt::join(transformed(kLevels, std::mem_fn(&Level::name)), ", "));
   }
   return target_of(*level);
@@ -94,6 +101,7 @@ Target named_target(std::string_view name) {
 
 bool runs_here(const emit::Machine& machine) {
   static const uint64_t present = embedded::host_cpu_features();
+  if (machine.is_c()) return true;
 #ifdef __x86_64__
   return !machine.is_arm() && (machine.required_features & ~present) == 0;
 #else
@@ -109,6 +117,8 @@ std::vector<Target> find_targets(std::string_view names) {
     if (targets.back().machine.is_arm() != targets[0].machine.is_arm())
       fail("the targets {} are of two architectures; an artifact has one, so compile one for each",
            quote(names));
+    if (targets.back().machine.is_c() && end - begin < names.size())
+      fail("the target 'c' runs anywhere, and takes no others beside it");
     begin = end + 1;
   }
   const auto rank = [](const Target& x) {

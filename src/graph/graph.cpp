@@ -67,6 +67,7 @@ bool uses_dims(const Node& node) {
 
 bool is_constant(const Node& node) {
   return !node.as<prim::Input>() && !node.as<prim::BindDim>() && !node.control() &&
+         !node.as<prim::Extern>() &&
          std::ranges::all_of(node.operands, [](Value x) { return x.node().is_constant; }) &&
          !uses_dims(node);
 }

@@ -15,6 +15,7 @@
 
 namespace ingot {
 
+class CustomOperator;
 class Graph;
 
 namespace prim {
@@ -177,11 +178,19 @@ struct Call {
   bool operator==(const Call&) const = default;
 };
 
+/// A user's operator. Its operands are its inputs, and then its attributes as constants.
+struct Extern {
+  std::shared_ptr<const CustomOperator> custom;
+  std::vector<TensorType> results;
+
+  bool operator==(const Extern&) const = default;
+};
+
 }  // namespace prim
 
 using Primitive =
     std::variant<prim::Input, prim::Constant, prim::Iota, prim::Map, prim::Reduce, prim::Scan,
                  prim::Sort, prim::Contract, prim::View, prim::Concat, prim::Gather, prim::Scatter,
-                 prim::BindDim, prim::If, prim::While, prim::Call>;
+                 prim::BindDim, prim::If, prim::While, prim::Call, prim::Extern>;
 
 }  // namespace ingot

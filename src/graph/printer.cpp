@@ -1,6 +1,7 @@
 #include "graph/printer.hpp"
 
 #include "base/vectors.hpp"
+#include "graph/custom_operator.hpp"
 
 namespace ingot {
 namespace {
@@ -88,6 +89,9 @@ struct Describe {
     return fmt::format("while {} carried={} counter={}{} {}", operands, loop.carried,
                        loop.iteration, loop.count ? " count=" + loop.count->str() : "",
                        block(*loop.bodies[0]));
+  }
+  std::string operator()(const prim::Extern& call) const {
+    return fmt::format("extern {} {}", quote(call.custom->name), operands);
   }
   std::string operator()(const prim::Call& call) const {
     std::string text = fmt::format("call {} {}", call.name, operands);

@@ -4,6 +4,7 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "graph/custom_operator.hpp"
 #include "graph/index_walk.hpp"
 
 namespace ingot {
@@ -237,6 +238,10 @@ Tensors compute_elements(const Node& node, std::span<const Tensor> operands,
   if (const auto* constant = node.as<prim::Constant>()) return {constant->tensor};
   if (node.as<prim::Input>()) return {operands[0]};
   Tensors results = transformed(node.types, [&](const TensorType& x) { return allocate(x, dims); });
+  if (const auto* call = node.as<prim::Extern>()) {
+    call->custom->run(joined(Tensors(), operands, results));
+    return results;
+  }
   const Tensor& visited = node.as<prim::Scatter>() ? operands[1] : results[0];
   if (node.as<prim::Scatter>()) std::ranges::copy(operands[0].bytes(), results[0].bytes().begin());
   if (visited.size() > 0) std::visit(Semantics{node, operands, dims, results}, node.primitive);

@@ -194,6 +194,8 @@ struct Rules {
     return loop.results;
   }
 
+  Types operator()(const prim::Extern& call) const { return call.results; }
+
   Types operator()(const prim::Call& call) const {
     invariant(types_of(call.body->inputs()) == types(),
               "a call's operands have the types of its body's inputs");

@@ -127,6 +127,8 @@ void Builder::store(Address to, Register value) {
 
 void Builder::prefetch(Address at) { append(Prefetch{std::move(at)}); }
 
+Register Builder::address_of(Address at) { return define({DType::I64}, AddressOf{std::move(at)}); }
+
 void Builder::check(Register condition, int fault) {
   if (condition.known() != Scalar(DType::Bool, true)) append(Check{condition.id(), fault});
 }
@@ -155,6 +157,12 @@ Sym Builder::let(std::string_view name, const Sym& value, const Sym& extent) {
 
 void Builder::bind(const Sym& variable, const Sym& value) {
   if (variable.atom()) append(Let{variable, value});
+}
+
+Sym Builder::adopt(std::string_view name, Register value, const Sym& extent) {
+  Sym variable = fresh_index(name, extent);
+  if (variable.atom()) append(Adopt{variable, value.id()});
+  return variable;
 }
 
 void Builder::loop(std::string_view name, const Sym& extent,

@@ -63,12 +63,15 @@ class Builder {
   Register load(Address from, Type type);
   void store(Address to, Register value);
   void prefetch(Address at);
+  Register address_of(Address at);
   void check(Register condition, int fault);
 
   /// Names a value that lies from 0 to `extent` - 1, so that later proofs can use this.
   Sym let(std::string_view name, const Sym& value, const Sym& extent);
   /// The same for a variable that exists already.
   void bind(const Sym& variable, const Sym& value);
+  /// The same for an int64 that is computed.
+  Sym adopt(std::string_view name, Register value, const Sym& extent);
   void loop(std::string_view name, const Sym& extent, const std::function<void(const Sym&)>& body);
   void branch(Register condition, const Body& then_body, const Body& else_body = {});
   /// A branch on all of `conditions` being at least 0, in whose first arm `test` knows that.
@@ -76,6 +79,9 @@ class Builder {
               const Body& else_body = {});
 
   void repeat_while(const std::function<Register()>& condition, const Body& body);
+
+  /// Runs `body` for what it finds out, and drops its statements.
+  void dry_run(const Body& body) { nested(body); }
 
  protected:
   void append(decltype(Statement::action) action) { block_->push_back({std::move(action)}); }

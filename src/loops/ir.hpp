@@ -102,6 +102,15 @@ struct Let {
   Sym variable;
   Sym value;
 };
+/// The same with the value of an int64 register.
+struct Adopt {
+  Sym variable;
+  RegisterId value;
+};
+/// An int64 that tells where memory lies, for comparing.
+struct AddressOf {
+  Address at;
+};
 /// Runs the body for each value of an index variable.
 struct For {
   Sym variable;
@@ -134,6 +143,18 @@ struct Launch {
   Sym bytes;
   int first_fault;
 };
+/// Calls an operator of a user's library, whose entry point is `symbol`. If that fails, so does the
+/// call, with the message of `fault` before the operator's own.
+struct Invoke {
+  int step;
+  std::string symbol;
+  std::string name;
+  /// Offsets are in bytes.
+  std::vector<Address> tensors;
+  /// For each tensor: its type's code and bits as in abi.h, its rank and its sizes.
+  std::vector<Sym> layout;
+  int fault;
+};
 /// Makes an arena hold at least `bytes`, of which the first `kept` stay, or fails the call.
 struct Reserve {
   Sym arena;
@@ -156,7 +177,8 @@ struct Parameter {
 
 struct Statement {
   std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, Load, Store, Prefetch, Let,
-               For, If, While, Check, Launch, Reserve, ReserveScratch, Provide, Parameter>
+               Adopt, AddressOf, For, If, While, Check, Launch, Invoke, Reserve, ReserveScratch,
+               Provide, Parameter>
       action;
   /// -1 if it defines none.
   RegisterId result = -1;
@@ -169,6 +191,8 @@ struct Function {
   Sym task;
   Block body;
   bool has_dot = false;
+  /// Otherwise, a buffer that is written overlaps no other.
+  bool may_overlap = false;
 };
 
 /// Functions with the same text are the same.

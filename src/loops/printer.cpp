@@ -61,6 +61,10 @@ struct Printer {
   std::string operator()(const Let& s) const {
     return fmt::format("let {} = {}", declaration(s.variable), s.value);
   }
+  std::string operator()(const Adopt& s) const {
+    return fmt::format("let {} = %{}", declaration(s.variable), s.value);
+  }
+  std::string operator()(const AddressOf& s) const { return "address of " + text_of(s.at); }
   std::string operator()(const For& s) const {
     return fmt::format("for {} {}", declaration(s.variable), print(s.body));
   }
@@ -87,6 +91,10 @@ struct Printer {
     return fmt::format("step {}: launch k{}({}) tasks={}", s.step, s.kernel,
                        fmt::join(transformed(s.arguments, text_of), ", "), s.tasks);
   }
+  std::string operator()(const Invoke& s) const {
+    return fmt::format("step {}: invoke {}({}) {}", s.step, quote(s.name),
+                       fmt::join(transformed(s.tensors, text_of), ", "), shape_text(s.layout));
+  }
   std::string operator()(const Parameter& s) const {
     return fmt::format("parameter {}", s.position);
   }
@@ -97,7 +105,7 @@ struct Printer {
 std::string print(const Function& function) {
   constexpr std::string_view kSpaces[] = {"argument", "scratch at", "local of", "slot",
                                           "dims from"};
-  std::string text;
+  std::string text = function.may_overlap ? "may overlap\n" : "";
   for (int id = 0; const Buffer& buffer : function.buffers) {
     text += fmt::format("@{}: {} {} {}\n", id++, buffer.dtype,
                         kSpaces[static_cast<int>(buffer.space)], buffer.place);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -26,17 +27,31 @@ class DimTable {
   std::unordered_map<std::string, int> positions_;
 };
 
-/// A whole model as loops: all that an emitter needs, and what the artifact tells of itself.
+/// A user's operators, as object code to link in.
+struct LinkedCode {
+  std::string symbol;
+  std::string object;
+  /// The shared libraries that it needs: each one's name, and its path on this machine.
+  std::vector<std::pair<std::string, std::string>> libraries;
+  /// Where it looks for those, or empty.
+  std::string search_path;
+};
+
+/// A model or a user's kernel as loops: all that an emitter needs, and what the artifact tells of
+/// itself.
 struct Program {
   struct Port {
     std::string name;
     TensorType type;
+    /// An input that a user's kernel writes to, and one that it takes as a plain number.
+    bool is_written = false;
+    bool is_number = false;
   };
   struct Weight {
     int64_t offset;
     Tensor tensor;
   };
-  /// One launch of a kernel.
+  /// One launch of a kernel, or with a `kernel` of -1, one call of an operator.
   struct Step {
     int kernel;
     std::string schedule;
@@ -53,6 +68,9 @@ struct Program {
     std::vector<std::string> hindrances;
   };
 
+  std::string name = "main";
+  /// Among the artifact's functions.
+  int position = 0;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   DimTable dims;
@@ -73,7 +91,17 @@ struct Program {
   Function run;
   /// What fault 1, 2... of `run` means.
   std::vector<std::string> messages;
+  std::vector<std::shared_ptr<const LinkedCode>> linked;
 };
+
+/// The functions of one artifact.
+using Programs = std::vector<Program>;
+
+/// Where a function's weights start, if all follow each other; for one past the last, their size.
+int64_t weight_offset(const Programs& programs, size_t position);
+
+/// Each once.
+std::vector<std::shared_ptr<const LinkedCode>> linked_code(const Programs& programs);
 
 std::string print(const Program& program);
 

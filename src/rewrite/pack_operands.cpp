@@ -19,7 +19,7 @@ Value through_panels(Value rhs, const Shape& batch, const Shape& depth, const Sh
                      int width) {
   const int batch_rank = batch.size();
   const int shared_rank = batch_rank + depth.size();
-  const Sym columns = rhs.dim(-1);
+  const Sym& columns = rhs.dim(-1);
   const Value panels = stored(view(
       rhs, joined(batch, Shape{ceil_div(columns, width)}, depth, Shape{width}, group),
       [&](const Index& i) {

@@ -99,8 +99,9 @@ std::optional<Value> as_attention(Value weights, Value values) {
       softmax.operands[0], source, kMostStepsToScores);
   graph.set_origin(origin);
   if (!scores) return std::nullopt;
-  return softmax_product(view(*scores, weights.shape(), [&](const Index&) { return source; }),
-                         values, unguarded.has_value());
+  return softmax_product(
+      view(*scores, weights.shape(), [&](const Index&) { return Index(source); }), values,
+      unguarded.has_value());
 }
 
 std::optional<Values> recognize(Graph& target, const Node& node, const Values& in) {

@@ -32,9 +32,9 @@ bool follows_integer_product(const Node& node, int& steps_left) {
   if (const auto* contract = node.as<prim::Contract>()) return contract->widens;
   const bool is_elementwise = node.as<prim::Map>() || node.as<prim::View>() ||
                               calls(node, "quantize") || calls(node, "dequantize");
-  return is_elementwise && !node.is_constant && --steps_left > 0 &&
-         std::ranges::any_of(
-             node.operands, [&](Value x) { return follows_integer_product(x.node(), steps_left); });
+  if (!is_elementwise || node.is_constant || --steps_left <= 0) return false;
+  return std::ranges::any_of(
+      node.operands, [&](Value x) { return follows_integer_product(x.node(), steps_left); });
 }
 
 std::optional<Values> multiply_by_reciprocal(const Node& node, const Values& in) {

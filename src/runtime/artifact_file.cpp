@@ -58,17 +58,28 @@ void check_segments(Bytes file, const Elf64_Ehdr& header) {
   }
 }
 
-std::string_view find_description(Bytes file, const Elf64_Ehdr& header) {
+std::optional<Elf64_Shdr> section_named(Bytes file, const Elf64_Ehdr& header,
+                                        std::string_view name) {
   // The table comes last, so this notices a file that lacks even one byte.
   slice(file, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
   for (size_t i = 0; i < header.e_shnum; ++i) {
     const auto names = table_entry<Elf64_Shdr>(file, header.e_shoff, header.e_shstrndx);
     const auto section = table_entry<Elf64_Shdr>(file, header.e_shoff, i);
-    if (string_in(file, names, section.sh_name) == kDescriptionSection) {
-      return string_in(file, section, 0);
-    }
+    if (string_in(file, names, section.sh_name) == name) return section;
   }
-  fail_foreign(fmt::format("it has no {} section", kDescriptionSection));
+  return std::nullopt;
+}
+
+Elf64_Ehdr checked_header(Bytes bytes) {
+  if (bytes.empty()) fail_foreign("it is empty");
+  if (!looks_like_artifact(bytes)) fail_foreign("it is not a shared library");
+  const auto header = table_entry<Elf64_Ehdr>(bytes, 0, 0);
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
+      header.e_type != ET_DYN) {
+    fail_foreign("it is not a 64-bit little-endian shared library");
+  }
+  check_segments(bytes, header);
+  return header;
 }
 
 void check_version(const nlohmann::json& description, const char* key, int newest) {
@@ -98,17 +109,19 @@ bool looks_like_artifact(Bytes bytes) {
   return bytes.size() >= SELFMAG && std::memcmp(bytes.data(), ELFMAG, SELFMAG) == 0;
 }
 
-ArtifactFile read_artifact_file(Bytes bytes) {
-  if (bytes.empty()) fail_foreign("it is empty");
-  if (!looks_like_artifact(bytes)) fail_foreign("it is not a shared library");
-  const auto header = table_entry<Elf64_Ehdr>(bytes, 0, 0);
-  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
-      header.e_type != ET_DYN) {
-    fail_foreign("it is not a 64-bit little-endian shared library");
-  }
-  check_segments(bytes, header);
+std::optional<std::string_view> find_section(Bytes bytes, std::string_view name) {
+  const std::optional<Elf64_Shdr> section = section_named(bytes, checked_header(bytes), name);
+  if (!section) return std::nullopt;
+  return std::string_view(
+      reinterpret_cast<const char*>(slice(bytes, section->sh_offset, section->sh_size).data()),
+      section->sh_size);
+}
 
-  const std::string_view text = find_description(bytes, header);
+ArtifactFile read_artifact_file(Bytes bytes) {
+  const Elf64_Ehdr header = checked_header(bytes);
+  const std::optional<Elf64_Shdr> section = section_named(bytes, header, kDescriptionSection);
+  if (!section) fail_foreign(fmt::format("it has no {} section", kDescriptionSection));
+  const std::string_view text = string_in(bytes, *section, 0);
   const auto description = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!description.is_object()) fail_damaged("its description is not a JSON object");
   check_version(description, "format_version", kArtifactFormatVersion);

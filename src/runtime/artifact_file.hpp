@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,6 +17,10 @@ inline constexpr std::string_view kDescriptionSection = ".ingot.description";
 
 /// Tells an artifact from a model by its first bytes.
 bool looks_like_artifact(std::span<const std::byte> bytes);
+
+/// A section of any shared library. A truncated or foreign file is a UserError.
+std::optional<std::string_view> find_section(std::span<const std::byte> bytes,
+                                             std::string_view name);
 
 struct ArtifactFile {
   std::string description;

@@ -54,34 +54,43 @@ class OpenFile {
   struct stat status_{};
 };
 
-[[noreturn]] void fail_to_load(const std::string& path) {
+std::shared_ptr<void> open_code(const OpenFile& file, const CheckBytes& check) {
+  if (!file.is_regular()) fail("it is not a regular file");
+  const std::string path = file.unique_path();
+  check(MappedFile(path).bytes());
+  if (void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return {handle, dlclose};
   std::string_view reason = dlerror();
   if (reason.starts_with(path + ": ")) reason.remove_prefix(path.size() + 2);
-  fail("can't load the artifact: {}", printable(reason));
+  fail("can't load it: {}", printable(reason));
 }
 
 Library load(const OpenFile& file) {
-  if (!file.is_regular()) fail("it is not a regular file");
-  const std::string path = file.unique_path();
-  const ArtifactFile artifact = read_artifact_file(MappedFile(path).bytes());
-  if (!artifact.native) {
-    fail("the artifact is for another architecture ({}); recompile the model with --target host",
-         printable(artifact.target));
-  }
-  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!handle) fail_to_load(path);
-  const std::shared_ptr<void> owner(handle, dlclose);
-  void* entry = dlsym(handle, artifact.symbol.c_str());
+  ArtifactFile artifact;
+  const std::shared_ptr<void> owner = open_code(file, [&](std::span<const std::byte> bytes) {
+    artifact = read_artifact_file(bytes);
+    if (!artifact.native) {
+      fail("the artifact is for another architecture ({}); recompile the model with --target host",
+           printable(artifact.target));
+    }
+  });
+  void* entry = dlsym(owner.get(), artifact.symbol.c_str());
   if (!entry) fail("the artifact doesn't export {}; compile it again", quote(artifact.symbol));
   return {owner, reinterpret_cast<const IngotArtifact* (*)()>(entry)()};
 }
 
+/// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+OpenFile open_for_reading(const std::filesystem::path& path) {
+  return {open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), "read it"};
+}
+
 }  // namespace
 
-Library load_library(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  return load(OpenFile(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), "read it"));
+std::shared_ptr<void> open_shared_library(const std::filesystem::path& path,
+                                          const CheckBytes& check) {
+  return open_code(open_for_reading(path), check);
 }
+
+Library load_library(const std::filesystem::path& path) { return load(open_for_reading(path)); }
 
 Library load_library(std::span<const std::byte> bytes) {
   constexpr std::string_view kAction = "hold the compiled model in memory";

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -17,5 +18,12 @@ using Library = std::shared_ptr<const IngotArtifact>;
 Library load_library(const std::filesystem::path& path);
 
 Library load_library(std::span<const std::byte> bytes);
+
+/// Sees the bytes that are about to be loaded, and may throw.
+using CheckBytes = std::function<void(std::span<const std::byte>)>;
+
+/// The same for any shared library. The pointer is dlopen's handle.
+std::shared_ptr<void> open_shared_library(const std::filesystem::path& path,
+                                          const CheckBytes& check);
 
 }  // namespace ingot

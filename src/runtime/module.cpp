@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/check.hpp"
@@ -27,6 +28,20 @@ std::vector<TensorInfo> convert_infos(const IngotTensorInfo* infos, int32_t coun
                       .dim_names = {info.dim_names, info.dim_names + info.ndim}});
   }
   return result;
+}
+
+/// Only the description tells how a kernel uses its arguments.
+void add_roles(std::vector<FunctionInfo>& functions, const char* description) {
+  if (std::ranges::none_of(functions, [](const FunctionInfo& x) { return x.outputs.empty(); }))
+    return;
+  const auto described = nlohmann::json::parse(description).at("functions");
+  for (size_t i = 0; i < functions.size(); ++i) {
+    for (size_t k = 0; TensorInfo& input : functions[i].inputs) {
+      const nlohmann::json& entry = described.at(i).at("inputs").at(k++);
+      input.is_written = entry.value("written", false);
+      input.is_number = entry.value("number", false);
+    }
+  }
 }
 
 template <typename Named>
@@ -98,6 +113,7 @@ struct Module::State {
                            .inputs = convert_infos(info->inputs, info->input_count),
                            .outputs = convert_infos(info->outputs, info->output_count)});
     }
+    add_roles(functions, library->description);
     IngotPool* created = nullptr;
     if (library->create_pool(options.threads, &created) != INGOT_OK) {
       fail("{}", library->last_error(nullptr));

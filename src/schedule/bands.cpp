@@ -220,7 +220,7 @@ std::vector<bool> find_links(const std::vector<Group>& groups, const std::vector
     const StorageId id = writes[0].storage;
     links[i] = storages[id].role == Storage::Role::Temporary &&
                users[id] == std::vector{i - 1, i} &&
-               typical_in(groups[i], storages[id].bytes()) > target.level2_cache_bytes / 8 &&
+               8 * typical_in(groups[i], storages[id].bytes()) > target.level2_cache_bytes &&
                std::ranges::count(writes, id, &Write::storage) == writes.size() &&
                std::ranges::count(groups[i].stages[0]->writes, id, &Write::storage) == 0;
   }

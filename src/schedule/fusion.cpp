@@ -158,7 +158,8 @@ class Fusion {
       return place_anchor(node);
     if (node.as<prim::Scan>() || node.as<prim::Sort>()) return place_along_rows(value);
     if (const auto* scatter = node.as<prim::Scatter>()) return place_scatter(value, *scatter);
-    if (node.control() || node.as<prim::BindDim>()) return place_control(node);
+    if (node.control() || node.as<prim::BindDim>() || node.as<prim::Extern>())
+      return place_control(node);
     if (const auto* concat = node.as<prim::Concat>()) return place_concat(value, *concat);
     if (dictates_layout(value)) return;
     const std::string_view reason = reason_to_store(value);
@@ -410,7 +411,10 @@ class Fusion {
   void place_control(const Node& node) {
     for (const Value& result : node.control() ? node.results() : Values{})
       store(result, kNeededWhole);
-    const int id = add_stage(node, {});
+    Stage stage;
+    for (const Value& result : node.as<prim::Extern>() ? node.results() : Values{})
+      stage.writes.push_back({result, {}, store(result, "a custom operator writes all of it"), {}});
+    const int id = add_stage(node, std::move(stage));
     for (const Value& operand : node.operands)
       use(operand, {id, Index(operand.rank()), 1, Use::Need::Storage});
   }

@@ -103,7 +103,7 @@ void choose_layouts(Stages& stages) {
   }
   for (const Stage& stage : stages.stages) {
     if (!stage.is_control()) continue;
-    for (const Read& read : stage.reads) keep_row_major(stages.storages[read.storage]);
+    for (const StorageId id : stage.storages()) keep_row_major(stages.storages[id]);
   }
   spread_layouts_backwards(stages);
   for (const Stage& stage : stages.stages) {

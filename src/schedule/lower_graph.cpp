@@ -7,9 +7,10 @@
 #include "base/limits.hpp"
 #include "base/vectors.hpp"
 #include "graph/binders.hpp"
-#include "loops/hindrances.hpp"
+
 #include "loops/memory_plan.hpp"
 #include "schedule/bands.hpp"
+#include "schedule/lowered_operator.hpp"
 #include "schedule/size_check.hpp"
 
 namespace ingot::schedule {
@@ -71,8 +72,9 @@ class GraphLowering {
     Sym live_bytes;
     for (size_t step = 0; const Group& group : groups_) {
       live_bytes += growth_[step++];
-      group.stages[0]->is_control() ? add_control(*group.stages[0]->anchor)
-                                    : add_kernel(group, live_bytes);
+      const Stage& first = *group.stages[0];
+      first.is_control() && first.writes.empty() ? add_control(*first.anchor)
+                                                 : add_step(group, live_bytes);
     }
   }
 
@@ -155,28 +157,44 @@ class GraphLowering {
     proceed_after(&node);
   }
 
-  void add_kernel(const Group& group, const Sym& live_bytes) {
+  void add_step(const Group& group, const Sym& live_bytes) {
+    std::set<int> after;
+    for (const Stage* stage : group.stages) {
+      for (const StorageId id : stage->storages()) {
+        if (writer_.contains(id)) after.insert(writer_[id]);
+      }
+    }
+    const Write& result = group.stages.back()->writes[0];
+    const loops::Program::Step step{
+        .result = result.value.type(),
+        .nodes = covered_nodes(group),
+        .after = {after.begin(), after.end()},
+        .stored_because = std::string(stages_.storages[result.storage].reason),
+        .live_bytes = live_bytes};
+    group.stages[0]->is_control() ? add_custom(*group.stages[0]->anchor, step)
+                                  : add_kernel(group, step);
+    for (const Stage* stage : group.stages) {
+      for (const Write& write : stage->writes) writer_[write.storage] = run_.step_count() - 1;
+    }
+  }
+
+  void add_custom(const Node& node, const loops::Program::Step& step) {
+    const Addresses tensors = transformed(joined(node.operands, node.results()), [&](Value x) {
+      return place_of(stages_.storage_of.at(x));
+    });
+    at_origin(node, [&] {
+      dynamic_cast<const LoweredOperator&>(*node.as<prim::Extern>()->custom)
+          .lower(run_, target_, node, tensors, step);
+    });
+  }
+
+  void add_kernel(const Group& group, const loops::Program::Step& step) {
     Kernel kernel = build_kernel(group, stages_, target_);
     Sym bytes;
-    std::set<int> after;
-    for (const StorageId id : kernel.arguments) {
+    for (const StorageId id : kernel.arguments)
       bytes += bytes_touched(group, id, stages_.storages[id]);
-      if (writer_.contains(id)) after.insert(writer_[id]);
-    }
-    for (const Stage* stage : group.stages) {
-      for (const Write& write : stage->writes) writer_[write.storage] = run_.step_count();
-    }
     Addresses arguments = transformed(kernel.arguments, [&](StorageId id) { return place_of(id); });
-    const Write& result = group.stages.back()->writes[0];
-    loops::Program::Step step{0,
-                              kernel.schedule,
-                              result.value.type(),
-                              covered_nodes(group),
-                              {after.begin(), after.end()},
-                              std::string(stages_.storages[result.storage].reason),
-                              live_bytes,
-                              loops::find_hindrances(kernel.function)};
-    run_.launch(std::move(kernel), std::move(arguments), bytes, std::move(step));
+    run_.launch(std::move(kernel), std::move(arguments), bytes, step);
   }
 
   RunBuilder& run_;

@@ -1,6 +1,7 @@
 #include "schedule/run_builder.hpp"
 
 #include "base/vectors.hpp"
+#include "loops/hindrances.hpp"
 #include "loops/memory_plan.hpp"
 
 namespace ingot::schedule {
@@ -81,6 +82,8 @@ void RunBuilder::assign(const Bindings& dims) {
 
 void RunBuilder::launch(Kernel kernel, std::vector<Address> arguments, const Sym& bytes,
                         loops::Program::Step step) {
+  step.schedule = kernel.schedule;
+  step.hindrances = loops::find_hindrances(kernel.function);
   const auto [known, is_new] =
       kernel_ids_.try_emplace(print(kernel.function), program_.kernels.size());
   if (is_new) program_.kernels.push_back(std::move(kernel.function));
@@ -90,6 +93,23 @@ void RunBuilder::launch(Kernel kernel, std::vector<Address> arguments, const Sym
                        kernel.tasks, kernel.flops, bytes,
                        static_cast<int>(program_.messages.size() + 1)});
   std::ranges::move(kernel.messages, std::back_inserter(program_.messages));
+  program_.steps.push_back(std::move(step));
+}
+
+void RunBuilder::invoke(const std::shared_ptr<const loops::LinkedCode>& code,
+                        const std::string& name, const Node& node, std::vector<Address> tensors,
+                        loops::Program::Step step) {
+  std::vector<Sym> layout;
+  for (const Value& x : joined(node.operands, node.results())) {
+    const IngotDType dtype = to_abi(x.dtype());
+    layout = joined(layout, Shape{dtype.code, dtype.bits, x.rank()}, x.shape());
+  }
+  if (!contains(program_.linked, code)) program_.linked.push_back(code);
+  program_.messages.push_back(node.explain(""));
+  append(loops::Invoke{step_count(), code->symbol, name, std::move(tensors), layout,
+                       static_cast<int>(program_.messages.size())});
+  step.kernel = -1;
+  step.schedule = "custom operator";
   program_.steps.push_back(std::move(step));
 }
 

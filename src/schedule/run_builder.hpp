@@ -38,6 +38,9 @@ class RunBuilder : public loops::Builder {
   int step_count() const { return program_.steps.size(); }
   void launch(Kernel kernel, std::vector<loops::Address> arguments, const Sym& bytes,
               loops::Program::Step step);
+  /// Calls a user's operator on the node's operands and results.
+  void invoke(const std::shared_ptr<const loops::LinkedCode>& code, const std::string& name,
+              const Node& node, std::vector<loops::Address> tensors, loops::Program::Step step);
 
  private:
   loops::Address slot(const Sym& number);

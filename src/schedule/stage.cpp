@@ -45,7 +45,7 @@ bool Stage::is_ordered() const {
 }
 
 bool Stage::is_control() const {
-  return anchor && (anchor->control() || anchor->as<prim::BindDim>());
+  return anchor && (anchor->control() || anchor->as<prim::BindDim>() || anchor->as<prim::Extern>());
 }
 
 std::vector<StorageId> Stage::storages() const {

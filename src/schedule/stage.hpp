@@ -91,7 +91,8 @@ struct Stage {
   const prim::Reduce* fold() const;
   /// Whether the anchor is a scan, a sort or a scatter.
   bool is_ordered() const;
-  /// Whether the anchor is no kernel's work, but binds a dimension or runs a body.
+  /// Whether the anchor is no kernel's work, but binds a dimension, or runs a body or a user's
+  /// code.
   bool is_control() const;
   /// Those that it reads or writes.
   std::vector<StorageId> storages() const;

@@ -19,7 +19,9 @@ struct Target {
   DType dot_rhs = DType::I16;
 
   /// Narrow elements get as many lanes as float32, which is what they are usually computed in.
-  int lanes(DType dtype) const { return vector_bytes / std::max<int>(size_of(dtype), 4); }
+  int lanes(DType dtype) const {
+    return std::max(vector_bytes / std::max<int>(size_of(dtype), 4), 1);
+  }
 };
 
 }  // namespace ingot::schedule

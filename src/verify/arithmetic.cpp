@@ -64,8 +64,8 @@ Node widened(Node node) {
 
 Tensors compute_in_float64(const Node& node, std::span<const Tensor> operands,
                            const DimValues& dims) {
-  // The bits of a float mean something only in its own type.
-  const bool reads_bits = has_step(node, ScalarOp::Bitcast);
+  // The bits of a float mean something only in its own type, and a user's code may take no other.
+  const bool reads_bits = has_step(node, ScalarOp::Bitcast) || node.as<prim::Extern>();
   Tensors own(operands.begin(), operands.end());
   for (size_t k = 0; reads_bits && k < own.size(); ++k)
     own[k] = converted(own[k], node.operands[k].dtype());

@@ -19,10 +19,11 @@ ModelFile::ModelFile(const std::filesystem::path& path)
 
 Model::Model(const ModelFile& file, const CompileOptions& options,
              std::span<const NamedTensor> inputs)
-    : file_(file) {
+    : file_(file), operators_(options.operators) {
   const auto note = [&](std::string_view name, Value value) { tensors_.push_back({name, value}); };
-  graph_ = onnx::import_model(file.bytes->bytes(), file.bytes,
-                              {options.input_shapes, options.constants, file.folder, note});
+  graph_ = onnx::import_model(
+      file.bytes->bytes(), file.bytes,
+      {options.input_shapes, options.constants, file.folder, note, options.operators});
   inputs_ = transformed(graph_->inputs(),
                         [&](const NamedValue& x) { return *find_input(inputs, x.name); });
   index();

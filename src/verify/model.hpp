@@ -50,6 +50,7 @@ class Model {
   Model(const ModelFile& file, const CompileOptions& options, std::span<const NamedTensor> inputs);
 
   const ModelFile& file() const { return file_; }
+  const CustomOperators& operators() const { return operators_; }
   const Graph& graph() const { return *graph_; }
   /// In the graph's order.
   const Tensors& inputs() const { return inputs_; }
@@ -69,6 +70,7 @@ class Model {
   void index();
 
   const ModelFile& file_;
+  CustomOperators operators_;
   std::unique_ptr<Graph> graph_;
   Tensors inputs_;
   std::vector<ModelNode> nodes_;

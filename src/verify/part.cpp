@@ -193,7 +193,7 @@ std::string Part::encode(bool embed_constants) const {
 }
 
 Part::Imported Part::import() const {
-  onnx::ImportOptions options;
+  onnx::ImportOptions options{.operators = model_->operators()};
   for (const auto& [name, tensor] : given_) {
     if (!is_input(name)) options.constants.emplace(name, tensor);
   }

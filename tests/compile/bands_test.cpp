@@ -9,6 +9,10 @@ using ::testing::HasSubstr;
 
 class Bands : public ScheduleTest {
  protected:
+  // Bands pay only where arithmetic is fast beside memory, which it isn't without vectors.
+  void SetUp() override {
+    if (target.core.lanes(DType::F32) == 1) target.core.multiply_adds_in_cycle = 16;
+  }
   Value layer(Value x, int64_t outputs, const WindowAxis& axis, int64_t groups = 1) {
     const int64_t taps = axis.size.constant_term();
     return convolution(x, weights({outputs, x.dim(1).constant_term() / groups, taps, taps}),

@@ -8,10 +8,14 @@
 #include <nlohmann/json.hpp>
 
 #include "base/vectors.hpp"
+#include "runtime/load.hpp"
 #include "support/tensors.hpp"
 
 namespace ingot::test {
 namespace {
+
+/// No test lets the C back end's source pass with a warning.
+const int kStrictCompiler = setenv("CC", "cc -Wall -Wextra -Wpedantic -Werror", /*overwrite=*/0);
 
 Tensor before_guard_page(const Tensor& tensor) {
   const size_t page = sysconf(_SC_PAGESIZE);
@@ -52,7 +56,9 @@ Compiled::~Compiled() {
 
 std::vector<Tensor> Compiled::call(const std::vector<Tensor>& inputs, int threads) {
   if (!folder_.empty()) return emulate(inputs, threads);
-  if (!modules_[threads]) modules_[threads] = executable_.load({.threads = threads});
+  if (library_.empty()) library_ = executable_.library();
+  if (!modules_[threads])
+    modules_[threads] = load_module(std::as_bytes(std::span(library_)), {.threads = threads});
   return modules_[threads]->call(transformed(inputs, before_guard_page));
 }
 
@@ -64,7 +70,7 @@ std::vector<Tensor> Compiled::emulate(const std::vector<Tensor>& inputs, int thr
     request.write(static_cast<const char*>(input.data()), input.byte_size());
   }
   request.close();
-  const int status = std::system(
+  const int status = std::system(  // NOLINT(bugprone-command-processor): the shell redirects.
       fmt::format("cd '{}' && qemu-aarch64 -L /usr/aarch64-linux-gnu '{}' {} <inputs >outputs",
                   folder_.string(), ARM_CALLER, threads)
           .c_str());

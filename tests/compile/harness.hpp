@@ -13,7 +13,8 @@
 
 namespace ingot::test {
 
-inline const std::vector<std::string> kTargets{"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"};
+inline const std::vector<std::string> kTargets{"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64",
+                                               "c"};
 
 /// A graph as any target runs it. Arm's code runs under QEMU. If this CPU lacks an x86-64 target's
 /// instructions, the same loops are compiled again with the host's.
@@ -38,6 +39,7 @@ class Compiled {
 
   const Graph& graph_;
   Executable executable_;
+  std::string library_;
   std::map<int, std::shared_ptr<Module>> modules_;
   /// Holds the library, if it is emulated.
   std::filesystem::path folder_;

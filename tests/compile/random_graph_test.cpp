@@ -9,7 +9,7 @@ namespace {
 class RandomGraphs : public ::testing::TestWithParam<int> {};
 
 TEST_P(RandomGraphs, MatchTheInterpreter) {
-  const unsigned count = seed_count(150);
+  const unsigned count = seed_count(kTargets[GetParam()] == "c" ? 30 : 150);
   for (unsigned seed = GetParam() * count; seed < (GetParam() + 1) * count; ++seed) {
     SCOPED_TRACE(seed);
     const auto graph = random_graph(seed);

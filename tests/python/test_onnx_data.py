@@ -50,6 +50,15 @@ def test_small_graphs(test_data):
     check_all({x.name: load_folder(x) for x in folders})
 
 
+@pytest.mark.parametrize("part", range(8))
+def test_small_graphs_through_c(test_data, part, ingot_cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "gcc -Wall -Wextra -Werror")
+    for model in sorted(test_data.glob("onnx-cases/*/model.onnx"))[part::8]:
+        inputs, outputs = model.with_name("inputs.npz"), tmp_path / f"{model.parent.name}.npz"
+        ingot_cli("run", model, "--target", "c", "--inputs", inputs, "--outputs", outputs)
+        assert_outputs(dict(np.load(outputs)), load_folder(model.parent)[2], rtol=1e-3, atol=1e-5)
+
+
 def test_rules_that_others_got_wrong(test_data):
     rules = json.loads((test_data / "onnx-rules.json").read_text())
     check_all({rule["name"]: load_rule(rule) for rule in rules})

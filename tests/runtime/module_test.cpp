@@ -72,7 +72,8 @@ TEST(Module, DescribesItself) {
   EXPECT_EQ(module->description(), read_description(SAMPLE_LIBRARY));
   EXPECT_EQ(module->functions().size(), 2);
   EXPECT_THAT(module->function().inputs[0],
-              testing::FieldsAre("a", DType::F32, ElementsAre(-1, 4), ElementsAre("rows", "4")));
+              testing::FieldsAre("a", DType::F32, ElementsAre(-1, 4), ElementsAre("rows", "4"),
+                                 false, false));
   EXPECT_EQ(user_error([&] { module->function("other"); }),
             "function 'other' is unknown; the model's functions are: 'main', 'reserve'");
 }

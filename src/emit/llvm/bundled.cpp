@@ -21,5 +21,9 @@ INGOT_PLATFORM(aarch64)
 
 INGOT_BUNDLE(header, "ingot/abi.h")
 std::string_view abi_header() { return INGOT_BYTES(header); }
+INGOT_BUNDLE(op_abi, "ingot/op_abi.h")
+std::string_view op_abi_header() { return INGOT_BYTES(op_abi); }
+INGOT_BUNDLE(op, "ingot/op.hpp")
+std::string_view op_header() { return INGOT_BYTES(op); }
 
 }  // namespace ingot::emit::bundled

@@ -18,5 +18,8 @@ Platform aarch64();
 
 /// The text of ingot/abi.h.
 std::string_view abi_header();
+/// Of ingot/op_abi.h and ingot/op.hpp.
+std::string_view op_abi_header();
+std::string_view op_header();
 
 }  // namespace ingot::emit::bundled

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <future>
 
+#include "base/vectors.hpp"
 #include "emit/llvm/translate.hpp"
 
 namespace ingot::emit {
@@ -13,31 +14,44 @@ constexpr int kKernelsInModule = 4;
 /// Some of LLVM's passes are superlinear in a function's length, and `run` is only calls.
 constexpr size_t kMostStepsToOptimize = 256;
 
-/// Module 0 has the program's tables and `run`, and the others have the kernels.
-Object compile_module(const loops::Program& program, const Machine& machine, int number) {
+struct KernelOf {
+  const loops::Program& program;
+  int number;
+};
+
+/// Module 0 has the tables and each `run`, and the others have the kernels.
+Object compile_module(const loops::Programs& programs, const std::vector<KernelOf>& kernels,
+                      const Machine& machine, int number) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("ingot", context);
   if (number == 0) {
-    define_program(module, program, machine);
-    return generate_code(module, machine, program.steps.size() <= kMostStepsToOptimize);
+    define_programs(module, programs, machine);
+    const auto is_short = [](const loops::Program& x) {
+      return x.steps.size() <= kMostStepsToOptimize;
+    };
+    return generate_code(module, machine, std::ranges::all_of(programs, is_short));
   }
-  const int end = std::min<int>(number * kKernelsInModule, program.kernels.size());
-  for (int kernel = (number - 1) * kKernelsInModule; kernel < end; ++kernel) {
-    define_function(module, kernel_name(kernel, machine), program.kernels[kernel], program.dims,
+  for (const auto& [program, kernel] :
+       part(kernels, (number - 1) * kKernelsInModule, number * kKernelsInModule))
+    define_function(module, kernel_name(kernel, program, machine), program.kernels[kernel], program,
                     machine);
-  }
   return generate_code(module, machine, true);
 }
 
 }  // namespace
 
-std::vector<Object> compile(const loops::Program& program, const Machine& machine) {
-  std::vector<Object> objects(1 + llvm::divideCeil(program.kernels.size(), kKernelsInModule));
+std::vector<Object> compile(const loops::Programs& programs, const Machine& machine) {
+  std::vector<KernelOf> kernels;
+  for (const loops::Program& program : programs) {
+    for (int number = 0; number < program.kernels.size(); ++number)
+      kernels.push_back({program, number});
+  }
+  std::vector<Object> objects(1 + llvm::divideCeil(kernels.size(), kKernelsInModule));
   std::atomic<int> next = 0;
   const auto work = [&] {
     for (int number = next++; number < objects.size(); number = next++) {
-      objects[number] = compile_module(program, machine, number);
+      objects[number] = compile_module(programs, kernels, machine, number);
     }
   };
   std::vector<std::future<void>> workers(

@@ -81,17 +81,20 @@ class ElfWriter {
 
 }  // namespace
 
-Object data_object(const loops::Program& program, const Machine& machine,
+Object data_object(const loops::Programs& programs, const Machine& machine,
                    std::string_view description) {
   constexpr size_t kRoomForHeaders = 4096;
-  ElfWriter writer(program.weight_bytes + description.size() + kRoomForHeaders);
+  const int64_t weight_bytes = weight_offset(programs, programs.size());
+  ElfWriter writer(weight_bytes + description.size() + kRoomForHeaders);
   description.copy(writer.add_data(kDescriptionSection, machine.symbol("embedded_description"),
                                    description.size() + 1),
                    description.size());
   char* weights =
-      writer.add_data(".ingot.weights", machine.symbol("embedded_weights"), program.weight_bytes);
-  for (const auto& [offset, tensor] : program.weights) {
-    std::ranges::copy(tensor.bytes(), reinterpret_cast<std::byte*>(weights + offset));
+      writer.add_data(".ingot.weights", machine.symbol("embedded_weights"), weight_bytes);
+  for (const loops::Program& program : programs) {
+    for (const auto& [offset, tensor] : program.weights)
+      std::ranges::copy(tensor.bytes(), reinterpret_cast<std::byte*>(weights + offset));
+    weights += program.weight_bytes;
   }
   return writer.finish(machine.is_arm() ? EM_AARCH64 : EM_X86_64);
 }

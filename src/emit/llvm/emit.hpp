@@ -10,7 +10,7 @@
 namespace ingot::emit {
 
 struct Machine {
-  /// The level of instructions, such as "x86-64-v3", or "aarch64".
+  /// The level of instructions, such as "x86-64-v3" or "aarch64"; or "c" for portable source.
   std::string cpu;
   /// The CPU to order them for, as LLVM names it.
   std::string tuned_for;
@@ -21,6 +21,7 @@ struct Machine {
   bool has_fallback = false;
 
   bool is_arm() const { return cpu == "aarch64"; }
+  bool is_c() const { return cpu == "c"; }
   std::vector<std::string> features() const;
   bool has(const char* feature) const;
   /// The name of a symbol of this variant.
@@ -36,13 +37,14 @@ std::string host_cpu_name();
 using Object = std::string;
 
 /// Compiles the program's code, on several threads. The result doesn't depend on their count.
-std::vector<Object> compile(const loops::Program& program, const Machine& machine);
+std::vector<Object> compile(const loops::Programs& programs, const Machine& machine);
 
 /// An object that holds the weights, which never pass through LLVM, and the description.
-Object data_object(const loops::Program& program, const Machine& machine,
+Object data_object(const loops::Programs& programs, const Machine& machine,
                    std::string_view description);
 
 /// Links the objects with the runtime into a library that exports only `symbol`.
-std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol);
+std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol,
+                 const std::vector<std::shared_ptr<const loops::LinkedCode>>& operators);
 
 }  // namespace ingot::emit

@@ -23,11 +23,11 @@ Type stored_as(Type type) {
 
 class FunctionTranslator {
  public:
-  FunctionTranslator(llvm::Function& target, const Function& source, const DimTable& dims,
+  FunctionTranslator(llvm::Function& target, const Function& source, const Program& program,
                      const Machine& machine)
       : target_(target),
         source_(source),
-        dims_(dims),
+        program_(program),
         machine_(machine),
         context_(target.getContext()),
         entry_(new_block()),
@@ -39,7 +39,7 @@ class FunctionTranslator {
     if (source_.task.atom()) indices_.bind(source_.task, target_.getArg(2));
     buffers_ = transformed(source_.buffers, [&](const Buffer& buffer) { return base_of(buffer); });
     if (!changes_dims_) {
-      describe_aliasing();
+      if (!source_.may_overlap) describe_aliasing();
       indices_.hoist_divisions();
     }
     translate(source_.body);
@@ -55,7 +55,7 @@ class FunctionTranslator {
   llvm::BasicBlock* new_block() const { return llvm::BasicBlock::Create(context_, "", &target_); }
 
   Value* value_of(const Atom& dim) {
-    const int position = dims_.position(dim.name);
+    const int position = program_.dims.position(dim.name);
     const auto load = [&](llvm::IRBuilder<>& b) {
       return b.CreateLoad(b.getInt64Ty(),
                           b.CreateConstGEP1_64(b.getInt64Ty(), dims_argument(), position));
@@ -246,6 +246,9 @@ class FunctionTranslator {
 
   void emit(const Let& s) { indices_.bind(s.variable, indices_.value(s.value)); }
 
+  void emit(const Adopt& s) { indices_.bind(s.variable, registers_[s.value]); }
+  Value* emit(const AddressOf& s) { return b_.CreatePtrToInt(pointer(s.at), b_.getInt64Ty()); }
+
   void emit(const For& s) {
     Value* extent = indices_.value(s.variable.atom()->a);
     llvm::BasicBlock* before = b_.GetInsertBlock();
@@ -327,10 +330,22 @@ class FunctionTranslator {
     call_runtime(
         "embedded_launch",
         {b_.getInt32(s.step),
-         declare_function(*target_.getParent(), kernel_name(s.kernel, machine_)),
+         declare_function(*target_.getParent(), kernel_name(s.kernel, program_, machine_)),
          array_of(transformed(s.arguments, [&](const Address& at) { return pointer(at); })),
          indices_.value(s.tasks), indices_.value(s.flops), indices_.value(s.bytes)},
         s.first_fault - 1);
+  }
+  void emit(const Invoke& s) {
+    // One array, since a second of the same size would take its place.
+    Value* items =
+        array_of(joined(transformed(s.tensors, [&](const Address& at) { return pointer(at); }),
+                        transformed(s.layout, [&](const Sym& x) { return indices_.value(x); })));
+    call_runtime(
+        "embedded_invoke",
+        {b_.getInt32(s.step),
+         target_.getParent()->getOrInsertFunction(s.symbol, b_.getPtrTy()).getCallee(),
+         b_.CreateGlobalString(s.name), b_.getInt32(s.tensors.size()), items,
+         b_.CreateConstGEP1_64(b_.getInt64Ty(), items, s.tensors.size()), b_.getInt32(s.fault)});
   }
   void emit(const Reserve& s) {
     call_runtime("embedded_reserve",
@@ -349,7 +364,7 @@ class FunctionTranslator {
 
   llvm::Function& target_;
   const Function& source_;
-  const DimTable& dims_;
+  const Program& program_;
   const Machine& machine_;
   llvm::LLVMContext& context_;
   /// For what is found to be needed on the way, and must come before all else.
@@ -383,10 +398,10 @@ llvm::Function* declare_function(llvm::Module& module, const std::string& name) 
 }
 
 llvm::Function* define_function(llvm::Module& module, const std::string& name,
-                                const loops::Function& function, const loops::DimTable& dims,
+                                const loops::Function& function, const loops::Program& program,
                                 const Machine& machine) {
   llvm::Function* target = declare_function(module, name);
-  FunctionTranslator(*target, function, dims, machine).translate();
+  FunctionTranslator(*target, function, program, machine).translate();
   return target;
 }
 

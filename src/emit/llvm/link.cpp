@@ -75,12 +75,20 @@ class OutputPipe {
 
 }  // namespace
 
-std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol) {
+std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol,
+                 const std::vector<std::shared_ptr<const loops::LinkedCode>>& operators) {
   const bundled::Platform platform = machine.is_arm() ? bundled::aarch64() : bundled::x86_64();
   // An archive takes one descriptor, however many objects there are.
   InputFile archive("!<arch>\n");
   size_t bytes = 0;
   objects.emplace_back(platform.runtime);
+  // Two libraries of operators may each have one of the C++ library's unique symbols.
+  std::vector<std::string> for_operators{"--allow-multiple-definition"};
+  for (const auto& code : operators) {
+    objects.push_back(code->object);
+    for (const auto& [name, path] : code->libraries) for_operators.push_back(path);
+    if (!code->search_path.empty()) for_operators.push_back("--rpath=" + code->search_path);
+  }
   for (int number = 0; const Object& object : objects) {
     archive.append(fmt::format("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
                                fmt::format("{}.o/", number++), 0, 0, 0, 644, object.size()));
@@ -96,27 +104,29 @@ std::string link(std::vector<Object> objects, const Machine& machine, const std:
   static std::mutex lld_has_globals;
   const std::lock_guard lock(lld_has_globals);
   OutputPipe output(bytes);
-  const std::vector<std::string> arguments{"ld.lld",
-                                           "-shared",
-                                           "-o",
-                                           output.path(),
-                                           "--threads=1",
-                                           "--gc-sections",
-                                           "--discard-all",
-                                           "--eh-frame-hdr",
-                                           "-znow",
-                                           "-znoexecstack",
-                                           "--version-script=" + exports.path(),
-                                           fmt::format("--defsym={}=embedded_entry", symbol),
-                                           "--whole-archive",
-                                           archive.path(),
-                                           libc.path(),
-                                           libm.path()};
+  std::vector<std::string> arguments{"ld.lld",
+                                     "-shared",
+                                     "-o",
+                                     output.path(),
+                                     "--threads=1",
+                                     "--gc-sections",
+                                     "--discard-all",
+                                     "--eh-frame-hdr",
+                                     "-znow",
+                                     "-znoexecstack",
+                                     "--version-script=" + exports.path(),
+                                     fmt::format("--defsym={}=embedded_entry", symbol),
+                                     "--whole-archive",
+                                     archive.path()};
+  arguments = joined(arguments, for_operators, std::array{libc.path(), libm.path()});
   std::string problems;
   llvm::raw_string_ostream problem_stream(problems);
+  // lld frees its sections only when the thread that made them ends.
   const lld::Result result =
-      lld::lldMain(transformed(arguments, std::mem_fn(&std::string::c_str)), problem_stream,
-                   problem_stream, {{lld::Gnu, &lld::elf::link}});
+      std::async(std::launch::async, [&] {
+        return lld::lldMain(transformed(arguments, std::mem_fn(&std::string::c_str)),
+                            problem_stream, problem_stream, {{lld::Gnu, &lld::elf::link}});
+      }).get();
   std::string library = output.finish();
   if (result.retCode != 0) bug("linking failed: " + problems);
   return library;

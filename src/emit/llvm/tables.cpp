@@ -76,22 +76,26 @@ class Tables {
 
 }  // namespace
 
-void define_program(llvm::Module& module, const loops::Program& program, const Machine& machine) {
+void define_programs(llvm::Module& module, const loops::Programs& programs,
+                     const Machine& machine) {
   const Tables t(module);
-  Constant* function = t.record({
-      t.record({t.text("main"), t.count(program.inputs), t.count(program.outputs),
-                t.tensor_infos(program.inputs), t.tensor_infos(program.outputs)}),
-      t.count(program.dims.names()),
-      t.integer<int32_t>(program.input_dim_count),
-      t.count(program.steps),
-      t.integer<int32_t>(program.arena_count),
-      t.texts(transformed(program.dims.names(), printable)),
-      t.input_dims(program),
-      t.texts(program.messages),
-
-      define_function(module, machine.symbol("main_run"), program.run, program.dims, machine),
-  });
-  const Constants functions{t.pointer_to(function)};
+  const Constants functions =
+      transformed(programs, [&](const loops::Program& program) -> Constant* {
+        return t.pointer_to(t.record({
+            t.record({t.text(program.name), t.count(program.inputs), t.count(program.outputs),
+                      t.tensor_infos(program.inputs), t.tensor_infos(program.outputs)}),
+            t.count(program.dims.names()),
+            t.integer<int32_t>(program.input_dim_count),
+            t.count(program.steps),
+            t.integer<int32_t>(program.arena_count),
+            t.texts(transformed(program.dims.names(), printable)),
+            t.input_dims(program),
+            t.texts(program.messages),
+            define_function(module, machine.symbol(fmt::format("run_{}", program.position)),
+                            program.run, program, machine),
+            t.integer(weight_offset(programs, program.position)),
+        }));
+      });
   Machine fallback = machine;
   ++fallback.variant;
   llvm::GlobalVariable* table = t.pointer_to(t.record(

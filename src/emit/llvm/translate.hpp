@@ -27,15 +27,15 @@ llvm::Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand g
 /// A function with the signature of embedded::Kernel.
 llvm::Function* declare_function(llvm::Module& module, const std::string& name);
 llvm::Function* define_function(llvm::Module& module, const std::string& name,
-                                const loops::Function& function, const loops::DimTable& dims,
+                                const loops::Function& function, const loops::Program& program,
                                 const Machine& machine);
 
-inline std::string kernel_name(int kernel, const Machine& machine) {
-  return machine.symbol("kernel_" + std::to_string(kernel));
+inline std::string kernel_name(int kernel, const loops::Program& program, const Machine& machine) {
+  return machine.symbol(fmt::format("kernel_{}_{}", program.position, kernel));
 }
 
-/// Defines `run` and the tables of embedded::Program.
-void define_program(llvm::Module& module, const loops::Program& program, const Machine& machine);
+/// Defines each `run`, and the tables of embedded::Program.
+void define_programs(llvm::Module& module, const loops::Programs& programs, const Machine& machine);
 
 /// Optimises the module, if asked to, and generates its machine code.
 Object generate_code(llvm::Module& module, const Machine& machine, bool optimize);

@@ -44,8 +44,10 @@ std::unique_ptr<Graph> import_model(std::span<const std::byte> bytes,
   if (!model.graph) fail("the ONNX file holds no graph; it may be truncated");
   const GraphProto& proto = *model.graph;
   const int opset = opset_of(model);
-  Context context{TensorReader(owner, ExternalData(options.folder)), Functions(model.functions)};
-  check_operators(proto, context.functions);
+  Context context{TensorReader(owner, ExternalData(options.folder)), Functions(model.functions),
+                  options.operators};
+  check_distinct_names(options.operators);
+  check_operators(proto, context);
 
   auto graph = std::make_unique<Graph>();
   Scope scope(context, *graph, opset, options.on_tensor);

@@ -12,7 +12,7 @@
 #include <variant>
 #include <vector>
 
-#include "graph/graph.hpp"
+#include "graph/custom_operator.hpp"
 
 namespace ingot::onnx {
 
@@ -25,6 +25,7 @@ struct ImportOptions {
   std::optional<std::filesystem::path> folder;
   /// Told of each tensor of the main graph: inputs, initialisers and the nodes' outputs.
   std::function<void(std::string_view name, Value)> on_tensor;
+  CustomOperators operators;
 };
 
 /// Whether the bytes start as an ONNX model does, whole or truncated.

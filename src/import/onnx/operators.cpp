@@ -1,5 +1,7 @@
 #include "import/onnx/operators.hpp"
 
+#include "import/onnx/custom.hpp"
+
 #include <map>
 
 #include "import/onnx/order.hpp"
@@ -20,7 +22,8 @@ const Operator* find_operator(const NodeProto& node) {
 /// calls.
 class Survey {
  public:
-  explicit Survey(const Functions& functions) : functions_(functions) {}
+  explicit Survey(const Context& context)
+      : functions_(context.functions), custom_(context.operators) {}
 
   /// Returns how many nodes there are once all calls are written out.
   int64_t visit(const std::vector<NodeProto>& nodes) {
@@ -32,7 +35,7 @@ class Survey {
       if (const FunctionProto* function = functions_.find(node)) {
         if (!counts_.contains(function)) counts_.emplace(function, visit(function->nodes));
         count += counts_[function];
-      } else if (!find_operator(node)) {
+      } else if (!find_operator(node) && !find_custom(custom_, node)) {
         unsupported[full_name(node)].push_back(&node);
       }
       for (const AttributeProto& attribute : node.attributes) {
@@ -48,6 +51,7 @@ class Survey {
 
  private:
   const Functions& functions_;
+  const CustomOperators& custom_;
   std::map<const FunctionProto*, int64_t> counts_;
   int depth_ = 0;
 };
@@ -90,8 +94,8 @@ const std::map<std::string_view, Operator>& all_operators() {
   return table;
 }
 
-void check_operators(const GraphProto& graph, const Functions& functions) {
-  Survey survey(functions);
+void check_operators(const GraphProto& graph, const Context& context) {
+  Survey survey(context);
   survey.visit(graph.nodes);
   std::string lines;
   for (const auto& [name, nodes] : survey.unsupported) {
@@ -100,7 +104,10 @@ void check_operators(const GraphProto& graph, const Functions& functions) {
                          quote(origin_of(*nodes[0]).name));
   }
   if (!lines.empty()) {
-    fail("the model has operators that are not supported; export it without them:{}", lines);
+    fail(
+        "the model has operators that are not supported; export it without them, or give your own "
+        "with --ops:{}",
+        lines);
   }
 }
 
@@ -109,10 +116,14 @@ std::vector<Item> build(Op& op) {
     fail("the model names no opset for the standard operators that it uses");
   }
   using Items = std::vector<Item>;
+  const Operator* standard = find_operator(op.node());
   Items results =
-      std::visit(Overloaded{[&](Values (*function)(Op&)) { return joined(Items(), function(op)); },
-                            [&](auto* function) { return Items{function(op)}; }},
-                 find_operator(op.node())->build);
+      !standard
+          ? joined(Items(), custom_op(op, find_custom(op.scope().context().operators, op.node())))
+          : std::visit(
+                Overloaded{[&](Values (*function)(Op&)) { return joined(Items(), function(op)); },
+                           [&](auto* function) { return Items{function(op)}; }},
+                standard->build);
   op.check_all_read();
   for (Item& result : results) {
     if (auto* tensor = std::get_if<Value>(&result); tensor && *tensor)

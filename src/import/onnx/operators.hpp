@@ -57,7 +57,7 @@ const std::map<std::string_view, Operator>& all_operators();
 
 /// Lists all operators that are not supported, those in subgraphs and functions too, in one
 /// UserError.
-void check_operators(const GraphProto& graph, const Functions& functions);
+void check_operators(const GraphProto& graph, const Context& context);
 
 /// Adds a node that has passed `check_operators` to the graph, and returns its outputs.
 std::vector<Item> build(Op& op);

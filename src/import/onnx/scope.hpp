@@ -10,6 +10,7 @@
 #include <variant>
 
 #include "graph/control.hpp"
+#include "graph/custom_operator.hpp"
 #include "import/onnx/functions.hpp"
 #include "import/onnx/tensors.hpp"
 
@@ -27,6 +28,7 @@ using Item = std::variant<Value, Sequence>;
 struct Context {
   TensorReader tensors;
   Functions functions;
+  CustomOperators operators;
   /// A loop's body may be imported several times, and each counts.
   int64_t nodes_imported = 0;
   int64_t calls_imported = 0;

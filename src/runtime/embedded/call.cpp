@@ -93,7 +93,8 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
                .pool = context->pool,
                .dims = context->dims,
                .steps = steps_of(*context, index)};
-  context->buffers[kWeights] = const_cast<unsigned char*>(chosen_program().weights);
+  context->buffers[kWeights] =
+      const_cast<unsigned char*>(chosen_program().weights) + function.weight_offset;
   const Fault fault = function.run(context->buffers, context->dims, 0, &call);
   if (fault == 0 || fault == kReported) return call.status;
   explain(call, function.messages[fault - 1]);

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "ingot/abi.h"
+#include "ingot/op_abi.h"
 
 namespace ingot::embedded {
 
@@ -38,6 +38,8 @@ struct Function {
   const char* const* messages;
   /// Launches the steps. The third argument is unused.
   Fault (*run)(void* const* buffers, int64_t* dims, int64_t, Call* call);
+  /// Where its weights start among the program's.
+  int64_t weight_offset;
 };
 
 struct Program {
@@ -71,6 +73,12 @@ Fault embedded_provide(Call* call, int32_t output, const int64_t* shape);
 /// lowest task that failed, or 0. `flops` and `bytes` are added to the step's profile.
 Fault embedded_launch(Call* call, int32_t step, Kernel kernel, void* const* buffers, int64_t tasks,
                       int64_t flops, int64_t bytes);
+
+/// Runs a user's operator. `layout` is that of loops::Invoke, and `place` the number of the message
+/// that names the model's node.
+Fault embedded_invoke(Call* call, int32_t step, const IngotOpLibrary* (*library)(),
+                      const char* name, int32_t count, void* const* data, int64_t* layout,
+                      Fault place);
 
 /// The linker exports this one function, as `ingot_<name>`.
 const IngotArtifact* embedded_entry();

@@ -1,0 +1,59 @@
+"""Targets to compile for, and tensors on devices."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ingot import _core
+from ingot._errors import UserError
+
+_DEVICES = {"auto": 1, "cpu": 1, "gpu": 0, "cuda": 0, "opencl": 0, "micro": 0}
+
+
+class Target(str):
+    """A target's name, which is checked."""
+
+    def __new__(cls, name: str = "host") -> "Target":
+        _core.check_target(name)
+        return super().__new__(cls, name)
+
+
+def device_count(kind: str = "cpu") -> int:
+    """How many devices of a kind Ingot can compile for and run on."""
+    if kind not in _DEVICES:
+        raise UserError(f"unknown device {kind!r}; the devices are {', '.join(_DEVICES)}")
+    return _DEVICES[kind]
+
+
+class Tensor:
+    """Elements on a device, which kernels and models take as they take arrays."""
+
+    device = "cpu"
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._array = array
+        self.shape, self.dtype = array.shape, array.dtype
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of the elements."""
+        return self._array.copy()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self._array, dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._array.__dlpack_device__()
+
+    def __repr__(self) -> str:
+        return f"ingot.tensor({self._array!r})"
+
+
+def tensor(array: ArrayLike, device: str = "cpu") -> Tensor:
+    """Copies an array to a device."""
+    if device_count(device) == 0:
+        raise UserError(f"Ingot has no {device!r} device; use 'cpu'")
+    return Tensor(np.array(array, order="C"))

@@ -1,0 +1,126 @@
+#include "emit/c/source.hpp"
+
+#include "base/vectors.hpp"
+#include "emit/c/expressions.hpp"
+#include "emit/c/function.hpp"
+
+namespace ingot::emit::c {
+namespace {
+
+constexpr std::string_view kRuntime =
+#include "runtime.c.inc"
+    ;
+
+/// Compilers read strings far faster than lists of numbers, but C99 promises only 4,095 characters.
+void define_bytes(std::string& text, std::string_view name, std::string_view attributes,
+                  std::string_view bytes) {
+  constexpr size_t kRow = 2048;
+  const size_t rows = bytes.size() / kRow + 1;
+  text += fmt::format(
+      "{}static const union {{\n  char rows[{}][{}];\n  double aligned;\n  int64_t too;\n}} {} = "
+      "{{{{\n",
+      attributes, rows, rows > 1 ? kRow : bytes.size() + 1, name);
+  for (size_t row = 0; row < rows; ++row)
+    text.append(quoted(bytes.substr(row * kRow, kRow))) += ",\n";
+  text += "}};\n\n";
+}
+
+std::string all_weights(const loops::Programs& programs) {
+  std::string bytes(weight_offset(programs, programs.size()), '\0');
+  for (const loops::Program& program : programs) {
+    for (const auto& [offset, tensor] : program.weights)
+      std::ranges::copy(
+          tensor.bytes(),
+          reinterpret_cast<std::byte*>(&bytes[weight_offset(programs, program.position) + offset]));
+  }
+  return bytes;
+}
+
+/// A pointer to a constant array.
+std::string array_of(std::string_view type, const std::vector<std::string>& items,
+                     std::string_view separator = ", ") {
+  return items.empty() ? "NULL" : fmt::format("({}[]){{{}}}", type, fmt::join(items, separator));
+}
+
+std::string texts(const std::vector<std::string>& items) {
+  return array_of("const char* const", transformed(items, quoted));
+}
+
+std::string tensor_infos(const std::vector<loops::Program::Port>& ports) {
+  const auto info_of = [](const loops::Program::Port& port) {
+    const auto& [type, shape] = port.type;
+    const IngotDType dtype = to_abi(type);
+    return fmt::format(
+        "{{{}, {{{}, {}, {}}}, {}, {}, {}}}", quoted(port.name), dtype.code, dtype.bits,
+        dtype.lanes, shape.size(),
+        array_of("const int64_t", transformed(shape,
+                                              [](const Sym& x) {
+                                                return std::to_string(x.constant().value_or(-1));
+                                              })),
+        texts(transformed(shape, std::mem_fn(&Sym::str))));
+  };
+  return array_of("const IngotTensorInfo", transformed(ports, info_of), ",\n      ");
+}
+
+std::string function_table(const loops::Programs& programs, const loops::Program& program) {
+  std::vector<std::string> input_dims;
+  for (const loops::Program::Port& input : program.inputs) {
+    for (const Sym& size : input.type.shape)
+      input_dims.push_back(
+          std::to_string(size.is_constant() ? -1 : program.dims.position(size.atom()->name)));
+  }
+  const std::vector<std::string> fields{
+      fmt::format(".info = {{{}, {}, {},\n      {},\n      {}}}", quoted(program.name),
+                  program.inputs.size(), program.outputs.size(), tensor_infos(program.inputs),
+                  tensor_infos(program.outputs)),
+      fmt::format(".dim_count = {}", program.dims.names().size()),
+      fmt::format(".input_dim_count = {}", program.input_dim_count),
+      fmt::format(".step_count = {}", program.steps.size()),
+      fmt::format(".arena_count = {}", program.arena_count),
+      ".dim_names = " + texts(transformed(program.dims.names(), printable)),
+      ".input_dims = " + array_of("const int32_t", input_dims),
+      ".messages = " + texts(program.messages),
+      fmt::format(".weights = (const char*)&weights + {}",
+                  weight_offset(programs, program.position)),
+      fmt::format(".run = run_{}", program.position),
+  };
+  return fmt::format("static const Function function_{} = {{\n  {},\n}};\n\n", program.position,
+                     fmt::join(fields, ",\n  "));
+}
+
+}  // namespace
+
+std::string source(const loops::Programs& programs, const std::string& symbol,
+                   std::string_view description, std::string_view headers) {
+  std::string text = fmt::format("/* Written by Ingot. It is C99, and defines {}. */\n\n{}\n{}\n",
+                                 symbol, headers, kRuntime);
+  for (const auto& code : linked_code(programs))
+    text += fmt::format("const IngotOpLibrary* {}(void);\n\n", code->symbol);
+  define_bytes(text, "description", "DESCRIPTION_SECTION ", description);
+  define_bytes(text, "weights", "", all_weights(programs));
+  for (const loops::Program& program : programs) {
+    for (int i = 0; const loops::Function& kernel : program.kernels)
+      text += definition(kernel_name(program, i++), kernel, program) + "\n";
+    text += definition(fmt::format("run_{}", program.position), program.run, program) + "\n";
+    text += function_table(programs, program);
+  }
+  const auto infos = transformed(programs, [](const loops::Program& x) {
+    return fmt::format("&function_{}.info", x.position);
+  });
+  text += fmt::format(R"(static const IngotFunctionInfo* const functions[] = {{{1}}};
+
+static const IngotArtifact* this_artifact(void) {{
+  static const IngotArtifact artifact = {{
+      sizeof artifact, INGOT_ABI_VERSION, (const char*)&description, {2}, functions,
+      create_pool, create_context, destroy_context, call, last_error, profile}};
+  return &artifact;
+}}
+
+const IngotArtifact* {0}(void);
+const IngotArtifact* {0}(void) {{ return this_artifact(); }}
+)",
+                      symbol, fmt::join(infos, ", "), programs.size());
+  return text;
+}
+
+}  // namespace ingot::emit::c

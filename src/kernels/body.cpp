@@ -1,0 +1,294 @@
+#include "kernels/body.hpp"
+
+#include "base/limits.hpp"
+#include "base/vectors.hpp"
+#include "kernels/dataflow.hpp"
+#include "loops/lower_scalar.hpp"
+#include "schedule/nest.hpp"
+#include "schedule/registers.hpp"
+
+namespace ingot::kernels {
+namespace {
+
+using loops::Lanes;
+using loops::Register;
+using loops::Registers;
+
+/// Several vectors in a step overlap their latencies.
+constexpr int kVectorsInStep = 4;
+/// For the cost of a loop whose count isn't a size.
+constexpr int64_t kUsualCount = 16;
+
+bool has_counters(const Sym& x) {
+  return std::ranges::any_of(variables(x), [](const Sym& v) { return v.atom()->has_index; });
+}
+
+/// A product of costs, which stops growing long before it could overflow.
+Sym times(const Sym& a, const Sym& b) {
+  constexpr int64_t kMost = int64_t{1} << 24;
+  return min(a, kMost) * min(b, kMost);
+}
+
+/// Whether each lane has a slice of its own in every buffer that any lane writes.
+bool lanes_stay_apart(std::span<const Access> accesses, const Sym& lane,
+                      const std::function<bool(const Sym&)>& is_fixed) {
+  return std::ranges::all_of(accesses, [&](const Access& store) {
+    const auto separates = [&](int axis) {
+      const std::optional<Sym>& position = store.index[axis];
+      return position && is_fixed(*position) &&
+             slope(*position, lane).value_or(0).constant().value_or(0) != 0 &&
+             std::ranges::all_of(accesses, [&](const Access& other) {
+               return other.buffer != store.buffer || other.index[axis] == position;
+             });
+    };
+    return !store.is_store || std::ranges::any_of(sequence(0, store.index.size()), separates);
+  });
+}
+
+/// 0 or 1 if the lanes' elements are the same or consecutive.
+std::optional<int64_t> step_of(const Access& access, const Shape& shape, const Sym& lane) {
+  if (contains(access.index, std::nullopt)) return std::nullopt;
+  const std::optional<Sym> step =
+      slope(linearize(transformed(access.index, [](const auto& x) { return *x; }), shape), lane);
+  return step == 0 || step == 1 ? step->constant() : std::nullopt;
+}
+
+}  // namespace
+
+BodyWriter::BodyWriter(loops::Builder& b, const Definition& kernel, Scope& scope,
+                       const schedule::Target& target)
+    : b_(b),
+      kernel_(kernel),
+      scope_(scope),
+      target_(target),
+      guard_(b.literal({DType::Bool, true})),
+      variables_(transformed(kernel.variables, [&](const Variable& x) {
+        return loops::Variable(loops::hold(b, {x.dtype, 0}));
+      })) {
+  scope.read = [this](int number) {
+    return (vectors_ && vectors_->own.contains(number) ? vectors_->own.at(number)
+                                                       : variables_[number])
+        .get();
+  };
+}
+
+void BodyWriter::forget(const VariableSet& variables) {
+  for (const int number : variables) scope_.known[number].reset();
+}
+
+void BodyWriter::write(std::span<const Statement> block) {
+  for (const Statement& statement : block) write(statement);
+}
+
+void BodyWriter::write(const Statement& statement) {
+  cost_ += repeats_;
+  switch (statement.kind) {
+    using enum Statement::Kind;
+    case Assign:
+      return vectors_ && vectors_->reduced.contains(statement.number) ? reduce(statement)
+                                                                      : assign(statement);
+    case Store: return evaluator().store(statement);
+    case Clear: return clear(statement.number);
+    case Assert:
+      return evaluator().check(evaluator().compute(statement.expressions[0]).value,
+                               statement.message);
+    case If: return write_if(statement);
+    case While: return write_while(statement);
+    case For:
+    case Parallel: return write_for(statement);
+  }
+}
+
+void BodyWriter::clear(int buffer) {
+  if (vectors_) {
+    vectors_->is_impossible = true;
+    return;
+  }
+  const TensorType& type = scope_.types[buffer];
+  schedule::for_each_vector(
+      b_, product(type.shape), target_.lanes(type.dtype),
+      [&](const Sym& first, const Lanes& lanes) {
+        b_.store({scope_.buffer(buffer), first, std::nullopt, lanes.mask.value_or(guard_).id()},
+                 b_.broadcast(loops::hold(b_, {type.dtype, 0}), lanes.count()));
+      });
+}
+
+void BodyWriter::assign(const Statement& statement) {
+  const auto [value, exact] = evaluator().compute(statement.expressions[0]);
+  const loops::Variable& variable =
+      vectors_ ? vectors_->own.at(statement.number) : variables_[statement.number];
+  variable.set(where(guard_, value, variable.get()));
+  scope_.known[statement.number] = exact;
+}
+
+/// The lanes go into the variable one by one, unless any order gives the same.
+void BodyWriter::reduce(const Statement& statement) {
+  const Expression& update = statement.expressions[0];
+  const bool is_first = update.operands[0].kind == Expression::Kind::Variable &&
+                        update.operands[0].number == statement.number;
+  const int lanes = scope_.lanes.count();
+  const Register active =
+      b_.broadcast(scope_.lanes.mask ? guard_ & *scope_.lanes.mask : guard_, lanes);
+  Register terms =
+      b_.broadcast(evaluator().compute(update.operands[is_first ? 1 : 0]).value, lanes);
+  const loops::Variable& variable = variables_[statement.number];
+  Register total = variable.get();
+
+  const bool is_sum = update.kind == Expression::Kind::Apply && update.op == ScalarOp::Add;
+  const bool is_extreme =
+      update.kind != Expression::Kind::Apply && (is_first || !is_float(update.dtype));
+  const auto merge = [&](const Registers& a, const Registers& b) {
+    return Registers{Evaluator::combine(update, a[0], b[0])};
+  };
+  if (is_extreme) {
+    // Each lane first meets the total, which gets rid of its NaN.
+    return variable.set(schedule::fold_lanes(
+        {where(active, Evaluator::combine(update, total, terms), total)}, lanes, merge)[0]);
+  }
+  if (is_sum) terms = where(active, terms, loops::hold(b_, {update.dtype, -0.0}));
+  if (is_sum && is_integer(update.dtype))
+    return variable.set(total + schedule::fold_lanes({terms}, lanes, merge)[0]);
+  for (int lane = 0; lane < lanes; ++lane) {
+    const Register term = b_.shuffle(terms, {lane});
+    const Register next = is_first ? Evaluator::combine(update, total, term)
+                                   : Evaluator::combine(update, term, total);
+    total = is_sum ? next : where(b_.shuffle(active, {lane}), next, total);
+  }
+  variable.set(total);
+}
+
+void BodyWriter::write_if(const Statement& statement) {
+  const Register condition = evaluator().compute(statement.expressions[0]).value;
+  const auto known = scope_.known;
+  const auto arm = [&](const Statements& block, Register guard) {
+    const Register outer = std::exchange(guard_, guard);
+    write(block);
+    guard_ = outer;
+    scope_.known = known;
+  };
+  if (condition.lanes() == 1) {
+    b_.branch(
+        condition, [&] { arm(statement.body, guard_); }, [&] { arm(statement.otherwise, guard_); });
+  } else {
+    arm(statement.body, guard_ & condition);
+    arm(statement.otherwise, guard_ & ~condition);
+  }
+  forget(assigned_in({&statement, 1}));
+}
+
+void BodyWriter::write_while(const Statement& loop) {
+  if (vectors_) {
+    vectors_->is_impossible = true;
+    return;
+  }
+  forget(assigned_in(loop.body));
+  const Sym outer = std::exchange(repeats_, times(repeats_, kUsualCount));
+  b_.repeat_while([&] { return evaluator().compute(loop.expressions[0]).value; },
+                  [&] { write(loop.body); });
+  repeats_ = outer;
+  forget(assigned_in(loop.body));
+}
+
+void BodyWriter::write_for(const Statement& loop) {
+  const auto [count, exact] = evaluator().compute(loop.expressions[0]);
+  if (count.lanes() > 1 || guard_.lanes() > 1) {
+    vectors_->is_impossible = true;
+    return;
+  }
+  // No loop could finish more iterations, and proofs need a bound.
+  constexpr int64_t kMost = kMaxElements << 12;
+  const Sym extent =
+      exact ? *exact : b_.adopt("count", minimum(maximum(count, 0), kMost), kMost + 1);
+  const Sym outer =
+      std::exchange(repeats_, times(repeats_, has_counters(extent) ? kUsualCount : max(extent, 0)));
+  write_iterations(loop, extent, 0, extent);
+  repeats_ = outer;
+}
+
+void BodyWriter::write_iteration(const Statement& loop, const Sym& counter) {
+  forget(assigned_in(loop.body));
+  scope_.known[loop.number] = counter;
+  const Shape outer = std::exchange(
+      scope_.facts, joined(scope_.facts, Shape{counter, counts_.at(loop.number) - 1 - counter}));
+  write(loop.body);
+  scope_.facts = outer;
+  forget(assigned_in({&loop, 1}));
+}
+
+void BodyWriter::write_iterations(const Statement& loop, const Sym& total, const Sym& first,
+                                  const Sym& count) {
+  counts_[loop.number] = total;
+  const int lanes = vectors_ || b_.function().may_overlap ? 1 : choose_lanes(loop, first, count);
+  if (lanes == 1) {
+    b_.loop("i", count, [&](const Sym& i) { write_iteration(loop, first + i); });
+    return forget(assigned_in({&loop, 1}));
+  }
+  has_vectors_ = true;
+  b_.branch(b_.test(count - 1), [&] {
+    const int step = kVectorsInStep * lanes;
+    const Sym steps = count / step;
+    b_.loop("step", steps,
+            [&](const Sym& i) { write_vector(loop, first + i * step, Lanes::of(step)); });
+    const Sym counted = std::exchange(repeats_, 0);
+    schedule::for_each_whole_vector(b_, count % step, lanes, [&](const Sym& i, const Lanes& some) {
+      write_vector(loop, first + steps * step + i, some);
+    });
+    repeats_ = counted;
+  });
+  forget(assigned_in({&loop, 1}));
+}
+
+void BodyWriter::write_vector(const Statement& loop, const Sym& first, const Lanes& lanes) {
+  const bool is_trial = vectors_.has_value();
+  vectors_ = {.reduced = carried_by(loop)};
+  for (const int number : assigned_in(loop.body))
+    vectors_->own.emplace(
+        number, b_.broadcast(loops::hold(b_, {kernel_.variables[number].dtype, 0}), lanes.count()));
+  scope_.lanes = lanes;
+  write_iteration(loop, first + lanes.index);
+  scope_.lanes = {};
+  if (!is_trial) vectors_.reset();
+}
+
+int BodyWriter::choose_lanes(const Statement& loop, const Sym& first, const Sym& count) {
+  const int lanes = target_.lanes(DType::F32);
+  if (lanes == 1 || provably_le(count, 2) ||
+      !std::ranges::all_of(carried_by(loop), [&](int x) { return reduction_of(x, loop); }))
+    return 1;
+
+  // A trial shows what the body does in each lane.
+  const Lanes trial = Lanes::of(lanes);
+  Shape outer = variables(first + count);
+  for (const std::optional<Sym>& x : scope_.known) outer = joined(outer, variables(x.value_or(0)));
+  const auto [known, cost, earlier] = std::tuple(scope_.known, cost_, scope_.accesses.size());
+  vectors_.emplace();
+  b_.dry_run([&] {
+    write_vector(loop, first + outer.emplace_back(Sym::index("start", kMaxElements)), trial);
+  });
+  const bool is_possible = !vectors_->is_impossible;
+  vectors_.reset();
+  scope_.known = known;
+  cost_ = cost;
+  const std::vector<Access> accesses = part(scope_.accesses, earlier);
+  scope_.accesses.resize(earlier);
+
+  const auto is_fixed = [&](const Sym& position) {
+    return std::ranges::all_of(variables(position), [&](const Sym& x) {
+      return x == trial.index || !x.atom()->has_index || contains(outer, x);
+    });
+  };
+  if (!is_possible || !lanes_stay_apart(accesses, trial.index, is_fixed)) return 1;
+  const auto steps = transformed(accesses, [&](const Access& x) {
+    return step_of(x, scope_.types[x.buffer].shape, trial.index);
+  });
+  const bool is_innermost = !any_statement(loop.body, std::mem_fn(&Statement::is_loop));
+  // Otherwise an inner loop is the better one, or only the additions of one chain would be left.
+  const bool pays = contains(steps, 1) &&
+                    (!contains(steps, std::nullopt) || (is_innermost && carried_by(loop).empty()));
+  const bool has_doubles = std::ranges::any_of(accesses, [&](const Access& x) {
+    return size_of(scope_.types[x.buffer].dtype) == sizeof(double);
+  });
+  return !pays ? 1 : has_doubles ? lanes / 2 : lanes;
+}
+
+}  // namespace ingot::kernels

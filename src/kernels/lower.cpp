@@ -1,0 +1,138 @@
+#include "kernels/lower.hpp"
+
+#include "base/vectors.hpp"
+#include "kernels/steps.hpp"
+#include "schedule/lowered_operator.hpp"
+
+namespace ingot::kernels {
+namespace {
+
+/// Whether a buffer that is written shares memory with another.
+loops::Register overlaps(schedule::RunBuilder& run, const Definition& kernel,
+                         const schedule::Addresses& arguments) {
+  const auto start = [&](int i) { return run.address_of(arguments[i]); };
+  const auto end = [&](int i) {
+    const TensorType& type = kernel.buffers[i].type;
+    return start(i) + run.evaluate(product(type.shape) * size_of(type.dtype));
+  };
+  loops::Register any = run.literal({DType::Bool, false});
+  for (int i = 0; i < kernel.argument_count; ++i) {
+    for (int j = 0; j < i; ++j) {
+      const Buffer& a = kernel.buffers[i];
+      const Buffer& b = kernel.buffers[j];
+      if ((a.is_written || b.is_written) && !a.is_number && !b.is_number)
+        any = any | (less(start(i), end(j)) & less(start(j), end(i)));
+    }
+  }
+  return any;
+}
+
+class KernelOperator : public schedule::LoweredOperator {
+ public:
+  explicit KernelOperator(Definition kernel) : kernel_(std::move(kernel)) {
+    name = kernel_.name;
+    identity = kernel_.text;
+    for (const Buffer& argument : part(kernel_.buffers, 0, kernel_.argument_count)) {
+      const DType dtype = argument.type.dtype;
+      if (!argument.is_number) {
+        (argument.is_written ? outputs : inputs).push_back({argument.name, {dtype}});
+        continue;
+      }
+      attributes.push_back({argument.name, dtype});
+      if (argument.default_value)
+        set_element(attributes.back().default_value.emplace(dtype, std::vector<int64_t>()), 0,
+                    *argument.default_value);
+    }
+    if (outputs.empty())
+      fail("the kernel {} writes none of its buffers, so it has no output", quote(name));
+    order_ = sequence(0, kernel_.argument_count);
+    std::ranges::stable_sort(order_, {}, [&](int i) {
+      return kernel_.buffers[i].is_written ? 2 : kernel_.buffers[i].is_number ? 1 : 0;
+    });
+  }
+
+  void run(std::span<const Tensor>) const override {
+    fail("the interpreter can't run a kernel that is written in Python");
+  }
+
+  void lower(schedule::RunBuilder& run, const schedule::Target& target, const Node& node,
+             const schedule::Addresses& tensors, const loops::Program::Step& step) const override {
+    const auto types =
+        transformed(part(node.operands, 0, inputs.size()), [](Value x) { return x.type(); });
+    Placement placement{dims_from(types), tensors, step, node.explain(""), true};
+    for (size_t i = 0; i < order_.size(); ++i) placement.arguments[order_[i]] = tensors[i];
+    add_steps(run, target, kernel_, placement);
+  }
+
+ private:
+  const Shape& shape_of(size_t operand) const {
+    return kernel_.buffers[order_[operand]].type.shape;
+  }
+
+  Shape dims_from(std::span<const TensorType> input_types) const {
+    return transformed(kernel_.dims, [&](const Sym& dim) {
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const auto axis = std::ranges::find(shape_of(i), dim);
+        if (axis != shape_of(i).end()) return input_types[i].shape[axis - shape_of(i).begin()];
+      }
+      fail("no input tells the size {}", quote(dim.str()));
+    });
+  }
+
+  std::vector<TensorType> infer(std::span<const TensorType> input_types, std::span<const Tensor>,
+                                const Require& require) const override {
+    const auto why = [&](size_t i) {
+      return fmt::format("input {} must have the shape {}, but is {}", quote(inputs[i].name),
+                         shape_text(shape_of(i)), input_types[i]);
+    };
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (input_types[i].shape.size() != shape_of(i).size()) fail("{}", why(i));
+    }
+    const Bindings dims = bind_all(kernel_.dims, dims_from(input_types));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      for (size_t axis = 0; const Sym& size : substitute(shape_of(i), dims)) {
+        const Sym& given = input_types[i].shape[axis++];
+        require(size, given, why(i));
+        require(given, size, why(i));
+      }
+    }
+    return transformed(part(order_, order_.size() - outputs.size()), [&](int i) {
+      const TensorType& type = kernel_.buffers[i].type;
+      return TensorType{type.dtype, substitute(type.shape, dims)};
+    });
+  }
+
+  Definition kernel_;
+  /// The arguments in the order of a node's operands and results.
+  std::vector<int> order_;
+};
+
+}  // namespace
+
+loops::Program lower(const Definition& kernel, const schedule::Target& target) {
+  loops::Program program{.name = kernel.name};
+  for (const Buffer& argument : part(kernel.buffers, 0, kernel.argument_count))
+    program.inputs.push_back(
+        {argument.name, argument.type, argument.is_written, argument.is_number});
+  for (const Sym& dim : kernel.dims) program.dims.add(dim.atom()->name);
+  program.input_dim_count = kernel.dims.size();
+
+  schedule::RunBuilder run(program);
+  const auto written = std::ranges::find_if(kernel.buffers, &Buffer::is_written);
+  Placement placement{
+      kernel.dims,
+      transformed(sequence(0, kernel.argument_count), [&](int i) { return run.input(i); }),
+      {.result = written == kernel.buffers.end() ? TensorType{} : written->type}};
+  const auto add = [&](bool may_overlap) {
+    placement.may_overlap = may_overlap;
+    add_steps(run, target, kernel, placement);
+  };
+  run.branch(overlaps(run, kernel, placement.arguments), [&] { add(true); }, [&] { add(false); });
+  return program;
+}
+
+std::shared_ptr<const CustomOperator> as_operator(Definition kernel) {
+  return std::make_shared<KernelOperator>(std::move(kernel));
+}
+
+}  // namespace ingot::kernels

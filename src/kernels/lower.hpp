@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+
+#include "graph/custom_operator.hpp"
+#include "kernels/definition.hpp"
+#include "loops/program.hpp"
+#include "schedule/target.hpp"
+
+namespace ingot::kernels {
+
+/// The kernel as a function of an artifact. All its arguments are inputs, which may overlap.
+loops::Program lower(const Definition& kernel, const schedule::Target& target);
+
+/// The kernel as an operator. Its numbers are attributes, the buffers that it writes are outputs
+/// that start as zeros, and the others are inputs.
+std::shared_ptr<const CustomOperator> as_operator(Definition kernel);
+
+}  // namespace ingot::kernels

@@ -1,0 +1,24 @@
+#include "loops/program.hpp"
+
+#include "base/vectors.hpp"
+
+namespace ingot::loops {
+
+int64_t weight_offset(const Programs& programs, size_t position) {
+  int64_t offset = 0;
+  for (size_t i = 0; i < position; ++i) offset += programs[i].weight_bytes;
+  return offset;
+}
+
+std::vector<std::shared_ptr<const LinkedCode>> linked_code(const Programs& programs) {
+  std::vector<std::shared_ptr<const LinkedCode>> all;
+  for (const Program& program : programs) {
+    for (const auto& code : program.linked) {
+      if (std::ranges::none_of(all, [&](const auto& x) { return x->symbol == code->symbol; }))
+        all.push_back(code);
+    }
+  }
+  return all;
+}
+
+}  // namespace ingot::loops

@@ -1,0 +1,27 @@
+"""The guides' code runs as a reader would run it, from the top in one folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+@pytest.mark.parametrize("guide", ["kernels.md", "custom-operators.md"])
+def test_guide(guide, cli_path, monkeypatch):
+    def blocks(language):
+        return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / guide).read_text(), re.M | re.S)
+
+    for source in blocks("cpp"):
+        Path(source.split()[1]).write_text(source)
+    program = "\n".join(blocks("python"))
+    assert "assert " in program
+    Path("guide.py").write_text(program)
+    subprocess.run([sys.executable, "guide.py"], check=True)
+    monkeypatch.setenv("PATH", str(cli_path.parent), prepend=os.pathsep)
+    subprocess.run(["sh", "-ec", "\n".join(blocks("sh"))], check=True)
