@@ -16,6 +16,8 @@ using loops::Registers;
 
 /// Several vectors in a step overlap their latencies.
 constexpr int kVectorsInStep = 4;
+/// A shorter loop doesn't gain from aligning its stores.
+constexpr int64_t kLeastCountToAlign = 2048;
 /// For the cost of a loop whose count isn't a size.
 constexpr int64_t kUsualCount = 16;
 
@@ -45,11 +47,14 @@ bool lanes_stay_apart(std::span<const Access> accesses, const Sym& lane,
   });
 }
 
+Sym offset_of(const Access& exact, const Shape& shape) {
+  return linearize(transformed(exact.index, [](const auto& x) { return *x; }), shape);
+}
+
 /// 0 or 1 if the lanes' elements are the same or consecutive.
 std::optional<int64_t> step_of(const Access& access, const Shape& shape, const Sym& lane) {
   if (contains(access.index, std::nullopt)) return std::nullopt;
-  const std::optional<Sym> step =
-      slope(linearize(transformed(access.index, [](const auto& x) { return *x; }), shape), lane);
+  const std::optional<Sym> step = slope(offset_of(access, shape), lane);
   return step == 0 || step == 1 ? step->constant() : std::nullopt;
 }
 
@@ -218,7 +223,9 @@ void BodyWriter::write_iteration(const Statement& loop, const Sym& counter) {
 void BodyWriter::write_iterations(const Statement& loop, const Sym& total, const Sym& first,
                                   const Sym& count) {
   counts_[loop.number] = total;
-  const int lanes = vectors_ || b_.function().may_overlap ? 1 : choose_lanes(loop, first, count);
+  const VectorPlan plan =
+      vectors_ || b_.function().may_overlap ? VectorPlan{} : plan_vectors(loop, first, count);
+  const int lanes = plan.lanes;
   if (lanes == 1) {
     b_.loop("i", count, [&](const Sym& i) { write_iteration(loop, first + i); });
     return forget(assigned_in({&loop, 1}));
@@ -226,16 +233,33 @@ void BodyWriter::write_iterations(const Statement& loop, const Sym& total, const
   has_vectors_ = true;
   b_.branch(b_.test(count - 1), [&] {
     const int step = kVectorsInStep * lanes;
-    const Sym steps = count / step;
+    const Sym head = write_until_aligned(loop, first, count, plan);
+    const Sym steps = (count - head) / step;
     b_.loop("step", steps,
-            [&](const Sym& i) { write_vector(loop, first + i * step, Lanes::of(step)); });
+            [&](const Sym& i) { write_vector(loop, first + head + i * step, Lanes::of(step)); });
     const Sym counted = std::exchange(repeats_, 0);
-    schedule::for_each_whole_vector(b_, count % step, lanes, [&](const Sym& i, const Lanes& some) {
-      write_vector(loop, first + steps * step + i, some);
-    });
+    schedule::for_each_whole_vector(b_, (count - head) % step, lanes,
+                                    [&](const Sym& i, const Lanes& some) {
+                                      write_vector(loop, first + head + steps * step + i, some);
+                                    });
     repeats_ = counted;
   });
   forget(assigned_in({&loop, 1}));
+}
+
+Sym BodyWriter::write_until_aligned(const Statement& loop, const Sym& first, const Sym& count,
+                                    const VectorPlan& plan) {
+  if (!plan.first_stored || provably_lt(count, kLeastCountToAlign)) return 0;
+  const int64_t bytes = size_of(b_.function().buffers[plan.first_stored->buffer].dtype);
+  const Register ahead = ((0 - b_.address_of(*plan.first_stored)) / bytes) & (plan.lanes - 1);
+  Sym head = b_.adopt("head", where(b_.test(count - kLeastCountToAlign), ahead, b_.evaluate(0)),
+                      plan.lanes);
+  const Sym counted = std::exchange(repeats_, 0);
+  schedule::for_each_whole_vector(b_, head, plan.lanes, [&](const Sym& i, const Lanes& some) {
+    write_vector(loop, first + i, some);
+  });
+  repeats_ = counted;
+  return head;
 }
 
 void BodyWriter::write_vector(const Statement& loop, const Sym& first, const Lanes& lanes) {
@@ -250,11 +274,12 @@ void BodyWriter::write_vector(const Statement& loop, const Sym& first, const Lan
   if (!is_trial) vectors_.reset();
 }
 
-int BodyWriter::choose_lanes(const Statement& loop, const Sym& first, const Sym& count) {
+BodyWriter::VectorPlan BodyWriter::plan_vectors(const Statement& loop, const Sym& first,
+                                                const Sym& count) {
   const int lanes = target_.lanes(DType::F32);
   if (lanes == 1 || provably_le(count, 2) ||
       !std::ranges::all_of(carried_by(loop), [&](int x) { return reduction_of(x, loop); }))
-    return 1;
+    return {};
 
   // A trial shows what the body does in each lane.
   const Lanes trial = Lanes::of(lanes);
@@ -277,7 +302,7 @@ int BodyWriter::choose_lanes(const Statement& loop, const Sym& first, const Sym&
       return x == trial.index || !x.atom()->has_index || contains(outer, x);
     });
   };
-  if (!is_possible || !lanes_stay_apart(accesses, trial.index, is_fixed)) return 1;
+  if (!is_possible || !lanes_stay_apart(accesses, trial.index, is_fixed)) return {};
   const auto steps = transformed(accesses, [&](const Access& x) {
     return step_of(x, scope_.types[x.buffer].shape, trial.index);
   });
@@ -288,7 +313,16 @@ int BodyWriter::choose_lanes(const Statement& loop, const Sym& first, const Sym&
   const bool has_doubles = std::ranges::any_of(accesses, [&](const Access& x) {
     return size_of(scope_.types[x.buffer].dtype) == sizeof(double);
   });
-  return !pays ? 1 : has_doubles ? lanes / 2 : lanes;
+  if (!pays) return {};
+  VectorPlan plan{has_doubles ? lanes / 2 : lanes};
+  for (size_t i = 0; is_innermost && i < accesses.size(); ++i) {
+    if (!accesses[i].is_store || steps[i] != 1) continue;
+    const int buffer = accesses[i].buffer;
+    plan.first_stored = {scope_.buffer(buffer),
+                         substitute(offset_of(accesses[i], scope_.types[buffer].shape),
+                                    bind_all(Shape{outer.back(), trial.index}, Shape(2)))};
+  }
+  return plan;
 }
 
 }  // namespace ingot::kernels

@@ -35,6 +35,13 @@ class BodyWriter {
     bool is_impossible = false;
   };
 
+  struct VectorPlan {
+    /// 1 if the loop must run in order.
+    int lanes = 1;
+    /// Where a run of consecutive stores starts. A vector that straddles cache lines is slow.
+    std::optional<loops::Address> first_stored;
+  };
+
   Evaluator evaluator() const { return {b_, scope_, guard_}; }
   void forget(const VariableSet& variables);
   void write(const Statement& statement);
@@ -45,8 +52,10 @@ class BodyWriter {
   void write_for(const Statement& loop);
   void write_iteration(const Statement& loop, const Sym& counter);
   void write_vector(const Statement& loop, const Sym& first, const loops::Lanes& lanes);
-  /// 1 if it must run in order.
-  int choose_lanes(const Statement& loop, const Sym& first, const Sym& count);
+  /// Returns how many iterations that took.
+  Sym write_until_aligned(const Statement& loop, const Sym& first, const Sym& count,
+                          const VectorPlan& plan);
+  VectorPlan plan_vectors(const Statement& loop, const Sym& first, const Sym& count);
 
   loops::Builder& b_;
   const Definition& kernel_;

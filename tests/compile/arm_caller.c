@@ -37,7 +37,8 @@ int main(int argc, char** argv) {
     int64_t bytes = 0;
     read_bytes(shapes[i], info->ndim * sizeof(int64_t));
     read_bytes(&bytes, sizeof bytes);
-    inputs[i] = (IngotTensor){before_guard_page(bytes), {INGOT_CPU, 0}, info->ndim, info->dtype, shapes[i]};
+    inputs[i] =
+        (IngotTensor){before_guard_page(bytes), {INGOT_CPU, 0}, info->ndim, info->dtype, shapes[i]};
     read_bytes(inputs[i].data, bytes);
   }
   const IngotContextOptions options = {.threads = (int32_t)strtol(argv[1], NULL, 10)};

@@ -246,6 +246,17 @@ def test_buffers_that_overlap_are_taken_in_order(module, shift):
     np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.parametrize("kernel", [saxpy, conditions])
+def test_a_long_loop_gives_the_same_at_any_alignment(kernel):
+    x = np.random.default_rng(0).integers(-9, 9, 2100).astype(np.float32)
+    numbers = [0.5] if kernel is saxpy else []
+    for start in range(17):
+        ours, theirs = np.ones((2, len(x) + 20), np.float32)
+        kernel(*numbers, x, ours[start : start + len(x)])
+        kernel.__wrapped__(*numbers, x, theirs[start : start + len(x)])
+        np.testing.assert_array_equal(ours, theirs)
+
+
 @pytest.mark.parametrize(
     ("kernel", "has_vectors"),
     [

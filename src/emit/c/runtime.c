@@ -1,4 +1,5 @@
-/* abi.h in portable C. C99 has no threads, so steps run on the caller's, unless it brings a pool. */
+/* abi.h in portable C. C99 has no threads, so steps run on the caller's, unless it brings a pool.
+ */
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -58,7 +59,9 @@ static const IngotArtifact* this_artifact(void);
 HELPER int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 HELPER int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 /* Rounds down, and takes a divisor below 1 as 1. */
-HELPER int64_t quotient(int64_t a, int64_t b) { return a < 0 ? -1 - (-1 - a) / most(b, 1) : a / most(b, 1); }
+HELPER int64_t quotient(int64_t a, int64_t b) {
+  return a < 0 ? -1 - (-1 - a) / most(b, 1) : a / most(b, 1);
+}
 
 /* Memory. */
 
@@ -128,8 +131,12 @@ static void say(IngotContext* context, const char* format, ...) {
 }
 
 /* As in "f32[2,3]". With `names`, those stand for the sizes. */
-static void say_type(IngotContext* context, IngotDType type, int32_t rank, const int64_t* shape, const char* const* names) {
-  const char* kind = type.code == INGOT_UINT ? "ui" : type.code == INGOT_BFLOAT ? "bf" : type.code == INGOT_INT || type.code == INGOT_BOOL ? "i" : "f";
+static void say_type(IngotContext* context, IngotDType type, int32_t rank, const int64_t* shape,
+                     const char* const* names) {
+  const char* kind = type.code == INGOT_UINT                             ? "ui"
+                     : type.code == INGOT_BFLOAT                         ? "bf"
+                     : type.code == INGOT_INT || type.code == INGOT_BOOL ? "i"
+                                                                         : "f";
   say(context, "%s%d[", kind, type.code == INGOT_BOOL ? 1 : type.bits);
   for (int32_t axis = 0; shape && axis < rank && axis < 32; ++axis) {
     say(context, axis > 0 ? "," : "");
@@ -161,11 +168,13 @@ static Fault out_of_memory(IngotContext* context) {
 
 static const IngotTensorInfo* info_of(const IngotContext* context, int32_t slot) {
   const IngotFunctionInfo* info = &context->function->info;
-  return slot <= info->input_count ? &info->inputs[slot - 1] : &info->outputs[slot - 1 - info->input_count];
+  return slot <= info->input_count ? &info->inputs[slot - 1]
+                                   : &info->outputs[slot - 1 - info->input_count];
 }
 
 static Fault refuse(IngotContext* context, int32_t slot, const char* problem) {
-  say(context, "%s '%s' %s", slot <= context->function->info.input_count ? "input" : "output", info_of(context, slot)->name, problem);
+  say(context, "%s '%s' %s", slot <= context->function->info.input_count ? "input" : "output",
+      info_of(context, slot)->name, problem);
   context->status = INGOT_INVALID_ARGUMENT;
   return kReported;
 }
@@ -181,7 +190,9 @@ static Fault refuse_type(IngotContext* context, int32_t slot, const IngotTensor*
 
 /* Compares the type, the rank and the sizes that aren't -1. */
 static int matches(const IngotTensor* tensor, const IngotTensorInfo* info, const int64_t* shape) {
-  if (memcmp(&tensor->dtype, &info->dtype, sizeof info->dtype) != 0 || tensor->ndim != info->ndim || (tensor->ndim > 0 && !tensor->shape)) return 0;
+  if (memcmp(&tensor->dtype, &info->dtype, sizeof info->dtype) != 0 || tensor->ndim != info->ndim ||
+      (tensor->ndim > 0 && !tensor->shape))
+    return 0;
   for (int32_t axis = 0; axis < tensor->ndim; ++axis) {
     if (shape[axis] != -1 && tensor->shape[axis] != shape[axis]) return 0;
   }
@@ -207,10 +218,13 @@ static Fault bind_memory(IngotContext* context, int32_t slot, const IngotTensor*
   if (bytes == 0) return 0;
   if (!tensor->data) return refuse(context, slot, "has elements, but its data is NULL");
   int64_t stride = 1;
-  for (int32_t axis = tensor->ndim - 1; tensor->strides && axis >= 0; stride *= tensor->shape[axis--]) {
-    if (tensor->shape[axis] != 1 && tensor->strides[axis] != stride) return refuse(context, slot, "isn't dense and row-major; pass a contiguous copy");
+  for (int32_t axis = tensor->ndim - 1; tensor->strides && axis >= 0;
+       stride *= tensor->shape[axis--]) {
+    if (tensor->shape[axis] != 1 && tensor->strides[axis] != stride)
+      return refuse(context, slot, "isn't dense and row-major; pass a contiguous copy");
   }
-  if ((uintptr_t)context->buffers[slot] % ((tensor->dtype.bits + 7U) / 8) != 0) return refuse(context, slot, "must be aligned to the size of its elements");
+  if ((uintptr_t)context->buffers[slot] % ((tensor->dtype.bits + 7U) / 8) != 0)
+    return refuse(context, slot, "must be aligned to the size of its elements");
   return 0;
 }
 
@@ -218,13 +232,16 @@ static Fault bind_inputs(IngotContext* context, const IngotTensor* inputs) {
   const Function* function = context->function;
   for (int32_t slot = 1, next = 0; slot <= function->info.input_count; ++slot) {
     const IngotTensor* tensor = &inputs[slot - 1];
-    if (!matches(tensor, info_of(context, slot), info_of(context, slot)->shape)) return refuse_type(context, slot, tensor);
+    if (!matches(tensor, info_of(context, slot), info_of(context, slot)->shape))
+      return refuse_type(context, slot, tensor);
     for (int32_t axis = 0; axis < tensor->ndim; ++axis) {
       const int32_t dim = function->input_dims[next++];
       const int64_t size = tensor->shape[axis];
       if (dim < 0) continue;
-      if (size < 0 || size > INT32_MAX) return refuse(context, slot, "has a size that is not from 0 to 2147483647");
-      if (context->dims[dim] >= 0 && context->dims[dim] != size) return refuse_type(context, slot, tensor);
+      if (size < 0 || size > INT32_MAX)
+        return refuse(context, slot, "has a size that is not from 0 to 2147483647");
+      if (context->dims[dim] >= 0 && context->dims[dim] != size)
+        return refuse_type(context, slot, tensor);
       context->dims[dim] = size;
     }
     if (bind_memory(context, slot, tensor)) return kReported;
@@ -233,7 +250,8 @@ static Fault bind_inputs(IngotContext* context, const IngotTensor* inputs) {
 }
 
 /* The first slot of a tensor but `own` that shares memory with a range, or 0. */
-static int32_t find_overlap(const IngotContext* context, const void* data, size_t bytes, int32_t own) {
+static int32_t find_overlap(const IngotContext* context, const void* data, size_t bytes,
+                            int32_t own) {
   const IngotFunctionInfo* info = &context->function->info;
   for (int32_t slot = 1; bytes > 0 && slot <= info->input_count + info->output_count; ++slot) {
     const uintptr_t distance = (uintptr_t)context->buffers[slot] - (uintptr_t)data;
@@ -253,9 +271,14 @@ HELPER Fault provide(IngotContext* context, int32_t output, const int64_t* shape
   if (!tensor->data || tensor->data == own->block.data) {
     const int64_t bytes = count_bytes(info->dtype, info->ndim, shape);
     const int32_t reader = find_overlap(context, own->block.data, own->block.capacity, slot);
-    if (reader) return refuse(context, reader, "is in memory that an earlier call lent and this one takes back; pass a copy");
+    if (reader)
+      return refuse(context, reader,
+                    "is in memory that an earlier call lent and this one takes back; pass a copy");
     if (bytes < 0) return refuse(context, slot, "is too large");
-    void* data = context->options.allocate ? context->options.allocate(context->options.user, output, (size_t)bytes) : grow(&own->block, bytes, 0) ? own->block.data : NULL;
+    void* data = context->options.allocate
+                     ? context->options.allocate(context->options.user, output, (size_t)bytes)
+                 : grow(&own->block, bytes, 0) ? own->block.data
+                                               : NULL;
     if (!data && bytes > 0) return out_of_memory(context);
     for (int32_t axis = 0; axis < info->ndim; ++axis) own->shape[axis] = shape[axis];
     *tensor = (IngotTensor){data, {INGOT_CPU, 0}, info->ndim, info->dtype, own->shape, NULL, 0};
@@ -263,7 +286,9 @@ HELPER Fault provide(IngotContext* context, int32_t output, const int64_t* shape
     return refuse_type(context, slot, tensor);
   }
   if (bind_memory(context, slot, tensor)) return kReported;
-  return find_overlap(context, context->buffers[slot], own->bytes, slot) ? refuse(context, slot, "overlaps another tensor; give it memory of its own") : 0;
+  return find_overlap(context, context->buffers[slot], own->bytes, slot)
+             ? refuse(context, slot, "overlaps another tensor; give it memory of its own")
+             : 0;
 }
 
 HELPER Fault reserve(IngotContext* context, int64_t arena, int64_t bytes, int64_t kept) {
@@ -276,14 +301,17 @@ HELPER Fault reserve(IngotContext* context, int64_t arena, int64_t bytes, int64_
 }
 
 HELPER Fault reserve_scratch(IngotContext* context, int64_t bytes) {
-  if (bytes < 0 || bytes > INT64_MAX / kMostThreads || !grow(&context->scratch, bytes * context->threads, 0)) return out_of_memory(context);
+  if (bytes < 0 || bytes > INT64_MAX / kMostThreads ||
+      !grow(&context->scratch, bytes * context->threads, 0))
+    return out_of_memory(context);
   context->scratch_stride = bytes;
   return 0;
 }
 
 static void run_task(void* closure, int64_t task, int32_t worker) {
   IngotContext* context = closure;
-  char* scratch = context->scratch.data ? context->scratch.data + worker * context->scratch_stride : NULL;
+  char* scratch =
+      context->scratch.data ? context->scratch.data + worker * context->scratch_stride : NULL;
   const Fault fault = context->kernel(context->arguments, context->dims, task, scratch);
   Failure* failure = &context->failures[worker];
   if (fault && (!failure->fault || task < failure->task)) *failure = (Failure){fault, task};
@@ -294,7 +322,8 @@ static void run_in_turn(IngotPool* pool, IngotTask task, void* closure, int64_t 
   for (int64_t index = 0; index < count; ++index) task(closure, index, 0);
 }
 
-HELPER void record(IngotContext* context, int32_t step, clock_t start, int64_t flops, int64_t bytes) {
+HELPER void record(IngotContext* context, int32_t step, clock_t start, int64_t flops,
+                   int64_t bytes) {
   if (!context->steps) return;
   IngotStepProfile* totals = &context->steps[step];
   totals->runs += 1;
@@ -303,7 +332,8 @@ HELPER void record(IngotContext* context, int32_t step, clock_t start, int64_t f
   totals->bytes += bytes;
 }
 
-HELPER Fault launch(IngotContext* context, int32_t step, Kernel kernel, void* const* arguments, int64_t tasks, int64_t flops, int64_t bytes) {
+HELPER Fault launch(IngotContext* context, int32_t step, Kernel kernel, void* const* arguments,
+                    int64_t tasks, int64_t flops, int64_t bytes) {
   IngotPool* pool = context->options.pool;
   const clock_t start = context->steps ? clock() : 0;
   context->kernel = kernel;
@@ -311,7 +341,8 @@ HELPER Fault launch(IngotContext* context, int32_t step, Kernel kernel, void* co
   (pool && tasks > 1 ? pool->run : run_in_turn)(pool, run_task, context, tasks);
   record(context, step, start, flops, bytes);
   Failure first = {0, INT64_MAX};
-  for (Failure* failure = context->failures; failure < context->failures + context->threads; ++failure) {
+  for (Failure* failure = context->failures; failure < context->failures + context->threads;
+       ++failure) {
     if (failure->fault && failure->task < first.task) first = *failure;
     failure->fault = 0;
   }
@@ -319,10 +350,18 @@ HELPER Fault launch(IngotContext* context, int32_t step, Kernel kernel, void* co
 }
 
 /* `layout` has each tensor's code, bits, rank and sizes. The message `place` names the node. */
-HELPER Fault invoke(IngotContext* context, int32_t step, const IngotOpLibrary* library, const char* name, int32_t count, void* const* data, int64_t* layout, Fault place) {
+HELPER Fault invoke(IngotContext* context, int32_t step, const IngotOpLibrary* library,
+                    const char* name, int32_t count, void* const* data, int64_t* layout,
+                    Fault place) {
   IngotTensor tensors[INGOT_OP_MAX_TENSORS];
   for (int32_t i = 0; i < count; ++i, layout += 3 + layout[2]) {
-    tensors[i] = (IngotTensor){data[i], {INGOT_CPU, 0}, (int32_t)layout[2], {(uint8_t)layout[0], (uint8_t)layout[1], 1}, layout + 3, NULL, 0};
+    tensors[i] = (IngotTensor){data[i],
+                               {INGOT_CPU, 0},
+                               (int32_t)layout[2],
+                               {(uint8_t)layout[0], (uint8_t)layout[1], 1},
+                               layout + 3,
+                               NULL,
+                               0};
   }
   char error[INGOT_OP_ERROR_BYTES];
   const clock_t start = context->steps ? clock() : 0;
@@ -339,7 +378,9 @@ HELPER Fault invoke(IngotContext* context, int32_t step, const IngotOpLibrary* l
 
 static const Function* function_at(int32_t index) {
   const IngotArtifact* artifact = this_artifact();
-  return index >= 0 && index < artifact->function_count ? (const Function*)artifact->functions[index] : NULL;
+  return index >= 0 && index < artifact->function_count
+             ? (const Function*)artifact->functions[index]
+             : NULL;
 }
 
 static int32_t steps_before(int32_t function) {
@@ -357,24 +398,34 @@ static void keep_pool(IngotPool* pool) { (void)pool; }
 
 static IngotStatus create_pool(int32_t threads, IngotPool** pool) {
   static IngotPool one_thread = {sizeof one_thread, 1, run_in_turn, keep_pool};
-  if (!pool || threads < 0 || threads > kMostThreads) return refuse_creation(INGOT_INVALID_ARGUMENT, "a pool needs a place, and from 1 to 1024 threads, or 0 for the default");
+  if (!pool || threads < 0 || threads > kMostThreads)
+    return refuse_creation(
+        INGOT_INVALID_ARGUMENT,
+        "a pool needs a place, and from 1 to 1024 threads, or 0 for the default");
   *pool = &one_thread;
   return INGOT_OK;
 }
 
 static void destroy_context(IngotContext* context) {
   if (!context) return;
-  for (int32_t slot = 0; context->slots && slot < context->slot_count; ++slot) free(context->slots[slot].block.data);
-  void* const owned[] = {context->slots, context->buffers, context->dims, context->failures, context->all_steps, context->scratch.data, context};
+  for (int32_t slot = 0; context->slots && slot < context->slot_count; ++slot)
+    free(context->slots[slot].block.data);
+  void* const owned[] = {
+      context->slots,     context->buffers,      context->dims, context->failures,
+      context->all_steps, context->scratch.data, context};
   for (size_t i = 0; i < sizeof owned / sizeof *owned; ++i) free(owned[i]);
 }
 
 static IngotStatus create_context(const IngotContextOptions* options, IngotContext** result) {
   const IngotPool* pool = options ? options->pool : NULL;
-  if (!result) return refuse_creation(INGOT_INVALID_ARGUMENT, "the place for the new context is NULL");
+  if (!result)
+    return refuse_creation(INGOT_INVALID_ARGUMENT, "the place for the new context is NULL");
   *result = NULL;
-  if (options && options->struct_size != 0 && options->struct_size < sizeof *options) return refuse_creation(INGOT_INVALID_ARGUMENT, "struct_size must be sizeof(IngotContextOptions)");
-  if (pool && (pool->threads < 1 || !pool->run)) return refuse_creation(INGOT_INVALID_ARGUMENT, "a pool must have at least 1 thread, and `run`");
+  if (options && options->struct_size != 0 && options->struct_size < sizeof *options)
+    return refuse_creation(INGOT_INVALID_ARGUMENT,
+                           "struct_size must be sizeof(IngotContextOptions)");
+  if (pool && (pool->threads < 1 || !pool->run))
+    return refuse_creation(INGOT_INVALID_ARGUMENT, "a pool must have at least 1 thread, and `run`");
 
   int64_t tensors = 0;
   int64_t arenas = 0;
@@ -394,9 +445,11 @@ static IngotStatus create_context(const IngotContextOptions* options, IngotConte
     context->buffers = calloc((size_t)context->slot_count, sizeof(void*));
     context->dims = calloc((size_t)dims, sizeof(int64_t));
     context->failures = calloc((size_t)context->threads, sizeof(Failure));
-    context->all_steps = calloc((size_t)steps_before(this_artifact()->function_count) + 1, sizeof(IngotStepProfile));
+    context->all_steps =
+        calloc((size_t)steps_before(this_artifact()->function_count) + 1, sizeof(IngotStepProfile));
   }
-  if (!context || !context->slots || !context->buffers || !context->dims || !context->failures || !context->all_steps) {
+  if (!context || !context->slots || !context->buffers || !context->dims || !context->failures ||
+      !context->all_steps) {
     destroy_context(context);
     return refuse_creation(INGOT_OUT_OF_MEMORY, "there is not enough memory for a context");
   }
@@ -405,16 +458,20 @@ static IngotStatus create_context(const IngotContextOptions* options, IngotConte
 }
 
 static int has_count(IngotContext* context, const char* role, int32_t expected, int32_t given) {
-  if (given != expected) say(context, "expected %ld %s%s, but got %ld", (long)expected, role, expected == 1 ? "" : "s", (long)given);
+  if (given != expected)
+    say(context, "expected %ld %s%s, but got %ld", (long)expected, role, expected == 1 ? "" : "s",
+        (long)given);
   return given == expected;
 }
 
-static IngotStatus call(IngotContext* context, int32_t index, const IngotTensor* inputs, int32_t input_count, IngotTensor* outputs, int32_t output_count) {
+static IngotStatus call(IngotContext* context, int32_t index, const IngotTensor* inputs,
+                        int32_t input_count, IngotTensor* outputs, int32_t output_count) {
   if (!context) return INGOT_INVALID_ARGUMENT;
   const Function* function = context->function = function_at(index);
   context->error[0] = '\0';
   if (!function) say(context, "there is no function %ld", (long)index);
-  if (!function || !has_count(context, "input", function->info.input_count, inputs ? input_count : 0) ||
+  if (!function ||
+      !has_count(context, "input", function->info.input_count, inputs ? input_count : 0) ||
       !has_count(context, "output", function->info.output_count, outputs ? output_count : 0)) {
     return INGOT_INVALID_ARGUMENT;
   }
@@ -424,14 +481,21 @@ static IngotStatus call(IngotContext* context, int32_t index, const IngotTensor*
   context->buffers[0] = (void*)function->weights;
   for (int32_t dim = 0; dim < function->input_dim_count; ++dim) context->dims[dim] = -1;
   for (int32_t slot = 0; slot < context->slot_count; ++slot) context->slots[slot].bytes = 0;
-  const Fault fault = bind_inputs(context, inputs) ? kReported : function->run(context->buffers, context->dims, context);
+  const Fault fault = bind_inputs(context, inputs)
+                          ? kReported
+                          : function->run(context->buffers, context->dims, context);
   if (fault > 0) explain(context, INGOT_INVALID_ARGUMENT, function->messages[fault - 1]);
   return context->status;
 }
 
-static const char* last_error(const IngotContext* context) { return context ? context->error : creation_error; }
+static const char* last_error(const IngotContext* context) {
+  return context ? context->error : creation_error;
+}
 
-static int32_t profile(const IngotContext* context, int32_t function, const IngotStepProfile** steps) {
-  *steps = context && context->options.profile && function_at(function) ? context->all_steps + steps_before(function) : NULL;
+static int32_t profile(const IngotContext* context, int32_t function,
+                       const IngotStepProfile** steps) {
+  *steps = context && context->options.profile && function_at(function)
+               ? context->all_steps + steps_before(function)
+               : NULL;
   return *steps ? function_at(function)->step_count : 0;
 }
