@@ -57,6 +57,9 @@ class Module {
   /// Takes the inputs in the function's order. The outputs are the caller's.
   std::vector<Tensor> call(std::span<const Tensor> inputs, std::string_view function = "main");
 
+  /// The same for the C interface's tensors and one of `functions()`, which costs less.
+  std::vector<Tensor> call(const FunctionInfo& function, std::span<const IngotTensor> inputs);
+
   /// Takes the inputs by name, in any order.
   std::vector<NamedTensor> run(std::span<const NamedTensor> inputs,
                                std::string_view function = "main");

@@ -5,7 +5,9 @@
 // NumPy's own interface is several times faster than DLPack's, and knows ml_dtypes' types.
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <utility>
@@ -79,6 +81,10 @@ nb::object as_numpy(nb::handle value) {
   return view_of_dlpack(value);
 }
 
+Tensor as_tensor(const IngotTensor& x) {
+  return {from_abi(x.dtype).value(), {x.shape, x.shape + x.ndim}, x.data, nullptr};
+}
+
 DType element_type(PyArray_Descr* descriptor) {
   for (const DType type : all_dtypes()) {
     if (descriptor_of(type)->type_num == descriptor->type_num) return type;
@@ -109,18 +115,30 @@ nb::object numpy_dtype(DType type) {
   return nb::borrow(reinterpret_cast<PyObject*>(descriptor_of(type)));
 }
 
-Tensor BorrowedArrays::borrow(nb::handle value) {
+Tensor BorrowedArrays::borrow(nb::handle value) { return as_tensor(lend(value)); }
+Tensor BorrowedArrays::borrow_writable(nb::handle value) { return as_tensor(lend_writable(value)); }
+
+IngotTensor BorrowedArrays::lend(Scalar number) {
+  // The CPUs that Ingot runs on keep the low bytes first.
+  void* bits = new (memory_.allocate(sizeof(uint64_t))) uint64_t(number.bits());
+  return {.data = bits, .device = {INGOT_CPU, 0}, .dtype = to_abi(number.dtype())};
+}
+
+IngotTensor BorrowedArrays::lend(nb::handle value) {
   nb::object object = as_numpy(value);
   const DType type = element_type(PyArray_DESCR(as_array(object)));
   if (!PyArray_ISCARRAY_RO(as_array(object))) {
     object = checked(PyArray_FromArray(as_array(object), new_reference(type), NPY_ARRAY_CARRAY_RO));
   }
   PyArrayObject* array = as_array(arrays_.emplace_back(std::move(object)));
-  const int64_t* shape = PyArray_DIMS(array);
-  return {type, {shape, shape + PyArray_NDIM(array)}, PyArray_DATA(array), nullptr};
+  // Another thread may reshape the array while the GIL is released.
+  auto* shape = static_cast<int64_t*>(
+      memory_.allocate(PyArray_NDIM(array) * sizeof(int64_t), alignof(int64_t)));
+  std::copy_n(PyArray_DIMS(array), PyArray_NDIM(array), shape);
+  return {PyArray_DATA(array), {INGOT_CPU, 0}, PyArray_NDIM(array), to_abi(type), shape};
 }
 
-Tensor BorrowedArrays::borrow_writable(nb::handle value) {
+IngotTensor BorrowedArrays::lend_writable(nb::handle value) {
   const nb::object object = as_numpy(value);
   nb::ndarray<> writable;
   if (PyArray_Check(value.ptr()) ? !PyArray_ISWRITEABLE(as_array(object))
@@ -129,7 +147,7 @@ Tensor BorrowedArrays::borrow_writable(nb::handle value) {
   }
   if (!PyArray_ISCARRAY_RO(as_array(object)))
     fail("it is written to, so it must be contiguous, aligned and in the machine's byte order");
-  return borrow(object);
+  return lend(object);
 }
 
 DType dtype_of(nb::handle descriptor) {
@@ -146,6 +164,8 @@ Scalar to_scalar(nb::handle number, DType type) {
   if (PyBool_Check(number.ptr()) || PyArray_IsScalar(number.ptr(), Bool))
     return {type, PyObject_IsTrue(number.ptr())};
   if (is_float(type)) {
+    if (PyArray_IsScalar(number.ptr(), Float))
+      return {type, PyArrayScalar_VAL(number.ptr(), Float)};
     double real = 0;
     if (!nb::try_cast(number, real)) refuse("is not a real number");
     return {type, real};

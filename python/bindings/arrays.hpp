@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <array>
+#include <memory_resource>
 #include <vector>
 
 #include "base/scalar.hpp"
@@ -27,8 +29,18 @@ class BorrowedArrays {
   /// The same without a copy, so that what is written to it reaches the caller.
   Tensor borrow_writable(nb::handle value);
 
+  /// Those two as the C interface's tensors, and a number as one of rank 0.
+  IngotTensor lend(nb::handle value);
+  IngotTensor lend_writable(nb::handle value);
+  IngotTensor lend(Scalar number);
+
+  /// For what else a call needs. A call with few arguments allocates nothing.
+  std::pmr::memory_resource* memory() { return &memory_; }
+
  private:
-  std::vector<nb::object> arrays_;
+  std::array<std::byte, 1024> room_;
+  std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+  std::pmr::vector<nb::object> arrays_{&memory_};
 };
 
 /// Of a NumPy dtype.

@@ -21,6 +21,8 @@ struct Function {
   nb::object owner;
   Module* module;
   const FunctionInfo* info;
+  /// Null, or what turns keywords and missing arguments into a tuple of all in order.
+  nb::object bind;
 };
 
 nb::dict as_dict(nb::handle feeds) {
@@ -45,34 +47,44 @@ nb::dict run(Module& module, nb::handle feeds) {
   return outputs;
 }
 
-Tensor argument(BorrowedArrays& arrays, const TensorInfo& info, nb::handle value) {
-  if (!info.is_written && !info.is_number) return borrow_input(arrays, info.name, value);
-  return with_context([&] { return "argument " + quote(info.name); },
-                      [&] {
-                        if (info.is_written) return arrays.borrow_writable(value);
-                        const Tensor number(info.dtype, {});
-                        set_element(number, 0, to_scalar(value, info.dtype));
-                        return number;
-                      });
+IngotTensor argument(BorrowedArrays& arrays, const TensorInfo& info, nb::handle value) {
+  return with_context(
+      [&] {
+        return (info.is_written || info.is_number ? "argument " : "input ") + quote(info.name);
+      },
+      [&] {
+        return info.is_written  ? arrays.lend_writable(value)
+               : info.is_number ? arrays.lend(to_scalar(value, info.dtype))
+                                : arrays.lend(value);
+      });
 }
 
-nb::object call(const Function& function, const nb::args& values) {
+nb::object call(const Function& function, const nb::tuple& values) {
   const FunctionInfo& info = *function.info;
   BorrowedArrays arrays;
-  std::vector<Tensor> inputs;
-  inputs.reserve(values.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    // One too many has no name, and needs no elements for the module to refuse the count.
-    inputs.push_back(i < info.inputs.size() ? argument(arrays, info.inputs[i], values[i])
-                                            : Tensor());
-  }
-  std::vector<Tensor> outputs =
-      without_gil([&] { return function.module->call(inputs, info.name); });
+  // One too many has no name, and needs no elements for the module to refuse the count.
+  std::pmr::vector<IngotTensor> inputs(values.size(), arrays.memory());
+  for (size_t i = 0; i < std::min(values.size(), info.inputs.size()); ++i)
+    inputs[i] = argument(arrays, info.inputs[i], values[i]);
+  std::vector<Tensor> outputs = without_gil([&] { return function.module->call(info, inputs); });
   if (outputs.empty()) return nb::none();
   if (outputs.size() == 1) return to_array(std::move(outputs[0]));
   nb::list results;
   for (Tensor& output : outputs) results.append(to_array(std::move(output)));
   return nb::tuple(results);
+}
+
+nb::object call_with_keywords(const Function& function, const nb::args& values,
+                              const nb::kwargs& keywords) {
+  if (keywords.size() == 0 && (!function.bind || values.size() == function.info->inputs.size()))
+    return call(function, values);
+  if (!function.bind) throw nb::type_error("a function takes its inputs in order");
+  return call(function, nb::tuple(function.bind(*values, **keywords)));
+}
+
+Function with_binder(Function function, nb::object bind) {
+  function.bind = std::move(bind);
+  return function;
 }
 
 nb::tuple function_names(const Module& module) {
@@ -89,7 +101,9 @@ Function find_function(nb::pointer_and_handle<Module> module, nb::handle name) {
 
 void bind_module(nb::module_& scope) {
   nb::class_<Function>(scope, "Function", "One function of a module.")
-      .def("__call__", call, "Takes the inputs in order. Gives one array, or a tuple of several.")
+      .def("__call__", call_with_keywords,
+           "Takes the inputs in order. Gives one array, or a tuple of several.")
+      .def("_with_binder", with_binder)
       .def_prop_ro("name", [](const Function& self) { return decode_name(self.info->name); })
       .def_prop_ro("inputs", [](const Function& self) { return describe(self.info->inputs); })
       .def_prop_ro("outputs", [](const Function& self) { return describe(self.info->outputs); });

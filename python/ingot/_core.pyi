@@ -23,6 +23,7 @@ class Function:
 
     def __call__(self, *inputs: _Array | float) -> Any:
         """Takes the inputs in order. Gives one array or a tuple of several; a kernel gives None."""
+    def _with_binder(self, bind: Callable[..., tuple[Any, ...]], /) -> Function: ...
     @property
     def name(self) -> str: ...
     @property

@@ -4,10 +4,11 @@ import builtins
 import contextlib
 import functools
 import inspect
+import operator
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ingot import _core
 from ingot._errors import UserError
@@ -33,25 +34,34 @@ class Kernel:
         self.name = source.name
         self.definition = read_kernel(source, parameters, outer)
         _core.check_kernel(self.definition)
-        self._argument_count = len(parameters)
         functools.update_wrapper(self, function)
 
     @functools.cached_property
     def _compiled(self) -> _core.Function:
-        return _core.compile_kernels([self.definition], "host", None).jit(False)[self.name]
+        function = _core.compile_kernels([self.definition], "host", None).jit(False)[self.name]
+        return function._with_binder(functools.partial(_in_order, self.name, self._signature))
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
-        if keywords or len(arguments) != self._argument_count:
-            try:
-                bound = self._signature.bind(*arguments, **keywords)
-            except TypeError as error:
-                raise UserError(f"kernel '{self.name}': {error}") from None
-            bound.apply_defaults()
-            arguments = bound.args
-        self._compiled(*arguments)
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *arguments: Any, **keywords: Any) -> None: ...
+
+    else:
+        # A method would put a frame of Python's into each call, which costs as much as the rest.
+        __call__ = property(operator.attrgetter("_compiled"))
 
     def __repr__(self) -> str:
         return f"<ingot kernel {self.name}>"
+
+
+def _in_order(
+    name: str, signature: inspect.Signature, /, *arguments: Any, **keywords: Any
+) -> tuple[Any, ...]:
+    try:
+        bound = signature.bind(*arguments, **keywords)
+    except TypeError as error:
+        raise UserError(f"kernel '{name}': {error}") from None
+    bound.apply_defaults()
+    return bound.args
 
 
 def _enclosing_values(function: Callable[..., None]) -> dict[str, Any]:

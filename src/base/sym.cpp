@@ -35,6 +35,24 @@ bool term_before(const Term& a, const Term& b) {
   return std::ranges::lexicographical_compare(a.factors, b.factors, atom_before);
 }
 
+void append_scaled(std::vector<Term>& terms, const Sym& x, int64_t factor) {
+  if (factor == 0) return;
+  for (const Term& term : x.terms())
+    terms.push_back({checked_mul(term.coefficient, factor), term.factors});
+}
+
+/// `a + factor * b`
+Sym add_scaled(const Sym& a, const Sym& b, int64_t factor) {
+  const int64_t constant = checked_add(a.constant_term(), checked_mul(b.constant_term(), factor));
+  if (b.is_constant()) return a.with_constant_term(constant);
+  if (a.is_constant() && factor == 1) return b.with_constant_term(constant);
+  std::vector<Term> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  append_scaled(terms, a, 1);
+  append_scaled(terms, b, factor);
+  return {constant, std::move(terms)};
+}
+
 /// An atom leaves the table with its last reference, so a long-lived process doesn't grow.
 class AtomTable {
  public:
@@ -101,30 +119,30 @@ void collect_variables(const Sym& x, std::vector<const Atom*>& seen, std::vector
 
 class Substitution {
  public:
-  explicit Substitution(const Bindings& bindings) {
-    for (const auto& [variable, value] : bindings) {
-      if (!variable.atom()) continue;
-      results_.emplace(variable.atom(), value);
-      binds_dims_ |= !variable.atom()->has_index;
-    }
-  }
+  explicit Substitution(const Bindings& bindings)
+      : bindings_(bindings), binds_dims_(std::ranges::any_of(bindings, [](const auto& binding) {
+          return binding.first.atom() && !binding.first.atom()->has_index;
+        })) {}
 
   Sym operator()(const Sym& x) {
     int64_t constant = x.constant_term();
     std::vector<Term> terms;
     for (const Term& term : x.terms()) {
-      Sym product = term.coefficient;
+      Sym product = 1;
       for (const AtomRef& atom : term.factors) product *= (*this)(atom);
-      constant = checked_add(constant, product.constant_term());
-      terms.insert(terms.end(), product.terms().begin(), product.terms().end());
+      constant = checked_add(constant, checked_mul(product.constant_term(), term.coefficient));
+      append_scaled(terms, product, term.coefficient);
     }
     return {constant, std::move(terms)};
   }
 
  private:
   Sym operator()(const AtomRef& atom) {
-    if (const auto known = results_.find(atom.get()); known != results_.end()) return known->second;
+    for (const auto& [variable, value] : bindings_) {
+      if (variable.atom() == atom.get()) return value;
+    }
     if (atom->is_variable() || (!binds_dims_ && !atom->has_index)) return Sym(atom);
+    if (const auto known = results_.find(atom.get()); known != results_.end()) return known->second;
     const Sym a = (*this)(atom->a);
     const Sym b = (*this)(atom->b);
     return results_[atom.get()] = a == atom->a && b == atom->b    ? Sym(atom)
@@ -133,8 +151,9 @@ class Substitution {
                                                                   : max(a, b);
   }
 
+  const Bindings& bindings_;
+  bool binds_dims_;
   std::unordered_map<const Atom*, Sym> results_;
-  bool binds_dims_ = false;
 };
 
 int64_t evaluate(const Atom& atom, const std::function<int64_t(const Atom&)>& value_of) {
@@ -192,21 +211,32 @@ Sym make_atom(Atom::Kind kind, std::string name, Sym a, Sym b) {
 
 Sym::Sym(int64_t constant, std::vector<Term> terms) : constant_(constant) {
   std::ranges::sort(terms, term_before);
-  std::vector<Term> merged;
+  size_t kept = 0;
   for (Term& term : terms) {
     if (term.factors.empty()) {
       constant_ = checked_add(constant_, term.coefficient);
-    } else if (!merged.empty() && merged.back().factors == term.factors) {
-      merged.back().coefficient = checked_add(merged.back().coefficient, term.coefficient);
+    } else if (kept > 0 && terms[kept - 1].factors == term.factors) {
+      terms[kept - 1].coefficient = checked_add(terms[kept - 1].coefficient, term.coefficient);
     } else {
-      merged.push_back(std::move(term));
+      std::swap(terms[kept++], term);
     }
   }
-  std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
-  if (!merged.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(merged));
+  terms.resize(kept);
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  if (!terms.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(terms));
 }
 
-Sym::Sym(AtomRef atom) : Sym(0, {{1, {std::move(atom)}}}) {}
+Sym::Sym(AtomRef atom) : constant_(0) {
+  std::vector<Term> terms(1, {.coefficient = 1});
+  terms[0].factors.push_back(std::move(atom));
+  terms_ = std::make_shared<const std::vector<Term>>(std::move(terms));
+}
+
+Sym Sym::with_constant_term(int64_t constant) const {
+  Sym result = *this;
+  result.constant_ = constant;
+  return result;
+}
 
 Sym Sym::dim(std::string name) { return make_atom(Atom::Kind::Dim, std::move(name), 0, 0); }
 
@@ -256,26 +286,15 @@ std::string Sym::str() const {
   return text;
 }
 
-Sym operator+(const Sym& a, const Sym& b) {
-  if (a == 0 || b == 0) return a == 0 ? b : a;
-  return {checked_add(a.constant_term(), b.constant_term()),
-          joined(std::vector<Term>(), a.terms(), b.terms())};
-}
-
+Sym operator+(const Sym& a, const Sym& b) { return add_scaled(a, b, 1); }
+Sym operator-(const Sym& a, const Sym& b) { return add_scaled(a, b, -1); }
 Sym operator-(const Sym& a) { return a * -1; }
-Sym operator-(const Sym& a, const Sym& b) { return a + -b; }
 
 Sym operator*(const Sym& a, const Sym& b) {
   if (a == 1 || b == 1) return a == 1 ? b : a;
   std::vector<Term> terms;
-  const auto scale = [&](const Sym& x, int64_t factor) {
-    if (factor == 0) return;
-    for (const Term& term : x.terms()) {
-      terms.push_back({checked_mul(term.coefficient, factor), term.factors});
-    }
-  };
-  scale(a, b.constant_term());
-  scale(b, a.constant_term());
+  append_scaled(terms, a, b.constant_term());
+  append_scaled(terms, b, a.constant_term());
   for (const Term& x : a.terms()) {
     for (const Term& y : b.terms()) {
       Term& term = terms.emplace_back(Term{checked_mul(x.coefficient, y.coefficient), {}});
@@ -296,7 +315,9 @@ std::vector<Sym> variables(const Sym& x) {
   return found;
 }
 
-bool depends_on(const Sym& x, const Sym& variable) { return contains(variables(x), variable); }
+bool depends_on(const Sym& x, const Sym& variable) {
+  return variable.atom() && !x.is_constant() && contains(variables(x), variable);
+}
 
 std::optional<Sym> slope(const Sym& x, const Sym& variable) {
   if (!depends_on(x, variable)) return 0;

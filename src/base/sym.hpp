@@ -50,6 +50,7 @@ class Sym {
   static Sym index(std::string name, Sym extent);
 
   int64_t constant_term() const { return constant_; }
+  Sym with_constant_term(int64_t constant) const;
   std::span<const Term> terms() const;
   bool is_constant() const { return !terms_; }
   std::optional<int64_t> constant() const;

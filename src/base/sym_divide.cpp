@@ -48,7 +48,7 @@ Sym divide_remainder(const Sym& a, const Sym& b) {
   }
 
   // (x/d + c) / b is (x + c*d) / (d*b).
-  const Sym variable_part(0, {a.terms().begin(), a.terms().end()});
+  const Sym variable_part = a.with_constant_term(0);
   if (const Atom* inner = variable_part.atom(); inner && inner->kind == Atom::Kind::Div) {
     if (inner->has_index || range(inner->b).low >= 1) {
       return (inner->a + inner->b * a.constant_term()) / (inner->b * b);

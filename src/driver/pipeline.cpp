@@ -45,27 +45,33 @@ loops::Program lower(schedule::Target core, Chooser* chooser, const Graph& graph
   return schedule::lower(graph, core);
 }
 
+bool is_composite(const Node& node) { return node.as<prim::Call>() || node.control(); }
+bool is_product(const Node& node) { return node.as<prim::Contract>() || is_composite(node); }
+
 std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
   const auto tile = std::bind_front(winograd_tile, core, chooser);
   const auto width = std::bind_front(panel_width, core, chooser);
   return {
       // While convolutions still have their name.
-      {"winograd", true, [=](const Graph& graph) { return use_winograd(graph, tile); }, true},
+      {"winograd", true, [=](const Graph& graph) { return use_winograd(graph, tile); }, true,
+       is_composite},
       // While softmaxes still have theirs.
-      {"attention", true, recognize_attention, true},
+      {"attention", true, recognize_attention, true, is_composite},
       {"integer-products", true,
        [=](const Graph& graph) { return use_integer_products(graph, core.dot_lhs, core.dot_rhs); },
-       true},
+       true, is_composite},
       // After that, since a product needs its integers.
-      {"simplify-quantization", true, simplify_quantization, true},
-      {"inline-composites", false, inline_composites},
+      {"simplify-quantization", true, simplify_quantization, true, is_composite},
+      {"inline-composites", false, inline_composites, false, is_composite},
       // Before projections merge, since the last layer may need every key but only one query.
       {"narrow", true, narrow_to_uses},
-      {"merge-projections", true, merge_projections},
+      {"merge-projections", true, merge_projections, false, is_product},
       {"split-sums", true,
-       [=](const Graph& graph) { return split_sums(graph, schedule::longest_sum_in_cache(core)); }},
+       [=](const Graph& graph) { return split_sums(graph, schedule::longest_sum_in_cache(core)); },
+       false, is_product},
       // Without it, contractions run as plain reductions.
-      {"pack-operands", true, [=](const Graph& graph) { return pack_operands(graph, width); }},
+      {"pack-operands", true, [=](const Graph& graph) { return pack_operands(graph, width); },
+       false, is_product},
       // After packing, so that a weight is transposed, scaled and packed here, and stored once.
       {"fold-constants", true, fold_constants},
   };
@@ -97,8 +103,10 @@ loops::Program lower_model(const Graph& graph, const Pipeline& pipeline, Observe
   std::unique_ptr<Graph> rewritten;
   for (const Pass& pass : pipeline.passes) {
     observer.start(pass.name);
-    rewritten = pass.run(rewritten ? *rewritten : graph);
-    observer.dump(*rewritten);
+    const Graph& current = rewritten ? *rewritten : graph;
+    if (!pass.concerns || std::ranges::any_of(current.nodes(), pass.concerns))
+      rewritten = pass.run(current);
+    observer.dump(rewritten ? *rewritten : graph);
   }
   observer.start("schedule");
   return pipeline.lower(rewritten ? *rewritten : graph);

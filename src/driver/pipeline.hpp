@@ -38,6 +38,8 @@ struct Pass {
   std::function<std::unique_ptr<Graph>(const Graph&)> run;
   /// It takes another formula, whose rounding errors are of another size.
   bool rounds_differently = false;
+  /// If given, the pass is skipped unless some node is one of these.
+  bool (*concerns)(const Node&) = nullptr;
 };
 
 /// The way from an imported graph to machine code.

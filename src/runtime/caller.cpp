@@ -61,9 +61,14 @@ std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
                        .dtype = to_abi(input.dtype()),
                        .shape = const_cast<int64_t*>(input.shape().data())});
   }
+  return call(function, info, inputs_);
+}
+
+std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
+                                 std::span<const IngotTensor> inputs) {
   outputs_.assign(info.outputs.size(), {});
   output_memory_.resize(outputs_.size());
-  if (artifact_.call(context_, function, inputs_.data(), static_cast<int32_t>(inputs_.size()),
+  if (artifact_.call(context_, function, inputs.data(), static_cast<int32_t>(inputs.size()),
                      outputs_.data(), static_cast<int32_t>(outputs_.size())) != INGOT_OK) {
     output_memory_.clear();
     fail("{}", printable(artifact_.last_error(context_)));

@@ -23,6 +23,8 @@ class Caller {
 
   std::vector<Tensor> call(int32_t function, const FunctionInfo& info,
                            std::span<const Tensor> inputs);
+  std::vector<Tensor> call(int32_t function, const FunctionInfo& info,
+                           std::span<const IngotTensor> inputs);
 
   std::span<const IngotStepProfile> profile(int32_t function) const;
 

@@ -127,7 +127,8 @@ struct Module::State {
     return static_cast<int32_t>(&function - functions.data());
   }
 
-  std::vector<Tensor> call(const FunctionInfo& function, std::span<const Tensor> inputs) {
+  template <typename Input>
+  std::vector<Tensor> call(const FunctionInfo& function, std::span<const Input> inputs) {
     while (true) {
       for (CallerList::Entry* entry = callers.first(); entry; entry = entry->next) {
         const std::unique_lock lock(entry->in_use, std::try_to_lock);
@@ -166,9 +167,14 @@ std::vector<Tensor> Module::call(std::span<const Tensor> inputs, std::string_vie
   return state_->call(function(name), inputs);
 }
 
+std::vector<Tensor> Module::call(const FunctionInfo& function,
+                                 std::span<const IngotTensor> inputs) {
+  return state_->call(function, inputs);
+}
+
 std::vector<NamedTensor> Module::run(std::span<const NamedTensor> inputs, std::string_view name) {
   const FunctionInfo& info = function(name);
-  std::vector<Tensor> outputs = state_->call(info, in_order(inputs, info));
+  std::vector<Tensor> outputs = state_->call<Tensor>(info, in_order(inputs, info));
   std::vector<NamedTensor> named;
   named.reserve(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {

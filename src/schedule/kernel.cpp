@@ -70,6 +70,20 @@ LoopOrder within_unit(LoopOrder order, const Stage& stage, const Shape& extents)
   return order;
 }
 
+/// All that a matmul's loops follow from, for one target. `empty` has only its buffers.
+std::string recipe_of_matmul(const Job& job, const loops::Function& empty) {
+  const prim::Contract& contract = *job.stage.matmul();
+  std::string text =
+      fmt::format("{} {} {} {}", contract.batch_rank, contract.panel_width, contract.widens,
+                  behind_views(job.stage.anchor->operands[0]).type());
+  for (const Axis& axis : joined(job.stage.axes, job.stage.reduction))
+    text += fmt::format(" {}<{}", axis.variable, axis.extent);
+  for (const loops::Formula& formula :
+       joined(job.formulas.operands, std::array{job.formulas.finish}))
+    text += fmt::format("{}{}", print(formula.code), fmt::join(formula.results, ","));
+  return text + print(empty);
+}
+
 /// Two for each multiply-add, and one for any other operation of the model.
 Sym count_flops(const Stage& stage) {
   const Sym results = product(extents_of(stage.axes));
@@ -85,7 +99,8 @@ Sym count_flops(const Stage& stage) {
 
 }  // namespace
 
-Kernel build_kernel(const Group& group, const Stages& stages, const Target& target) {
+Kernel build_kernel(const Group& group, const Stages& stages, const Target& target,
+                    KnownKernels& known) {
   Kernel kernel;
   Builder b(kernel.function);
 
@@ -123,6 +138,15 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
                     within_unit(group.orders[i], stage, extents), add_scratch});
     kernel.flops += count_flops(stage);
   }
+  if (jobs.size() == 1 && jobs[0].stage.matmul()) {
+    kernel.recipe = recipe_of_matmul(jobs[0], kernel.function);
+    if (const auto earlier = known.find(kernel.recipe); earlier != known.end()) {
+      kernel.schedule = earlier->second.schedule;
+      kernel.tasks = earlier->second.tasks;
+      kernel.scratch_bytes = earlier->second.scratch_bytes;
+      return kernel;
+    }
+  }
   const Work work =
       group.bands ? schedule_bands(jobs, *group.bands)
       : has_rows  ? schedule_rows(jobs, part(extents_of(group.stages[0]->axes), 0, group.row_rank))
@@ -136,6 +160,8 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
   b.loop("unit", min(units_in_task, work.units - first), [&](const Sym& i) {
     work.emit(b, Point(jobs[0].stage), b.let("unit", first + i, work.units));
   });
+  if (!kernel.recipe.empty())
+    known[kernel.recipe] = {{}, kernel.schedule, kernel.tasks, kernel.scratch_bytes};
   return kernel;
 }
 

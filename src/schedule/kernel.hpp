@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "loops/ir.hpp"
@@ -19,9 +20,15 @@ struct Kernel {
   std::vector<StorageId> arguments;
   /// What its faults mean.
   std::vector<std::string> messages;
+  /// If not empty, all that `function` follows from. It has no body if that has come before.
+  std::string recipe;
 };
 
+/// The kernels so far, without their functions, by recipe. Models repeat their layers.
+using KnownKernels = std::unordered_map<std::string, Kernel>;
+
 /// Picks a schedule for each stage of the group, and cuts their work into tasks.
-Kernel build_kernel(const Group& group, const Stages& stages, const Target& target);
+Kernel build_kernel(const Group& group, const Stages& stages, const Target& target,
+                    KnownKernels& known);
 
 }  // namespace ingot::schedule

@@ -189,7 +189,7 @@ class GraphLowering {
   }
 
   void add_kernel(const Group& group, const loops::Program::Step& step) {
-    Kernel kernel = build_kernel(group, stages_, target_);
+    Kernel kernel = build_kernel(group, stages_, target_, run_.known_kernels());
     Sym bytes;
     for (const StorageId id : kernel.arguments)
       bytes += bytes_touched(group, id, stages_.storages[id]);

@@ -83,11 +83,19 @@ void RunBuilder::assign(const Bindings& dims) {
 void RunBuilder::launch(Kernel kernel, std::vector<Address> arguments, const Sym& bytes,
                         loops::Program::Step step) {
   step.schedule = kernel.schedule;
-  step.hindrances = loops::find_hindrances(kernel.function);
-  const auto [known, is_new] =
-      kernel_ids_.try_emplace(print(kernel.function), program_.kernels.size());
-  if (is_new) program_.kernels.push_back(std::move(kernel.function));
-  step.kernel = known->second;
+  const int first = kernel.recipe.empty()
+                        ? step_count()
+                        : first_steps_.try_emplace(kernel.recipe, step_count()).first->second;
+  if (first < step_count()) {
+    step.hindrances = program_.steps[first].hindrances;
+    step.kernel = program_.steps[first].kernel;
+  } else {
+    step.hindrances = loops::find_hindrances(kernel.function);
+    const auto [known, is_new] =
+        kernel_ids_.try_emplace(print(kernel.function), program_.kernels.size());
+    if (is_new) program_.kernels.push_back(std::move(kernel.function));
+    step.kernel = known->second;
+  }
   if (kernel.scratch_bytes != 0) append(loops::ReserveScratch{kernel.scratch_bytes});
   append(loops::Launch{static_cast<int>(program_.steps.size()), step.kernel, std::move(arguments),
                        kernel.tasks, kernel.flops, bytes,

@@ -36,6 +36,7 @@ class RunBuilder : public loops::Builder {
   void assign(const Bindings& dims);
 
   int step_count() const { return program_.steps.size(); }
+  KnownKernels& known_kernels() { return known_kernels_; }
   void launch(Kernel kernel, std::vector<loops::Address> arguments, const Sym& bytes,
               loops::Program::Step step);
   /// Calls a user's operator on the node's operands and results.
@@ -49,6 +50,9 @@ class RunBuilder : public loops::Builder {
   loops::BufferId dims_;
   std::unordered_map<Sym, loops::BufferId> slots_;
   std::unordered_map<std::string, int> kernel_ids_;
+  KnownKernels known_kernels_;
+  /// The first step that launched each recipe.
+  std::unordered_map<std::string, int> first_steps_;
   std::unordered_multimap<size_t, size_t> weights_by_hash_;
 };
 
