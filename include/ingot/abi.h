@@ -91,7 +91,8 @@ typedef struct IngotPool {
   void (*destroy)(struct IngotPool* pool);
 } IngotPool;
 
-/* Owns the working memory of calls. It serves one call at a time: give each thread its own. */
+/* Owns the working memory of calls and a model's state, such as an LSTM's. It serves one call at
+ * a time: give each thread its own. */
 typedef struct IngotContext IngotContext;
 
 /* Zeroed fields select the defaults. */

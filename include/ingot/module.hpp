@@ -64,6 +64,10 @@ class Module {
   std::vector<NamedTensor> run(std::span<const NamedTensor> inputs,
                                std::string_view function = "main");
 
+  /// Makes a model with state, such as an LSTM's, as it was before its first call. Calls of such a
+  /// model take turns.
+  void reset_state();
+
   /// Totals for each of the description's steps, if the module was loaded with `profile`.
   std::vector<IngotStepProfile> profile(std::string_view function = "main") const;
 

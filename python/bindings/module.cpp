@@ -110,6 +110,9 @@ void bind_module(nb::module_& scope) {
 
   nb::class_<Module>(scope, "Module", "A compiled model, loaded into this process.")
       .def("run", run, "inputs"_a.none(), "Calls `main` with inputs by name.")
+      .def(
+          "reset_state", [](Module& self) { without_gil([&] { self.reset_state(); }); },
+          "Makes a model with state as it was before its first call.")
       .def("__getitem__", find_function)
       .def_prop_ro("functions", function_names)
       .def_prop_ro("inputs", [](const Module& self) { return describe(self.function().inputs); })

@@ -33,7 +33,7 @@ nb::dict run_session(Session& session, const nb::dict& feeds) {
   return outputs;
 }
 
-nb::list describe_declarations(const std::vector<onnx::Declaration>& declarations) {
+nb::list describe_declarations(const std::vector<Declaration>& declarations) {
   const Overloaded convert{[](int64_t size) -> nb::object { return nb::int_(size); },
                            [](const std::string& name) -> nb::object {
                              return name.empty() ? nb::none() : nb::object(decode_name(name));
@@ -56,7 +56,7 @@ nb::list declared(const Session& session) {
 }
 
 nb::dict describe_metadata(const Session& session) {
-  const onnx::Metadata& metadata = session.declarations().metadata;
+  const Metadata& metadata = session.declarations().metadata;
   nb::dict properties;
   for (const auto& [key, value] : metadata.properties) {
     properties[decode_name(key)] = decode_name(value);
@@ -77,9 +77,9 @@ nb::dict describe_metadata(const Session& session) {
 void bind_session(nb::module_& scope) {
   nb::class_<Session>(scope, "Session")
       .def("run", run_session)
-      .def_prop_ro("inputs", declared<&onnx::Declarations::inputs>)
-      .def_prop_ro("optional_inputs", declared<&onnx::Declarations::optional_inputs>)
-      .def_prop_ro("outputs", declared<&onnx::Declarations::outputs>)
+      .def_prop_ro("inputs", declared<&Declarations::inputs>)
+      .def_prop_ro("optional_inputs", declared<&Declarations::optional_inputs>)
+      .def_prop_ro("outputs", declared<&Declarations::outputs>)
       .def_prop_ro("compiled_outputs",
                    [](const Session& self) { return describe(self.signature().function.outputs); })
       .def_prop_ro("metadata", describe_metadata);

@@ -37,6 +37,8 @@ class Module:
 
     def run(self, inputs: Mapping[str, _Array]) -> dict[str, NDArray[Any]]:
         """Calls `main` with inputs by name. The outputs come in the model's order."""
+    def reset_state(self) -> None:
+        """Makes a model with state, such as an LSTM's, as it was before its first call."""
     def __getitem__(self, name: str, /) -> Function: ...
     @property
     def functions(self) -> tuple[str, ...]: ...

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include "base/check.hpp"
 
 namespace ingot {
 
@@ -17,5 +18,9 @@ inline constexpr int64_t kMaxNodes = 1'000'000;
 
 /// A size whose `complexity` is past this is computed as the model runs, and gets a name instead.
 inline constexpr int64_t kMaxSizeComplexity = 256;
+
+inline void check_rank(size_t rank) {
+  if (rank > kMaxRank) fail("a rank of {} is past the limit of {}", rank, kMaxRank);
+}
 
 }  // namespace ingot

@@ -59,6 +59,7 @@ constexpr auto kOps = std::to_array<ScalarOpInfo>({
     {Not, "not", 1, Bits, nullptr},
     {ShiftLeft, "shift_left", 2, Integers, nullptr},
     {ShiftRight, "shift_right", 2, Integers, nullptr},
+    {MulHigh, "mul_high", 2, Int32, nullptr},
     {Select, "select", 3, Any, nullptr},
     {Cast, "cast", 1, Any, nullptr},
     {Bitcast, "bitcast", 1, Numbers, nullptr},
@@ -101,6 +102,7 @@ uint64_t on_integers(ScalarOp op, DType type, uint64_t a, uint64_t b, uint64_t c
     case Not: return ~a;
     case ShiftLeft: return b < 64 ? a << b : 0;
     case ShiftRight: return is_signed ? signed_a >> std::min<uint64_t>(b, 63) : b < 64 ? a >> b : 0;
+    case MulHigh: return (signed_a * signed_b + (int64_t{1} << 31)) >> 32;
     default: bug("not an operation on integers");
   }
 }
@@ -116,6 +118,7 @@ bool in_domain(DType type, Domain domain) {
     case Floats: return is_float(type);
     case Integers: return is_integer(type);
     case Bits: return !is_float(type);
+    case Int32: return type == DType::I32;
     default: return true;
   }
 }

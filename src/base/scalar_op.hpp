@@ -10,20 +10,21 @@ namespace ingot {
 
 /// Integers wrap. Div truncates, and Rem has the dividend's sign; an integer divisor of 0 is an
 /// error. Min and Max propagate NaN. Round goes to the nearest even. A shift by the type's width or
-/// more shifts all bits out. Fma may round once or twice.
+/// more shifts all bits out. Fma may round once or twice. MulHigh is (a * b + 2^31) >> 32, of
+/// int32.
 // clang-format off
 enum class ScalarOp : uint8_t {
   Add, Sub, Mul, Div, Rem, Neg, Abs, Min, Max, Fma,
   Floor, Ceil, Round, Sqrt, Pow, Exp, Expm1, Log, Log1p, Erf,
   Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
   Equal, NotEqual, Less, LessEqual,
-  And, Or, Xor, Not, ShiftLeft, ShiftRight,
+  And, Or, Xor, Not, ShiftLeft, ShiftRight, MulHigh,
   Select, Cast, Bitcast,
 };
 // clang-format on
 
 /// The types that an operation takes.
-enum class Domain : uint8_t { Any, Numbers, Floats, Integers, Bits };
+enum class Domain : uint8_t { Any, Numbers, Floats, Integers, Bits, Int32 };
 
 struct ScalarOpInfo {
   ScalarOp op;

@@ -17,8 +17,10 @@ Callable::Callable(const ModelFlags& flags, const std::string& function,
     return;
   }
   if (function != "main") {
-    fail("{}: function {} is unknown; the model's functions are: 'main'", printable(flags.file),
-         quote(function));
+    compile_model(flags,
+                  [&](const Executable& executable) { artifact_ = executable.load(options); });
+    with_context([&] { return printable(flags.file); }, [&] { artifact_->function(function); });
+    return;
   }
   SessionOptions session{.compile = compile_options(flags), .module = options};
   session.compile.on_stage = [this](std::string_view stage) {

@@ -169,7 +169,7 @@ std::vector<NamedTensor> Inputs::arrange_for(const Signature& signature) const {
   Inputs required = *this;
   required.named_.clear();
   for (const auto& [name, tensor] : named_) {
-    const auto input = std::ranges::find(optional, name, &onnx::Declaration::name);
+    const auto input = std::ranges::find(optional, name, &Declaration::name);
     if (input == optional.end()) {
       required.named_.push_back({name, tensor});
     } else if (untyped_.contains(name) && input->dtype) {

@@ -27,7 +27,7 @@ void check_reproducer_folder(const VerifyCommand& command) {
     fail("can't write the reproducer to {}: {} is not a folder that can be written",
          quote(command.reproducer), quote(existing.string()));
   }
-  for (const char* name : verify::kReproducerFiles) {
+  for (const std::string& name : verify::ModelFile::open(command.model.file)->reproducer_files()) {
     const fs::path path = fs::path(command.reproducer) / name;
     if (!fs::exists(path, ignored)) continue;
     check_output_path(path, command.model);
@@ -64,9 +64,8 @@ std::string shell_word(const std::string& text) {
 
 /// The command that fails again on the reproducer.
 std::string replay_command(const VerifyCommand& command) {
-  const auto file = [&](int k) {
-    return shell_word(fs::path(command.reproducer) / verify::kReproducerFiles[k]);
-  };
+  const auto names = verify::ModelFile::open(command.model.file)->reproducer_files();
+  const auto file = [&](int k) { return shell_word(fs::path(command.reproducer) / names[k]); };
   std::string text = fmt::format("ingot verify {} --inputs {}", file(0), file(1));
   if (!command.model.target.empty()) text += " --target " + command.model.target;
   for (const std::string& pass : command.model.disabled_passes) text += " --disabled-pass " + pass;

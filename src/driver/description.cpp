@@ -62,6 +62,7 @@ Json describe_function(const Program& program) {
       {"arena_bytes",
        program.arena_bytes.is_constant() ? Json(program.arena_bytes.constant_term()) : Json()},
       {"kernel_count", program.kernels.size()},
+      {"state_bytes", program.state_bytes},
       {"steps", transformed(program.steps, describe_step)},
   };
 }

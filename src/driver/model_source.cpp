@@ -7,9 +7,7 @@
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "driver/pipeline.hpp"
-#include "import/onnx/declarations.hpp"
 #include "import/onnx/external_data.hpp"
-#include "import/onnx/import.hpp"
 
 namespace ingot {
 namespace {
@@ -48,13 +46,8 @@ std::optional<std::filesystem::path> ModelSource::folder() const {
   return path_.empty() ? std::nullopt : std::optional(path_.parent_path());
 }
 
-onnx::ModelProto ModelSource::read() const {
-  refuse_foreign(bytes_);
-  return onnx::read_model(bytes_);
-}
-
 emit::Digest ModelSource::compute_digest() const {
-  const auto locations = onnx::external_locations(read());
+  const auto locations = format_of(bytes_).external_locations(bytes_);
   emit::Hasher hasher;
   hasher.add(bytes_);
   onnx::ExternalData external(folder());
@@ -75,11 +68,11 @@ bool ModelSource::is_resized() const {
          now.st_ino == status_->st_ino && now.st_size != status_->st_size;
 }
 
-std::unique_ptr<Graph> ModelSource::import(const CompileOptions& options) const {
+ImportedFunctions ModelSource::import(const CompileOptions& options) const {
   if (options.on_stage) options.on_stage("import");
   // Reading the mapping past a shortened file's end would crash.
   if (is_resized()) fail_changed_on_disk();
-  return onnx::import_model(
+  return format_of(bytes_).import(
       bytes_, owner_,
       {options.input_shapes, options.constants, folder(), nullptr, options.operators});
 }
@@ -91,13 +84,13 @@ Executable ModelSource::compile(const CompileOptions& options, const Choices& ch
     return standard_pipeline(
         x, x.machine.required_features == own.machine.required_features ? &chooser : nullptr);
   });
-  return ingot::compile(*import(options), pipelines, options, path_);
+  return ingot::compile(import(options), pipelines, options, path_);
 }
 
 std::string ModelSource::link(const CompileOptions& options, const Choices& choices) const {
   Chooser chooser{choices};
   const Pipeline pipeline = standard_pipeline(find_target(options.target), &chooser);
-  const Executable executable = ingot::compile(*import(options), pipeline, options, path_);
+  const Executable executable = ingot::compile(import(options), {pipeline}, options, path_);
   if (options.on_stage) options.on_stage("link");
   std::string library = executable.library();
   // Weights are read from the files to the last, and the result will be filed under the digest.

@@ -9,8 +9,8 @@
 #include <span>
 
 #include "driver/choices.hpp"
+#include "driver/formats.hpp"
 #include "emit/llvm/hasher.hpp"
-#include "import/onnx/proto.hpp"
 #include "ingot/compile.hpp"
 
 namespace ingot {
@@ -26,10 +26,9 @@ class ModelSource {
   /// Of the model and its external data, as they were when it was opened.
   const emit::Digest& digest() const { return digest_; }
 
-  /// It points into the model's bytes.
-  onnx::ModelProto read() const;
+  Declarations declarations() const { return format_of(bytes_).declarations(bytes_); }
 
-  std::unique_ptr<Graph> import(const CompileOptions& options) const;
+  ImportedFunctions import(const CompileOptions& options) const;
 
   /// For each of the options' targets. The choices are for the one that this CPU would pick.
   Executable compile(const CompileOptions& options, const Choices& choices) const;

@@ -112,6 +112,29 @@ loops::Program lower_model(const Graph& graph, const Pipeline& pipeline, Observe
   return pipeline.lower(rewritten ? *rewritten : graph);
 }
 
+/// A function whose graph has come before shares that one's code and weights.
+loops::Programs lower_functions(const ImportedFunctions& functions, const Pipeline& pipeline,
+                                Observer& observer) {
+  loops::Programs programs;
+  for (const ImportedFunction& function : functions) {
+    const size_t first =
+        std::ranges::find(functions, function.graph, &ImportedFunction::graph) - functions.begin();
+    programs.push_back(first < programs.size() ? alias_of(programs[first], first)
+                                               : lower_model(*function.graph, pipeline, observer));
+  }
+  const auto rename = [](std::vector<loops::Program::Port>& ports, const auto& names) {
+    for (loops::Program::Port& port : ports) {
+      if (names.contains(port.name)) port.name = names.at(port.name);
+    }
+  };
+  for (size_t i = 0; i < programs.size(); ++i) {
+    programs[i].name = functions[i].name;
+    rename(programs[i].inputs, functions[i].input_names);
+    rename(programs[i].outputs, functions[i].output_names);
+  }
+  return programs;
+}
+
 void add_variant(Executable::State& state, loops::Programs programs, emit::Machine machine,
                  size_t count, Observer& observer) {
   bool has_dot = false;
@@ -154,24 +177,25 @@ Pipeline without_passes(Pipeline pipeline, const std::vector<std::string>& names
   return pipeline;
 }
 
-Executable compile(const Graph& graph, const std::vector<Pipeline>& pipelines,
+Executable compile(const ImportedFunctions& functions, const std::vector<Pipeline>& pipelines,
                    const CompileOptions& options, const std::filesystem::path& source) {
   const auto state = std::make_shared<Executable::State>();
   state->source = source;
   Observer observer(options);
-  observer.dump(graph);
+  observer.dump(*functions[0].graph);
   for (const Pipeline& pipeline : pipelines) {
-    loops::Programs programs;
-    programs.push_back(
-        lower_model(graph, without_passes(pipeline, options.disabled_passes), observer));
-    add_variant(*state, std::move(programs), pipeline.machine, pipelines.size(), observer);
+    add_variant(
+        *state,
+        lower_functions(functions, without_passes(pipeline, options.disabled_passes), observer),
+        pipeline.machine, pipelines.size(), observer);
   }
   return Executable(state);
 }
 
 Executable compile(const Graph& graph, const Pipeline& pipeline, const CompileOptions& options,
                    const std::filesystem::path& source) {
-  return compile(graph, std::vector{pipeline}, options, source);
+  const std::shared_ptr<const Graph> borrowed(&graph, [](const Graph*) {});
+  return compile(ImportedFunctions{{"main", borrowed}}, std::vector{pipeline}, options, source);
 }
 
 Executable compile(const Graph& graph, const Target& target, const CompileOptions& options,

@@ -8,6 +8,7 @@
 #include "driver/choices.hpp"
 #include "driver/targets.hpp"
 #include "graph/graph.hpp"
+#include "import/interface/import.hpp"
 #include "ingot/compile.hpp"
 #include "kernels/definition.hpp"
 
@@ -55,11 +56,8 @@ Pipeline standard_pipeline(const Target& target, Chooser* chooser = nullptr);
 /// A name that is not an optional pass's is a UserError.
 Pipeline without_passes(Pipeline pipeline, const std::vector<std::string>& names);
 
-/// A UserError unless the bytes start as a model does. It says what they are instead.
-void refuse_foreign(std::span<const std::byte> bytes);
-
 /// Everything after the import. Each pipeline gives a variant.
-Executable compile(const Graph& graph, const std::vector<Pipeline>& pipelines,
+Executable compile(const ImportedFunctions& functions, const std::vector<Pipeline>& pipelines,
                    const CompileOptions& options, const std::filesystem::path& source);
 Executable compile(const Graph& graph, const Pipeline& pipeline, const CompileOptions& options = {},
                    const std::filesystem::path& source = {});

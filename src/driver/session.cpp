@@ -39,9 +39,8 @@ Session::Session(ModelSource source, SessionOptions options)
 }
 
 void Session::read_signature() {
-  const onnx::ModelProto model = source_.read();
-  declarations_ = onnx::read_declarations(model);
-  signature_ = Signature(model, options_.compile);
+  declarations_ = source_.declarations();
+  signature_ = Signature(declarations_, options_.compile);
   if (general_) signature_.function = general_->function();
 }
 

@@ -12,7 +12,7 @@
 #include "driver/cache.hpp"
 #include "driver/model_source.hpp"
 #include "driver/signature.hpp"
-#include "import/onnx/declarations.hpp"
+#include "import/interface/declarations.hpp"
 #include "ingot/compile.hpp"
 
 namespace ingot {
@@ -30,7 +30,7 @@ class Session {
   /// Compiles the model with its sizes left open, unless it must wait for the inputs.
   Session(ModelSource source, SessionOptions options);
 
-  const onnx::Declarations& declarations() const { return declarations_; }
+  const Declarations& declarations() const { return declarations_; }
 
   /// What a call must give. The outputs are there only if the model could be compiled at once.
   const Signature& signature() const { return signature_; }
@@ -58,7 +58,7 @@ class Session {
   ModelSource source_;
   const SessionOptions options_;
   const Cache cache_;
-  onnx::Declarations declarations_;
+  Declarations declarations_;
   Signature signature_;
   /// Null if every call needs a specialisation.
   std::shared_ptr<Module> general_;

@@ -6,7 +6,7 @@
 #include "base/check.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
-#include "import/onnx/inputs.hpp"
+#include "import/interface/inputs.hpp"
 
 namespace ingot {
 
@@ -22,11 +22,11 @@ bool Specialization::add(const NotStatic& need) {
   return constants.size() > before;
 }
 
-Signature::Signature(const onnx::ModelProto& model, const CompileOptions& options)
-    : optional(onnx::read_declarations(model).optional_inputs) {
+Signature::Signature(const Declarations& declared, const CompileOptions& options)
+    : optional(declared.optional_inputs) {
   function.name = "main";
-  const onnx::ImportOptions given{options.input_shapes, options.constants};
-  for (const auto& [name, dtype, shape] : onnx::required_inputs(*model.graph, given)) {
+  const ImportOptions given{options.input_shapes, options.constants};
+  for (const auto& [name, dtype, shape] : required_inputs(declared, given)) {
     if (!shape) shapeless.insert(name);
     TensorInfo& input = function.inputs.emplace_back(TensorInfo{name, dtype});
     for (const Sym& size : shape.value_or(Shape())) {

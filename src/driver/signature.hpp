@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/not_static.hpp"
-#include "import/onnx/declarations.hpp"
+#include "import/interface/declarations.hpp"
 #include "ingot/compile.hpp"
 
 namespace ingot {
@@ -33,8 +33,8 @@ struct Specialization {
 
 struct Signature {
   Signature() = default;
-  /// The model must have a graph. The function gets no outputs.
-  Signature(const onnx::ModelProto& model, const CompileOptions& options);
+  /// The function gets no outputs.
+  Signature(const Declarations& declared, const CompileOptions& options);
 
   /// A specialisation replaces the declared shapes, so its module can't check them.
   void check(std::span<const NamedTensor> inputs) const;
@@ -48,7 +48,7 @@ struct Signature {
   /// The inputs that have no shape in `function`, because they may have any.
   std::set<std::string> shapeless;
   /// The inputs that have a default.
-  std::vector<onnx::Declaration> optional;
+  std::vector<Declaration> optional;
 };
 
 }  // namespace ingot

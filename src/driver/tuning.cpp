@@ -84,7 +84,7 @@ class Tuner {
   Tuner(const ModelSource& source, const CompileOptions& options, const Choices& start)
       : options_(options),
         target_(find_target(options.target)),
-        graph_(source.import(options)),
+        graph_(source.import(options)[0].graph),
         best_(build(start)),
         inputs_(made_up_inputs(best_.module->function())) {}
 
@@ -166,7 +166,7 @@ class Tuner {
   Clock::time_point start_ = Clock::now();
   const CompileOptions& options_;
   Target target_;
-  std::unique_ptr<Graph> graph_;
+  std::shared_ptr<const Graph> graph_;
   Contestant best_;
   std::vector<Tensor> inputs_;
 };

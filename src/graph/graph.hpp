@@ -109,6 +109,11 @@ class Graph {
   Value add_input(std::string name, TensorType type);
   void add_output(std::string name, Value value);
 
+  /// The last so many inputs and outputs are a model's state, whose sizes are fixed. The inputs are
+  /// zeros in the first call, and then what the outputs were in the one before.
+  void set_state_count(int count) { state_count_ = count; }
+  int state_count() const { return state_count_; }
+
   /// Checks the operands and infers the types. An equal node that exists is returned instead.
   const Node& add(Primitive primitive, Values operands);
 
@@ -152,6 +157,7 @@ class Graph {
   OriginRef origin_;
   std::shared_ptr<DimNames> dim_names_;
   Shape iterations_;
+  int state_count_ = 0;
   std::unique_ptr<StaticValues> statics_;
 };
 

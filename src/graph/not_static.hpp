@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include <set>
+#include "graph/graph.hpp"
 #include "ingot/error.hpp"
 
 namespace ingot {
@@ -23,5 +25,17 @@ class NotStatic : public UserError {
 
 /// In the message of a requirement that the compile only assumed, so as to keep sizes open.
 inline constexpr std::string_view kFixSizesAdvice = "compile for these sizes with --input-shapes";
+
+/// Throws a NotStatic that says how to make `what` known. Without inputs, it depends on sizes.
+[[noreturn]] void fail_not_static(std::string_view what, const std::set<std::string>& inputs);
+
+/// What some values and sizes are computed from.
+struct Sources {
+  /// Positions among the graph's inputs.
+  std::set<int> inputs;
+  /// The dimensions that no node of the graph binds.
+  Shape sizes;
+};
+Sources sources_of(const Graph& graph, const Values& values, const Shape& sizes = {});
 
 }  // namespace ingot

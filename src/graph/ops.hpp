@@ -22,6 +22,8 @@ Axes normalize_axes(const Axes& axes, int rank);
 
 Value constant(Graph& graph, Tensor tensor);
 Value constant(Graph& graph, Scalar value);
+/// A constant in place of `x`, if that can be computed now.
+Value folded(Value x);
 Value full(Graph& graph, const Shape& shape, Scalar value);
 /// An int64 tensor whose elements are an expression of their index.
 Value iota(Graph& graph, const Shape& shape, const std::function<Sym(const Index&)>& element);

@@ -2,11 +2,18 @@
 #include "base/check.hpp"
 #include "base/vectors.hpp"
 #include "graph/ops.hpp"
+#include "graph/static_values.hpp"
 
 namespace ingot {
 
 Value constant(Graph& graph, Tensor tensor) {
   return {&graph.add(prim::Constant{std::move(tensor)}, {}), 0};
+}
+
+Value folded(Value x) {
+  const std::optional<Tensor> tensor =
+      x.node().is_constant ? StaticValues().tensor(x) : std::nullopt;
+  return tensor ? constant(x.graph(), *tensor) : x;
 }
 
 Value constant(Graph& graph, Scalar value) {

@@ -53,6 +53,8 @@ Expr to_grid(Expr scaled, Expr zero_point, bool saturate) {
   return cast(saturate ? clamp_to_range(scaled + offset, type) : scaled + offset, type);
 }
 
+}  // namespace
+
 Value less_zero_point(Value x, Value zero_point) {
   if (!is_integer(x.dtype()) || zero_point.dtype() != x.dtype()) {
     fail("{} and its zero point {} must have one integer type", x.type(), zero_point.type());
@@ -63,8 +65,6 @@ Value less_zero_point(Value x, Value zero_point) {
             in, [](const Exprs& e) { return cast(e[0], DType::I32) - cast(e[1], DType::I32); })};
       })[0];
 }
-
-}  // namespace
 
 Value quantize(Value x, const Quantization& quantization, DType type, DType precision,
                bool saturate) {

@@ -38,6 +38,9 @@ Value requantize(Value sums, Value multiplier, Value zero_point);
 /// The first `count` uint8 fields of `bits` bits that `bytes` hold along `axis`, low bits first.
 Value unpack(Value bytes, int axis, int bits, const Sym& count);
 
+/// x - zero_point in int32. A contraction of two such values multiplies the stored bytes.
+Value less_zero_point(Value x, Value zero_point);
+
 /// A value as (stored - zero_point) * scale. All three have its shape, but the scale may be null.
 struct Affine {
   Value stored;

@@ -32,6 +32,12 @@ std::optional<Scalar> Register::known() const {
   return found == builder_->known_.end() ? std::nullopt : std::optional(found->second);
 }
 
+bool Register::is_below(int64_t limit) const {
+  const auto mask = builder_->masks_.find(id_);
+  const std::optional<Scalar> most = mask == builder_->masks_.end() ? known() : mask->second;
+  return most && most->to_int() >= 0 && most->to_int() < limit;
+}
+
 Register Register::literal(Scalar value) const { return builder_->literal(value); }
 
 Register Register::apply(ScalarOp op, DType type, std::span<const Register> operands) {
@@ -69,7 +75,9 @@ Register Builder::compute(ScalarOp op, DType type, std::span<const Register> ope
   if (const auto simple = shortcut(op, operands)) return *simple;
   const int lanes = std::ranges::max(transformed(operands, std::mem_fn(&Register::lanes)));
   const Registers wide = transformed(operands, [&](Register x) { return broadcast(x, lanes); });
-  return define({type, lanes}, Compute{op, ids_of(wide)});
+  const Register result = define({type, lanes}, Compute{op, ids_of(wide)});
+  if (op == ScalarOp::And && wide[1].known()) masks_[result.id()] = *wide[1].known();
+  return result;
 }
 
 Register Builder::pack(const Registers& scalars) {

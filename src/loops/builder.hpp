@@ -27,6 +27,8 @@ class Register {
   int lanes() const { return type().lanes; }
   /// Its value in every lane, if that is known.
   std::optional<Scalar> known() const;
+  /// Whether this integer is known to lie from 0 to `limit` - 1.
+  bool is_below(int64_t limit) const;
 
   Register literal(Scalar value) const;
   static Register apply(ScalarOp op, DType type, std::span<const Register> operands);
@@ -98,6 +100,8 @@ class Builder {
   Function& function_;
   Block* block_;
   std::unordered_map<RegisterId, Scalar> known_;
+  /// What the results of an And were masked with.
+  std::unordered_map<RegisterId, Scalar> masks_;
   std::vector<Sym> assumed_;
   int index_count_ = 0;
 };

@@ -165,6 +165,11 @@ struct Reserve {
 struct ReserveScratch {
   Sym bytes;
 };
+/// Points an arena's slot to what the context keeps from call to call, which is zeros at first.
+struct Recall {
+  int arena;
+  int64_t bytes;
+};
 /// Gets the caller's memory for an output, or fails the call.
 struct Provide {
   int output;
@@ -178,7 +183,7 @@ struct Parameter {
 struct Statement {
   std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, Load, Store, Prefetch, Let,
                Adopt, AddressOf, For, If, While, Check, Launch, Invoke, Reserve, ReserveScratch,
-               Provide, Parameter>
+               Recall, Provide, Parameter>
       action;
   /// -1 if it defines none.
   RegisterId result = -1;

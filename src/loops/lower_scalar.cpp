@@ -107,6 +107,7 @@ Register divide_integers(ScalarOp op, Register a, Register b) {
 
 Register shift(ScalarOp op, Register x, Register count) {
   const int width = 8 * size_of(x.dtype());
+  if (count.is_below(width)) return compute(op, x, count);
   const Register fits = greater_equal(count, 0) & less(count, width);
   const Register shifted = compute(op, x, where(fits, count, width - 1));
   return op == ScalarOp::ShiftRight && is_signed_integer(x.dtype()) ? shifted

@@ -81,6 +81,9 @@ struct Printer {
   std::string operator()(const ReserveScratch& s) const {
     return fmt::format("reserve scratch: {} bytes", s.bytes);
   }
+  std::string operator()(const Recall& s) const {
+    return fmt::format("recall arena {}: {} bytes", s.arena, s.bytes);
+  }
   std::string operator()(const Provide& s) const {
     return fmt::format("provide output {}: {}", s.output, shape_text(s.shape));
   }

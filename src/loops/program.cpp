@@ -4,7 +4,17 @@
 
 namespace ingot::loops {
 
+Program alias_of(const Program& program, int position) {
+  Program alias = program;
+  alias.shares_with = position;
+  alias.kernels.clear();
+  alias.weights.clear();
+  alias.weight_bytes = 0;
+  return alias;
+}
+
 int64_t weight_offset(const Programs& programs, size_t position) {
+  if (position < programs.size()) position = programs[position].shares_with.value_or(position);
   int64_t offset = 0;
   for (size_t i = 0; i < position; ++i) offset += programs[i].weight_bytes;
   return offset;

@@ -71,6 +71,8 @@ struct Program {
   std::string name = "main";
   /// Among the artifact's functions.
   int position = 0;
+  /// The position of an earlier function whose code and weights this one uses.
+  std::optional<int> shares_with;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   DimTable dims;
@@ -82,6 +84,8 @@ struct Program {
   int arena_count = 0;
   /// The sum of what `run` reserves.
   Sym arena_bytes;
+  /// What a context keeps from call to call. All functions of an artifact have the same.
+  int64_t state_bytes = 0;
 
   /// Steps that do the same share a kernel.
   std::vector<Function> kernels;
@@ -96,6 +100,9 @@ struct Program {
 
 /// The functions of one artifact.
 using Programs = std::vector<Program>;
+
+/// A function that runs the code of the one at `position`.
+Program alias_of(const Program& program, int position);
 
 /// Where a function's weights start, if all follow each other; for one past the last, their size.
 int64_t weight_offset(const Programs& programs, size_t position);

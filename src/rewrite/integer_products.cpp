@@ -30,10 +30,6 @@ Value compact(Value x) {
   return view(x.node().operands[0], shape, [&](const Index&) { return inner->index; });
 }
 
-Value folded(Value x) {
-  return x.node().is_constant ? constant(x.graph(), *StaticValues().tensor(x)) : x;
-}
-
 /// The value of all its elements, if they are known to have one.
 std::optional<Scalar> uniform_value(Value x) {
   const std::optional<Tensor> tensor =
@@ -164,6 +160,27 @@ std::optional<Value> as_integer_product(prim::Contract contract, const Values& i
   return is_real ? cast(sums, DType::F32) * (a.scale() * b.scale()) : sums;
 }
 
+bool is_int32_step(const Node& node, ScalarOp op) {
+  const auto* map = node.as<prim::Map>();
+  return map && node.types[0].dtype == DType::I32 && map->function.steps.size() == 1 &&
+         map->function.steps[0].op == op && map->function.steps[0].operands == std::vector{0, 1};
+}
+
+/// (sums - correction) + bias, as sums + (bias - correction): one constant where there were two.
+std::optional<Value> merge_bias(Value corrected, Value bias) {
+  const auto* outer = corrected.node().as<prim::View>();
+  const Node& difference = outer ? corrected.node().operands[0].node() : corrected.node();
+  if ((outer && (outer->fill || outer->stored)) || !is_int32_step(difference, ScalarOp::Sub) ||
+      !difference.operands[1].node().is_constant || !bias.node().is_constant)
+    return std::nullopt;
+  const auto seen = [&](Value x) {
+    return outer ? view(x, outer->shape, [&](const Index&) { return outer->index; }) : x;
+  };
+  const Value correction = compact(seen(difference.operands[1]));
+  if (!correction.node().is_constant) return std::nullopt;
+  return seen(difference.operands[0]) + (compact(bias) - correction);
+}
+
 }  // namespace
 
 std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type) {
@@ -172,6 +189,9 @@ std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, 
     const auto* call = node.as<prim::Call>();
     if (call && (call->name == "convolution" || call->name.starts_with("integer_")))
       return splice(*call->body, target, in, rule);
+    if (const auto sum =
+            is_int32_step(node, ScalarOp::Add) ? merge_bias(in[0], in[1]) : std::nullopt)
+      return Values{*sum};
     const auto* contract = node.as<prim::Contract>();
     if (!contract || contract->gives_scores) return std::nullopt;
     const std::optional<Value> result = as_integer_product(*contract, in, lhs_type, rhs_type);

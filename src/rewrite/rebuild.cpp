@@ -66,6 +66,7 @@ Values splice(const Graph& graph, Graph& target, const Values& inputs, const Rul
 std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule) {
   auto target = std::make_unique<Graph>(&graph);
   target->set_origin(nullptr);
+  target->set_state_count(graph.state_count());
   for (const Requirement& requirement : graph.requirements()) target->add_requirement(requirement);
   const Values inputs = transformed(graph.inputs(), [&](const NamedValue& x) {
     return target->add_input(x.name, x.value.type());

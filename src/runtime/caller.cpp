@@ -2,21 +2,28 @@
 
 #include <atomic>
 #include <new>
+#include <utility>
 
 #include "base/check.hpp"
 #include "base/text.hpp"
 
 namespace ingot {
 
-Caller::Caller(const IngotArtifact& artifact, IngotPool& pool, bool profile) : artifact_(artifact) {
-  const IngotContextOptions options = {.struct_size = sizeof(options),
-                                       .pool = &pool,
-                                       .allocate = allocate,
-                                       .user = this,
-                                       .profile = profile};
-  if (artifact.create_context(&options, &context_) != INGOT_OK) {
-    fail("{}", artifact.last_error(nullptr));
-  }
+Caller::Caller(const IngotArtifact& artifact, IngotPool& pool, bool profile)
+    : artifact_(artifact),
+      options_{.struct_size = sizeof(options_),
+               .pool = &pool,
+               .allocate = allocate,
+               .user = this,
+               .profile = profile} {
+  renew_context();
+}
+
+void Caller::renew_context() {
+  IngotContext* fresh = nullptr;
+  if (artifact_.create_context(&options_, &fresh) != INGOT_OK)
+    fail("{}", artifact_.last_error(nullptr));
+  artifact_.destroy_context(std::exchange(context_, fresh));
 }
 
 Caller::~Caller() { artifact_.destroy_context(context_); }

@@ -26,6 +26,9 @@ class Caller {
   std::vector<Tensor> call(int32_t function, const FunctionInfo& info,
                            std::span<const IngotTensor> inputs);
 
+  /// Forgets the state and the profile.
+  void renew_context();
+
   std::span<const IngotStepProfile> profile(int32_t function) const;
 
  private:
@@ -38,6 +41,7 @@ class Caller {
   static void* allocate(void* caller, int32_t output, size_t bytes) noexcept;
 
   const IngotArtifact& artifact_;
+  IngotContextOptions options_;
   IngotContext* context_ = nullptr;
   std::vector<IngotTensor> inputs_;
   std::vector<IngotTensor> outputs_;

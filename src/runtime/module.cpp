@@ -44,6 +44,14 @@ void add_roles(std::vector<FunctionInfo>& functions, const char* description) {
   }
 }
 
+/// Parsing a large model's description would take longer than loading it. In JSON, these quotes
+/// can't be part of a name.
+bool has_state(std::string_view description) {
+  constexpr std::string_view kKey = "\"state_bytes\":";
+  const size_t found = description.find(kKey);
+  return found != std::string_view::npos && description[found + kKey.size()] != '0';
+}
+
 template <typename Named>
 std::string list_names(const std::vector<Named>& items) {
   std::string list;
@@ -107,7 +115,9 @@ struct PoolDeleter {
 
 struct Module::State {
   State(Library loaded, const ModuleOptions& options)
-      : library(std::move(loaded)), profile(options.profile) {
+      : library(std::move(loaded)),
+        profile(options.profile),
+        is_stateful(has_state(library->description)) {
     for (const IngotFunctionInfo* info : std::span(library->functions, library->function_count)) {
       functions.push_back({.name = info->name,
                            .inputs = convert_infos(info->inputs, info->input_count),
@@ -131,7 +141,8 @@ struct Module::State {
   std::vector<Tensor> call(const FunctionInfo& function, std::span<const Input> inputs) {
     while (true) {
       for (CallerList::Entry* entry = callers.first(); entry; entry = entry->next) {
-        const std::unique_lock lock(entry->in_use, std::try_to_lock);
+        const auto lock = is_stateful ? std::unique_lock(entry->in_use)
+                                      : std::unique_lock(entry->in_use, std::try_to_lock);
         if (lock) return entry->caller.call(index_of(function), function, inputs);
       }
       callers.add(*library, *pool, profile);
@@ -144,6 +155,7 @@ struct Module::State {
   CallerList callers;
 
   bool profile;
+  bool is_stateful;
   std::vector<FunctionInfo> functions;
 };
 
@@ -181,6 +193,12 @@ std::vector<NamedTensor> Module::run(std::span<const NamedTensor> inputs, std::s
     named.push_back({info.outputs[i].name, std::move(outputs[i])});
   }
   return named;
+}
+
+void Module::reset_state() {
+  CallerList::Entry& entry = *state_->callers.first();
+  const std::scoped_lock lock(entry.in_use);
+  if (state_->is_stateful) entry.caller.renew_context();
 }
 
 std::vector<IngotStepProfile> Module::profile(std::string_view name) const {

@@ -4,14 +4,57 @@
 #include "schedule/lower_graph.hpp"
 
 namespace ingot::schedule {
+namespace {
+
+/// A call writes the next state beside the last, and replaces that only once nothing can fail.
+class State {
+ public:
+  State(RunBuilder& run, const Graph& graph, const Target& target)
+      : run_(run),
+        target_(target),
+        values_(part(graph.inputs(), graph.inputs().size() - graph.state_count())) {
+    if (values_.empty()) return;
+    Sym bytes;
+    Shape offsets;
+    for (const auto& [name, x] : values_) {
+      offsets.push_back(bytes);
+      bytes += ceil_div(product(x.shape()) * size_of(x.dtype()), target.alignment()) *
+               target.alignment();
+    }
+    const loops::BufferId kept = run.recall(bytes.constant().value()).buffer;
+    const loops::BufferId written = run.reserve(run.add_arenas(1), bytes).buffer;
+    for (const Sym& offset : offsets) {
+      last.push_back({kept, offset});
+      next.push_back({written, offset});
+    }
+  }
+
+  void advance() {
+    Graph copies;
+    for (const auto& [name, x] : values_) copies.add_output("", copies.add_input("", x.type()));
+    lower_graph(run_, copies, target_, next, [&](int k) { return last[k]; });
+  }
+
+  Addresses last;
+  Addresses next;
+
+ private:
+  RunBuilder& run_;
+  const Target& target_;
+  std::vector<NamedValue> values_;
+};
+
+}  // namespace
 
 loops::Program lower(const Graph& graph, const Target& target) {
   loops::Program program;
   const auto port = [](const NamedValue& x) {
     return loops::Program::Port{x.name, x.value.type()};
   };
-  program.inputs = transformed(graph.inputs(), port);
-  program.outputs = transformed(graph.outputs(), port);
+  program.inputs =
+      transformed(part(graph.inputs(), 0, graph.inputs().size() - graph.state_count()), port);
+  program.outputs =
+      transformed(part(graph.outputs(), 0, graph.outputs().size() - graph.state_count()), port);
   for (const auto& input : program.inputs) {
     for (const Sym& size : input.type.shape) {
       if (size.atom()) program.dims.add(size.atom()->name);
@@ -22,8 +65,12 @@ loops::Program lower(const Graph& graph, const Target& target) {
   RunBuilder run(program);
   const Addresses inputs =
       transformed(sequence(0, program.inputs.size()), [&](int i) { return run.input(i); });
-  lower_graph(run, graph, target, inputs,
-              [&](int position) { return run.provide_output(position); });
+  State state(run, graph, target);
+  lower_graph(run, graph, target, joined(inputs, state.last), [&](int position) {
+    return position < program.outputs.size() ? run.provide_output(position)
+                                             : state.next[position - program.outputs.size()];
+  });
+  state.advance();
   return program;
 }
 

@@ -66,6 +66,13 @@ Address RunBuilder::reserve(const Sym& arena, const Sym& bytes, const Sym& kept)
   return this->arena(arena);
 }
 
+Address RunBuilder::recall(int64_t bytes) {
+  const int number = add_arenas(1);
+  append(loops::Recall{number, bytes});
+  program_.state_bytes = bytes;
+  return arena(number);
+}
+
 void RunBuilder::require(loops::Register condition, std::string message) {
   program_.messages.push_back(std::move(message));
   check(condition, program_.messages.size());

@@ -29,6 +29,8 @@ class RunBuilder : public loops::Builder {
   /// Makes room, and keeps the first `kept` bytes.
   loops::Address reserve(const Sym& arena, const Sym& bytes, const Sym& kept = 0);
   loops::Address arena(const Sym& arena);
+  /// The memory that a context keeps from call to call.
+  loops::Address recall(int64_t bytes);
 
   void require(loops::Register condition, std::string message);
   void assign(const Sym& dim, loops::Register value);

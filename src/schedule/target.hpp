@@ -18,6 +18,9 @@ struct Target {
   DType dot_lhs = DType::I16;
   DType dot_rhs = DType::I16;
 
+  /// Of buffers, in bytes.
+  int64_t alignment() const { return 64; }
+
   /// Narrow elements get as many lanes as float32, which is what they are usually computed in.
   int lanes(DType dtype) const {
     return std::max(vector_bytes / std::max<int>(size_of(dtype), 4), 1);

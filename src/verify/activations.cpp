@@ -54,9 +54,7 @@ Activations read_activations(const std::filesystem::path& path) {
 
 void check_activation_names(const ModelFile& file, const Activations& activations) {
   Names computed;
-  for (const onnx::NodeProto& node : file.proto.graph->nodes)
-    computed = joined(std::move(computed), node.outputs);
-  std::erase(computed, "");
+  for (const ModelNode& node : file.nodes()) computed = joined(std::move(computed), node.writes);
   if (std::ranges::any_of(computed, [&](auto name) { return activations.contains(name); })) return;
   fail(
       "none of the activations is a tensor that the model computes; key them by the names of its "

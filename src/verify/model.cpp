@@ -1,29 +1,30 @@
 #include "verify/model.hpp"
 
 #include "base/vectors.hpp"
+#include "driver/formats.hpp"
 #include "driver/pipeline.hpp"
 #include "driver/signature.hpp"
-#include "import/onnx/order.hpp"
 
 namespace ingot::verify {
 
-ModelFile::ModelFile(const std::filesystem::path& path)
-    : bytes(std::make_shared<MappedFile>(path)), folder(absolute(path).parent_path()) {
-  with_context([&] { return printable(path.string()); },
-               [&] {
-                 refuse_foreign(bytes->bytes());
-                 proto = onnx::read_model(bytes->bytes());
-                 if (!proto.graph) fail("the ONNX file holds no graph; it may be truncated");
-               });
+std::unique_ptr<ModelFile> ModelFile::open(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  return with_context([&] { return printable(path.string()); },
+                      [&] {
+                        return format_of(file->bytes()).name == "TFLite"
+                                   ? open_tflite(file)
+                                   : open_onnx(file, absolute(path).parent_path());
+                      });
 }
 
 Model::Model(const ModelFile& file, const CompileOptions& options,
              std::span<const NamedTensor> inputs)
     : file_(file), operators_(options.operators) {
   const auto note = [&](std::string_view name, Value value) { tensors_.push_back({name, value}); };
-  graph_ = onnx::import_model(
-      file.bytes->bytes(), file.bytes,
-      {options.input_shapes, options.constants, file.folder, note, options.operators});
+  graph_ = file.import({.input_shapes = options.input_shapes,
+                        .constants = options.constants,
+                        .on_tensor = note,
+                        .operators = options.operators});
   inputs_ = transformed(graph_->inputs(),
                         [&](const NamedValue& x) { return *find_input(inputs, x.name); });
   index();
@@ -43,11 +44,13 @@ void Model::index() {
     tensor.kind = reads_data[node.id] ? FromData : node.is_constant ? Constant : FromSizes;
     positions_.emplace(tensor.name, position++);
   }
-  for (const onnx::NodeProto* proto : onnx::topological_order(file_.proto.graph->nodes)) {
-    Names writes = proto->outputs;
-    std::erase(writes, "");
-    for (const std::string_view name : writes) writers_.emplace(name, nodes_.size());
-    nodes_.push_back({proto, onnx::origin_of(*proto), onnx::names_read(*proto), writes});
+  nodes_ = file_.nodes();
+  for (int position = 0; ModelNode& node : nodes_) {
+    // An operator may ignore an input, or keep its own state in one.
+    std::erase_if(node.reads,
+                  [&](std::string_view name) { return !find(name) && writer(name) < 0; });
+    for (const std::string_view name : node.writes) writers_.emplace(name, position);
+    ++position;
   }
 }
 

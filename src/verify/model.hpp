@@ -9,30 +9,10 @@
 
 #include "base/file.hpp"
 #include "graph/interpreter.hpp"
-#include "import/onnx/import.hpp"
-#include "import/onnx/proto.hpp"
 #include "ingot/compile.hpp"
+#include "verify/model_file.hpp"
 
 namespace ingot::verify {
-
-using Names = std::vector<std::string_view>;
-
-/// An ONNX file, read but not yet imported.
-struct ModelFile {
-  explicit ModelFile(const std::filesystem::path& path);
-
-  std::shared_ptr<const MappedFile> bytes;
-  std::filesystem::path folder;
-  onnx::ModelProto proto;
-};
-
-/// A node of the main graph. With its subgraphs, if it has any, it counts as one.
-struct ModelNode {
-  const onnx::NodeProto* proto;
-  Origin origin;
-  Names reads;
-  Names writes;
-};
 
 struct ModelTensor {
   enum class Kind : uint8_t { Constant, FromSizes, FromData };
@@ -71,7 +51,7 @@ class Model {
 
   const ModelFile& file_;
   CustomOperators operators_;
-  std::unique_ptr<Graph> graph_;
+  std::shared_ptr<const Graph> graph_;
   Tensors inputs_;
   std::vector<ModelNode> nodes_;
   std::vector<ModelTensor> tensors_;

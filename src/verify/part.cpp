@@ -3,6 +3,7 @@
 #include <random>
 
 #include "base/vectors.hpp"
+#include "driver/formats.hpp"
 #include "formats/npz.hpp"
 #include "verify/closeness.hpp"
 
@@ -11,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Protocol Buffers allows no larger message.
+/// Neither Protocol Buffers nor FlatBuffers allow a larger file.
 constexpr size_t kMaxModelBytes = INT32_MAX;
 /// A zip archive with no members.
 constexpr std::array<char, 22> kEmptyNpz{'P', 'K', 5, 6};
@@ -41,8 +42,8 @@ class PendingFolder {
 
   const fs::path& path() const { return path_; }
 
-  void commit() {
-    for (const char* name : kReproducerFiles) {
+  void commit(std::span<const std::string> names) {
+    for (const std::string& name : names) {
       std::error_code error;
       const fs::path target = path_.parent_path() / name;
       fs::rename(path_ / name, target, error);
@@ -64,7 +65,8 @@ void write_named(const fs::path& path, const std::vector<NamedValue>& ports,
 
 }  // namespace
 
-Part::Part(const Model& model, const Names& outputs) : model_(&model) {
+Part::Part(const Model& model, const Names& outputs)
+    : model_(&model), fixed_sizes_(!model.file().can_name_sizes()) {
   const std::vector<int> all = sequence(0, model.nodes().size());
   for (const std::string_view name : select({all.begin(), all.end()}, outputs)) {
     const Node& source = model.find(name)->value.node();
@@ -174,8 +176,7 @@ Part Part::with_fixed_sizes() const {
 }
 
 std::string Part::encode(bool embed_constants) const {
-  onnx::Excerpt excerpt;
-  for (const int node : nodes_) excerpt.nodes.push_back(model_->nodes()[node].proto);
+  Excerpt excerpt{{nodes_.begin(), nodes_.end()}};
   for (const auto& [name, tensor] : given_) {
     if (!is_input(name) && embed_constants) {
       excerpt.initializers.push_back({std::string(name), tensor});
@@ -187,18 +188,17 @@ std::string Part::encode(bool embed_constants) const {
   }
   for (const std::string_view name : outputs_)
     excerpt.outputs.push_back({name, model_->find(name)->value.type()});
-  const ModelFile& file = model_->file();
-  onnx::TensorReader reader(file.bytes, onnx::ExternalData(file.folder));
-  return write_excerpt(excerpt, file.proto, reader);
+  return model_->file().encode(excerpt);
 }
 
 Part::Imported Part::import() const {
-  onnx::ImportOptions options{.operators = model_->operators()};
+  ImportOptions options{.operators = model_->operators(), .forgets_state = true};
   for (const auto& [name, tensor] : given_) {
     if (!is_input(name)) options.constants.emplace(name, tensor);
   }
   const auto bytes = std::make_shared<const std::string>(encode(false));
-  Imported imported{onnx::import_model(std::as_bytes(std::span(*bytes)), bytes, options)};
+  const auto view = std::as_bytes(std::span(*bytes));
+  Imported imported{format_of(view).import(view, bytes, options)[0].graph};
   for (const NamedValue& input : imported.graph->inputs())
     imported.inputs.push_back(given_.at(input.name));
   return imported;
@@ -209,16 +209,17 @@ void Part::write(const fs::path& folder) const {
   for (const auto& [name, tensor] : given_)
     constant_bytes += is_input(name) ? 0 : tensor.byte_size();
   if (constant_bytes > kMaxModelBytes)
-    fail("the reproducer's constants are past ONNX's limit of 2 GiB");
+    fail("the reproducer's constants are past the format's limit of 2 GiB");
   const auto [graph, inputs] = import();
 
   PendingFolder pending(folder);
   make_folder(pending.path());
-  const auto [model_name, inputs_name, expected_name] = kReproducerFiles;
+  const auto names = model_->file().reproducer_files();
+  const auto& [model_name, inputs_name, expected_name] = names;
   write_file(pending.path() / model_name, encode(true));
   write_named(pending.path() / inputs_name, graph->inputs(), inputs);
   write_named(pending.path() / expected_name, graph->outputs(), interpret(*graph, inputs));
-  pending.commit();
+  pending.commit(names);
 }
 
 }  // namespace ingot::verify

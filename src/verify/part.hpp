@@ -7,7 +7,6 @@
 #include <set>
 #include <vector>
 
-#include "import/onnx/excerpt.hpp"
 #include "verify/model.hpp"
 
 namespace ingot::verify {
@@ -15,11 +14,11 @@ namespace ingot::verify {
 /// Positions in `Model::nodes`.
 using NodeSet = std::set<int>;
 
-/// A part is imported from ONNX of its own, so that it behaves as its reproducer will.
+/// A part is imported from a model of its own, so that it behaves as its reproducer will.
 class Part {
  public:
   struct Imported {
-    std::unique_ptr<Graph> graph;
+    std::shared_ptr<const Graph> graph;
     Tensors inputs;
   };
 
@@ -44,7 +43,7 @@ class Part {
 
   Imported import() const;
 
-  /// Writes model.onnx, inputs.npz and expected.npz, or nothing.
+  /// Writes all the files of a reproducer, or none.
   void write(const std::filesystem::path& folder) const;
 
  private:
@@ -59,10 +58,7 @@ class Part {
   Names outputs_;
   std::map<std::string_view, Tensor> given_;
   /// The shapes of the inputs are those of `given_`.
-  bool fixed_sizes_ = false;
+  bool fixed_sizes_;
 };
-
-/// The files that `Part::write` makes.
-inline constexpr std::array kReproducerFiles{"model.onnx", "inputs.npz", "expected.npz"};
 
 }  // namespace ingot::verify

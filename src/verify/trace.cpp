@@ -3,6 +3,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include <algorithm>
 #include "verify/arithmetic.hpp"
 #include "verify/closeness.hpp"
 

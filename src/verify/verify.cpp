@@ -87,7 +87,7 @@ Report examine(const Model& model, const Request& request) {
 
 Report import_and_examine(const ModelFile& file, const Request& request) {
   if (request.activations) check_activation_names(file, *request.activations);
-  const Signature signature(file.proto, request.options);
+  const Signature signature(file.declarations(), request.options);
   const std::vector<NamedTensor> inputs = request.inputs(signature);
   signature.check(inputs);
 
@@ -117,9 +117,9 @@ Report import_and_examine(const ModelFile& file, const Request& request) {
 }  // namespace
 
 Report verify_model(const Request& request) {
-  const ModelFile file(request.model);
+  const auto file = ModelFile::open(request.model);
   return with_context([&] { return printable(request.model.string()); },
-                      [&] { return import_and_examine(file, request); });
+                      [&] { return import_and_examine(*file, request); });
 }
 
 }  // namespace ingot::verify

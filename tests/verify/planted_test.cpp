@@ -134,7 +134,7 @@ class Planted : public FolderTest {
     const Report report = verify(model, pipeline);
     EXPECT_FALSE(report.agrees());
     const Fault& fault = report.fault.value();
-    EXPECT_EQ(ModelFile(folder_ / "out/model.onnx").proto.graph->nodes.size(), fault.nodes.size());
+    EXPECT_EQ(ModelFile::open(folder_ / "out/model.onnx")->nodes().size(), fault.nodes.size());
     EXPECT_LE(fault.nodes.size(), 3);
     const Fault again = verify_reproducer(pipeline).fault.value();
     EXPECT_EQ(again.node.name, fault.node.name);

@@ -71,6 +71,7 @@ std::string integer_operation(ScalarOp op, DType type, const Names& x) {
     case Mul:
     case ShiftLeft: return infix(op, wrapping(0), wrapping(1));
     case Fma: return fmt::format("{} * {} + {}", wrapping(0), wrapping(1), wrapping(2));
+    case MulHigh: return fmt::format("(uint64_t)((int64_t){} * {} + 0x80000000) >> 32", x[0], x[1]);
     case Neg: return "0 - " + wrapping(0);
     case Abs: return is_signed ? fmt::format("{0} < 0 ? 0 - {1} : {1}", x[0], wrapping(0)) : x[0];
     case Min:

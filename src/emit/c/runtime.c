@@ -108,6 +108,7 @@ struct IngotContext {
   Failure* failures;
   IngotStepProfile* all_steps;
   Block scratch;
+  void* state;
   char error[2048];
 
   /* Of the call that is running. */
@@ -300,6 +301,13 @@ HELPER Fault reserve(IngotContext* context, int64_t arena, int64_t bytes, int64_
   return 0;
 }
 
+HELPER Fault recall(IngotContext* context, int64_t arena, int64_t bytes) {
+  const IngotFunctionInfo* info = &context->function->info;
+  if (!context->state) context->state = calloc((size_t)most(bytes, 1), 1);
+  context->buffers[1 + info->input_count + info->output_count + arena] = context->state;
+  return context->state ? 0 : out_of_memory(context);
+}
+
 HELPER Fault reserve_scratch(IngotContext* context, int64_t bytes) {
   if (bytes < 0 || bytes > INT64_MAX / kMostThreads ||
       !grow(&context->scratch, bytes * context->threads, 0))
@@ -411,8 +419,8 @@ static void destroy_context(IngotContext* context) {
   for (int32_t slot = 0; context->slots && slot < context->slot_count; ++slot)
     free(context->slots[slot].block.data);
   void* const owned[] = {
-      context->slots,     context->buffers,      context->dims, context->failures,
-      context->all_steps, context->scratch.data, context};
+      context->slots,     context->buffers,      context->dims,  context->failures,
+      context->all_steps, context->scratch.data, context->state, context};
   for (size_t i = 0; i < sizeof owned / sizeof *owned; ++i) free(owned[i]);
 }
 

@@ -82,7 +82,7 @@ std::string function_table(const loops::Programs& programs, const loops::Program
       ".messages = " + texts(program.messages),
       fmt::format(".weights = (const char*)&weights + {}",
                   weight_offset(programs, program.position)),
-      fmt::format(".run = run_{}", program.position),
+      fmt::format(".run = run_{}", program.shares_with.value_or(program.position)),
   };
   return fmt::format("static const Function function_{} = {{\n  {},\n}};\n\n", program.position,
                      fmt::join(fields, ",\n  "));
@@ -101,7 +101,8 @@ std::string source(const loops::Programs& programs, const std::string& symbol,
   for (const loops::Program& program : programs) {
     for (int i = 0; const loops::Function& kernel : program.kernels)
       text += definition(kernel_name(program, i++), kernel, program) + "\n";
-    text += definition(fmt::format("run_{}", program.position), program.run, program) + "\n";
+    if (!program.shares_with)
+      text += definition(fmt::format("run_{}", program.position), program.run, program) + "\n";
     text += function_table(programs, program);
   }
   const auto infos = transformed(programs, [](const loops::Program& x) {

@@ -354,6 +354,9 @@ class FunctionTranslator {
   void emit(const ReserveScratch& s) {
     call_runtime("embedded_reserve_scratch", {indices_.value(s.bytes)});
   }
+  void emit(const Recall& s) {
+    call_runtime("embedded_recall", {b_.getInt64(s.arena), b_.getInt64(s.bytes)});
+  }
   void emit(const Provide& s) {
     call_runtime("embedded_provide",
                  {b_.getInt32(s.output),

@@ -63,6 +63,14 @@ Value* on_floats(llvm::IRBuilder<>& b, ScalarOp op, Operands x) {
   }
 }
 
+Value* multiply_high(llvm::IRBuilder<>& b, Value* x, Value* y) {
+  llvm::Type* wide = x->getType()->getWithNewBitWidth(64);
+  Value* product = b.CreateMul(b.CreateSExt(x, wide), b.CreateSExt(y, wide));
+  return b.CreateTrunc(
+      b.CreateLShr(b.CreateAdd(product, llvm::ConstantInt::get(wide, 1ULL << 31)), 32),
+      x->getType());
+}
+
 Value* on_integers(llvm::IRBuilder<>& b, ScalarOp op, bool is_signed, Operands x) {
   switch (op) {
     case Add: return b.CreateAdd(x[0], x[1]);
@@ -87,6 +95,7 @@ Value* on_integers(llvm::IRBuilder<>& b, ScalarOp op, bool is_signed, Operands x
     case Not: return b.CreateNot(x[0]);
     case ShiftLeft: return b.CreateShl(x[0], x[1]);
     case ShiftRight: return is_signed ? b.CreateAShr(x[0], x[1]) : b.CreateLShr(x[0], x[1]);
+    case MulHigh: return multiply_high(b, x[0], x[1]);
     default: bug("not an operation on integers");
   }
 }

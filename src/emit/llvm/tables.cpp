@@ -81,6 +81,8 @@ void define_programs(llvm::Module& module, const loops::Programs& programs,
   const Tables t(module);
   const Constants functions =
       transformed(programs, [&](const loops::Program& program) -> Constant* {
+        const std::string run =
+            machine.symbol(fmt::format("run_{}", program.shares_with.value_or(program.position)));
         return t.pointer_to(t.record({
             t.record({t.text(program.name), t.count(program.inputs), t.count(program.outputs),
                       t.tensor_infos(program.inputs), t.tensor_infos(program.outputs)}),
@@ -91,8 +93,8 @@ void define_programs(llvm::Module& module, const loops::Programs& programs,
             t.texts(transformed(program.dims.names(), printable)),
             t.input_dims(program),
             t.texts(program.messages),
-            define_function(module, machine.symbol(fmt::format("run_{}", program.position)),
-                            program.run, program, machine),
+            program.shares_with ? module.getFunction(run)
+                                : define_function(module, run, program.run, program, machine),
             t.integer(weight_offset(programs, program.position)),
         }));
       });

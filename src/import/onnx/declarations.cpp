@@ -3,7 +3,6 @@
 #include "base/check.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
-#include "import/onnx/inputs.hpp"
 #include "import/onnx/tensors.hpp"
 
 namespace ingot::onnx {
@@ -60,17 +59,26 @@ struct LocationFinder {
 
 }  // namespace
 
-Declarations read_declarations(const ModelProto& model) {
-  const GraphProto& graph = *model.graph;
-  const std::set<std::string_view> initialized = initialized_names(graph);
-  Declarations declared{.metadata = metadata_of(model)};
+Declarations read_inputs(const GraphProto& graph) {
+  std::set<std::string_view> initialized;
+  for (const TensorProto& tensor : graph.initializers) initialized.insert(tensor.name);
+  for (const SparseTensorProto& tensor : graph.sparse_initializers)
+    initialized.insert(tensor.values.name);
+  Declarations declared;
   for (const ValueInfoProto& input : graph.inputs) {
-    const bool has_default = initialized.contains(input.name);
-    if (has_default && model.ir_version < kFirstVersionWithDefaults) continue;
-    (has_default ? declared.optional_inputs : declared.inputs)
+    (initialized.contains(input.name) ? declared.optional_inputs : declared.inputs)
         .push_back(with_context([&] { return "input " + quote(input.name); },
                                 [&] { return declaration_of(input); }));
   }
+  return declared;
+}
+
+Declarations read_declarations(const ModelProto& model) {
+  if (!model.graph) fail("the ONNX file holds no graph; it may be truncated");
+  const GraphProto& graph = *model.graph;
+  Declarations declared = read_inputs(graph);
+  if (model.ir_version < kFirstVersionWithDefaults) declared.optional_inputs.clear();
+  declared.metadata = metadata_of(model);
   for (const ValueInfoProto& output : graph.outputs) {
     declared.outputs.push_back(with_context([&] { return "output " + quote(output.name); },
                                             [&] { return declaration_of(output); }));

@@ -8,6 +8,7 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "import/onnx/order.hpp"
 
 namespace ingot::onnx {
 namespace {
@@ -165,6 +166,7 @@ std::set<const FunctionProto*> functions_called(std::vector<const NodeProto*> pe
 }  // namespace
 
 std::string write_excerpt(const Excerpt& excerpt, const ModelProto& source, TensorReader& tensors) {
+  const auto nodes = picked(topological_order(source.graph->nodes), excerpt.nodes);
   Embedder embedder(tensors);
   PortWriter ports;
   std::string bytes;
@@ -174,8 +176,7 @@ std::string write_excerpt(const Excerpt& excerpt, const ModelProto& source, Tens
   {
     Writer graph(model, 7);
     graph.add_string(2, "excerpt");
-    for (const NodeProto* node : excerpt.nodes)
-      graph.add_message(1, embedder.copy(node->bytes, *node));
+    for (const NodeProto* node : nodes) graph.add_message(1, embedder.copy(node->bytes, *node));
     for (const auto& [name, tensor] : excerpt.initializers)
       graph.add_message(5, encode_tensor(name, tensor));
     for (const Excerpt::Port& port : excerpt.inputs)
@@ -190,7 +191,7 @@ std::string write_excerpt(const Excerpt& excerpt, const ModelProto& source, Tens
     out.add_string(1, std::string(opset.domain));
     out.add_int64(2, opset.version);
   }
-  for (const FunctionProto* function : functions_called(excerpt.nodes, source)) {
+  for (const FunctionProto* function : functions_called(nodes, source)) {
     model.add_message(25, embedder.copy(function->bytes, *function));
   }
   return bytes;

@@ -2,7 +2,8 @@
 
 #include <set>
 
-#include "import/onnx/inputs.hpp"
+#include "import/interface/inputs.hpp"
+#include "import/onnx/declarations.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace ingot::onnx {
@@ -51,7 +52,11 @@ std::unique_ptr<Graph> import_model(std::span<const std::byte> bytes,
 
   auto graph = std::make_unique<Graph>();
   Scope scope(context, *graph, opset, options.on_tensor);
-  for (const auto& [name, value] : add_inputs(*graph, proto, options)) scope.define(name, value);
+  // The scope refers to its names, so they must be the model's own bytes.
+  std::set<std::string_view> names;
+  for (const ValueInfoProto& input : proto.inputs) names.insert(input.name);
+  for (const auto& [name, value] : add_inputs(*graph, read_inputs(proto), options))
+    scope.define(*names.find(name), value);
   scope.add_initializers(proto);
   try {
     scope.add_nodes(proto.nodes);

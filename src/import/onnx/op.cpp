@@ -268,18 +268,6 @@ void Op::check_all_read() const {
   }
 }
 
-void fail_not_static(std::string_view what, const std::set<std::string>& inputs) {
-  const std::string cause =
-      fmt::format("{} must be known when the model is compiled, but depends on", what);
-  if (inputs.empty())
-    throw NotStatic(cause + " sizes that are chosen at run time; fix them with --input-shapes");
-  throw NotStatic(fmt::format("{} the {} {}; pass --constant {}=VALUE", cause,
-                              inputs.size() == 1 ? "input" : "inputs",
-                              fmt::join(transformed(inputs, quote), ", "),
-                              fmt::join(transformed(inputs, printable), "=VALUE --constant ")),
-                  {inputs.begin(), inputs.end()});
-}
-
 int64_t fixed(const Sym& size, std::string_view what) {
   if (!size.is_constant()) throw OpenSize(fmt::format("{} ({})", what, size), size);
   return size.constant_term();

@@ -97,9 +97,6 @@ class Op {
   std::vector<bool> attributes_read_;
 };
 
-/// Throws a NotStatic that says how to make `what` known. Without inputs, it depends on sizes.
-[[noreturn]] void fail_not_static(std::string_view what, const std::set<std::string>& inputs);
-
 /// The scope turns it into a NotStatic, once it has found where the size comes from.
 class OpenSize : public UserError {
  public:

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "base/check.hpp"
+#include "base/limits.hpp"
 #include "base/vectors.hpp"
 #include "graph/composites.hpp"
 #include "graph/not_static.hpp"

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "graph/binders.hpp"
+#include "graph/not_static.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/order.hpp"
 
@@ -132,33 +132,19 @@ Values Scope::add_subgraph(const GraphProto& proto, Body* body, const Values& in
 
 std::set<std::string> Scope::inputs_behind(const Values& values, const Shape& sizes) const {
   if (parent_ && !body_) return parent_->inputs_behind(values, sizes);
-  const Binders binders(graph_);
+  const Sources sources = sources_of(graph_, values, sizes);
   std::set<std::string> names;
   Values outer_values;
-  Shape outer_sizes;
-  std::vector<const Node*> pending = transformed(values, [](Value x) { return &x.node(); });
-  const auto follow = [&](const Sym& size) {
-    for (const Sym& dim : variables(size)) {
-      binders.last_for(dim) ? pending.push_back(binders.last_for(dim)) : outer_sizes.push_back(dim);
-    }
-  };
-  std::ranges::for_each(sizes, follow);
-  for (std::unordered_set<const Node*> seen; !pending.empty();) {
-    const Node& node = *pending.back();
-    pending.pop_back();
-    if (!seen.insert(&node).second) continue;
-    for (const Value& operand : node.operands) pending.push_back(&operand.node());
-    if (const auto* iota = node.as<prim::Iota>()) follow(iota->value);
-    const auto* input = node.as<prim::Input>();
-    if (input && !body_) names.insert(graph_.inputs()[input->position].name);
-    if (input && body_) {
-      // The carried values come before the captured ones.
-      const size_t from_end = graph_.inputs().size() - input->position;
-      if (from_end <= body_->captured().size())
-        outer_values.push_back(*(body_->captured().end() - from_end));
+  for (const int position : sources.inputs) {
+    // The carried values come before the captured ones.
+    const size_t from_end = graph_.inputs().size() - position;
+    if (!body_) {
+      names.insert(graph_.inputs()[position].name);
+    } else if (from_end <= body_->captured().size()) {
+      outer_values.push_back(*(body_->captured().end() - from_end));
     }
   }
-  return body_ ? parent_->inputs_behind(outer_values, outer_sizes) : names;
+  return body_ ? parent_->inputs_behind(outer_values, sources.sizes) : names;
 }
 
 }  // namespace ingot::onnx

@@ -122,10 +122,6 @@ int element_type_number(DType type) {
   return found - kElementTypes.begin();
 }
 
-void check_rank(size_t rank) {
-  if (rank > kMaxRank) fail("a rank of {} is past the limit of {}", rank, kMaxRank);
-}
-
 Tensor TensorReader::read(const TensorProto& proto) {
   const Tensor like = outline(element_type(proto.data_type), proto.dims);
   if (proto.is_external) {

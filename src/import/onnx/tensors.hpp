@@ -17,8 +17,6 @@ DType element_type(int64_t number);
 DType element_type(std::string_view name);
 int element_type_number(DType type);
 
-void check_rank(size_t rank);
-
 class TensorReader {
  public:
   /// `owner` keeps the model's bytes alive.

@@ -39,14 +39,26 @@ bool check_count(Message& error, const char* role, const IngotTensorInfo* infos,
   return kReported;
 }
 
+void*& slot_of_arena(const Call& call, int64_t arena) {
+  const IngotFunctionInfo& info = call.function.info;
+  return call.context.buffers[kFirstTensor + info.input_count + info.output_count + arena];
+}
+
 }  // namespace
 
 Fault embedded_reserve(Call* call, int64_t arena, int64_t bytes, int64_t kept) {
-  IngotContext& context = call->context;
-  if (!context.arenas[arena].reserve(bytes, kept)) return out_of_memory(*call);
-  const IngotFunctionInfo& info = call->function.info;
-  context.buffers[kFirstTensor + info.input_count + info.output_count + arena] =
-      context.arenas[arena].data();
+  if (!call->context.arenas[arena].reserve(bytes, kept)) return out_of_memory(*call);
+  slot_of_arena(*call, arena) = call->context.arenas[arena].data();
+  return 0;
+}
+
+Fault embedded_recall(Call* call, int64_t arena, int64_t bytes) {
+  Arena& state = call->context.state;
+  if (!state.data()) {
+    if (!state.reserve(bytes)) return out_of_memory(*call);
+    memset(state.data(), 0, bytes);
+  }
+  slot_of_arena(*call, arena) = state.data();
   return 0;
 }
 

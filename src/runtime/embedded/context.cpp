@@ -72,6 +72,7 @@ void destroy_context(IngotContext* context) {
   release(context->arenas, most.arenas);
   release(context->lent_data, most.outputs);
   context->scratch.release();
+  context->state.release();
   free(context->dims);
   free(context->buffers);
   free(context->buffer_bytes);

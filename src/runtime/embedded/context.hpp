@@ -12,6 +12,7 @@ struct IngotContext {
   IngotPool* pool;
   ingot::embedded::Arena* arenas;
   ingot::embedded::Arena scratch;
+  ingot::embedded::Arena state;
 
   int64_t* dims;
 

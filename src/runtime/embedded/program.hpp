@@ -63,6 +63,9 @@ extern const Program embedded_program;
 /// Points an arena's slot to at least `bytes`, 64-byte aligned. The first `kept` stay as they were.
 Fault embedded_reserve(Call* call, int64_t arena, int64_t bytes, int64_t kept);
 
+/// Points an arena's slot to the context's state, which is zeros at first.
+Fault embedded_recall(Call* call, int64_t arena, int64_t bytes);
+
 /// Gives each worker at least `bytes` of scratch memory.
 Fault embedded_reserve_scratch(Call* call, int64_t bytes);
 

@@ -1,0 +1,44 @@
+// What every importer takes and gives.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/custom_operator.hpp"
+
+namespace ingot {
+
+struct ImportOptions {
+  /// Replace the shapes that the model declares. A name is a size chosen at run time.
+  std::map<std::string, std::vector<std::variant<int64_t, std::string>>> input_shapes;
+  /// Inputs that become constants.
+  std::map<std::string, Tensor> constants;
+  /// Where external data may lie. Without it, a model that has some is refused.
+  std::optional<std::filesystem::path> folder;
+  /// Told of each tensor of the main graph: inputs, initialisers and the nodes' outputs.
+  std::function<void(std::string_view name, Value)> on_tensor;
+  CustomOperators operators;
+  /// The graph computes a model's first call, and has no state.
+  bool forgets_state = false;
+};
+
+/// A way to call a model. Several may share a graph, under other names.
+struct ImportedFunction {
+  std::string name;
+  std::shared_ptr<const Graph> graph;
+  /// From the graph's names to the function's, where they differ.
+  std::map<std::string, std::string> input_names;
+  std::map<std::string, std::string> output_names;
+};
+
+/// The first is "main".
+using ImportedFunctions = std::vector<ImportedFunction>;
+
+}  // namespace ingot

@@ -1,0 +1,117 @@
+#include "import/tflite/import.hpp"
+
+#include <set>
+
+#include "graph/interpreter.hpp"
+#include "import/interface/inputs.hpp"
+#include "import/tflite/operators.hpp"
+
+namespace ingot::tflite {
+namespace {
+
+Declarations declarations_of(const Subgraph& subgraph) {
+  const auto declare = [&](int index) {
+    const TensorEntry& tensor = subgraph.tensors[index];
+    return Declaration{tensor.name, tensor.dtype(), {{tensor.shape.begin(), tensor.shape.end()}}};
+  };
+  return {.inputs = transformed(subgraph.inputs, declare),
+          .outputs = transformed(subgraph.outputs, declare),
+          .metadata = {.graph_name = subgraph.name}};
+}
+
+Values initial_values(const Context& context, Graph& graph) {
+  return transformed(context.variables.initial,
+                     [&](const Tensor& x) { return constant(graph, x); });
+}
+
+/// What CALL_ONCE runs before the first call is run now.
+void initialize_variables(Context& context) {
+  std::set<int> done;
+  for (const Subgraph& subgraph : context.model.subgraphs) {
+    for (const OperatorEntry& op : subgraph.operators) {
+      if (op.name != "CALL_ONCE" || !done.insert(op.options.get<int32_t>(0)).second) continue;
+      Graph graph;
+      Scope scope(context, op.options.get<int32_t>(0), graph, initial_values(context, graph));
+      scope.run({});
+      for (const Value& x : scope.variables) graph.add_output("", x);
+      context.variables.initial = interpret(graph, {});
+    }
+  }
+}
+
+/// A graph's state starts as zeros, so it holds a variable's bits where they differ from the first.
+Value toggled(Value x, const Tensor& initial) {
+  if (std::ranges::count(initial.bytes(), std::byte()) == initial.byte_size()) return x;
+  bool is_uniform = true;
+  for (int64_t i = 0; i < initial.size(); ++i)
+    is_uniform &= get_element(initial, i) == get_element(initial, 0);
+  const DType bits =
+      is_float(x.dtype()) ? *parse_dtype(fmt::format("u{}", 8 * size_of(x.dtype()))) : x.dtype();
+  return map({x, is_uniform ? x.literal(get_element(initial, 0)) : constant(x.graph(), initial)},
+             [&](const Exprs& e) {
+               return bitcast(bitcast(e[0], bits) ^ bitcast(e[1], bits), x.dtype());
+             });
+}
+
+std::shared_ptr<const Graph> import_subgraph(Context& context, int index,
+                                             const ImportOptions& options) {
+  const Subgraph& subgraph = context.model.subgraphs[index];
+  if (subgraph.outputs.empty() && context.variables.initial.empty())
+    fail("the model has no outputs");
+  const auto graph = std::make_shared<Graph>();
+  const Contents inputs = transformed(add_inputs(*graph, declarations_of(subgraph), options),
+                                      [](const NamedValue& x) { return Content(x.value); });
+  const std::vector<Tensor>& initial = context.variables.initial;
+  const Values variables =
+      options.forgets_state
+          ? initial_values(context, *graph)
+          : transformed(initial, [&](const Tensor& x) {
+              return toggled(graph->add_input("", {x.dtype(), to_shape(x.shape())}), x);
+            });
+
+  Scope scope(context, index, *graph, variables, options.on_tensor);
+  scope.run(inputs);
+  std::set<int> added;
+  for (const int output : subgraph.outputs) {
+    if (added.insert(output).second)
+      graph->add_output(subgraph.tensors[output].name, scope.value(output));
+  }
+  if (options.forgets_state) return graph;
+  for (size_t i = 0; i < initial.size(); ++i)
+    graph->add_output("", toggled(scope.variables[i], initial[i]));
+  graph->set_state_count(initial.size());
+  return graph;
+}
+
+}  // namespace
+
+Declarations read_declarations(const Model& model) {
+  Declarations declared = declarations_of(model.subgraphs[0]);
+  declared.metadata.description = model.description;
+  return declared;
+}
+
+ImportedFunctions import_model(const Model& model, const std::shared_ptr<const void>& owner,
+                               const ImportOptions& options) {
+  check_operators(model);
+  Context context{model, owner, Variables(model)};
+  initialize_variables(context);
+
+  std::map<int, std::shared_ptr<const Graph>> graphs{{0, import_subgraph(context, 0, options)}};
+  ImportedFunctions functions{{"main", graphs[0]}};
+  std::set<std::string> names{"main"};
+  for (auto [name, subgraph, inputs, outputs] : model.signatures) {
+    if (!graphs.contains(subgraph)) {
+      graphs[subgraph] = with_context(
+          [&] { return "signature " + quote(name); },
+          [&] {
+            return import_subgraph(context, subgraph, {.forgets_state = options.forgets_state});
+          });
+    }
+    while (name.empty() || !names.insert(name).second) name += '_';
+    functions.push_back({name, graphs[subgraph], inputs, outputs});
+  }
+  return functions;
+}
+
+}  // namespace ingot::tflite

@@ -1,0 +1,19 @@
+// TFLite's LSTM, in floats or in integers.
+#pragma once
+
+#include "import/tflite/op.hpp"
+
+namespace ingot::tflite {
+
+/// Runs the cell over `x`, which is [time, batch, features], and updates the operator's state.
+/// Returns each step's output.
+Value run_lstm(Op& op, Value x);
+
+/// Takes one time step's row of `rows`, and the states. Returns their next values.
+using Cell = std::function<Values(Value row, const Values& states,
+                                  const std::function<Value(Value)>& capture)>;
+
+/// Returns the last states, and then the first state of all steps.
+Values run_over_time(Value rows, const Values& states, const Cell& cell);
+
+}  // namespace ingot::tflite

@@ -1,0 +1,106 @@
+// A TFLite file as plain data. Every index in it has been checked.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ingot/tensor.hpp"
+
+namespace ingot::tflite {
+
+struct TensorEntry {
+  /// Unique in its subgraph: one that the file leaves out or repeats is made up.
+  std::string name;
+  int type = 0;
+  std::vector<int32_t> shape;
+  /// Empty unless it is a constant.
+  std::span<const std::byte> data;
+  /// One of each, or one for each position along `axis`.
+  std::vector<float> scales;
+  std::vector<int64_t> zero_points;
+  int axis = 0;
+  /// It keeps its elements from call to call.
+  bool is_variable = false;
+  /// How it is stored, if Ingot can't read that.
+  std::string_view unsupported;
+
+  /// A UserError for a type that holds no plain numbers.
+  DType dtype() const;
+  /// Whether its integers of at most 16 bits stand for real numbers.
+  bool is_quantized() const;
+  /// `owner` keeps `data` alive.
+  Tensor elements(const std::shared_ptr<const void>& owner) const;
+};
+
+/// An operator's table of options, whatever its kind.
+struct Options {
+  static constexpr int kMostFields = 10;
+
+  /// In the schema's union, or in the one that continues it.
+  uint8_t type = 0;
+  bool is_later = false;
+  std::array<std::optional<uint32_t>, kMostFields> words;
+  /// The fields that are no scalars, for the few operators that have any.
+  std::vector<int32_t> list;
+  std::vector<std::string> texts;
+
+  template <typename T>
+  T get(int field, T otherwise = {}) const {
+    if constexpr (std::is_same_v<T, bool>) {
+      return get<uint8_t>(field, otherwise) != 0;
+    } else {
+      if (words[field]) std::memcpy(&otherwise, &*words[field], sizeof(T));
+      return otherwise;
+    }
+  }
+};
+
+struct OperatorEntry {
+  int code = 0;
+  /// The builtin's, or the custom operator's own.
+  std::string name;
+  /// An optional input that is left out is -1.
+  std::vector<int32_t> inputs;
+  std::vector<int32_t> outputs;
+  Options options;
+};
+
+struct Subgraph {
+  std::string name;
+  std::vector<TensorEntry> tensors;
+  std::vector<int32_t> inputs;
+  std::vector<int32_t> outputs;
+  /// In the order in which they run.
+  std::vector<OperatorEntry> operators;
+};
+
+struct SignatureEntry {
+  std::string key;
+  int subgraph;
+  /// From the names of tensors to the signature's own.
+  std::map<std::string, std::string> inputs;
+  std::map<std::string, std::string> outputs;
+};
+
+struct Model {
+  std::string description;
+  /// There is at least one.
+  std::vector<Subgraph> subgraphs;
+  std::vector<SignatureEntry> signatures;
+};
+
+bool looks_like_model(std::span<const std::byte> bytes);
+
+/// The constants point into `bytes`.
+Model read_model(std::span<const std::byte> bytes);
+
+/// The bytes of a file that reads back as this model, but for its signatures.
+std::string write_model(const Model& model);
+
+}  // namespace ingot::tflite

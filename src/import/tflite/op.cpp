@@ -1,0 +1,148 @@
+#include "import/tflite/op.hpp"
+
+#include <cmath>
+
+#include "base/vectors.hpp"
+#include "graph/not_static.hpp"
+#include "graph/ops.hpp"
+#include "graph/quantization.hpp"
+#include "graph/static_values.hpp"
+#include "import/tflite/scope.hpp"
+
+namespace ingot::tflite {
+namespace {
+
+void check_parameters(const TensorEntry& tensor) {
+  const DType type = tensor.dtype();
+  if (tensor.scales.empty() || !is_integer(type))
+    fail("the tensor {} must be quantised, as the others are, but is plain {}", quote(tensor.name),
+         type);
+  for (const float scale : tensor.scales) {
+    // A channel whose weights are all 0 may have a scale of 0.
+    if (!std::isfinite(scale) || scale < 0 || (scale == 0 && tensor.scales.size() == 1))
+      fail("the tensor {} has the scale {}, which must be positive", quote(tensor.name), scale);
+  }
+  for (const int64_t zero_point : tensor.zero_points) {
+    if (Scalar(type, zero_point).to_int() != zero_point)
+      fail("the tensor {} has the zero point {}, which {} can't hold", quote(tensor.name),
+           zero_point, type);
+  }
+  if (tensor.zero_points.size() > 1 && tensor.zero_points.size() != tensor.scales.size())
+    fail("the tensor {} has {} scales and {} zero points", quote(tensor.name), tensor.scales.size(),
+         tensor.zero_points.size());
+}
+
+}  // namespace
+
+Grid grid_of(const TensorEntry& tensor) {
+  check_parameters(tensor);
+  if (tensor.scales.size() > 1)
+    fail("the tensor {} has a scale for each channel, which is not supported here",
+         quote(tensor.name));
+  if (!contains(std::array{DType::I8, DType::U8, DType::I16, DType::I32}, tensor.dtype()))
+    fail("the tensor {} is quantised as {}, which is not supported here", quote(tensor.name),
+         tensor.dtype());
+  return {tensor.dtype(), tensor.scales[0],
+          static_cast<int32_t>(tensor.zero_points.empty() ? 0 : tensor.zero_points[0])};
+}
+
+Graph& Op::graph() const { return scope_.graph(); }
+
+const TensorEntry& Op::declared_input(int position) const {
+  if (!has_input(position)) fail("input {} is missing", position);
+  return scope_.subgraph().tensors[entry_.inputs[position]];
+}
+
+const TensorEntry& Op::declared_output(int position) const {
+  if (position >= output_count()) fail("output {} is missing", position);
+  return scope_.subgraph().tensors[entry_.outputs[position]];
+}
+
+Value Op::input(int position) const {
+  declared_input(position);
+  return scope_.value(entry_.inputs[position]);
+}
+
+Value Op::input(int position, int rank) const {
+  const Value x = input(position);
+  if (x.rank() != rank) fail("input {} must have {} axes, but is {}", position, rank, x.type());
+  return x;
+}
+
+Values Op::inputs() const {
+  return transformed(sequence(0, input_count()), [&](int i) { return input(i); });
+}
+
+Value Op::real_input(int position) const {
+  const Value x = input(position);
+  if (!is_quantized(position)) return widen(x);
+  const int axis = declared_input(position).axis;
+  const std::vector<float> each = scales(position, axis);
+  const Tensor scale(DType::F32, {std::ssize(each)});
+  std::ranges::copy(each, scale.elements<float>().begin());
+  const Value zero = zero_point(position, axis);
+  return folded(
+      dequantize(x, {constant(graph(), scale), reshape(zero, {product(zero.shape())}), axis}));
+}
+
+Shape Op::sizes(int position) const {
+  const Value x = input(position);
+  if (!is_integer(x.dtype())) fail("input {} must hold integers, but is {}", position, x.type());
+  if (const auto known = graph().statics().integers(x)) return *known;
+  std::set<std::string> names;
+  for (const int input : sources_of(graph(), {x}).inputs)
+    names.insert(graph().inputs()[input].name);
+  // The state and a subgraph's inputs have no names.
+  if (names.contains("")) fail("input {} must be known when the model is compiled", position);
+  fail_not_static(fmt::format("input {}", position), names);
+}
+
+std::vector<int64_t> Op::integers(int position) const {
+  return transformed(sizes(position), [&](const Sym& x) {
+    if (!x.is_constant()) fail_not_static(fmt::format("input {}", position), {});
+    return std::clamp<int64_t>(x.constant_term(), INT32_MIN, INT32_MAX);
+  });
+}
+
+int64_t Op::integer(int position) const {
+  const std::vector<int64_t> all = integers(position);
+  if (all.size() != 1) fail("input {} must have one element, but has {}", position, all.size());
+  return all[0];
+}
+
+Grid Op::grid(int position) const { return grid_of(declared_input(position)); }
+Grid Op::output_grid() const { return grid_of(declared_output()); }
+
+std::vector<float> Op::scales(int position, int axis) const {
+  const TensorEntry& tensor = declared_input(position);
+  check_parameters(tensor);
+  if (tensor.scales.size() > 1 &&
+      (tensor.axis != axis || input(position).dim(axis) != std::ssize(tensor.scales))) {
+    fail(
+        "the tensor {} has {} scales along axis {}, and must have one, or one for each position "
+        "along axis {}",
+        quote(tensor.name), tensor.scales.size(), tensor.axis, axis);
+  }
+  return tensor.scales;
+}
+
+Value Op::zero_point(int position, int axis) const {
+  const Value x = input(position);
+  const std::vector<int64_t>& each = declared_input(position).zero_points;
+  if (each.empty() || std::ranges::count(each, each[0]) == each.size())
+    return operand_like(x, each.empty() ? 0 : each[0]);
+  std::vector<int64_t> shape(x.rank() - normalize_axis(axis, x.rank()), 1);
+  shape[0] = each.size();
+  const Tensor tensor(x.dtype(), shape);
+  for (size_t i = 0; i < each.size(); ++i) set_element(tensor, i, {x.dtype(), each[i]});
+  return constant(graph(), tensor);
+}
+
+int Op::positive(int field, int otherwise) const {
+  const auto value = option<int32_t>(field, otherwise);
+  if (value < 1)
+    fail("a stride, a size or a count among its options is {}, and must be positive", value);
+  return value;
+}
+
+}  // namespace ingot::tflite

@@ -1,0 +1,69 @@
+#include "import/tflite/operators.hpp"
+
+#include <set>
+
+namespace ingot::tflite {
+namespace {
+
+/// Converters compute one scale in several ways, which differ in the last place.
+constexpr float kSameScale = 1e-6F;
+
+void check_quantization(const Op& op, Quantized treatment) {
+  if (treatment == Quantized::Computed) return;
+  const TensorEntry* first = nullptr;
+  for (const int index : joined(op.entry().inputs, op.entry().outputs)) {
+    const TensorEntry* tensor = index < 0 ? nullptr : &op.scope().subgraph().tensors[index];
+    if (!tensor || !tensor->is_quantized()) continue;
+    if (treatment == Quantized::Refused)
+      fail("it is not supported on quantised tensors, such as {}", quote(tensor->name));
+    if (!first) first = tensor;
+    const Grid a = grid_of(*first);
+    const Grid b = grid_of(*tensor);
+    if (a.zero_point == b.zero_point && std::abs(a.scale - b.scale) <= kSameScale * a.scale)
+      continue;
+    fail("it can't rescale, but {} has the scale {} and the zero point {}, and {} has {} and {}",
+         quote(first->name), a.scale, a.zero_point, quote(tensor->name), b.scale, b.zero_point);
+  }
+}
+
+}  // namespace
+
+const std::map<std::string_view, Operator>& all_operators() {
+  static const auto table = [] {
+    std::map<std::string_view, Operator> by_name;
+    for (const Operator& op :
+         joined(activation_operators(), control_operators(), elementwise_operators(),
+                gather_operators(), product_operators(), recurrent_operators(), reduce_operators(),
+                resize_operators(), shape_operators(), slice_operators(), softmax_operators(),
+                window_operators())) {
+      by_name.emplace(op.name, op);
+    }
+    return by_name;
+  }();
+  return table;
+}
+
+void check_operators(const Model& model) {
+  std::set<std::string_view> missing;
+  for (const Subgraph& subgraph : model.subgraphs) {
+    for (const OperatorEntry& op : subgraph.operators) {
+      if (!all_operators().contains(op.name)) missing.insert(op.name);
+    }
+  }
+  if (!missing.empty())
+    fail("the model uses operators that are not supported: {}; docs/tflite.md lists those that are",
+         fmt::join(missing, ", "));
+}
+
+Contents build(Op& op) {
+  const Operator& found = all_operators().at(op.entry().name);
+  check_quantization(op, found.quantized);
+  return std::visit(Overloaded{[&](Value (*function)(Op&)) { return Contents{function(op)}; },
+                               [&](auto* function) {
+                                 const auto results = function(op);
+                                 return Contents(results.begin(), results.end());
+                               }},
+                    found.build);
+}
+
+}  // namespace ingot::tflite

@@ -1,0 +1,213 @@
+// Arithmetic, comparisons and conversions, element by element.
+#include <cmath>
+
+#include "graph/quantization.hpp"
+#include "import/tflite/operators.hpp"
+
+namespace ingot::tflite {
+namespace {
+
+template <ScalarOp kOp>
+Value unary_op(Op& op) {
+  return compute(kOp, op.input(0));
+}
+
+template <ScalarOp kOp>
+Value binary_op(Op& op) {
+  return compute(kOp, op.input(0), op.input(1));
+}
+
+/// Applies `combine` to both inputs, on a grid whose step is twice the coarser one's over
+/// 2^headroom. `Real` is the type that TFLite divides the scales in.
+template <typename Real>
+Value on_common_grid(Op& op, int headroom,
+                     const std::function<Expr(Expr, Expr, Real step)>& combine) {
+  const std::array grids{op.grid(0), op.grid(1)};
+  const Real common = 2 * std::max(grids[0].scale, grids[1].scale);
+  return map({op.input(0), op.input(1)}, [&](const Exprs& e) {
+    const auto moved = [&](int i) {
+      return rescale(grids[i].steps(e[i]), Multiplier::of(grids[i].scale / common), headroom);
+    };
+    const Expr first = moved(0);
+    return combine(first, moved(1), std::ldexp(common, -headroom));
+  });
+}
+
+template <ScalarOp kOp, typename Real>
+Value additive_op(Op& op) {
+  if (!op.is_quantized()) return activate(binary_op<kOp>(op), op.activation(0));
+  const Grid to = op.output_grid().within(op.activation(0));
+  Multiplier multiplier{};
+  const Value sums =
+      on_common_grid<Real>(op, to.dtype == DType::I16 ? 15 : 20, [&](Expr a, Expr b, Real step) {
+        multiplier = Multiplier::of(step / to.scale);
+        return compute(kOp, a, b);
+      });
+  return requantize(sums, {multiplier}, to);
+}
+
+Value mul_op(Op& op) {
+  if (!op.is_quantized()) return activate(op.input(0) * op.input(1), op.activation(0));
+  const Grid to = op.output_grid().within(op.activation(0));
+  const Value products = map({op.input(0), op.input(1)}, [&](const Exprs& e) {
+    const Expr first = op.grid(0).steps(e[0]);
+    return first * op.grid(1).steps(e[1]);
+  });
+  return requantize(
+      products,
+      {Multiplier::of(static_cast<double>(op.grid(0).scale) * op.grid(1).scale / to.scale)}, to);
+}
+
+Value squared_difference_op(Op& op) {
+  if (!op.is_quantized()) return map(op.input(0) - op.input(1), [](Expr x) { return x * x; });
+  const Grid to = op.output_grid();
+  return on_common_grid<double>(
+      op, to.dtype == DType::I16 ? 0 : 7, [&](Expr a, Expr b, double step) {
+        const Expr difference = a - b;
+        return to.store(rescale(difference * difference, Multiplier::of(step * step / to.scale)));
+      });
+}
+
+template <ScalarOp kOp, bool kSwaps = false>
+Value comparison_op(Op& op) {
+  const auto comparable = [&](int i) {
+    if (!op.is_quantized()) return op.input(i);
+    const Grid grid = op.grid(i);
+    return map(op.input(i),
+               [&](Expr x) { return rescale(grid.steps(x), Multiplier::of(grid.scale), 8); });
+  };
+  const Value first = comparable(kSwaps);
+  return compute(kOp, first, comparable(!kSwaps));
+}
+
+Value abs_op(Op& op) {
+  if (!op.is_quantized()) return abs(op.input(0));
+  const Grid from = op.grid(0);
+  const Grid to = op.output_grid();
+  return map(op.input(0), [&](Expr x) {
+    return to.store(rescale(abs(from.steps(x)), Multiplier::of(from.scale / to.scale)));
+  });
+}
+
+Value rsqrt_op(Op& op) {
+  if (!op.is_quantized()) return 1 / sqrt(op.input(0));
+  constexpr int kFractionBits = 20;
+  const Grid from = op.grid(0);
+  const Grid to = op.output_grid();
+  const Multiplier multiplier =
+      Multiplier::of(std::ldexp(1.0 / (std::sqrt(from.scale) * to.scale), -kFractionBits));
+  const auto formula = [&](Expr x) {
+    const Expr steps = from.steps(x);
+    const auto [fraction, shift] = inverse_square_root(steps);
+    return where(less_equal(steps, 0), to.high,
+                 to.store(rescale(rescale(operand_like(steps, 1), fraction, shift + kFractionBits),
+                                  multiplier)));
+  };
+  return size_of(from.dtype) == 1 ? tabulate(op.input(0), formula) : map(op.input(0), formula);
+}
+
+/// The remainder with the divisor's sign.
+Expr floored_remainder(Expr a, Expr b) {
+  const Expr rest = a % b;
+  return where(not_equal(rest, 0) & (less(rest, 0) ^ less(b, 0)), rest + b, rest);
+}
+
+Value floor_div_op(Op& op) {
+  return map({op.input(0), op.input(1)}, [](const Exprs& e) {
+    return is_float(e[0].dtype()) ? floor(e[0] / e[1])
+                                  : (e[0] - floored_remainder(e[0], e[1])) / e[1];
+  });
+}
+
+Value add_n_op(Op& op) {
+  Value total = op.input(0);
+  for (const Value& x : part(op.inputs(), 1)) total = total + x;
+  return total;
+}
+
+/// A vector of conditions picks whole rows.
+Value select_op(Op& op) {
+  Value condition = op.input(0);
+  if (condition.rank() == 1 && op.input(1).rank() > 1)
+    condition = unsqueeze(condition, sequence(1, op.input(1).rank()));
+  return where(condition, op.input(1), op.input(2));
+}
+
+Value quantize_op(Op& op) {
+  const Value x = op.input(0);
+  const Grid to = op.output_grid();
+  if (is_float(x.dtype())) return map(widen(x), [&](Expr e) { return to.quantize(e); });
+  const Grid from = op.grid(0);
+  return map(x, [&](Expr e) {
+    return to.store(
+        rescale(from.steps(e), Multiplier::of(static_cast<double>(from.scale) / to.scale)));
+  });
+}
+
+Value dequantize_op(Op& op) {
+  const Value x = op.input(0);
+  if (x.dtype() == DType::I32)
+    return cast(cast(x - op.grid(0).zero_point, DType::F64) * op.grid(0).scale, DType::F32);
+  if (!is_float(x.dtype()) && !op.is_quantized()) fail("its input has no scale");
+  return folded(op.real_input(0));
+}
+
+}  // namespace
+
+Family elementwise_operators() {
+  using enum ScalarOp;
+  constexpr Quantized kComputed = Quantized::Computed;
+  return {
+      {"ABS", abs_op, kComputed},
+      {"ADD", additive_op<Add, double>, kComputed},
+      {"ADD_N", add_n_op},
+      {"BITWISE_XOR", binary_op<Xor>},
+      {"CAST", [](Op& op) { return cast(op.input(0), op.declared_output().dtype()); }, kComputed},
+      {"CEIL", unary_op<Ceil>},
+      {"COS", unary_op<Cos>},
+      {"DEQUANTIZE", dequantize_op, kComputed},
+      {"DIV", [](Op& op) { return activate(binary_op<Div>(op), op.activation(0)); }},
+      {"EQUAL", comparison_op<Equal>, kComputed},
+      {"FLOOR", unary_op<Floor>},
+      {"FLOOR_DIV", floor_div_op},
+      {"FLOOR_MOD",
+       [](Op& op) {
+         return map({op.input(0), op.input(1)},
+                    [](const Exprs& e) { return floored_remainder(e[0], e[1]); });
+       }},
+      {"GREATER", comparison_op<Less, true>, kComputed},
+      {"GREATER_EQUAL", comparison_op<LessEqual, true>, kComputed},
+      {"LESS", comparison_op<Less>, kComputed},
+      {"LESS_EQUAL", comparison_op<LessEqual>, kComputed},
+      {"LOG", unary_op<Log>},
+      {"LOGICAL_AND", binary_op<And>},
+      {"LOGICAL_NOT", unary_op<Not>},
+      {"LOGICAL_OR", binary_op<Or>},
+      {"MAXIMUM", binary_op<Max>, Quantized::Moved},
+      {"MINIMUM", binary_op<Min>, Quantized::Moved},
+      {"MUL", mul_op, kComputed},
+      {"NEG", unary_op<Neg>},
+      {"NOT_EQUAL", comparison_op<NotEqual>, kComputed},
+      {"POW", binary_op<Pow>},
+      {"QUANTIZE", quantize_op, kComputed},
+      {"RIGHT_SHIFT", binary_op<ShiftRight>},
+      {"ROUND", unary_op<Round>},
+      {"RSQRT", rsqrt_op, kComputed},
+      {"SELECT", select_op, Quantized::Moved},
+      {"SELECT_V2", [](Op& op) { return where(op.input(0), op.input(1), op.input(2)); },
+       Quantized::Moved},
+      {"SIGN",
+       [](Op& op) {
+         return map(op.input(0), [](Expr x) {
+           return cast(greater(x, 0), x.dtype()) - cast(less(x, 0), x.dtype());
+         });
+       }},
+      {"SIN", unary_op<Sin>},
+      {"SQRT", unary_op<Sqrt>},
+      {"SQUARE", [](Op& op) { return op.input(0) * op.input(0); }},
+      {"SQUARED_DIFFERENCE", squared_difference_op, kComputed},
+      {"SUB", additive_op<Sub, float>, kComputed},
+  };
+}
+
+}  // namespace ingot::tflite

@@ -1,0 +1,162 @@
+// Convolutions and pools. TFLite's images are [batch, spatial..., channels].
+#include "graph/transposed_convolution.hpp"
+#include "import/tflite/operators.hpp"
+#include "import/tflite/products.hpp"
+
+namespace ingot::tflite {
+namespace {
+
+Value channels_first(Value x) { return move_axis(x, -1, 1); }
+Value channels_last(Value x) { return move_axis(x, 1, -1); }
+
+/// The options start with the padding and then the strides. They list the width before the height.
+Window window_of(const Op& op, const Shape& image, const Shape& kernel,
+                 std::optional<int> first_dilation = std::nullopt) {
+  const auto padding = op.option<int8_t>(0);
+  if (padding != 0 && padding != 1)
+    fail("its padding, number {}, is neither SAME nor VALID", padding);
+  const std::vector<int> places = kernel.size() == 2 ? std::vector{1, 0} : std::vector{0, 2, 1};
+  return transformed(sequence(0, kernel.size()), [&](int i) {
+    WindowAxis axis{kernel[i], op.positive(1 + places[i]),
+                    first_dilation ? op.positive(*first_dilation + places[i], 1) : 1};
+    const Sym& size = image[1 + i];
+    const Sym total =
+        padding == 1 ? 0
+                     : max((ceil_div(size, axis.stride) - 1) * axis.stride + axis.span() - size, 0);
+    axis.pad_before = total / 2;
+    axis.pad_after = total - axis.pad_before;
+    return axis;
+  });
+}
+
+/// `arrange` gives the weights as [outputs, channels / groups, window...].
+Value convolve(Op& op, Layer layer, int first_dilation,
+               const std::function<Value(Value)>& arrange) {
+  layer.is_convolution = true;
+  return apply_layer(op, layer, [&](Value x, Value stored_weights) {
+    const Value weights = arrange(stored_weights);
+    op.graph().require_le(1, weights.dim(1), "the weights must not be empty");
+    const std::optional<int64_t> groups = (x.dim(-1) / weights.dim(1)).constant();
+    if (!groups) fail("the count of channels must be fixed");
+    return channels_last(
+        convolution(channels_first(x), weights,
+                    window_of(op, x.shape(), part(weights.shape(), 2), first_dilation), *groups));
+  });
+}
+
+void require_images(const Op& op, std::initializer_list<int> positions, int rank = 4) {
+  for (const int position : positions) op.input(position, rank);
+}
+
+Value conv_2d_op(Op& op) {
+  require_images(op, {0, 1});
+  return convolve(op, {.activation = op.activation(3), .bias_type = op.option<int8_t>(6)}, 4,
+                  channels_first);
+}
+
+Value conv_3d_op(Op& op) {
+  require_images(op, {0, 1}, 5);
+  return convolve(op, {.activation = op.activation(4)}, 5,
+                  [](Value weights) { return transpose(weights, {4, 3, 0, 1, 2}); });
+}
+
+Value depthwise_conv_2d_op(Op& op) {
+  require_images(op, {0, 1});
+  op.graph().require_equal(op.input(1).dim(0), 1, "the weights' first size must be 1");
+  return convolve(op, {.channel_axis = 3, .activation = op.activation(4)}, 5,
+                  [](Value weights) { return transpose(weights, {3, 0, 1, 2}); });
+}
+
+/// A size of the output that the model leaves to run time must be the declared one.
+Shape output_shape_of(const Op& op, int position) {
+  if (op.graph().statics().integers(op.input(position))) return op.sizes(position);
+  const std::vector<int32_t>& declared = op.declared_output().shape;
+  return {declared.begin(), declared.end()};
+}
+
+Value transpose_conv_op(Op& op) {
+  require_images(op, {1, 2});
+  const Shape shape = output_shape_of(op, 0);
+  if (shape.size() != 4) fail("the output's shape must have 4 sizes, but has {}", shape.size());
+  const Layer layer{.input = 2,
+                    .bias = 3,
+                    .activation = op.activation(3),
+                    .is_convolution = true,
+                    .bias_type = op.option<int8_t>(4)};
+  return apply_layer(op, layer, [&](Value x, Value weights) {
+    const Window window = window_of(op, shape, part(weights.shape(), 1, 3));
+    return channels_last(transposed_convolution(channels_first(x), transpose(weights, {3, 0, 1, 2}),
+                                                window, 1, part(shape, 1, 3)));
+  });
+}
+
+Window pool_window(const Op& op) {
+  return window_of(op, op.input(0, 4).shape(), {op.positive(4), op.positive(3)});
+}
+
+Value pool(const Op& op, Value x, ScalarOp combine) {
+  return channels_last(
+      reduce(windows(channels_first(x), pool_window(op), identity_of(combine, x.dtype())), combine,
+             {4, 5}));
+}
+
+/// How many of each window's elements are no padding.
+Value counts_of(const Op& op, Value sums) {
+  const Window window = pool_window(op);
+  const Shape image = op.input(0).shape();
+  const auto is_padded = [](const WindowAxis& x) { return x.pad_after != 0; };
+  if (std::ranges::none_of(window, is_padded))
+    return operand_like(sums, (window[0].size * window[1].size).constant_term());
+  return cast(iota(op.graph(), {sums.dim(1), sums.dim(2), 1},
+                   [&](const Index& i) {
+                     return product(transformed(std::array{0, 1}, [&](int axis) {
+                       const Sym first = i[axis] * window[axis].stride - window[axis].pad_before;
+                       return min(first + window[axis].size, image[1 + axis]) - max(first, 0);
+                     }));
+                   }),
+              sums.dtype());
+}
+
+Value average(const Op& op, Value x) {
+  const Value sums = pool(op, x, ScalarOp::Add);
+  return sums / counts_of(op, sums);
+}
+
+/// Pools keep their input's grid, so stored integers are only clamped.
+Expr clamped(const Op& op, Expr stored) {
+  const Grid grid = op.output_grid().within(op.activation(5));
+  return cast(minimum(maximum(stored, grid.low), grid.high), grid.dtype);
+}
+
+Value average_pool_2d_op(Op& op) {
+  if (!op.is_quantized()) return activate(average(op, op.input(0)), op.activation(5));
+  const Value sums = pool(op, cast(op.input(0), DType::I32), ScalarOp::Add);
+  return map({sums, counts_of(op, sums)}, [&](const Exprs& e) {
+    return clamped(op, where(greater(e[0], 0), e[0] + (e[1] >> 1), e[0] - (e[1] >> 1)) / e[1]);
+  });
+}
+
+Value max_pool_2d_op(Op& op) {
+  const Value largest = pool(op, op.input(0), ScalarOp::Max);
+  return op.is_quantized() ? map(largest, std::bind_front(clamped, std::cref(op)))
+                           : activate(largest, op.activation(5));
+}
+
+}  // namespace
+
+Family window_operators() {
+  return {
+      {"AVERAGE_POOL_2D", average_pool_2d_op, Quantized::Moved},
+      {"CONV_2D", conv_2d_op, Quantized::Computed},
+      {"CONV_3D", conv_3d_op},
+      {"DEPTHWISE_CONV_2D", depthwise_conv_2d_op, Quantized::Computed},
+      {"L2_POOL_2D",
+       [](Op& op) {
+         return activate(sqrt(average(op, op.input(0) * op.input(0))), op.activation(5));
+       }},
+      {"MAX_POOL_2D", max_pool_2d_op, Quantized::Moved},
+      {"TRANSPOSE_CONV", transpose_conv_op, Quantized::Computed},
+  };
+}
+
+}  // namespace ingot::tflite

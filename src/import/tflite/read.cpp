@@ -1,0 +1,165 @@
+#include <set>
+
+#include "base/check.hpp"
+#include "base/limits.hpp"
+#include "base/vectors.hpp"
+#include "import/tflite/model.hpp"
+#include "import/tflite/schema.hpp"
+#include "import/tflite/table.hpp"
+
+namespace ingot::tflite {
+namespace {
+
+size_t checked_index(int64_t index, size_t count, std::string_view what) {
+  if (index < 0 || index >= count)
+    fail("the TFLite file is damaged: it refers to {} {}, and has {}", what, index, count);
+  return index;
+}
+
+Bytes read_buffer(const Table& buffer, Bytes file) {
+  const auto offset = buffer.scalar<uint64_t>(BufferField::kOffset);
+  const auto size = buffer.scalar<uint64_t>(BufferField::kSize);
+  // 1 is a placeholder that converters write.
+  if (offset <= 1) return buffer.bytes(BufferField::kData);
+  if (offset > file.size() || size > file.size() - offset)
+    fail("the TFLite file is truncated: weights lie past its end");
+  return file.subspan(offset, size);
+}
+
+TensorEntry read_tensor(const Table& table, const std::vector<Bytes>& buffers) {
+  const Table quantization = table.table(TensorField::kQuantization);
+  TensorEntry tensor{.name = table.text(TensorField::kName),
+                     .type = table.scalar<int8_t>(TensorField::kType),
+                     .shape = table.numbers<int32_t>(TensorField::kShape),
+                     .scales = quantization.numbers<float>(QuantizationField::kScale),
+                     .zero_points = quantization.numbers<int64_t>(QuantizationField::kZeroPoint),
+                     .axis = quantization.scalar<int32_t>(QuantizationField::kAxis),
+                     .is_variable = table.scalar<uint8_t>(TensorField::kIsVariable) != 0};
+  check_rank(tensor.shape.size());
+  if (const auto buffer = table.scalar<uint32_t>(TensorField::kBuffer))
+    tensor.data = buffers[checked_index(buffer, buffers.size(), "buffer")];
+
+  if (table.table(TensorField::kSparsity)) tensor.unsupported = "sparse";
+  if (table.scalar<uint32_t>(TensorField::kExternalBuffer))
+    tensor.unsupported = "kept in another file";
+  if (quantization.scalar<uint8_t>(QuantizationField::kDetailsType))
+    tensor.unsupported = "quantised in blocks, along several axes or in a custom way";
+  return tensor;
+}
+
+Options read_options(const Table& entry, std::string_view name) {
+  Options options{.is_later = entry.scalar<uint8_t>(OperatorField::kLaterOptionsType) != 0};
+  options.type = entry.scalar<uint8_t>(options.is_later ? OperatorField::kLaterOptionsType
+                                                        : OperatorField::kOptionsType);
+  const Table table =
+      entry.table(options.is_later ? OperatorField::kLaterOptions : OperatorField::kOptions);
+  if (name == "RESHAPE" || name == "SQUEEZE") {
+    options.list = table.numbers<int32_t>(0);
+  } else if (name == "VAR_HANDLE") {
+    options.texts = {table.text(0), table.text(1)};
+  } else if (name == "STABLEHLO_COMPOSITE") {
+    options.texts = {table.text(0)};
+    options.words[1] = table.word(1);
+  } else {
+    for (int field = 0; field < Options::kMostFields; ++field)
+      options.words[field] = table.word(field);
+  }
+  return options;
+}
+
+OperatorEntry read_code(const Table& table) {
+  const int code = std::max<int>(table.scalar<int8_t>(CodeField::kShortCode),
+                                 table.scalar<int32_t>(CodeField::kCode));
+  const std::string name = builtin_name(code);
+  return {code,
+          name == "CUSTOM" ? "custom " + printable(table.text(CodeField::kCustomCode)) : name};
+}
+
+void name_tensors(Subgraph& subgraph) {
+  std::map<std::string, int> counts;
+  for (const TensorEntry& tensor : subgraph.tensors) ++counts[tensor.name];
+  std::vector<bool> is_named = transformed(subgraph.tensors, [&](const TensorEntry& x) {
+    return !x.name.empty() && counts[x.name] == 1;
+  });
+  const auto name = [&](std::string_view prefix, const std::vector<int>& tensors) {
+    for (int position = 0; const int index : tensors) {
+      std::string made_up = fmt::format("{}{}", prefix, position++);
+      if (is_named[index]) continue;
+      while (counts[made_up]++ > 0) made_up += '_';
+      subgraph.tensors[index].name = made_up;
+      is_named[index] = true;
+    }
+  };
+  name("input", subgraph.inputs);
+  name("output", subgraph.outputs);
+  name("tensor", sequence(0, subgraph.tensors.size()));
+}
+
+Subgraph read_subgraph(const Table& table, const std::vector<OperatorEntry>& codes,
+                       const std::vector<Bytes>& buffers) {
+  Subgraph subgraph{table.text(SubgraphField::kName),
+                    transformed(table.tables(SubgraphField::kTensors),
+                                [&](const Table& x) { return read_tensor(x, buffers); })};
+  const auto tensors_at = [&](const Table& holder, int field, bool are_optional = false) {
+    std::vector<int32_t> indices = holder.numbers<int32_t>(field);
+    for (const int index : indices) {
+      if (index != -1 || !are_optional) checked_index(index, subgraph.tensors.size(), "tensor");
+    }
+    return indices;
+  };
+  subgraph.inputs = tensors_at(table, SubgraphField::kInputs);
+  subgraph.outputs = tensors_at(table, SubgraphField::kOutputs);
+  for (const Table& entry : table.tables(SubgraphField::kOperators)) {
+    OperatorEntry& op = subgraph.operators.emplace_back(codes[checked_index(
+        entry.scalar<uint32_t>(OperatorField::kCode), codes.size(), "operator code")]);
+    op.inputs = tensors_at(entry, OperatorField::kInputs, true);
+    op.outputs = tensors_at(entry, OperatorField::kOutputs);
+    op.options = read_options(entry, op.name);
+  }
+  name_tensors(subgraph);
+  return subgraph;
+}
+
+SignatureEntry read_signature(const Table& table, const std::vector<Subgraph>& subgraphs) {
+  const int index = checked_index(table.scalar<uint32_t>(SignatureField::kSubgraph),
+                                  subgraphs.size(), "subgraph");
+  const std::vector<TensorEntry>& tensors = subgraphs[index].tensors;
+  const auto names_at = [&](int field) {
+    std::map<std::string, std::string> names;
+    for (const Table& entry : table.tables(field)) {
+      const size_t tensor =
+          checked_index(entry.scalar<uint32_t>(TensorMapField::kTensor), tensors.size(), "tensor");
+      names.emplace(tensors[tensor].name, entry.text(TensorMapField::kName));
+    }
+    return names;
+  };
+  return {table.text(SignatureField::kKey), index, names_at(SignatureField::kInputs),
+          names_at(SignatureField::kOutputs)};
+}
+
+}  // namespace
+
+bool looks_like_model(Bytes bytes) {
+  return bytes.size() >= 8 && flatbuffers::BufferHasIdentifier(bytes.data(), kFileIdentifier);
+}
+
+Model read_model(Bytes bytes) {
+  Flatbuffer file(bytes);
+  const Table root = file.root();
+  if (const auto version = root.scalar<uint32_t>(ModelField::kVersion); version != kSchemaVersion)
+    fail("the TFLite file has the schema version {}, and Ingot reads {}", version, kSchemaVersion);
+
+  const auto codes = transformed(root.tables(ModelField::kOperatorCodes), read_code);
+  const auto buffers = transformed(root.tables(ModelField::kBuffers),
+                                   [&](const Table& x) { return read_buffer(x, bytes); });
+  Model model{root.text(ModelField::kDescription),
+              transformed(root.tables(ModelField::kSubgraphs),
+                          [&](const Table& x) { return read_subgraph(x, codes, buffers); })};
+  if (model.subgraphs.empty()) fail("the TFLite file holds no graph");
+  model.signatures = transformed(root.tables(ModelField::kSignatures), [&](const Table& x) {
+    return read_signature(x, model.subgraphs);
+  });
+  return model;
+}
+
+}  // namespace ingot::tflite

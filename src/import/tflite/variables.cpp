@@ -1,0 +1,56 @@
+#include "import/tflite/variables.hpp"
+
+#include "base/check.hpp"
+#include "base/scalar.hpp"
+
+namespace ingot::tflite {
+namespace {
+
+constexpr double kMostStateBytes = 1 << 30;
+
+}  // namespace
+
+Variables::Variables(const Model& model) {
+  for (const Subgraph& subgraph : model.subgraphs) {
+    for (const TensorEntry& tensor : subgraph.tensors) {
+      if (!tensor.is_variable) continue;
+      const bool starts_at_zero_point = tensor.dtype() == DType::I8 && !tensor.zero_points.empty();
+      tensors_[&tensor] = add(tensor, starts_at_zero_point ? tensor.zero_points[0] : 0);
+    }
+
+    // A resource has the type of what is first read from it or assigned to it.
+    std::map<int, const OperatorEntry*> handles;
+    for (const OperatorEntry& op : subgraph.operators) {
+      if (op.name == "VAR_HANDLE" && !op.outputs.empty()) handles[op.outputs[0]] = &op;
+      const int held = op.name == "READ_VARIABLE" && !op.inputs.empty() && !op.outputs.empty()
+                           ? op.outputs[0]
+                       : op.name == "ASSIGN_VARIABLE" && op.inputs.size() > 1 ? op.inputs[1]
+                                                                              : -1;
+      if (held < 0 || !handles.contains(op.inputs[0])) continue;
+      const std::vector<std::string>& name = handles[op.inputs[0]]->options.texts;
+      if (!resources_.contains(name)) resources_[name] = add(subgraph.tensors[held], 0);
+    }
+  }
+}
+
+int Variables::of_handle(const OperatorEntry& entry) const {
+  const auto found = resources_.find(entry.options.texts);
+  if (found == resources_.end())
+    fail("nothing tells the type of the variable {}", quote(entry.options.texts[1]));
+  return found->second;
+}
+
+int Variables::add(const TensorEntry& like, int64_t value) {
+  double bytes = size_of(like.dtype());
+  for (const int size : like.shape) bytes *= size;
+  if (bytes_ + bytes > kMostStateBytes)
+    fail("with the variable {}, the model's state is past the limit of 1 GiB", quote(like.name));
+  const Tensor& tensor = initial.emplace_back(
+      like.dtype(), std::vector<int64_t>(like.shape.begin(), like.shape.end()));
+  bytes_ += tensor.byte_size();
+  for (int64_t i = 0; value != 0 && i < tensor.size(); ++i)
+    set_element(tensor, i, {tensor.dtype(), value});
+  return initial.size() - 1;
+}
+
+}  // namespace ingot::tflite
