@@ -39,7 +39,8 @@ const Format& format_of(std::span<const std::byte> bytes) {
   if (looks_like_artifact(bytes)) fail("this is a compiled library, not a model");
   if (text.starts_with("PK\x03\x04")) {
     fail(
-        "this is a zip archive, such as a PyTorch checkpoint, not a model; unpack it or export it "
+        "this is a zip archive, such as a PyTorch checkpoint, and not an ONNX model; unpack it or "
+        "export it "
         "to ONNX");
   }
   if (text.size() > 262 && text.substr(257, 5) == "ustar")

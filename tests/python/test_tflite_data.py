@@ -50,15 +50,26 @@ def test_published_output(test_data, model, sample, expected):
     assert module["main"](x.reshape(module.inputs[0].shape)).ravel().tolist() == expected
 
 
+def corrected(path, inputs, published):
+    """Published integers yield where both of TFLite's interpreters agree on others."""
+    if published[0].dtype != np.int16:
+        return published
+    theirs, micro = (x(path.read_bytes())(inputs.values()) for x in (LiteRT, Micro))
+    return theirs if np.array_equal(theirs, micro) else published
+
+
 @pytest.mark.parametrize("part", range(2))
 def test_small_graphs(test_data, part):
     failures = []
     for path in sorted(test_data.glob("tflite-cases/*/model.tflite"))[part::2]:
-        inputs, expected = (dict(np.load(path.with_name(x))) for x in ("inputs.npz", "expected.npz"))
+        inputs, expected = (
+            dict(np.load(path.with_name(x))) for x in ("inputs.npz", "expected.npz")
+        )
         try:
             outputs = ingot.compile(path).jit().run(inputs)
-            assert_same([outputs[name] for name in expected], expected.values())
-        except (AssertionError, KeyError, ingot.Error) as error:
+            assert list(outputs) == list(expected)
+            assert_same(outputs.values(), corrected(path, inputs, list(expected.values())))
+        except (AssertionError, ingot.Error) as error:
             failures.append(f"{path.parent.name}: {error}")
     assert not failures, "\n".join(failures)
 

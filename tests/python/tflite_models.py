@@ -65,7 +65,9 @@ class Subgraph:
         written = [x for op in self.operators for x in op.outputs]
         read = dict.fromkeys(x for op in self.operators for x in op.inputs if x)
         if self.inputs is None:
-            self.inputs = [x for x in read if x.data is None and not x.is_variable and x not in written]
+            self.inputs = [
+                x for x in read if x.data is None and not x.is_variable and x not in written
+            ]
         if self.outputs is None:
             self.outputs = [x for x in written if x not in read]
         self.tensors = list(dict.fromkeys([*self.inputs, *read, *written, *self.outputs]))
@@ -135,7 +137,9 @@ def encode(*parts, signatures=()):
         entry.operators = [encode_operator(op, x, model.operatorCodes) for op in x.operators]
         entry.inputs, entry.outputs = x.indices(x.inputs), x.indices(x.outputs)
         model.subgraphs.append(entry)
-    model.signatureDefs = [encode_signature(key, i, subgraphs[i]) for i, key in enumerate(signatures)]
+    model.signatureDefs = [
+        encode_signature(key, i, subgraphs[i]) for i, key in enumerate(signatures)
+    ]
     return pack(model)
 
 
@@ -157,14 +161,18 @@ class LiteRT:
     """LiteRT's reference kernels."""
 
     def __init__(self, model, resolver=litert.OpResolverType.BUILTIN_REF):
-        self.interpreter = litert.Interpreter(model_content=model, experimental_op_resolver_type=resolver)
+        self.interpreter = litert.Interpreter(
+            model_content=model, experimental_op_resolver_type=resolver
+        )
         self.interpreter.allocate_tensors()
 
     def __call__(self, inputs):
         for details, x in zip(self.interpreter.get_input_details(), inputs, strict=True):
             self.interpreter.set_tensor(details["index"], x)
         self.interpreter.invoke()
-        return [self.interpreter.get_tensor(x["index"]) for x in self.interpreter.get_output_details()]
+        return [
+            self.interpreter.get_tensor(x["index"]) for x in self.interpreter.get_output_details()
+        ]
 
 
 def assert_same(actual, expected, atol=1e-5):

@@ -10,6 +10,8 @@ namespace ingot::tflite {
 /// A real factor as fraction / 2^31 * 2^shift. The fraction is 0, or at least 2^30 in magnitude.
 struct Multiplier {
   static Multiplier of(double real);
+  /// From steps of one scale to those of another.
+  static Multiplier between(double from, double to) { return of(from / to); }
 
   bool operator==(const Multiplier&) const = default;
 

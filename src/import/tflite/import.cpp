@@ -45,8 +45,9 @@ Value toggled(Value x, const Tensor& initial) {
   bool is_uniform = true;
   for (int64_t i = 0; i < initial.size(); ++i)
     is_uniform &= get_element(initial, i) == get_element(initial, 0);
-  const DType bits =
-      is_float(x.dtype()) ? *parse_dtype(fmt::format("u{}", 8 * size_of(x.dtype()))) : x.dtype();
+  const DType bits = is_float(x.dtype())
+                         ? parse_dtype(fmt::format("uint{}", 8 * size_of(x.dtype()))).value()
+                         : x.dtype();
   return map({x, is_uniform ? x.literal(get_element(initial, 0)) : constant(x.graph(), initial)},
              [&](const Exprs& e) {
                return bitcast(bitcast(e[0], bits) ^ bitcast(e[1], bits), x.dtype());
@@ -88,6 +89,7 @@ std::shared_ptr<const Graph> import_subgraph(Context& context, int index,
 Declarations read_declarations(const Model& model) {
   Declarations declared = declarations_of(model.subgraphs[0]);
   declared.metadata.description = model.description;
+  if (model.subgraphs[0].has_nameless_output) declared.outputs[0].name.clear();
   return declared;
 }
 
@@ -99,6 +101,8 @@ ImportedFunctions import_model(const Model& model, const std::shared_ptr<const v
 
   std::map<int, std::shared_ptr<const Graph>> graphs{{0, import_subgraph(context, 0, options)}};
   ImportedFunctions functions{{"main", graphs[0]}};
+  if (model.subgraphs[0].has_nameless_output)
+    functions[0].output_names[graphs[0]->outputs()[0].name] = "";
   std::set<std::string> names{"main"};
   for (auto [name, subgraph, inputs, outputs] : model.signatures) {
     if (!graphs.contains(subgraph)) {

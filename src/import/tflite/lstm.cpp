@@ -101,7 +101,7 @@ Value integer_gates(const Op& op, Value x, const Grid& from, int position,
       fail("the gates' weights must have one shape, and zero points of 0");
     multipliers.resize(
         multipliers.size() + weights[0].dim(0).constant().value_or(0),
-        multipliers_of(from.scale, {op.grid(position + gate).scale}, kGateInputScale, true)[0]);
+        multipliers_of(from.scale, {op.grid(position + gate).scale}, kGateInputScale)[0]);
   }
   if (multipliers.empty()) fail("the gates must not be empty");
   const Value all = capture(folded(concat(weights, 0)));

@@ -15,7 +15,8 @@
 namespace ingot::tflite {
 
 struct TensorEntry {
-  /// Unique in its subgraph: one that the file leaves out or repeats is made up.
+  /// Unique in its subgraph: one that the file leaves out or repeats is made up. Only a lone input
+  /// stays nameless.
   std::string name;
   int type = 0;
   std::vector<int32_t> shape;
@@ -76,6 +77,8 @@ struct Subgraph {
   std::vector<TensorEntry> tensors;
   std::vector<int32_t> inputs;
   std::vector<int32_t> outputs;
+  /// The file gives its only output no name.
+  bool has_nameless_output = false;
   /// In the order in which they run.
   std::vector<OperatorEntry> operators;
 };

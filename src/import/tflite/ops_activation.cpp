@@ -16,7 +16,7 @@ Value clip_op(Op& op, float least, float most) {
   const Grid from = op.grid(0);
   const Grid to = op.output_grid().between(least, most);
   return map(op.input(0), [&](Expr x) {
-    return to.store(rescale(from.steps(x), Multiplier::of(from.scale / to.scale)));
+    return to.store(rescale(from.steps(x), Multiplier::between(from.scale, to.scale)));
   });
 }
 
@@ -28,9 +28,10 @@ Value leaky_relu_op(Op& op) {
   const Grid to = op.output_grid();
   return map(op.input(0), [&](Expr x) {
     const Expr steps = from.steps(x);
-    const Expr leaked = rescale(steps, Multiplier::of(from.scale * std::abs(alpha) / to.scale));
+    const Expr leaked =
+        rescale(steps, Multiplier::between(double{from.scale} * std::abs(alpha), to.scale));
     return to.store(where(less(steps, 0), alpha < 0 ? -leaked : leaked,
-                          rescale(steps, Multiplier::of(from.scale / to.scale))));
+                          rescale(steps, Multiplier::between(from.scale, to.scale))));
   });
 }
 
@@ -59,8 +60,8 @@ Expr hard_swish_of_byte(Expr steps, const Grid& from, const Grid& to) {
         (x * std::min<int64_t>((int64_t{by.fraction} + (1 << 15)) >> 16, INT16_MAX) + (1 << 14)) >>
         15);
   };
-  const Multiplier to_output = Multiplier::of(from.scale / 128 / to.scale);
-  const Multiplier to_ramp = Multiplier::of(from.scale / 128 / (3.0F / 32768));
+  const Multiplier to_output = Multiplier::between(from.scale / 128, to.scale);
+  const Multiplier to_ramp = Multiplier::between(from.scale / 128, 3.0 / 32768);
   if (to_output.shift > 0 || to_ramp.shift > 16)
     fail("its input's scale, {}, is too large", from.scale);
 

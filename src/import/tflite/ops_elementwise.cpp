@@ -18,12 +18,11 @@ Value binary_op(Op& op) {
 }
 
 /// Applies `combine` to both inputs, on a grid whose step is twice the coarser one's over
-/// 2^headroom. `Real` is the type that TFLite divides the scales in.
-template <typename Real>
+/// 2^headroom.
 Value on_common_grid(Op& op, int headroom,
-                     const std::function<Expr(Expr, Expr, Real step)>& combine) {
+                     const std::function<Expr(Expr, Expr, double step)>& combine) {
   const std::array grids{op.grid(0), op.grid(1)};
-  const Real common = 2 * std::max(grids[0].scale, grids[1].scale);
+  const double common = 2 * std::max(grids[0].scale, grids[1].scale);
   return map({op.input(0), op.input(1)}, [&](const Exprs& e) {
     const auto moved = [&](int i) {
       return rescale(grids[i].steps(e[i]), Multiplier::of(grids[i].scale / common), headroom);
@@ -33,13 +32,13 @@ Value on_common_grid(Op& op, int headroom,
   });
 }
 
-template <ScalarOp kOp, typename Real>
+template <ScalarOp kOp>
 Value additive_op(Op& op) {
   if (!op.is_quantized()) return activate(binary_op<kOp>(op), op.activation(0));
   const Grid to = op.output_grid().within(op.activation(0));
   Multiplier multiplier{};
   const Value sums =
-      on_common_grid<Real>(op, to.dtype == DType::I16 ? 15 : 20, [&](Expr a, Expr b, Real step) {
+      on_common_grid(op, to.dtype == DType::I16 ? 15 : 20, [&](Expr a, Expr b, double step) {
         multiplier = Multiplier::of(step / to.scale);
         return compute(kOp, a, b);
       });
@@ -61,11 +60,10 @@ Value mul_op(Op& op) {
 Value squared_difference_op(Op& op) {
   if (!op.is_quantized()) return map(op.input(0) - op.input(1), [](Expr x) { return x * x; });
   const Grid to = op.output_grid();
-  return on_common_grid<double>(
-      op, to.dtype == DType::I16 ? 0 : 7, [&](Expr a, Expr b, double step) {
-        const Expr difference = a - b;
-        return to.store(rescale(difference * difference, Multiplier::of(step * step / to.scale)));
-      });
+  return on_common_grid(op, to.dtype == DType::I16 ? 0 : 7, [&](Expr a, Expr b, double step) {
+    const Expr difference = a - b;
+    return to.store(rescale(difference * difference, Multiplier::of(step * step / to.scale)));
+  });
 }
 
 template <ScalarOp kOp, bool kSwaps = false>
@@ -85,7 +83,7 @@ Value abs_op(Op& op) {
   const Grid from = op.grid(0);
   const Grid to = op.output_grid();
   return map(op.input(0), [&](Expr x) {
-    return to.store(rescale(abs(from.steps(x)), Multiplier::of(from.scale / to.scale)));
+    return to.store(rescale(abs(from.steps(x)), Multiplier::between(from.scale, to.scale)));
   });
 }
 
@@ -95,7 +93,7 @@ Value rsqrt_op(Op& op) {
   const Grid from = op.grid(0);
   const Grid to = op.output_grid();
   const Multiplier multiplier =
-      Multiplier::of(std::ldexp(1.0 / (std::sqrt(from.scale) * to.scale), -kFractionBits));
+      Multiplier::of(std::ldexp(1.0 / (std::sqrt(double{from.scale}) * to.scale), -kFractionBits));
   const auto formula = [&](Expr x) {
     const Expr steps = from.steps(x);
     const auto [fraction, shift] = inverse_square_root(steps);
@@ -139,8 +137,7 @@ Value quantize_op(Op& op) {
   if (is_float(x.dtype())) return map(widen(x), [&](Expr e) { return to.quantize(e); });
   const Grid from = op.grid(0);
   return map(x, [&](Expr e) {
-    return to.store(
-        rescale(from.steps(e), Multiplier::of(static_cast<double>(from.scale) / to.scale)));
+    return to.store(rescale(from.steps(e), Multiplier::between(from.scale, to.scale)));
   });
 }
 
@@ -159,7 +156,7 @@ Family elementwise_operators() {
   constexpr Quantized kComputed = Quantized::Computed;
   return {
       {"ABS", abs_op, kComputed},
-      {"ADD", additive_op<Add, double>, kComputed},
+      {"ADD", additive_op<Add>, kComputed},
       {"ADD_N", add_n_op},
       {"BITWISE_XOR", binary_op<Xor>},
       {"CAST", [](Op& op) { return cast(op.input(0), op.declared_output().dtype()); }, kComputed},
@@ -206,7 +203,7 @@ Family elementwise_operators() {
       {"SQRT", unary_op<Sqrt>},
       {"SQUARE", [](Op& op) { return op.input(0) * op.input(0); }},
       {"SQUARED_DIFFERENCE", squared_difference_op, kComputed},
-      {"SUB", additive_op<Sub, float>, kComputed},
+      {"SUB", additive_op<Sub>, kComputed},
   };
 }
 

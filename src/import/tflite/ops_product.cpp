@@ -33,10 +33,9 @@ Value batch_matmul_op(Op& op) {
   const auto steps = [&](int i) {
     return map(op.input(i), [&](Expr x) { return cast(op.grid(i).steps(x), DType::I64); });
   };
-  return requantize(
-      multiply(steps(0), steps(1)),
-      multipliers_of(op.grid(0).scale, {op.grid(1).scale}, op.output_grid().scale, true),
-      op.output_grid());
+  return requantize(multiply(steps(0), steps(1)),
+                    multipliers_of(op.grid(0).scale, {op.grid(1).scale}, op.output_grid().scale),
+                    op.output_grid());
 }
 
 }  // namespace

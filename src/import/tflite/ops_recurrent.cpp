@@ -77,12 +77,12 @@ Value svdf_op(Op& op) {
       integer_product(x, op.grid(0).zero_point, op.input(1), op.zero_point(1, 0),
                       [](Value a, Value b) { return matmul(a, transpose(b, {1, 0})); });
   const Value features =
-      requantize(sums, {Multiplier::of(op.grid(0).scale * op.grid(1).scale / state.scale)},
+      requantize(sums, multipliers_of(op.grid(0).scale, {op.grid(1).scale}, state.scale),
                  {state.dtype, state.scale, 0});
   const Value steps =
       map(remember(features + state.zero_point), [&](Expr e) { return state.steps(e); });
   return requantize(weigh(steps, cast(op.input(2), DType::I32)),
-                    {Multiplier::of(state.scale * op.grid(2).scale / to.scale)}, to);
+                    multipliers_of(state.scale, {op.grid(2).scale}, to.scale), to);
 }
 
 }  // namespace

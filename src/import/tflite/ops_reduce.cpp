@@ -30,7 +30,7 @@ Value mean_or_sum(Op& op, bool is_mean) {
   if (!count) throw NotStatic(fmt::format("the reduced sizes must be fixed; {}", kFixSizesAdvice));
   const Grid from = op.grid(0);
   const Grid to = op.output_grid();
-  Multiplier multiplier = Multiplier::of(static_cast<double>(from.scale) / to.scale);
+  Multiplier multiplier = Multiplier::between(from.scale, to.scale);
   if (is_mean && *count > 0) {
     const int bits = std::min(
         {static_cast<int>(std::bit_width<uint64_t>(*count)) - 1, 32, 31 + multiplier.shift});

@@ -32,7 +32,6 @@ Window window_of(const Op& op, const Shape& image, const Shape& kernel,
 /// `arrange` gives the weights as [outputs, channels / groups, window...].
 Value convolve(Op& op, Layer layer, int first_dilation,
                const std::function<Value(Value)>& arrange) {
-  layer.is_convolution = true;
   return apply_layer(op, layer, [&](Value x, Value stored_weights) {
     const Value weights = arrange(stored_weights);
     op.graph().require_le(1, weights.dim(1), "the weights must not be empty");
@@ -81,7 +80,7 @@ Value transpose_conv_op(Op& op) {
   const Layer layer{.input = 2,
                     .bias = 3,
                     .activation = op.activation(3),
-                    .is_convolution = true,
+
                     .bias_type = op.option<int8_t>(4)};
   return apply_layer(op, layer, [&](Value x, Value weights) {
     const Window window = window_of(op, shape, part(weights.shape(), 1, 3));

@@ -45,12 +45,9 @@ Value integer_product(Value x, int32_t zero_point, Value weights, Value weights_
 }
 
 std::vector<Multiplier> multipliers_of(float scale, const std::vector<float>& weights_scales,
-                                       float to, bool rounds_product) {
+                                       float to) {
   return transformed(weights_scales, [&](float each) {
-    const double both = rounds_product && weights_scales.size() == 1
-                            ? scale * each
-                            : static_cast<double>(scale) * each;
-    return Multiplier::of(both / to);
+    return Multiplier::of(static_cast<double>(scale) * each / to);
   });
 }
 
@@ -74,10 +71,7 @@ Value apply_layer(Op& op, const Layer& layer, const Product& product) {
   if ((has_bias ? op.input(layer.bias).dtype() : element_type(layer.bias_type)) == DType::I32)
     sums = cast(sums, DType::I32);
   if (has_bias) sums = with_bias(sums, op.input(layer.bias));
-  return requantize(sums,
-                    multipliers_of(from.scale, scales, to.scale,
-                                   !layer.is_convolution || from.dtype == DType::U8),
-                    to);
+  return requantize(sums, multipliers_of(from.scale, scales, to.scale), to);
 }
 
 }  // namespace ingot::tflite

@@ -13,10 +13,9 @@ using Product = std::function<Value(Value x, Value weights)>;
 Value integer_product(Value x, int32_t zero_point, Value weights, Value weights_zero_point,
                       const Product& product);
 
-/// From sums to `to`. With one scale of weights, a fully connected layer rounds the product of the
-/// scales to a float, and a convolution of signed integers doesn't.
+/// From sums to the scale `to`.
 std::vector<Multiplier> multipliers_of(float scale, const std::vector<float>& weights_scales,
-                                       float to, bool rounds_product);
+                                       float to);
 
 /// A layer's inputs and options, by their positions.
 struct Layer {
@@ -26,7 +25,7 @@ struct Layer {
   /// The weights' axis of output channels.
   int channel_axis = 0;
   Activation activation = Activation::None;
-  bool is_convolution = false;
+
   /// Without a bias, the type that the model asks sums of int16 to have.
   int bias_type = 0;
 };

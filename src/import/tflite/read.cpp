@@ -81,6 +81,11 @@ void name_tensors(Subgraph& subgraph) {
   std::vector<bool> is_named = transformed(subgraph.tensors, [&](const TensorEntry& x) {
     return !x.name.empty() && counts[x.name] == 1;
   });
+  const auto is_lone_and_nameless = [&](const std::vector<int>& tensors) {
+    return tensors.size() == 1 && subgraph.tensors[tensors[0]].name.empty();
+  };
+  if (is_lone_and_nameless(subgraph.inputs)) is_named[subgraph.inputs[0]] = true;
+  subgraph.has_nameless_output = is_lone_and_nameless(subgraph.outputs);
   const auto name = [&](std::string_view prefix, const std::vector<int>& tensors) {
     for (int position = 0; const int index : tensors) {
       std::string made_up = fmt::format("{}{}", prefix, position++);

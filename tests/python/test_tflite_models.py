@@ -1,0 +1,194 @@
+"""What a TFLite model has beyond its operators: state, subgraphs, signatures, and faults."""
+
+import numpy as np
+import pytest
+
+import ingot
+from tflite_models import LiteRT, Op, Subgraph, T, compare, constant, encode, options, pack, schema
+
+
+@pytest.fixture
+def save(tmp_path):
+    def to_file(model):
+        (tmp_path / "model.tflite").write_bytes(model)
+        return tmp_path / "model.tflite"
+
+    return to_file
+
+
+def floats(*shape):
+    return T("float32", shape)
+
+
+def handle():
+    resource = T("resource")
+    return resource, Op(
+        "VAR_HANDLE", [], [resource], options("VarHandle", container="", sharedName="total")
+    )
+
+
+def running_total(signatures=()):
+    """Adds its input to a variable that starts at 10. The second subgraph only reads that."""
+    resource, find = handle()
+    old, new = floats(3), floats(3)
+    add = [
+        Op("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=2)),
+        find,
+        Op("READ_VARIABLE", [resource], [old]),
+        Op("ADD", [old, floats(3)], [new], options("Add")),
+        Op("ASSIGN_VARIABLE", [resource, new], []),
+    ]
+    peek = [find, Op("READ_VARIABLE", [resource], [floats(3)])]
+    start = [find, Op("ASSIGN_VARIABLE", [resource, constant([10] * 3, "float32")], [])]
+    return encode(
+        Subgraph(add, outputs=[new]), Subgraph(peek), Subgraph(start), signatures=signatures
+    )
+
+
+def test_state_lasts_until_it_is_reset(save):
+    module = ingot.compile(save(running_total())).jit()
+    for _ in range(2):
+        compare(module, LiteRT(running_total()), rounds=5)
+        module.reset_state()
+
+
+@pytest.mark.parametrize("target", ["host", "c"])
+def test_signatures_are_functions_that_share_the_state(save, tmp_path, target):
+    path = save(running_total(["add", "peek"]))
+    ingot.compile(path, target=target).export_library(tmp_path / "model.so")
+    module = ingot.load_module(tmp_path / "model.so")
+    assert module.functions == ("main", "add", "peek")
+    assert [x.name for x in module["add"].inputs + module["add"].outputs] == ["x0", "y0"]
+    x = np.float32([1, 2, 3])
+    assert module["add"](x).tolist() == [11, 12, 13]
+    assert module["main"](x).tolist() == module["peek"]().tolist() == [12, 14, 16]
+
+
+def branch_and_loop():
+    """Squares or negates a vector, and then doubles it a count of times."""
+
+    def loop_ports():
+        return [T("int32", (1,)), floats(4)]
+
+    chosen, count, result = floats(4), *loop_ports()
+    main = [
+        Op(
+            "IF",
+            [T("bool", (1,)), floats(4)],
+            [chosen],
+            options("If", thenSubgraphIndex=1, elseSubgraphIndex=2),
+        ),
+        Op(
+            "WHILE",
+            [constant([0]), chosen],
+            [count, result],
+            options("While", condSubgraphIndex=3, bodySubgraphIndex=4),
+        ),
+    ]
+    tested, carried = loop_ports(), loop_ports()
+    step = [
+        Op("ADD", [carried[0], constant([1])], [T("int32", (1,))], options("Add")),
+        Op("ADD", [carried[1], carried[1]], [floats(4)], options("Add")),
+    ]
+    return encode(
+        Subgraph(main, outputs=[result]),
+        Subgraph([Op("SQUARE", [floats(4)], [floats(4)])]),
+        Subgraph([Op("NEG", [floats(4)], [floats(4)])]),
+        Subgraph([Op("LESS", [tested[0], constant([5])], [T("bool", (1,))])], tested),
+        Subgraph(step, carried),
+    )
+
+
+def test_subgraphs(save):
+    compare(ingot.compile(save(branch_and_loop())).jit(), LiteRT(branch_and_loop()), rounds=8)
+
+
+def dense(weights=None, x=None):
+    weights = weights or constant(np.arange(12).reshape(3, 4), "int8", scale=0.5)
+    inputs = [x or T("int8", (1, 4), 0.1, 3), weights, constant([1, 2, 3], scale=0.05)]
+    return encode(
+        Op("FULLY_CONNECTED", inputs, [T("int8", (1, 3), 2.0)], options("FullyConnected"))
+    )
+
+
+def test_a_batch_can_be_left_open(save):
+    module = ingot.compile(save(dense()), input_shapes={"t0": ["batch", 4]}).jit()
+    rows = np.arange(20, dtype=np.int8).reshape(5, 4)
+    one_by_one = ingot.compile(save(dense())).jit()["main"]
+    assert module["main"](rows).tolist() == [one_by_one(row[None])[0].tolist() for row in rows]
+
+
+def in_blocks():
+    model = schema.ModelT.InitFromPackedBuf(dense())
+    quantization = model.subgraphs[0].tensors[1].quantization
+    quantization.detailsType = schema.QuantizationDetails.BlockwiseQuantization
+    quantization.details = schema.BlockwiseQuantizationT()
+    return pack(model)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (in_blocks(), "quantised in blocks"),
+        (
+            dense(constant(np.ones((3, 4)), "int8", scale=[1, 2, 3, 4], axis=1)),
+            "4 scales along axis 1",
+        ),
+        (dense(x=T("int8", (1, 4), [1, 2, 3, 4], axis=1)), "a scale for each channel"),
+        (dense(x=T("int8", (1, 4), 0.0)), "must be positive"),
+        (dense(x=T("int8", (1, 4), 1.0, 300)), "zero point 300"),
+        (dense(constant(np.ones((3, 4)), "int8")), "must be quantised"),
+        (
+            encode(Op("TRANSPOSE", [T("int8", (2,), 1.0), constant([0])], [T("int8", (2,), 2.0)])),
+            "can't rescale",
+        ),
+        (
+            encode(Op("SIN", [T("int8", (2,), 1.0)], [T("int8", (2,), 1.0)])),
+            "not supported on quantised",
+        ),
+        (
+            encode(Op("UNIQUE", [x := floats(2)], [floats(2)]), Op("SKIP_GRAM", [x], [floats(2)])),
+            "SKIP_GRAM, UNIQUE",
+        ),
+        (encode(Op("RESHAPE", [floats(4), T("int32", (2,))], [floats(2, 2)])), "--constant t1="),
+        (dense()[:200], "damaged|truncated"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else "",
+)
+def test_refusal(save, model, message):
+    with pytest.raises(ingot.Error, match=message):
+        ingot.compile(save(model))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [dense(), running_total(["a", "b"]), branch_and_loop()],
+    ids=["dense", "state", "control"],
+)
+def test_a_damaged_file_compiles_or_is_refused(save, model):
+    random = np.random.default_rng(0)
+    refused = 0
+    for _ in range(400):
+        damaged = np.frombuffer(model, np.uint8).copy()
+        damaged[random.integers(len(model), size=2)] = random.choice([0, 1, 2, 5, 127, 255], 2)
+        try:
+            ingot.compile(save(damaged.tobytes()), target="c")
+        except ingot.InternalError:
+            raise
+        except ingot.Error:
+            refused += 1
+    assert 0 < refused < 400
+
+
+@pytest.mark.parametrize(
+    "model", [dense(), running_total(), branch_and_loop()], ids=["dense", "state", "control"]
+)
+def test_verify_compares_activations_by_name(save, model, ingot_cli, tmp_path):
+    path = save(model)
+    module = ingot.compile(path).jit()
+    inputs = {x.name: np.ones(x.shape, x.dtype) for x in module.inputs}
+    ((name, right),) = module.run(inputs).items()
+    for wrong_by, status in (0, 0), (9, 1):
+        np.savez(tmp_path / "theirs.npz", **inputs, **{name: right + wrong_by})
+        result = ingot_cli("verify", path, "--activations", tmp_path / "theirs.npz", status=status)
+    assert f"'{name}'" in result.stdout
