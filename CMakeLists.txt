@@ -80,6 +80,7 @@ ingot_shared_library(compiler LAYERS ${compiler_layers})
 target_link_libraries(ingot_compiler_library PUBLIC ingot::runtime)
 
 if(INGOT_LLVM)
+  add_subdirectory(src/micro)
   add_subdirectory(src/cli)
   if(INGOT_PYTHON)
     add_subdirectory(python)

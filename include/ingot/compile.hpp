@@ -82,6 +82,9 @@ class Executable {
   /// The JSON that the artifact carries.
   std::string description() const;
 
+  /// Opaque, but to Ingot's own tools.
+  const State& state() const { return *state_; }
+
  private:
   std::shared_ptr<State> state_;
 };

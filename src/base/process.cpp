@@ -25,12 +25,13 @@ Command program_from(const char* variable, const std::string& otherwise) {
   return words.empty() ? Command{otherwise} : words;
 }
 
-std::string run_program(const Command& command) {
+std::string run_program(const Command& command, const std::filesystem::path& in_folder) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0)
     fail("can't run {}: no file descriptor is left", quote(command[0]));
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
+  if (!in_folder.empty()) posix_spawn_file_actions_addchdir_np(&actions, in_folder.c_str());
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
     posix_spawn_file_actions_adddup2(&actions, ends[1], stream);

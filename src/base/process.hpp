@@ -14,7 +14,7 @@ using Command = std::vector<std::string>;
 Command program_from(const char* variable, const std::string& otherwise);
 
 /// Returns what it wrote to its output and its error stream. If it fails, that is the UserError.
-std::string run_program(const Command& command);
+std::string run_program(const Command& command, const std::filesystem::path& in_folder = {});
 
 /// A new, private folder that is removed with all in it.
 class TemporaryFolder {

@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(ingot ${sources})
 ingot_program_internals(ingot)
-target_link_libraries(ingot PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(ingot PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ingot_micro)
 ingot_include_as_text(ingot page.html)
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_DEFINITIONS INGOT_VERSION="${PROJECT_VERSION}"

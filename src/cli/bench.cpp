@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/measure.hpp"
+#include "cli/micro.hpp"
 #include "cli/model_file.hpp"
 #include "cli/steps.hpp"
 
@@ -27,6 +28,14 @@ void print_steps(const Json& steps) {
   print_table(stdout, rows, ">>>>><<<<");
 }
 
+void print_board_report(const Json& report) {
+  const bool is_emulated = report.at("emulated");
+  const char* unit = is_emulated ? "instructions" : "cycles";
+  print_to(stdout, "{} {} on the {}{}; {} bytes of flash, {} of RAM\n", text_of(report.at(unit)),
+           unit, is_emulated ? "emulated " : "", text_of(report.at("board")),
+           text_of(report.at("flash_bytes")), text_of(report.at("ram_bytes")));
+}
+
 void print_report(const Json& report) {
   const auto number = [&](const char* key) { return report.at(key).get<double>(); };
   if (report.contains("steps")) {
@@ -42,6 +51,11 @@ void print_report(const Json& report) {
 
 ExitStatus BenchCommand::execute() const {
   const Inputs inputs(call, input_shapes(model));
+  if (const auto project = open_project(model, call)) {
+    if (profile) fail("--profile times steps on the CPU only");
+    (json ? print_json : print_board_report)(measure_on_board(*project, call.function, inputs));
+    return ExitStatus::Success;
+  }
   Callable callable(model, call.function, {.threads = call.threads, .profile = profile});
   const Json report =
       with_context([&] { return printable(model.file); },

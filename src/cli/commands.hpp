@@ -29,12 +29,20 @@ struct CallFlags {
   std::vector<std::string> input_values;
   std::string inputs_file;
   std::string fill_mode;
+  std::string device;
+  std::vector<std::string> project_options;
 };
 
 struct CompileCommand {
   ModelFlags model;
   std::string output;
   std::string name;
+  std::string output_format;
+  std::string max_flash;
+  std::string max_ram;
+  /// Those of tvmc: the core that its flags name, and the flags that mean nothing here.
+  std::string mcpu;
+  std::vector<std::string> ignored_flags;
 
   ExitStatus execute() const;
 };
@@ -74,6 +82,32 @@ struct VerifyCommand {
   std::string activations_file;
   std::string reproducer;
   bool json = false;
+
+  ExitStatus execute() const;
+};
+
+struct ProjectFlags {
+  std::string folder;
+  std::string platform;
+  std::vector<std::string> options;
+  bool force = false;
+};
+
+struct CreateProjectCommand {
+  ProjectFlags project;
+  std::string archive;
+
+  ExitStatus execute() const;
+};
+
+struct BuildProjectCommand {
+  ProjectFlags project;
+
+  ExitStatus execute() const;
+};
+
+struct FlashProjectCommand {
+  ProjectFlags project;
 
   ExitStatus execute() const;
 };

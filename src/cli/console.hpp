@@ -21,6 +21,8 @@ void print_to(std::FILE* stream, fmt::format_string<Args...> format, Args&&... a
 }
 
 void print_json(const nlohmann::ordered_json& value);
+/// One line, to the error stream.
+inline void print_note(const std::string& text) { print_to(stderr, "ingot: note: {}\n", text); }
 
 using Table = std::vector<std::vector<std::string>>;
 

@@ -9,6 +9,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/signals.hpp"
+#include "cli/tvmc.hpp"
 #include "ingot/error.hpp"
 
 namespace ingot::cli {
@@ -42,7 +43,8 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
     return add_flag(app, names, placeholder, value, help)->group("Compiling a model");
   };
   add("--target", "TARGET", flags.target,
-      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64 or c; a list picks at load");
+      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, c, cortex-m4, cortex-m55 or "
+      "avr");
   add("--input-shapes", "SHAPES", flags.input_shapes,
       "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
   add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");
@@ -56,11 +58,21 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
       ->group("Compiling a model");
 }
 
-void add_flags(CLI::App& app, CallFlags& flags) {
+void add_project_options(CLI::App& app, std::vector<std::string>& options) {
+  add_flag(app, "--project-option", "KEY=VALUE", options,
+           "Such as board=mps2_an386, project_type=standalone or port=/dev/ttyACM0")
+      ->allow_extra_args();
+}
+
+void add_flags(CLI::App& app, CallFlags& flags, bool runs_on_boards = false) {
   add_flag(app, "--function", "NAME", flags.function, "The function to call (main)");
-  app.add_option("--device", "Where to run; auto is the CPU")
-      ->type_name("DEVICE")
-      ->check(CLI::IsMember({"auto", "cpu"}));
+  std::vector<std::string> devices{"auto", "cpu"};
+  if (runs_on_boards) {
+    devices.emplace_back("micro");
+    add_project_options(app, flags.project_options);
+  }
+  add_flag(app, "--device", "DEVICE", flags.device, "Where to run; auto is the CPU")
+      ->check(CLI::IsMember(devices));
   add_flag(app, "--threads", "N", flags.threads, "By default, the CPUs that this process may use")
       ->transform(whole_number_from(0));
   add_flag(app, "--input", "VALUE", flags.input_values,
@@ -71,18 +83,58 @@ void add_flags(CLI::App& app, CallFlags& flags) {
 }
 
 constexpr const char* kModelOrArtifact = "A model, or an artifact that `ingot compile` wrote";
+constexpr const char* kModelOrProject = "A model, an artifact, or with --device micro a project";
 
 void add_flags(CLI::App& app, CompileCommand& command) {
-  add_flag(app, "-o,--output", "OUT", command.output, "The library; its C header goes beside it")
+  add_flag(app, "-o,--output", "OUT", command.output,
+           "The library, whose C header goes beside it; or the archive")
       ->required();
-  add_flag(app, "--name", "NAME", command.name,
+  add_flag(app, "--name,--module-name", "NAME", command.name,
            "The library exports ingot_NAME; by default NAME is the stem of OUT");
+  add_flag(app, "-f,--output-format", "FORMAT", command.output_format,
+           "so for a library; mlf for firmware, as a tar of C")
+      ->check(CLI::IsMember({"so", "mlf"}));
+  add_flag(app, "--max-flash", "BYTES", command.max_flash,
+           "Fail if firmware needs more, such as 256KiB");
+  add_flag(app, "--max-ram", "BYTES", command.max_ram, "The same for its RAM");
   add_flags(app, command.model, "The model");
+  // An empty group hides a flag from the help.
+  add_flag(app, "--target-c-mcpu,--target-cmsis-nn-mcpu", "", command.mcpu, "")
+      ->take_last()
+      ->group("");
+  for (const std::string flag : kIgnoredTvmcFlags) {
+    const auto note = [&command, flag](const std::string& value) {
+      command.ignored_flags.push_back(flag.substr(0, flag.find(',')) + " " + value);
+    };
+    app.add_option(flag)->each(note)->take_all()->group("");
+  }
+}
+
+void add_flags(CLI::App& app, ProjectFlags& flags, const char* force_help,
+               std::string* archive = nullptr) {
+  add_flag(app, "DIR", "", flags.folder, "The project's folder")->required();
+  if (archive)
+    add_flag(app, "MODEL.tar", "", *archive, "From `ingot compile --output-format mlf`")
+        ->required();
+  add_flag(app, "PLATFORM", "", flags.platform, "baremetal, zephyr or arduino")
+      ->required(archive != nullptr);
+  add_project_options(app, flags.options);
+  if (force_help) app.add_flag("-f,--force", flags.force, force_help);
+}
+
+void add_flags(CLI::App& app, CreateProjectCommand& command) {
+  add_flags(app, command.project, "Replace the folder if it exists", &command.archive);
+}
+void add_flags(CLI::App& app, BuildProjectCommand& command) {
+  add_flags(app, command.project, "Build from scratch");
+}
+void add_flags(CLI::App& app, FlashProjectCommand& command) {
+  add_flags(app, command.project, nullptr);
 }
 
 void add_flags(CLI::App& app, RunCommand& command) {
-  add_flags(app, command.model, kModelOrArtifact);
-  add_flags(app, command.call);
+  add_flags(app, command.model, kModelOrProject);
+  add_flags(app, command.call, true);
   add_flag(app, "--outputs", "OUT.npz", command.outputs_file, "Save the outputs by name");
   add_flag(app, "--expected-output", "VALUE", command.expected_outputs,
            "Compare the next output with this, and exit with 1 if they differ");
@@ -91,8 +143,8 @@ void add_flags(CLI::App& app, RunCommand& command) {
 }
 
 void add_flags(CLI::App& app, BenchCommand& command) {
-  add_flags(app, command.model, kModelOrArtifact);
-  add_flags(app, command.call);
+  add_flags(app, command.model, kModelOrProject);
+  add_flags(app, command.call, true);
   app.add_flag("--profile", command.profile, "Time each step, against the machine's peak");
   app.add_flag("--json", command.json, "Print JSON");
 }
@@ -149,12 +201,21 @@ ExitStatus parse_and_execute(int argc, char** argv) {
   CLI::App app("Ingot compiles a trained model into one native library.", "ingot");
   app.set_version_flag("--version", "ingot " INGOT_VERSION);
   app.require_subcommand(0, 1);
-  add_command<CompileCommand>(app, "compile", "Compile a model to a shared library", status);
+  add_command<CompileCommand>(app, "compile",
+                              "Compile a model to a shared library, or to C for firmware", status);
   add_command<RunCommand>(app, "run", "Run a model once", status);
   add_command<BenchCommand>(app, "bench", "Time a model", status);
   add_command<InspectCommand>(app, "inspect", "Describe a model and its kernels", status);
   add_command<VerifyCommand>(app, "verify", "Check a model, and find where a wrong number starts",
                              status);
+  CLI::App& micro =
+      *app.add_subcommand("micro", "Make firmware for a microcontroller")->require_subcommand(1);
+  add_command<CreateProjectCommand>(micro, "create-project",
+                                    "Make a project around a compiled model", status);
+  micro.get_subcommand("create-project")->alias("create");
+  add_command<BuildProjectCommand>(micro, "build", "Build a project for a board", status);
+  add_command<FlashProjectCommand>(micro, "flash", "Write a project's firmware to its board",
+                                   status);
   CLI::App& op =
       *app.add_subcommand("op", "Build and list custom operators")->require_subcommand(1);
   add_command<OpBuildCommand>(op, "build", "Build a library of operators", status);

@@ -11,6 +11,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/inputs.hpp"
+#include "cli/micro.hpp"
 #include "cli/model_file.hpp"
 #include "formats/literal.hpp"
 #include "formats/npz.hpp"
@@ -92,6 +93,27 @@ std::optional<std::string> find_difference(const Tensor& actual, const Tensor& e
                      get_element(actual, first), get_element(expected, first));
 }
 
+void check_expected_count(size_t expected, size_t outputs) {
+  if (expected > 0 && expected != outputs)
+    fail("--expected-output gives {}, and the model has {}", count_of(expected, "value"),
+         count_of(outputs, "output"));
+}
+
+std::vector<NamedTensor> run_here(const RunCommand& command, const Inputs& inputs,
+                                  size_t expected_count) {
+  const std::string& function = command.call.function;
+  Callable callable(command.model, function, {.threads = command.call.threads});
+  return with_context([&] { return printable(command.model.file); },
+                      [&] {
+                        check_expected_count(expected_count, callable.output_count());
+                        const Session::Call made = callable.call(inputs);
+                        std::vector<NamedTensor> named;
+                        for (const TensorInfo& output : made.module->function(function).outputs)
+                          named.push_back({output.name, made.outputs[named.size()]});
+                        return named;
+                      });
+}
+
 ExitStatus compare(std::span<const NamedTensor> outputs, std::span<const Tensor> expected) {
   ExitStatus status = ExitStatus::Success;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -112,22 +134,16 @@ ExitStatus RunCommand::execute() const {
   std::vector<Tensor> expected;
   for (const std::string& text : expected_outputs) expected.push_back(parse_literal(text));
 
-  Callable callable(model, call.function, {.threads = call.threads});
-  const std::vector<NamedTensor> outputs = with_context(
-      [&] { return printable(model.file); },
-      [&] {
-        if (!expected.empty() && expected.size() != callable.output_count()) {
-          fail("--expected-output gives {}, and the model has {}",
-               count_of(expected.size(), "value"), count_of(callable.output_count(), "output"));
-        }
-        const Session::Call made = callable.call(inputs);
-        std::vector<NamedTensor> named;
-        for (const TensorInfo& output : made.module->function(call.function).outputs) {
-          named.push_back({output.name, made.outputs[named.size()]});
-        }
-        return named;
-      });
-
+  const std::optional<micro::Project> project = open_project(model, call);
+  if (project && project->is_standalone() && call.input_values.empty() &&
+      call.inputs_file.empty() && call.fill_mode.empty() && outputs_file.empty() &&
+      expected.empty()) {
+    watch_board(*project);
+    return ExitStatus::Success;
+  }
+  const std::vector<NamedTensor> outputs = project ? run_on_board(*project, call.function, inputs)
+                                                   : run_here(*this, inputs, expected.size());
+  check_expected_count(expected.size(), outputs.size());
   if (!outputs_file.empty()) write_npz(outputs_file, outputs);
   const bool print_elements = outputs_file.empty() && expected.empty() && print_top == 0;
   for (const auto& [name, tensor] : outputs) {

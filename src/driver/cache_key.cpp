@@ -63,11 +63,11 @@ void add_build(emit::Hasher& hasher) {
 // The bindings below stop compiling when a struct gains a field, which the key must then cover.
 
 void add_target(emit::Hasher& hasher, const Target& target) {
-  const auto& [vector_bytes, vector_registers, level2_cache_bytes, multiply_adds, dot_lhs,
-               dot_rhs] = target.core;
+  const auto& [vector_bytes, vector_registers, level2_cache_bytes, multiply_adds, dot_lhs, dot_rhs,
+               is_small, bytes_in_dot] = target.core;
   const auto& [cpu, tuned_for, required_features, variant, has_fallback] = target.machine;
   hasher.add(vector_bytes).add(vector_registers).add(level2_cache_bytes).add(multiply_adds);
-  hasher.add(short_name(dot_lhs)).add(short_name(dot_rhs));
+  hasher.add(short_name(dot_lhs)).add(short_name(dot_rhs)).add(is_small).add(bytes_in_dot);
   hasher.add(cpu).add(tuned_for).add(required_features);
 }
 

@@ -1,4 +1,5 @@
 // A compiled model is linked the same way for a file and for this process.
+#include "base/c_text.hpp"
 #include "base/file.hpp"
 #include "base/process.hpp"
 #include "base/vectors.hpp"
@@ -14,17 +15,9 @@ namespace {
 
 constexpr const char* kDefaultSymbol = "ingot_model";
 
-bool fits_identifier(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
-}
-
 std::string symbol_for(const std::filesystem::path& path, const ExportOptions& options) {
-  if (!std::ranges::all_of(options.name, fits_identifier)) {
-    fail("the name {} may hold only ASCII letters, digits and underscores", quote(options.name));
-  }
-  std::string name = options.name.empty() ? path.stem().string() : options.name;
-  std::ranges::replace_if(name, std::not_fn(fits_identifier), '_');
-  return "ingot_" + name;
+  check_c_name(options.name);
+  return "ingot_" + (options.name.empty() ? c_name(path.stem()) : options.name);
 }
 
 std::string c_source(const Executable::State& state, const std::string& symbol) {
@@ -62,6 +55,11 @@ std::string build_c(const Executable::State& state, const std::string& symbol,
 
 std::string link(const Executable::State& state, const std::string& symbol,
                  const std::filesystem::path& workspace = {}) {
+  if (state.variants[0].machine.is_firmware()) {
+    fail(
+        "code for a microcontroller makes no library; write it with `ingot compile --output-format "
+        "mlf`, and run it with `ingot micro`");
+  }
   if (state.variants[0].machine.is_c()) return build_c(state, symbol, workspace);
   std::vector<emit::Object> objects;
   for (const Variant& variant : state.variants) {

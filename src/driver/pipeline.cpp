@@ -8,6 +8,7 @@
 #include "rewrite/passes.hpp"
 #include "runtime/embedded/cpu.hpp"
 #include "schedule/lower.hpp"
+#include "schedule/patches.hpp"
 #include "schedule/tile.hpp"
 
 namespace ingot {
@@ -26,15 +27,19 @@ int winograd_tile(const schedule::Target& core, Chooser* chooser, const Node& no
                          side, {4, 2, 1});
 }
 
-int panel_width(const schedule::Target& core, Chooser* chooser, const Node& node, const Sym& rows,
-                const Sym& columns) {
+Panel choose_panel(const schedule::Target& core, Chooser* chooser, const Node& node,
+                   const Sym& rows, const Sym& columns) {
+  if (core.is_small) {
+    const auto [width, depth] = schedule::choose_small_panel(core, node, rows, columns);
+    return {width, depth};
+  }
   const int width = schedule::choose_panel_width(core, node, rows, columns);
-  if (!chooser) return width;
+  if (!chooser) return {width};
   const int lanes = core.lanes(node.types[0].dtype);
-  return chooser->choose(
+  return {chooser->choose(
       Topic::PanelWidth,
       fmt::format("panel of {} by {}", node.operands[0].type(), node.operands[1].type()), &node,
-      width, {4 * lanes, 3 * lanes, 2 * lanes, lanes});
+      width, {4 * lanes, 3 * lanes, 2 * lanes, lanes})};
 }
 
 loops::Program lower(schedule::Target core, Chooser* chooser, const Graph& graph) {
@@ -50,8 +55,8 @@ bool is_product(const Node& node) { return node.as<prim::Contract>() || is_compo
 
 std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
   const auto tile = std::bind_front(winograd_tile, core, chooser);
-  const auto width = std::bind_front(panel_width, core, chooser);
-  return {
+  const auto panel = std::bind_front(choose_panel, core, chooser);
+  std::vector<Pass> passes{
       // While convolutions still have their name.
       {"winograd", true, [=](const Graph& graph) { return use_winograd(graph, tile); }, true,
        is_composite},
@@ -70,11 +75,19 @@ std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
        [=](const Graph& graph) { return split_sums(graph, schedule::longest_sum_in_cache(core)); },
        false, is_product},
       // Without it, contractions run as plain reductions.
-      {"pack-operands", true, [=](const Graph& graph) { return pack_operands(graph, width); },
+      {"pack-operands", true, [=](const Graph& graph) { return pack_operands(graph, panel); },
        false, is_product},
       // After packing, so that a weight is transposed, scaled and packed here, and stored once.
       {"fold-constants", true, fold_constants},
   };
+  // These spend memory for the sake of caches and wide vectors.
+  constexpr auto kForLargeCores =
+      std::to_array<std::string_view>({"winograd", "attention", "merge-projections", "split-sums"});
+  for (Pass& pass : passes) {
+    if (core.is_small && contains(kForLargeCores, pass.name))
+      pass.concerns = [](const Node&) { return false; };
+  }
+  return passes;
 }
 
 /// Tells the user of each stage, and keeps its result if they asked for that.
@@ -152,8 +165,9 @@ void add_variant(Executable::State& state, loops::Programs programs, emit::Machi
   machine.has_fallback = machine.variant + 1 < count;
 
   observer.start("generate-code");
-  std::vector<emit::Object> objects =
-      machine.is_c() ? std::vector<emit::Object>() : emit::compile(programs, machine);
+  std::vector<emit::Object> objects = machine.is_c() || machine.is_firmware()
+                                          ? std::vector<emit::Object>()
+                                          : emit::compile(programs, machine);
   state.variants.push_back({std::move(programs), std::move(machine), std::move(objects)});
 }
 

@@ -86,13 +86,32 @@ Target portable_target() {
           {"c", "", 0}};
 }
 
+/// A microcontroller's target, and those that its source falls back to. Empty for other names.
+std::vector<Target> small_targets(std::string_view name) {
+  const auto small = [](const char* cpu, int vector_bytes, int bytes_in_dot) {
+    return Target{{.vector_bytes = vector_bytes,
+                   .dot_lhs = DType::I8,
+                   .dot_rhs = DType::I8,
+                   .is_small = true,
+                   .bytes_in_dot = bytes_in_dot},
+                  {cpu, "", 0}};
+  };
+  const std::vector all{small("cortex-m55", 16, 16), small("cortex-m4", 4, 4),
+                        small("micro", 4, 1)};
+  return {std::ranges::find(all, name == "avr" ? "micro" : name,
+                            [](const Target& x) { return x.machine.cpu; }),
+          all.end()};
+}
+
 Target named_target(std::string_view name) {
   if (name == "host" || name == "llvm") return host_target();
   if (name == "c") return portable_target();
   const auto level = std::ranges::find(kLevels, name, &Level::name);
   if (level == kLevels.end()) {
-    fail("unknown target {}; the targets are host, {}, c", quote(name),
-         fmt::join(transformed(kLevels, std::mem_fn(&Level::name)), ", "));
+    fail(
+        "unknown target {}; the targets are host, {}, c, and each alone, cortex-m4, cortex-m55, "
+        "avr, micro",
+        quote(name), fmt::join(transformed(kLevels, std::mem_fn(&Level::name)), ", "));
   }
   return target_of(*level);
 }
@@ -101,7 +120,7 @@ Target named_target(std::string_view name) {
 
 bool runs_here(const emit::Machine& machine) {
   static const uint64_t present = embedded::host_cpu_features();
-  if (machine.is_c()) return true;
+  if (machine.is_c() || machine.is_firmware()) return machine.is_c();
 #ifdef __x86_64__
   return !machine.is_arm() && (machine.required_features & ~present) == 0;
 #else
@@ -110,7 +129,8 @@ bool runs_here(const emit::Machine& machine) {
 }
 
 std::vector<Target> find_targets(std::string_view names) {
-  std::vector<Target> targets;
+  std::vector<Target> targets = small_targets(without_spaces_around(names));
+  if (!targets.empty()) return targets;
   for (size_t begin = 0; begin <= names.size();) {
     const size_t end = std::min(names.find(',', begin), names.size());
     targets.push_back(named_target(without_spaces_around(names.substr(begin, end - begin))));

@@ -85,6 +85,9 @@ struct Contract {
   bool gives_scores = false;
   /// The operands are narrow integers, perhaps of two types, and the products and sums are int32.
   bool widens = false;
+  /// Not 0 if the panels take all k as one axis, padded, and hold this many consecutive k of each n
+  /// together. The kernel then gathers each row of lhs itself.
+  int panel_depth = 0;
 
   bool operator==(const Contract&) const = default;
 };

@@ -49,9 +49,10 @@ struct Describe {
     return fmt::format("sort {} {}", operands, sort.before);
   }
   std::string operator()(const prim::Contract& contract) const {
-    return fmt::format("contract {} batch={} reduce={}{}{}", operands, contract.batch_rank,
+    return fmt::format("contract {} batch={} reduce={}{}{}{}", operands, contract.batch_rank,
                        contract.reduce_rank,
                        contract.panel_width ? fmt::format(" panel={}", contract.panel_width) : "",
+                       contract.panel_depth ? fmt::format("x{}", contract.panel_depth) : "",
                        contract.gives_scores ? " scores" : "");
   }
   std::string operator()(const prim::View& view) const {

@@ -200,6 +200,24 @@ struct Function {
   bool may_overlap = false;
 };
 
+/// Also visits those in nested blocks.
+template <typename Visit>
+void for_each_statement(const Block& block, const Visit& visit) {
+  for (const Statement& statement : block) {
+    visit(statement);
+    if (const auto* loop = std::get_if<For>(&statement.action))
+      for_each_statement(loop->body, visit);
+    if (const auto* choice = std::get_if<If>(&statement.action)) {
+      for_each_statement(choice->then_body, visit);
+      for_each_statement(choice->else_body, visit);
+    }
+    if (const auto* loop = std::get_if<While>(&statement.action)) {
+      for_each_statement(loop->test, visit);
+      for_each_statement(loop->body, visit);
+    }
+  }
+}
+
 /// Functions with the same text are the same.
 std::string print(const Function& function);
 

@@ -69,4 +69,40 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers) {
   return {picked(starts, slot_of), total};
 }
 
+MemoryPlan plan_memory_tightly(std::span<const Lifetime> buffers, int64_t alignment) {
+  constexpr size_t kMostBuffers = 4096;
+  if (buffers.size() > kMostBuffers ||
+      !std::ranges::all_of(buffers, &Sym::is_constant, &Lifetime::bytes))
+    return plan_memory(buffers);
+  const auto size = [&](int i) {
+    return aligned_size(buffers[i].bytes, alignment).constant_term();
+  };
+
+  // Each takes the lowest gap that those before it have left.
+  const auto place = [&](const std::vector<int>& order) {
+    MemoryPlan plan{std::vector<Sym>(buffers.size())};
+    std::multimap<int64_t, int> by_offset;
+    for (const int i : order) {
+      int64_t offset = 0;
+      for (const auto& [start, other] : by_offset) {
+        if (start >= offset + size(i)) break;
+        if (buffers[other].first_step <= buffers[i].last_step &&
+            buffers[i].first_step <= buffers[other].last_step)
+          offset = std::max(offset, start + size(other));
+      }
+      by_offset.emplace(offset, i);
+      plan.offsets[i] = offset;
+      plan.total_bytes = max(plan.total_bytes, offset + size(i));
+    }
+    return plan;
+  };
+  std::vector<int> order = sequence(0, buffers.size());
+  std::ranges::stable_sort(order, std::greater(), size);
+  const MemoryPlan largest_first = place(order);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](int i) { return buffers[i].last_step - buffers[i].first_step; });
+  return std::ranges::min(largest_first, place(order), {},
+                          [](const MemoryPlan& x) { return x.total_bytes.constant_term(); });
+}
+
 }  // namespace ingot::loops

@@ -10,8 +10,8 @@ namespace ingot::loops {
 /// Every buffer starts on a cache line.
 inline constexpr int64_t kBufferAlignment = 64;
 
-inline Sym aligned_size(const Sym& bytes) {
-  return ceil_div(bytes, kBufferAlignment) * kBufferAlignment;
+inline Sym aligned_size(const Sym& bytes, int64_t alignment = kBufferAlignment) {
+  return ceil_div(bytes, alignment) * alignment;
 }
 
 /// A buffer that is needed from one step to another, both included.
@@ -29,5 +29,8 @@ struct MemoryPlan {
 /// Places buffers in one arena, so that those that are needed at once never overlap, whatever the
 /// dimensions turn out to be.
 MemoryPlan plan_memory(std::span<const Lifetime> buffers);
+
+/// The same in less room, if all sizes are fixed. It takes time in the square of their count.
+MemoryPlan plan_memory_tightly(std::span<const Lifetime> buffers, int64_t alignment);
 
 }  // namespace ingot::loops

@@ -40,6 +40,20 @@ Value extended(Value x, int axis, const Sym& size) {
   return view(x, shape, [](const Index& i) { return i; }, Scalar(x.dtype(), 0));
 }
 
+/// The same where all of the depth is cut into groups, whatever its axes.
+Value through_flat_panels(Value rhs, const Shape& batch, const Shape& depth, Panel panel) {
+  const Sym groups = ceil_div(product(depth), panel.depth);
+  const Value flat = reshape(rhs, joined(batch, Shape{product(depth), rhs.dim(-1)}));
+  const Value grouped = reshape(extended(flat, batch.size(), groups * panel.depth),
+                                joined(batch, Shape{groups, panel.depth, rhs.dim(-1)}));
+  return view(through_panels(grouped, batch, {groups}, {panel.depth}, panel.width), rhs.shape(),
+              [&](const Index& i) {
+                const Sym k = linearize(part(i, batch.size(), i.size() - 1), depth);
+                return joined(part(i, 0, batch.size()),
+                              Index{k / panel.depth, k % panel.depth, i.back()});
+              });
+}
+
 /// `lhs`, with its last axis extended to `size` and consecutive in memory. Where that is an axis of
 /// what `lhs` views, such as an image's channels, only that is copied, if anything.
 Value with_consecutive_depth(Value lhs, const Sym& size) {
@@ -75,8 +89,8 @@ Shape undivided_depth(Value lhs, int reduce_rank) {
 
 class Packer {
  public:
-  Packer(const Node& node, const PanelWidth& panel_width)
-      : node_(node), panel_width_(panel_width) {}
+  Packer(const Node& node, const ChoosePanel& choose_panel)
+      : node_(node), choose_panel_(choose_panel) {}
 
   Value pack(Value lhs, Value rhs, prim::Contract contract) const {
     const int batch_rank = contract.batch_rank;
@@ -97,7 +111,7 @@ class Packer {
     const Sym width = product(columns);
     if (batch_rank == 1 && has_weights && !contract.widens && provably_le(2, batch[0]) &&
         provably_le(2, width) &&
-        provably_le(2 * width, panel_width_(node_, product(rows), width))) {
+        provably_le(2 * width, choose_panel_(node_, product(rows), width).width)) {
       const Sym count = batch[0] * width;
       const Value repeated =
           view(lhs, joined(Shape{count}, part(lhs.shape(), 1)),
@@ -123,9 +137,13 @@ class Packer {
     if (depth.empty()) depth = {1};
     lhs = reshape(lhs, joined(batch, rows, depth));
     rhs = reshape(rhs, joined(batch, depth, Shape{product(columns)}));
+    const Panel panel = choose_panel_(node_, product(rows), product(columns));
+    contract.panel_width = panel.width;
+    contract.panel_depth = panel.depth;
+
     // Narrow integers are multiplied in groups that fill an int32.
     Shape group;
-    if (contract.widens) {
+    if (contract.widens && panel.depth == 0) {
       group = {size_of(DType::I32) / size_of(lhs.dtype())};
       depth.back() = ceil_div(depth.back(), group[0]);
       const Sym size = depth.back() * group[0];
@@ -134,24 +152,24 @@ class Packer {
                     joined(batch, depth, group, Shape{product(columns)}));
     }
     contract.reduce_rank = depth.size() + group.size();
-    contract.panel_width = panel_width_(node_, product(rows), product(columns));
-    const Node& packed = lhs.graph().add(
-        contract, {lhs, through_panels(rhs, batch, depth, group, contract.panel_width)});
+    rhs = panel.depth == 0 ? through_panels(rhs, batch, depth, group, panel.width)
+                           : through_flat_panels(rhs, batch, depth, panel);
+    const Node& packed = lhs.graph().add(contract, {lhs, rhs});
     return reshape({&packed, 0}, joined(batch, rows, columns));
   }
 
  private:
   const Node& node_;
-  const PanelWidth& panel_width_;
+  const ChoosePanel& choose_panel_;
 };
 
 }  // namespace
 
-std::unique_ptr<Graph> pack_operands(const Graph& graph, const PanelWidth& panel_width) {
+std::unique_ptr<Graph> pack_operands(const Graph& graph, const ChoosePanel& choose_panel) {
   return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
     const auto* contract = node.as<prim::Contract>();
     if (!contract || contract->panel_width != 0 || contract->gives_scores) return std::nullopt;
-    return Values{Packer(node, panel_width).pack(in[0], in[1], *contract)};
+    return Values{Packer(node, choose_panel).pack(in[0], in[1], *contract)};
   });
 }
 

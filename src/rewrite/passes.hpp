@@ -44,11 +44,16 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph);
 /// Cuts long products with weights into parts of at least so many terms, and adds those.
 std::unique_ptr<Graph> split_sums(const Graph& graph, int64_t terms_in_part);
 
-/// Chooses how many columns a register tile has, for a product of this size.
-using PanelWidth = std::function<int(const Node& contraction, const Sym& rows, const Sym& columns)>;
+/// As in prim::Contract.
+struct Panel {
+  int width;
+  int depth = 0;
+};
+using ChoosePanel =
+    std::function<Panel(const Node& contraction, const Sym& rows, const Sym& columns)>;
 
 /// Stores the right operand of each contraction in the order in which its kernel will read it.
 /// Constant folding then does this at compile time for weights.
-std::unique_ptr<Graph> pack_operands(const Graph& graph, const PanelWidth& panel_width);
+std::unique_ptr<Graph> pack_operands(const Graph& graph, const ChoosePanel& choose_panel);
 
 }  // namespace ingot

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
+#include "base/c_text.hpp"
 #include "base/check.hpp"
 
 namespace ingot {
@@ -11,18 +12,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// Text that is inert in a C comment. A star could open or close one, a backslash or a trigraph
-/// could join lines, and compilers warn of some characters beyond ASCII.
 std::string comment_text(const Json& value) {
-  std::string result;
-  for (const unsigned char byte : value.is_string() ? value.get<std::string>() : value.dump()) {
-    if (byte < ' ' || byte > '~' || byte == '*' || byte == '\\' || byte == '?') {
-      result += fmt::format("\\x{:02x}", byte);
-    } else {
-      result += static_cast<char>(byte);
-    }
-  }
-  return result;
+  return c_comment(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
 std::string list_tensors(std::string_view role, const Json& tensors) {
@@ -47,10 +38,6 @@ std::string list_functions(const Json& functions) {
   return lines;
 }
 
-bool is_c_name_character(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
-}
-
 constexpr std::string_view kTemplate =
     R"(/* Written by Ingot for one compiled model, which is declared at the end. */
 
@@ -73,7 +60,7 @@ const IngotArtifact* {symbol}(void);
 std::string c_header(std::string_view description, std::string_view abi_h_text) {
   const Json parsed = Json::parse(description);
   const std::string symbol = parsed.at("symbol");
-  invariant(symbol.starts_with("ingot_") && std::ranges::all_of(symbol, is_c_name_character),
+  invariant(symbol.starts_with("ingot_") && c_name(symbol) == symbol,
             "an artifact's symbol is a C name");
   return fmt::format(kTemplate, fmt::arg("abi", abi_h_text), fmt::arg("symbol", symbol),
                      fmt::arg("functions", list_functions(parsed.at("functions"))));

@@ -347,8 +347,10 @@ class Fusion {
       // Attention copies its operands to scratch memory, once for each large block of queries.
       const int64_t evaluations = typical_size(
           stage.is_attention() ? x.shape() : extents_of(joined(stage.axes, stage.reduction)));
+      const bool follows_addresses =
+          stage.matmul() && (operand == 1 || stage.matmul()->panel_depth == 0);
       use(x, {id, anchor_operand_index(stage, operand), evaluations,
-              stage.matmul() ? Use::Need::Address : Use::Need::Value, true});
+              follows_addresses ? Use::Need::Address : Use::Need::Value, true});
     }
   }
 

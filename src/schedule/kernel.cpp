@@ -18,7 +18,7 @@ constexpr int64_t kTaskCost = 1 << 14;
 
 Work choose_schedule(const Job& job) {
   if (!job.stage.anchor) return schedule_map(job);
-  if (job.stage.matmul()) return schedule_matmul(job);
+  if (job.stage.matmul()) return job.target.is_small ? schedule_patches(job) : schedule_matmul(job);
   if (job.stage.is_attention()) return schedule_attention(job);
   if (job.stage.anchor->as<prim::Scan>()) return schedule_scan(job);
   if (job.stage.anchor->as<prim::Sort>()) return schedule_sort(job);
@@ -48,18 +48,18 @@ Work schedule_bands(const std::deque<Job>& jobs, const Bands& bands) {
   Sym cost;
   for (const Work& work : works) cost += work.units * work.unit_cost;
   const Shape counts = extents_of(bands.axes);
-  return {
-      fmt::format("bands of {}", fmt::join(transformed(works, std::mem_fn(&Work::schedule)), ", ")),
-      product(counts), bands.in_first(cost),
-      [=, &jobs, &bands](Builder& b, const Point&, const Sym& unit) {
-        for (const auto& [variable, value] :
-             joined(bind_all(variables_of(bands.axes), delinearize(unit, counts)), bands.origins))
-          b.bind(variable, value);
-        for (size_t i = 0; i < jobs.size(); ++i) {
-          const Point corner(jobs[i].stage, bands.regions[i].first);
-          b.loop("unit", works[i].units, std::bind_front(works[i].emit, std::ref(b), corner));
-        }
-      }};
+  return {fmt::format("{} of {}", bands.axes.empty() ? "stream" : "bands",
+                      fmt::join(transformed(works, std::mem_fn(&Work::schedule)), ", ")),
+          product(counts), bands.in_first(cost),
+          [=, &jobs, &bands](Builder& b, const Point&, const Sym& unit) {
+            for (const auto& [variable, value] : joined(
+                     bind_all(variables_of(bands.axes), delinearize(unit, counts)), bands.origins))
+              b.bind(variable, value);
+            for (size_t i = 0; i < jobs.size(); ++i) {
+              const Point corner(jobs[i].stage, bands.regions[i].first);
+              b.loop("unit", works[i].units, std::bind_front(works[i].emit, std::ref(b), corner));
+            }
+          }};
 }
 
 /// Gives the axes the extents that one unit of the group covers, and leaves out those that are 1.
@@ -105,7 +105,8 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
   Builder b(kernel.function);
 
   const auto add_scratch = [&](DType dtype, const Sym& count) {
-    const Sym end = kernel.scratch_bytes + loops::aligned_size(count * size_of(dtype));
+    const Sym end =
+        kernel.scratch_bytes + loops::aligned_size(count * size_of(dtype), target.alignment());
     return b.add_buffer({Buffer::Space::Scratch, dtype, std::exchange(kernel.scratch_bytes, end)});
   };
   std::unordered_map<StorageId, loops::BufferId> buffers;
@@ -138,7 +139,7 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
                     within_unit(group.orders[i], stage, extents), add_scratch});
     kernel.flops += count_flops(stage);
   }
-  if (jobs.size() == 1 && jobs[0].stage.matmul()) {
+  if (jobs.size() == 1 && jobs[0].stage.matmul() && !target.is_small) {
     kernel.recipe = recipe_of_matmul(jobs[0], kernel.function);
     if (const auto earlier = known.find(kernel.recipe); earlier != known.end()) {
       kernel.schedule = earlier->second.schedule;
@@ -152,7 +153,7 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
       : has_rows  ? schedule_rows(jobs, part(extents_of(group.stages[0]->axes), 0, group.row_rank))
                   : choose_schedule(jobs[0]);
 
-  const Sym units_in_task = max(kTaskCost / work.unit_cost, 1);
+  const Sym units_in_task = max(target.is_small ? work.units : kTaskCost / work.unit_cost, 1);
   kernel.schedule = work.schedule;
   kernel.tasks = ceil_div(work.units, units_in_task);
   kernel.function.task = Sym::index("task", kernel.tasks);

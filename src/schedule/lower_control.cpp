@@ -99,7 +99,9 @@ class LoopLowering {
                    node_.explain(prim::While::kUnevenRows));
     }
     const Sym row = bytes_of(next_[k]);
-    return {run_.reserve(arena_of(k, now_), (now_ + 1) * row, now_ * row).buffer, now_ * row};
+    // A small core has no heap to grow in.
+    const Sym rows = target_.is_small && loop_.count ? *loop_.count : now_ + 1;
+    return {run_.reserve(arena_of(k, now_), rows * row, now_ * row).buffer, now_ * row};
   }
 
   RunBuilder& run_;

@@ -12,6 +12,7 @@
 #include "schedule/bands.hpp"
 #include "schedule/lowered_operator.hpp"
 #include "schedule/size_check.hpp"
+#include "schedule/streams.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -62,19 +63,29 @@ class GraphLowering {
         requirements_(requirements_by_binder(graph)),
         stages_(fuse(graph)) {
     choose_layouts(stages_);
-    groups_ = group_bands(group_rows(stages_), stages_, target);
+    groups_ = group_rows(stages_);
+    if (target.is_small) {
+      streams_ = plan_streams(groups_, stages_.storages);
+    } else {
+      groups_ = group_bands(std::move(groups_), stages_, target);
+    }
     find_large_shapes(graph);
     find_lifetimes();
   }
 
   void lower() {
     proceed_after(nullptr);
-    Sym live_bytes;
-    for (size_t step = 0; const Group& group : groups_) {
-      live_bytes += growth_[step++];
-      const Stage& first = *group.stages[0];
-      first.is_control() && first.writes.empty() ? add_control(*first.anchor)
-                                                 : add_step(group, live_bytes);
+    auto stream = streams_.begin();
+    for (int step = 0; step < groups_.size(); ++step) {
+      const Stage& first = *groups_[step].stages[0];
+      if (stream != streams_.end() && stream->first_group == step) {
+        add_stream(*stream);
+        step = stream++->last_group();
+      } else if (first.is_control() && first.writes.empty()) {
+        add_control(*first.anchor);
+      } else {
+        add_step(groups_[step], live_bytes_[step]);
+      }
     }
   }
 
@@ -94,6 +105,19 @@ class GraphLowering {
     return waiting_[binders_.last_for(stages_.storages[id].type.shape)];
   }
 
+  /// All that a stream touches is needed in each round, but for windows that keep no rows.
+  void hold_through(const Stream& stream) {
+    for (int step = stream.first_group; step <= stream.last_group(); ++step) {
+      for (const StorageId id : groups_[step].stages[0]->storages()) {
+        const bool is_passing = stream.windows.contains(id) && stream.windows.at(id).kept == 0;
+        if (is_passing || stages_.storages[id].role != Storage::Role::Temporary) continue;
+        loops::Lifetime& lifetime = waiting_for(id).temporaries.at(id);
+        lifetime.first_step = std::min(lifetime.first_step, stream.first_group);
+        lifetime.last_step = std::max(lifetime.last_step, stream.last_group());
+      }
+    }
+  }
+
   void find_lifetimes() {
     for (int step = 0; step < groups_.size(); ++step) {
       for (const Stage* stage : groups_[step].stages) {
@@ -106,13 +130,15 @@ class GraphLowering {
         }
       }
     }
-    growth_.resize(groups_.size() + 1);
+    for (const Stream& stream : streams_) hold_through(stream);
+    live_bytes_.resize(groups_.size() + 1);
     for (const auto& [binder, waiting] : waiting_) {
       for (const auto& [id, lifetime] : waiting.temporaries) {
-        growth_[lifetime.first_step] += lifetime.bytes;
-        growth_[lifetime.last_step + 1] += -lifetime.bytes;
+        live_bytes_[lifetime.first_step] += lifetime.bytes;
+        live_bytes_[lifetime.last_step + 1] += -lifetime.bytes;
       }
     }
+    std::partial_sum(live_bytes_.begin(), live_bytes_.end(), live_bytes_.begin());
     for (StorageId id = 0; id < stages_.storages.size(); ++id) {
       if (stages_.storages[id].role == Storage::Role::Output) waiting_for(id).outputs.push_back(id);
     }
@@ -130,8 +156,11 @@ class GraphLowering {
       run_.require(run_.test(requirement->non_negative), requirement->message);
     }
     if (!waiting.temporaries.empty()) {
-      const loops::MemoryPlan plan = loops::plan_memory(
-          transformed(waiting.temporaries, [](const auto& x) { return x.second; }));
+      const auto lifetimes =
+          transformed(waiting.temporaries, [](const auto& x) { return x.second; });
+      const loops::MemoryPlan plan =
+          target_.is_small ? loops::plan_memory_tightly(lifetimes, target_.alignment())
+                           : loops::plan_memory(lifetimes);
       const loops::BufferId arena = run_.reserve(run_.add_arenas(1), plan.total_bytes).buffer;
       for (int i = 0; const auto& [id, lifetime] : waiting.temporaries)
         places_[id] = {arena, plan.offsets[i++]};
@@ -155,6 +184,56 @@ class GraphLowering {
       places_[stages_.storage_of.at({&node, k++})] = result;
     }
     proceed_after(&node);
+  }
+
+  void add_stream(const Stream& stream) {
+    run_.loop("round", stream.end_round - stream.first_round, [&](const Sym& count) {
+      const Sym round = stream.first_round + count;
+      for (int step = stream.first_group; const Stream::Member& member : stream.members) {
+        run_.loop("row", member.period, [&](const Sym& i) {
+          add_row(stream, step, round, round * member.period - member.delay + i);
+        });
+        ++step;
+      }
+      for (const auto& [id, window] : stream.windows) {
+        if (window.kept == 0) continue;
+        run_.launch(slide_kernel(window, target_), {place_of(id)},
+                    2 * window.kept * window.row_bytes,
+                    {.result = stages_.storages[id].type,
+                     .after = {writer_.at(id)},
+                     .live_bytes = live_bytes_[stream.last_group()]});
+      }
+    });
+  }
+
+  /// The kernel gets the row as a dimension, and each window from the first row that it touches.
+  void add_row(const Stream& stream, int step, const Sym& round, const Sym& row) {
+    const Stream::Member& member = stream.members[step - stream.first_group];
+    Group group = groups_[step];
+    const Stage& stage = *group.stages[0];
+    const Sym dim = Sym::dim("stream.row");
+    const Sym variable = Sym::index("row", stage.axes[member.axis].extent);
+    Region region{Index(stage.axes.size()), extents_of(stage.axes)};
+    region.first[member.axis] = variable;
+    region.extents[member.axis] = 1;
+    group.bands = {{}, {{variable, dim}}, {region}};
+
+    std::map<StorageId, loops::Address> whole;
+    for (const auto& [id, window] : stream.windows) {
+      const auto reach = member.reaches.find(id);
+      const auto first_for = [&](const Sym& x) {
+        return reach == member.reaches.end() ? x : x * reach->second.step + reach->second.low;
+      };
+      stages_.storages[id].band->first[window.axis] = first_for(variable);
+      whole[id] = places_[id];
+      places_[id].offset +=
+          (first_for(row) - round * window.period - window.first) * window.row_bytes;
+    }
+    run_.branch({row, stage.axes[member.axis].extent - 1 - row}, [&] {
+      run_.assign(dim, run_.evaluate(row));
+      add_step(group, live_bytes_[step]);
+    });
+    for (const auto& [id, place] : whole) places_[id] = place;
   }
 
   void add_step(const Group& group, const Sym& live_bytes) {
@@ -205,12 +284,13 @@ class GraphLowering {
   std::unordered_map<const Node*, std::vector<const Requirement*>> requirements_;
   Stages stages_;
   std::vector<Group> groups_;
+  std::vector<Stream> streams_;
   std::unordered_map<const Node*, Waiting> waiting_;
   std::unordered_map<StorageId, loops::Address> places_;
   /// The last step so far that writes each.
   std::unordered_map<StorageId, int> writer_;
-  /// By how many bytes the live temporaries grow at each group.
-  Shape growth_;
+  /// Of the temporaries that exist at each group.
+  Shape live_bytes_;
 };
 
 }  // namespace

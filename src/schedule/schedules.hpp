@@ -49,6 +49,8 @@ Work schedule_row_reduction(const Job& job);
 
 /// Register tiles over packed panels: matmul and convolution.
 Work schedule_matmul(const Job& job);
+/// The same on a small core.
+Work schedule_patches(const Job& job);
 
 /// Both products of attention, around an online softmax.
 Work schedule_attention(const Job& job);

@@ -18,8 +18,13 @@ struct Target {
   DType dot_lhs = DType::I16;
   DType dot_rhs = DType::I16;
 
+  /// A microcontroller: one core, with no cache and little memory.
+  bool is_small = false;
+  /// The bytes of each operand that such a core multiplies and sums in one step.
+  int bytes_in_dot = 1;
+
   /// Of buffers, in bytes.
-  int64_t alignment() const { return 64; }
+  int64_t alignment() const { return is_small ? 8 : 64; }
 
   /// Narrow elements get as many lanes as float32, which is what they are usually computed in.
   int lanes(DType dtype) const {

@@ -11,6 +11,8 @@ using loops::Lanes;
 
 /// Enough independent accumulators to keep two multiply-add units busy.
 constexpr int64_t kWidestTile = 8;
+/// A small core has registers for no more.
+constexpr int64_t kWidestSmallTile = 4;
 /// With an unknown extent, the last tile overlaps the one before, so they should be small.
 constexpr int64_t kDynamicTile = 4;
 constexpr int64_t kMostUnrolledTaps = 7;
@@ -32,12 +34,14 @@ class WindowSchedule {
     }
     const int64_t instructions = taps() * f_.update.cost() + f_.finish.cost();
     const int64_t widest = std::max<int64_t>(
-        std::min(kMostInstructions / instructions, kWidestTile / std::ssize(f_.identity)), 1);
+        std::min(kMostInstructions / instructions,
+                 (job.target.is_small ? kWidestSmallTile : kWidestTile) / std::ssize(f_.identity)),
+        1);
     const auto extent = across_.extent.constant();
     width_ = extent ? *ceil_div(*extent, ceil_div(*extent, widest)).constant()
                     : std::min(widest, kDynamicTile);
     // With no axis to tile across, longer vectors give the independent accumulators.
-    if (is_cut() && widest >= kDynamicTile) lanes_ *= kDynamicTile;
+    if (is_cut() && widest >= kDynamicTile && !job.target.is_small) lanes_ *= kDynamicTile;
   }
 
   /// Each unit is a tile's width of results, all along the innermost axis, or one vector of it.

@@ -33,7 +33,8 @@ Executable compile_runnable(const Graph& graph, const Target& asked,
                             const CompileOptions& options) {
   Executable executable = compile(graph, asked, options);
   if (asked.machine.is_arm() || runs_here(asked.machine)) return executable;
-  return compile(graph, {asked.core, find_target("host").machine}, options);
+  return compile(graph, {asked.core, find_target(asked.core.is_small ? "c" : "host").machine},
+                 options);
 }
 
 void write_numbers(std::ostream& out, const std::vector<int64_t>& numbers) {

@@ -16,13 +16,16 @@ namespace ingot::test {
 inline const std::vector<std::string> kTargets{"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64",
                                                "c"};
 
+inline const std::vector<std::string> kSmallTargets{"cortex-m55", "cortex-m4", "micro"};
+
 /// A graph as any target runs it. Arm's code runs under QEMU. If this CPU lacks an x86-64 target's
-/// instructions, the same loops are compiled again with the host's.
+/// instructions, the same loops are compiled again with the host's, and a small core's as portable
+/// C.
 class Compiled {
  public:
   Compiled(const Graph& graph, const Target& target, const CompileOptions& options = {});
   Compiled(const Graph& graph, const std::string& target, const CompileOptions& options = {})
-      : Compiled(graph, find_target(target), options) {}
+      : Compiled(graph, find_targets(target)[0], options) {}
   ~Compiled();
 
   /// Each input ends right before a page that can't be read.

@@ -95,7 +95,7 @@ TEST_P(IntegerProducts, ScalesThatChangeAlongTheSumStayFloats) {
 }
 
 INSTANTIATE_TEST_SUITE_P(EachTarget, IntegerProducts,
-                         ::testing::ValuesIn(joined(kTargets,
+                         ::testing::ValuesIn(joined(kTargets, kSmallTargets,
                                                     std::array{"x86-64-v3-vnni", "x86-64-v4-vnni",
                                                                "aarch64-nodot"})));
 

@@ -36,7 +36,7 @@ class ScheduleTest : public ::testing::TestWithParam<std::string> {
     return compiled.schedules();
   }
 
-  Target target = find_target(GetParam());
+  Target target = find_targets(GetParam())[0];
   std::function<void(const Tensor&)> adjust_input = [](const Tensor&) {};
   std::mt19937 random{1};
   Graph graph;

@@ -16,7 +16,7 @@ using ::testing::Not;
 using enum DType;
 
 std::unique_ptr<Graph> pack_by_eights(const Graph& graph) {
-  return pack_operands(graph, [](const Node&, const Sym&, const Sym&) { return 8; });
+  return pack_operands(graph, [](const Node&, const Sym&, const Sym&) { return Panel{8}; });
 }
 
 TEST(Rewrites, EachKeepsTheOutputsOfRandomGraphs) {

@@ -24,7 +24,9 @@ constexpr schedule::Target kAvx512{64, 32, 1 << 20};
 
 loops::Program lowered(const Graph& graph, const schedule::Target& target = kAvx2) {
   const auto packed = pack_operands(*inline_composites(graph),
-                                    std::bind_front(schedule::choose_panel_width, target));
+                                    [&](const Node& node, const Sym& rows, const Sym& columns) {
+                                      return Panel{choose_panel_width(target, node, rows, columns)};
+                                    });
   return schedule::lower(*fold_constants(*packed), target);
 }
 

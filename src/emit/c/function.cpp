@@ -1,317 +1,242 @@
-// A function of the loop IR as C, statement by statement. Each lane of a vector is a variable.
 #include "emit/c/function.hpp"
-
-#include <cctype>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
 #include "emit/c/expressions.hpp"
 
 namespace ingot::emit::c {
-namespace {
 
 using namespace loops;
 
-/// Lines of C. A definition that nothing uses is left out, since compilers warn of it.
-class Lines {
- public:
-  void add(std::string text, std::string defined = "") {
-    lines_.push_back({depth_, std::move(text), std::move(defined)});
-  }
-  void open(const std::string& head) {
-    add(head.empty() ? "{" : head + " {");
-    ++depth_;
-  }
-  void close() {
-    --depth_;
-    add("}");
-  }
-
-  std::string text() const {
-    std::unordered_set<std::string_view> used;
-    std::vector<const Line*> kept;
-    for (auto line = lines_.rbegin(); line != lines_.rend(); ++line) {
-      if (!line->defined.empty() && !used.contains(line->defined)) continue;
-      kept.push_back(&*line);
-      const auto in_name = [](unsigned char c) { return std::isalnum(c) || c == '_'; };
-      for (auto word = line->text.begin(); word != line->text.end();) {
-        const auto end = std::find_if_not(word, line->text.end(), in_name);
-        used.emplace(word, end);
-        word = std::find_if(end, line->text.end(), in_name);
-      }
-    }
-    std::string text;
-    for (auto line = kept.rbegin(); line != kept.rend(); ++line)
-      text.append(2 * (*line)->depth, ' ').append((*line)->text) += '\n';
-    return text;
-  }
-
- private:
-  struct Line {
-    int depth;
-    std::string text;
-    std::string defined;
-  };
-
-  std::vector<Line> lines_;
-  int depth_ = 0;
-};
-
-class FunctionWriter {
- public:
-  FunctionWriter(const Function& source, const Program& program)
-      : source_(source), program_(program), names_(source.registers.size()) {}
-
-  std::string write(const std::string& name) {
-    const bool is_run = &source_ == &program_.run;
-    out_.open(fmt::format("static Fault {}(void* const* buffers, {})", name,
-                          is_run ? "int64_t* dims, IngotContext* context"
-                                 : "const int64_t* dims, int64_t task, char* scratch"));
-    out_.add(is_run ? "(void)buffers, (void)dims, (void)context;"
-                    : "(void)buffers, (void)dims, (void)task, (void)scratch;");
-    if (source_.task.atom()) variables_[source_.task.atom()] = "task";
-    for (BufferId id = 0; id < source_.buffers.size(); ++id)
-      declare(fmt::format("b{}", id), source_.buffers[id]);
-    write(source_.body);
-    out_.add("return 0;");
-    out_.close();
-    return out_.text();
-  }
-
- private:
-  void declare(const std::string& name, const Buffer& buffer) {
-    using enum Buffer::Space;
-    const std::string type = type_name(buffer.dtype);
-    if (buffer.space == Local)
-      return out_.add(fmt::format("{0} {1}[{2}] = {{0}}; (void){1};", type, name, buffer.place),
-                      name);
-    if (buffer.space != Argument && buffer.space != Scratch) return;
-    out_.add(
-        fmt::format(
-            "{0}* {1}{2} = ({0}*){3};", type, source_.may_overlap ? "" : "restrict ", name,
-            fmt::format(fmt::runtime(buffer.space == Argument ? "buffers[{}]" : "(scratch + {})"),
-                        index(buffer.place))),
-        name);
-  }
-
-  std::string index(const Sym& x) const {
-    std::string text;
-    for (const Term& term : x.terms()) {
-      text += text.empty() ? "" : " + ";
-      if (term.coefficient != 1) text += literal({DType::I64, term.coefficient}) + " * ";
-      text += fmt::to_string(fmt::join(
-          transformed(term.factors, [&](const AtomRef& atom) { return index(*atom); }), " * "));
-    }
-    const std::string constant = literal({DType::I64, x.constant_term()});
-    return text.empty() ? constant : x.constant_term() == 0 ? text : text + " + " + constant;
-  }
-
-  std::string index(const Atom& atom) const {
-    if (atom.kind == Atom::Kind::Dim)
-      return fmt::format("dims[{}]", program_.dims.position(atom.name));
-    if (atom.is_variable()) return variables_.at(&atom);
-    if (atom.kind == Atom::Kind::Div && atom.b.is_constant() && provably_le(0, atom.a))
-      return fmt::format("(({}) / {})", index(atom.a), atom.b);
-    const char* helper = atom.kind == Atom::Kind::Div   ? "quotient"
-                         : atom.kind == Atom::Kind::Min ? "least"
-                                                        : "most";
-    return fmt::format("{}({}, {})", helper, index(atom.a), index(atom.b));
-  }
-
-  const std::string& name_of(RegisterId id, int lane = 0) const {
-    return names_[id][names_[id].size() == 1 ? 0 : lane];
-  }
-  DType type_of(RegisterId id) const { return source_.registers[id].dtype; }
-
-  bool is_scattered(const Address& at) const {
-    return at.displacement && names_[*at.displacement].size() > 1;
-  }
-
-  std::string element(const Address& at, int lane = 0) const {
-    const Buffer& buffer = source_.buffers[at.buffer];
-    const std::string base =
-        buffer.space == Buffer::Space::Dims ? "dims"
-        : buffer.space == Buffer::Space::Slot
-            ? fmt::format("(({}*)buffers[{}])", type_name(buffer.dtype), index(buffer.place))
-            : fmt::format("b{}", at.buffer);
-
-    return fmt::format("{}[{}{}]", base, index(at.offset + (is_scattered(at) ? 0 : lane)),
-                       at.displacement ? " + " + name_of(*at.displacement, lane) : "");
-  }
-
-  /// An offset counts the buffer's elements, but what is there may be wider, as in an arena of
-  /// bytes.
-  std::string element_as(DType type, const Address& at, int lane) const {
-    if (type_name(type) == type_name(source_.buffers[at.buffer].dtype)) return element(at, lane);
-    const int within = is_scattered(at) ? 0 : lane;
-    return fmt::format("(({}*)&{})[{}]", type_name(type), element(at, lane - within), within);
-  }
-
-  void write(const Block& block) {
-    for (const Statement& statement : block) {
-      std::visit(Overloaded{[&](const Pack& s) {
-                              names_[statement.result] =
-                                  transformed(s.scalars, [&](RegisterId x) { return name_of(x); });
-                            },
-                            [&](const Shuffle& s) {
-                              names_[statement.result] =
-                                  picked(s.second ? joined(names_[s.source], names_[*s.second])
-                                                  : names_[s.source],
-                                         s.lanes);
-                            },
-                            [&](const auto& s) {
-                              if constexpr (requires { lane_of(s, DType{}, 0); }) {
-                                define(statement.result, [&](DType type, int lane) {
-                                  return lane_of(s, type, lane);
-                                });
-                              } else {
-                                write(s);
-                              }
-                            }},
-                 statement.action);
-    }
-  }
-
-  void define(RegisterId id, const std::function<std::string(DType, int lane)>& value) {
-    const auto [dtype, lanes] = source_.registers[id];
-    for (int lane = 0; lane < lanes; ++lane) {
-      const std::string& name = names_[id].emplace_back(
-          lanes == 1 ? fmt::format("r{}", id) : fmt::format("r{}_{}", id, lane));
-      out_.add(fmt::format("{} {} = {};", type_name(dtype), name, value(dtype, lane)), name);
-    }
-  }
-
-  static std::string lane_of(const Literal& s, DType, int) { return literal(s.value); }
-  std::string lane_of(const Evaluate& s, DType, int) const { return index(s.value); }
-  std::string lane_of(const Test& s, DType, int) const { return index(s.non_negative) + " >= 0"; }
-  std::string lane_of(const AddressOf& s, DType, int) const {
-    return fmt::format("(int64_t)(uintptr_t)&{}", element(s.at));
-  }
-  std::string lane_of(const Compute& s, DType type, int lane) const {
-    return operation(s.op, type_of(s.operands[0]), type,
-                     transformed(s.operands, [&](RegisterId x) { return name_of(x, lane); }));
-  }
-  std::string lane_of(const Dot& s, DType, int lane) const {
-    const int count = names_[s.group].size();
-    const auto products = transformed(sequence(0, count), [&](int i) {
-      return fmt::format("(uint32_t)((int32_t){} * {})", name_of(s.group, i),
-                         name_of(s.groups, lane * count + i));
-    });
-    return fmt::format("(int32_t)((uint32_t){} + {})", name_of(s.sums, lane),
-                       fmt::join(products, " + "));
-  }
-  std::string lane_of(const Load& s, DType type, int lane) const {
-    const std::string value = element_as(type, s.from, lane) + (type == DType::Bool ? " != 0" : "");
-    return s.from.mask ? fmt::format("{} ? {} : 0", name_of(*s.from.mask, lane), value) : value;
-  }
-
-  void write(const Store& s) {
-    for (int lane = 0; lane < names_[s.value].size(); ++lane) {
-      out_.add(fmt::format("{}{} = {};",
-                           s.to.mask ? fmt::format("if ({}) ", name_of(*s.to.mask, lane)) : "",
-                           element_as(type_of(s.value), s.to, lane), name_of(s.value, lane)));
-    }
-  }
-  static void write(const Prefetch&) {}
-  static void write(const Parameter&) { bug("a formula is instantiated before it is emitted"); }
-
-  const std::string& new_variable(const Sym& variable) {
-    return variables_[variable.atom()] = fmt::format("i{}", variable_count_++);
-  }
-
-  void bind(const Sym& variable, const std::string& value) {
-    const std::string& name = new_variable(variable);
-    out_.add(fmt::format("const int64_t {} = {};", name, value), name);
-  }
-  void write(const Let& s) { bind(s.variable, index(s.value)); }
-  void write(const Adopt& s) { bind(s.variable, name_of(s.value)); }
-
-  void write_in(const std::string& head, const Block& body) {
-    out_.open(head);
-    write(body);
-    out_.close();
-  }
-  void write(const For& s) {
-    const std::string extent = index(s.variable.atom()->a);
-    write_in(fmt::format("for (int64_t {0} = 0, {0}_end = {1}; {0} < {0}_end; ++{0})",
-                         new_variable(s.variable), extent),
-             s.body);
-  }
-  void write(const If& s) {
-    write_in(fmt::format("if ({})", name_of(s.condition)), s.then_body);
-    if (!s.else_body.empty()) write_in("else", s.else_body);
-  }
-  void write(const While& s) {
-    out_.open("for (;;)");
-    write(s.test);
-    out_.add(fmt::format("if (!{}) break;", name_of(s.condition)));
-    write(s.body);
-    out_.close();
-  }
-  void write(const Check& s) {
-    out_.add(fmt::format("if (!({})) return {};", fmt::join(names_[s.condition], " & "), s.fault));
-  }
-
-  /// Calls a function of runtime.c, and passes its fault on.
-  void call(const std::string& function, const std::vector<std::string>& arguments,
-            int fault_offset = 0) {
-    out_.open("");
-    out_.add(
-        fmt::format("const Fault fault = {}(context, {});", function, fmt::join(arguments, ", ")));
-    out_.add(fmt::format("if (fault) return fault + {};", fault_offset));
-    out_.close();
-  }
-  std::string pointers(const std::vector<Address>& addresses) const {
-    if (addresses.empty()) return "NULL";
-    return fmt::format(
-        "(void*[]){{{}}}",
-        fmt::join(transformed(addresses, [&](const Address& at) { return "&" + element(at); }),
-                  ", "));
-  }
-  std::string numbers(const std::vector<Sym>& values) const {
-    if (values.empty()) return "NULL";
-    return fmt::format(
-        "(int64_t[]){{{}}}",
-        fmt::join(transformed(values, [&](const Sym& x) { return index(x); }), ", "));
-  }
-
-  void write(const Launch& s) {
-    call("launch",
-         {std::to_string(s.step), kernel_name(program_, s.kernel), pointers(s.arguments),
-          index(s.tasks), index(s.flops), index(s.bytes)},
-         s.first_fault - 1);
-  }
-  void write(const Invoke& s) {
-    call("invoke",
-         {std::to_string(s.step), s.symbol + "()", quoted(s.name), std::to_string(s.tensors.size()),
-          pointers(s.tensors), numbers(s.layout), std::to_string(s.fault)});
-  }
-  void write(const Reserve& s) { call("reserve", {index(s.arena), index(s.bytes), index(s.kept)}); }
-  void write(const ReserveScratch& s) { call("reserve_scratch", {index(s.bytes)}); }
-  void write(const Recall& s) {
-    call("recall", {std::to_string(s.arena), std::to_string(s.bytes)});
-  }
-  void write(const Provide& s) { call("provide", {std::to_string(s.output), numbers(s.shape)}); }
-
-  const Function& source_;
-  const Program& program_;
-  Lines out_;
-  /// Of each register's lanes.
-  std::vector<std::vector<std::string>> names_;
-  std::unordered_map<const Atom*, std::string> variables_;
-  int variable_count_ = 0;
-};
-
-}  // namespace
-
-std::string kernel_name(const Program& program, int kernel) {
-  return fmt::format("kernel_{}_{}", program.position, kernel);
+FunctionWriter::FunctionWriter(const Function& source, const Program& program, DType index_type,
+                               const InstructionSet* instructions)
+    : source_(source),
+      program_(program),
+      index_type_(type_name(index_type)),
+      instructions_(instructions),
+      names_(source.registers.size()),
+      definitions_(source.registers.size()) {
+  if (source.task.atom()) variables_[source.task.atom()] = "task";
 }
 
-std::string definition(const std::string& name, const Function& function, const Program& program) {
-  return FunctionWriter(function, program).write(name);
+std::string FunctionWriter::finish() {
+  for (BufferId id = 0; id < source_.buffers.size(); ++id) {
+    const auto& [space, dtype, count] = source_.buffers[id];
+    if (space != Buffer::Space::Local) continue;
+    const std::string name = fmt::format("b{}", id);
+    const std::string declared =
+        is_held_whole(id) ? holder_of({dtype, static_cast<int>(count.constant_term())}) + " " + name
+                          : fmt::format("{} {}[{}]", type_name(dtype), name, count);
+    out_.add(fmt::format("{} = {{0}}; (void){};", declared, name), name);
+  }
+  write(source_.body);
+  out_.add("return 0;");
+  out_.close();
+  return out_.text();
+}
+
+std::string FunctionWriter::index(const Sym& x) const {
+  std::string text;
+  for (const Term& term : x.terms()) {
+    text += text.empty() ? "" : " + ";
+    if (term.coefficient != 1) text += literal({DType::I64, term.coefficient}) + " * ";
+    text += fmt::to_string(fmt::join(
+        transformed(term.factors, [&](const AtomRef& atom) { return index(*atom); }), " * "));
+  }
+  const std::string constant = literal({DType::I64, x.constant_term()});
+  return text.empty() ? constant : x.constant_term() == 0 ? text : text + " + " + constant;
+}
+
+std::string FunctionWriter::index(const Atom& atom) const {
+  if (atom.kind == Atom::Kind::Dim)
+    return fmt::format("dims[{}]", program_.dims.position(atom.name));
+  if (atom.is_variable()) return variables_.at(&atom);
+  if (atom.kind == Atom::Kind::Div && atom.b.is_constant() && provably_le(0, atom.a))
+    return fmt::format("(({}) / {})", index(atom.a), atom.b);
+  const char* helper = atom.kind == Atom::Kind::Div   ? "quotient"
+                       : atom.kind == Atom::Kind::Min ? "least"
+                                                      : "most";
+  return fmt::format("{}({}, {})", helper, index(atom.a), index(atom.b));
+}
+
+std::string FunctionWriter::element(const Address& at, int lane) const {
+  const Buffer::Space space = source_.buffers[at.buffer].space;
+  const std::string base = space == Buffer::Space::Dims    ? "dims"
+                           : space == Buffer::Space::Local ? fmt::format("b{}", at.buffer)
+                                                           : base_of(at.buffer);
+  return fmt::format("{}[{}{}]", base, index(at.offset + (is_scattered(at) ? 0 : lane)),
+                     at.displacement ? " + " + name_of(*at.displacement, lane) : "");
+}
+
+/// An offset counts the buffer's elements, but what is there may be wider, as in an arena of bytes.
+std::string FunctionWriter::element_as(DType type, const Address& at, int lane) const {
+  const Buffer& buffer = source_.buffers[at.buffer];
+  if (type_name(type) == type_name(buffer.dtype) || buffer.space == Buffer::Space::Dims)
+    return element(at, lane);
+  const int within = is_scattered(at) ? 0 : lane;
+  return fmt::format("(({}{}*)&{})[{}]", qualifier_of(at.buffer), type_name(type),
+                     element(at, lane - within), within);
+}
+
+std::string FunctionWriter::holder_of(Type type) const {
+  return instructions_ && type.lanes > 1 ? instructions_->holder(type) : "";
+}
+
+/// An accumulator of four words is a vector variable, whose lanes C can index as an array's.
+bool FunctionWriter::is_held_whole(BufferId id) const {
+  const auto& [space, dtype, count] = source_.buffers[id];
+  return space == Buffer::Space::Local && size_of(dtype) == 4 && count == 4 &&
+         !holder_of({dtype, 4}).empty();
+}
+
+bool FunctionWriter::moves_whole(const Address& at, Type type) const {
+  const Buffer& buffer = source_.buffers[at.buffer];
+  const bool has_one_mask = !at.mask || !uniform(*at.mask).empty();
+  return !holder_of(type).empty() && !is_scattered(at) && has_one_mask &&
+         (buffer.space != Buffer::Space::Local ||
+          (is_held_whole(at.buffer) && buffer.dtype == type.dtype && type.lanes == 4));
+}
+
+std::string FunctionWriter::whole_value(const Statement& statement) const {
+  const Type type = type_of(statement.result);
+  const auto* load = std::get_if<Load>(&statement.action);
+  if (!instructions_ || (type.lanes > 1 && holder_of(type).empty()) ||
+      (load && !moves_whole(load->from, type)))
+    return "";
+  std::string value = load && is_held_whole(load->from.buffer)
+                          ? fmt::format("b{}", load->from.buffer)
+                          : instructions_->value(*this, statement);
+  if (value.empty() || !load || !load->from.mask) return value;
+  return fmt::format("{} ? {} : ({}){{0}}", name_of(*load->from.mask), value, holder_of(type));
+}
+
+void FunctionWriter::write(const Block& block) {
+  for (const Statement& statement : block) {
+    if (statement.result >= 0) {
+      define(statement);
+      continue;
+    }
+    std::visit(
+        Overloaded{[&](const Store& s) { write(s); }, [](const Prefetch&) {},
+                   [&](const Let& s) { bind(s.variable, index(s.value)); },
+                   [&](const Adopt& s) { bind(s.variable, name_of(s.value)); },
+                   [&](const For& s) {
+                     const std::string extent = index(s.variable.atom()->a);
+                     write_in(fmt::format("for ({2} {0} = 0, {0}_end = {1}; {0} < {0}_end; ++{0})",
+                                          new_variable(s.variable), extent, index_type_),
+                              s.body);
+                   },
+                   [&](const If& s) {
+                     write_in(fmt::format("if ({})", name_of(s.condition)), s.then_body);
+                     if (!s.else_body.empty()) write_in("else", s.else_body);
+                   },
+                   [&](const While& s) {
+                     out_.open("for (;;)");
+                     write(s.test);
+                     out_.add(fmt::format("if (!{}) break;", name_of(s.condition)));
+                     write(s.body);
+                     out_.close();
+                   },
+                   [&](const Check& s) {
+                     out_.add(fmt::format("if (!({})) return {};",
+                                          fmt::join(names_[s.condition], " & "), s.fault));
+                   },
+                   [&](const auto&) { write_call(statement); }},
+        statement.action);
+  }
+}
+
+void FunctionWriter::define(const Statement& statement) {
+  const RegisterId id = statement.result;
+  const Type type = type_of(id);
+  definitions_[id] = &statement;
+  const std::string value = whole_value(statement);
+  const auto define_whole = [&](const std::string& x) {
+    out_.add(fmt::format("{} {} = {};", holder_of(type), whole(id), x), whole(id));
+  };
+  if (type.lanes > 1 && !value.empty()) define_whole(value);
+
+  if (const auto* pack = std::get_if<Pack>(&statement.action)) {
+    names_[id] = transformed(pack->scalars, [&](RegisterId x) { return name_of(x); });
+  } else if (const auto* s = std::get_if<Shuffle>(&statement.action)) {
+    names_[id] = picked(
+        s->second ? joined(names_[s->source], names_[*s->second]) : names_[s->source], s->lanes);
+  }
+  for (int lane = names_[id].size(); lane < type.lanes; ++lane) {
+    const bool goes_alone = value.empty() || std::holds_alternative<Load>(statement.action);
+    const std::string x = goes_alone        ? lane_of(statement, lane)
+                          : type.lanes == 1 ? value
+                                            : instructions_->extract(type, whole(id), lane);
+    const std::string& name = names_[id].emplace_back(
+        type.lanes == 1 ? fmt::format("r{}", id) : fmt::format("r{}_{}", id, lane));
+    out_.add(fmt::format("{} {} = {};", type_name(type.dtype), name, x), name);
+  }
+  if (value.empty() && !holder_of(type).empty()) define_whole(instructions_->assemble(*this, id));
+}
+
+std::string FunctionWriter::lane_of(const Statement& statement, int lane) const {
+  const DType type = type_of(statement.result).dtype;
+  return std::visit(
+      Overloaded{[](const Literal& s) { return literal(s.value); },
+                 [&](const Evaluate& s) { return index(s.value); },
+                 [&](const Test& s) { return index(s.non_negative) + " >= 0"; },
+                 [&](const AddressOf& s) { return "(int64_t)(uintptr_t)" + pointer(s.at); },
+                 [&](const Compute& s) {
+                   return operation(
+                       s.op, type_of(s.operands[0]).dtype, type,
+                       transformed(s.operands, [&](RegisterId x) { return name_of(x, lane); }));
+                 },
+                 [&](const Dot& s) {
+                   const int count = names_[s.group].size();
+                   const auto products = transformed(sequence(0, count), [&](int i) {
+                     return fmt::format("(int32_t){} * {}", name_of(s.group, i),
+                                        name_of(s.groups, lane * count + i));
+                   });
+                   // Signed, since the sum is exact, and GCC 12 vectorises an unsigned one wrongly.
+                   return fmt::format("{} + {}", name_of(s.sums, lane), fmt::join(products, " + "));
+                 },
+                 [&](const Load& s) {
+                   const std::string value =
+                       element_as(type, s.from, lane) + (type == DType::Bool ? " != 0" : "");
+                   return s.from.mask
+                              ? fmt::format("{} ? {} : 0", name_of(*s.from.mask, lane), value)
+                              : value;
+                 },
+                 [](const auto&) -> std::string {
+                   bug("a formula is instantiated before it is emitted");
+                 }},
+      statement.action);
+}
+
+void FunctionWriter::write(const Store& store) {
+  const Type type = type_of(store.value);
+  const auto add = [&](int lane, const std::string& text) {
+    out_.add((store.to.mask ? fmt::format("if ({}) ", name_of(*store.to.mask, lane)) : "") + text +
+             ";");
+  };
+  if (moves_whole(store.to, type)) {
+    const std::string text = is_held_whole(store.to.buffer)
+                                 ? fmt::format("b{} = {}", store.to.buffer, whole(store.value))
+                                 : instructions_->store(*this, pointer(store.to), store.value);
+    if (!text.empty()) return add(0, text);
+  }
+  for (int lane = 0; lane < type.lanes; ++lane)
+    add(lane, element_as(type.dtype, store.to, lane) + " = " + name_of(store.value, lane));
+}
+
+const std::string& FunctionWriter::new_variable(const Sym& variable) {
+  return variables_[variable.atom()] = fmt::format("i{}", variable_count_++);
+}
+
+void FunctionWriter::bind(const Sym& variable, const std::string& value) {
+  const std::string& name = new_variable(variable);
+  out_.add(fmt::format("const {} {} = {};", index_type_, name, value), name);
+}
+
+void FunctionWriter::write_in(const std::string& head, const Block& body) {
+  out_.open(head);
+  write(body);
+  out_.close();
 }
 
 }  // namespace ingot::emit::c

@@ -1,15 +1,79 @@
+// A function of the loop IR as C, statement by statement. Each lane of a vector is a variable.
 #pragma once
 
+#include <functional>
 #include <string>
+#include <unordered_map>
 
+#include "emit/c/instructions.hpp"
+#include "emit/c/lines.hpp"
 #include "loops/program.hpp"
 
 namespace ingot::emit::c {
 
-std::string kernel_name(const loops::Program& program, int kernel);
+/// A subclass says where memory is, and how kernels are launched.
+class FunctionWriter : protected Operands {
+ protected:
+  FunctionWriter(const loops::Function& source, const loops::Program& program, DType index_type,
+                 const InstructionSet* instructions = nullptr);
 
-/// A static function with the signature of runtime.c's Kernel, or for the program's `run`, its Run.
-std::string definition(const std::string& name, const loops::Function& function,
-                       const loops::Program& program);
+  /// Declares the locals, and writes the statements and the closing brace. Returns all of `out_`.
+  std::string finish();
+
+  /// A pointer to the elements of an Argument, a Scratch or a Slot.
+  virtual std::string base_of(loops::BufferId buffer) const = 0;
+  /// Writes one of the statements that only a program's `run` has.
+  virtual void write_call(const loops::Statement& statement) = 0;
+  /// Goes before the type of a buffer's elements.
+  virtual std::string_view qualifier_of(loops::BufferId /*buffer*/) const { return ""; }
+
+  std::string index(const Sym& x) const;
+  std::string pointer(const loops::Address& at) const override { return "&" + element(at); }
+
+  const loops::Function& source_;
+  const loops::Program& program_;
+  Lines out_;
+
+ private:
+  loops::Type type_of(loops::RegisterId id) const override { return source_.registers[id]; }
+  const std::string& lane(loops::RegisterId id, int lane = 0) const override {
+    return names_[id][lane];
+  }
+  std::string whole(loops::RegisterId id) const override { return "v" + std::to_string(id); }
+  const loops::Statement& definition(loops::RegisterId id) const override {
+    return *definitions_[id];
+  }
+
+  std::string index(const Atom& atom) const;
+  const std::string& name_of(loops::RegisterId id, int lane = 0) const {
+    return names_[id][names_[id].size() == 1 ? 0 : lane];
+  }
+  bool is_scattered(const loops::Address& at) const {
+    return at.displacement && names_[*at.displacement].size() > 1;
+  }
+  std::string element(const loops::Address& at, int lane = 0) const;
+  std::string element_as(DType type, const loops::Address& at, int lane) const;
+
+  std::string holder_of(loops::Type type) const;
+  bool is_held_whole(loops::BufferId id) const;
+  bool moves_whole(const loops::Address& at, loops::Type type) const;
+  std::string whole_value(const loops::Statement& statement) const;
+
+  void write(const loops::Block& block);
+  void define(const loops::Statement& statement);
+  std::string lane_of(const loops::Statement& statement, int lane) const;
+  void write(const loops::Store& store);
+  void bind(const Sym& variable, const std::string& value);
+  const std::string& new_variable(const Sym& variable);
+  void write_in(const std::string& head, const loops::Block& body);
+
+  std::string index_type_;
+  const InstructionSet* instructions_;
+  /// Of each register's lanes.
+  std::vector<std::vector<std::string>> names_;
+  std::vector<const loops::Statement*> definitions_;
+  std::unordered_map<const Atom*, std::string> variables_;
+  int variable_count_ = 0;
+};
 
 }  // namespace ingot::emit::c

@@ -2,7 +2,7 @@
 
 #include "base/vectors.hpp"
 #include "emit/c/expressions.hpp"
-#include "emit/c/function.hpp"
+#include "emit/c/hosted.hpp"
 
 namespace ingot::emit::c {
 namespace {

@@ -10,7 +10,8 @@
 namespace ingot::emit {
 
 struct Machine {
-  /// The level of instructions, such as "x86-64-v3" or "aarch64"; or "c" for portable source.
+  /// The level of instructions, such as "x86-64-v3" or "aarch64"; "c" for portable source; or a
+  /// microcontroller's, which is also source.
   std::string cpu;
   /// The CPU to order them for, as LLVM names it.
   std::string tuned_for;
@@ -22,6 +23,7 @@ struct Machine {
 
   bool is_arm() const { return cpu == "aarch64"; }
   bool is_c() const { return cpu == "c"; }
+  bool is_firmware() const { return cpu.starts_with("cortex-") || cpu == "micro"; }
   std::vector<std::string> features() const;
   bool has(const char* feature) const;
   /// The name of a symbol of this variant.

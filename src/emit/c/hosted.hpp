@@ -1,0 +1,16 @@
+// Functions for runtime.c, which has a heap and checks its callers.
+#pragma once
+
+#include <string>
+
+#include "loops/program.hpp"
+
+namespace ingot::emit::c {
+
+std::string kernel_name(const loops::Program& program, int kernel);
+
+/// A static function with the signature of runtime.c's Kernel, or for the program's `run`, its Run.
+std::string definition(const std::string& name, const loops::Function& function,
+                       const loops::Program& program);
+
+}  // namespace ingot::emit::c

@@ -1,0 +1,13 @@
+find_package(ZLIB REQUIRED)
+find_package(LibArchive REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(ingot_micro STATIC ${sources})
+ingot_program_internals(ingot_micro)
+target_link_libraries(ingot_micro PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB LibArchive::LibArchive)
+target_compile_definitions(ingot_micro PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
+
+file(GLOB texts CONFIGURE_DEPENDS boards.json firmware/*)
+foreach(text ${texts})
+  ingot_include_as_text(ingot_micro ${text})
+endforeach()

@@ -1,0 +1,45 @@
+// A project's firmware, running on its board.
+#pragma once
+
+#include "micro/frames.hpp"
+#include "micro/line.hpp"
+#include "micro/project.hpp"
+
+namespace ingot::micro {
+
+class Device {
+ public:
+  struct Call {
+    std::vector<Tensor> outputs;
+    /// Of the board's counter.
+    uint32_t ticks;
+    uint32_t stack_bytes;
+    /// On the host's clock, without moving the tensors.
+    Clock::duration time;
+  };
+
+  /// Boots an emulated board, and resets the model's state. The project must outlive this.
+  explicit Device(const Project& project);
+
+  /// The inputs must have the function's types.
+  Call call(int function, const std::vector<Tensor>& inputs);
+  /// Of the variant that the firmware was built with.
+  uint32_t arena_bytes() const { return arena_bytes_; }
+
+ private:
+  /// Sends a request again for as long as it or its reply is damaged. Returns the reply's data.
+  std::string ask(char command, const std::string& data, size_t reply_bytes,
+                  Clock::duration patience);
+
+  const Project& project_;
+  std::unique_ptr<Line> line_;
+  FrameReader reader_;
+  char sequence_ = 0;
+  size_t chunk_bytes_ = 0;
+  uint32_t arena_bytes_ = 0;
+};
+
+/// Passes on what a standalone project prints, until it is done or falls silent.
+void watch(const Project& project, const std::function<void(std::string_view line)>& show);
+
+}  // namespace ingot::micro

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.20.0)
+find_package(Zephyr REQUIRED HINTS $ENV{ZEPHYR_BASE})
+project(ingot_firmware C)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.c src/model/*.c)
+target_sources(app PRIVATE ${sources})

@@ -1,0 +1,127 @@
+#include "micro/footprint.hpp"
+
+#include <fstream>
+#include <sstream>
+
+#include "base/check.hpp"
+#include "base/vectors.hpp"
+
+namespace ingot::micro {
+namespace {
+
+constexpr size_t kLargestSteps = 8;
+
+using Rows = std::vector<std::pair<int64_t, std::string>>;
+
+/// GCC writes a line for each function: its place and name, its frame's bytes, and their kind.
+int64_t deepest_stack(const std::filesystem::path& folder) {
+  int64_t run = 0;
+  int64_t kernel = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    std::ifstream lines(entry.path());
+    for (std::string line; entry.path().extension() == ".su" && std::getline(lines, line);) {
+      int64_t& deepest = line.find(":kernel_") == std::string::npos ? run : kernel;
+      deepest = std::max<int64_t>(deepest, std::stoll(line.substr(line.find('\t'))));
+    }
+  }
+  return run + kernel;
+}
+
+/// The steps with the most `bytes`, largest first.
+Rows largest_steps(const Library& library, std::string_view what,
+                   const std::function<int64_t(int step)>& bytes) {
+  Rows rows;
+  for (int i = 0; i < library.steps.size(); ++i) {
+    const auto& nodes = library.steps[i].nodes;
+    if (!nodes.empty() && bytes(i) > 0)
+      rows.emplace_back(bytes(i), fmt::format("  {} {} ({})", what, quote(nodes[0].first),
+                                              printable(nodes[0].second)));
+  }
+  std::ranges::stable_sort(rows, std::greater(), &Rows::value_type::first);
+  return part(rows, 0, kLargestSteps);
+}
+
+void check_total(std::string_view memory, std::string_view flag, std::optional<uint64_t> limit,
+                 const Rows& parts, const Rows& details) {
+  int64_t total = 0;
+  for (const auto& [bytes, what] : parts) total += bytes;
+  if (!limit || total <= *limit) return;
+  std::string table;
+  for (const auto& [bytes, what] : joined(parts, details))
+    table += fmt::format("\n{:>10}  {}", bytes, what);
+  fail("the model needs {} bytes of {}, and {} allows {}:{}", total, memory, flag, *limit, table);
+}
+
+}  // namespace
+
+Command compile_command(const Board& board) {
+  require_program(board.compiler[0]);
+  const Command common = joined(board.compiler, Command{"-std=gnu11", "-ffunction-sections",
+                                                        "-fdata-sections", "-Wl,--gc-sections"});
+  return joined(common, board.is_avr() ? Command{"-Os"}
+                                       : Command{"-O2", "-nostartfiles", "--specs=nano.specs"});
+}
+
+Command sources_in(const std::filesystem::path& folder) {
+  Command sources;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(absolute(folder), missing)) {
+    if (entry.path().extension() == ".c") sources.push_back(entry.path());
+  }
+  std::ranges::sort(sources);
+  return sources;
+}
+
+Footprint measure_footprint(const std::filesystem::path& folder, const Interface& interface,
+                            const Board& board) {
+  const TemporaryFolder work;
+  Command link = joined(compile_command(board), Command{"-nostartfiles", "-o", work / "model.elf",
+                                                        "-Wl,--entry=" + interface.symbol(0)});
+  for (const std::string& symbol : interface.symbols()) link.push_back("-Wl,--undefined=" + symbol);
+  for (const std::string& source : sources_in(folder)) {
+    link.push_back(work / (std::to_string(link.size()) + ".o"));
+    run_program(
+        joined(compile_command(board), Command{"-fstack-usage", "-c", source, "-o", link.back()}));
+  }
+  run_program(joined(link, Command{"-lm"}));
+  std::istringstream sizes(run_program({board.tool("size"), work / "model.elf"}));
+  int64_t text = 0;
+  int64_t data = 0;
+  int64_t zeros = 0;
+  sizes.ignore(INT32_MAX, '\n') >> text >> data >> zeros;
+  return {text + data, data + zeros, deepest_stack(work / "")};
+}
+
+Files code_of(const Files& archive) {
+  Files code;
+  for (const auto& [path, content] : archive) {
+    if (path.starts_with(kSourceFolder) || path.starts_with(kIncludeFolder))
+      code[std::filesystem::path(path).filename()] = content;
+  }
+  return code;
+}
+
+void check_limits(const Library& library, const Board& board, std::optional<uint64_t> most_flash,
+                  std::optional<uint64_t> most_ram) {
+  const TemporaryFolder folder;
+  write_files(folder / "", code_of(library.files));
+  const Footprint footprint = measure_footprint(folder / "", library.interface, board);
+  const auto& [text, memory, weight_bytes, weight_bytes_of_steps] = library.best;
+  check_total(
+      "flash", "--max-flash", most_flash,
+      {{footprint.flash_bytes - weight_bytes, "code and library routines"},
+       {weight_bytes, "weights"}},
+      largest_steps(library, "of", [&](int i) { return library.best.weight_bytes_of_steps[i]; }));
+  const int64_t fixed = memory.state_bytes + memory.scratch_bytes;
+  check_total("RAM", "--max-ram", most_ram,
+              {{std::ranges::max(transformed(library.interface.functions, port_bytes)),
+                "inputs and outputs"},
+               {footprint.stack_bytes, "stack"},
+               {memory.state_bytes, "state"},
+               {memory.scratch_bytes, "kernels' scratch memory"},
+               {footprint.static_bytes - fixed, "tensors between layers"}},
+              largest_steps(library, "at",
+                            [&](int i) { return library.steps[i].live_bytes.constant_term(); }));
+}
+
+}  // namespace ingot::micro

@@ -1,0 +1,36 @@
+// The room that a model takes, as a cross compiler builds it.
+#pragma once
+
+#include <optional>
+
+#include "micro/boards.hpp"
+#include "micro/library.hpp"
+
+namespace ingot::micro {
+
+struct Footprint {
+  /// Code and constants, with the library routines that they pull in.
+  int64_t flash_bytes;
+  /// The arena, and what those routines keep.
+  int64_t static_bytes;
+  /// Of a function and its deepest kernel, without the library's routines.
+  int64_t stack_bytes;
+};
+
+/// The command that compiles firmware for a board, before its files.
+Command compile_command(const Board& board);
+/// The C files in a folder, in order.
+Command sources_in(const std::filesystem::path& folder);
+
+/// Links the model alone. The folder holds its sources and its header.
+Footprint measure_footprint(const std::filesystem::path& folder, const Interface& interface,
+                            const Board& board);
+
+/// The sources and the header, by their bare names.
+Files code_of(const Files& archive);
+
+/// A UserError has a table of what takes the room.
+void check_limits(const Library& library, const Board& board, std::optional<uint64_t> most_flash,
+                  std::optional<uint64_t> most_ram);
+
+}  // namespace ingot::micro

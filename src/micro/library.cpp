@@ -1,0 +1,205 @@
+#include "micro/library.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "base/c_text.hpp"
+#include "base/check.hpp"
+#include "base/vectors.hpp"
+#include "driver/pipeline.hpp"
+
+namespace ingot::micro {
+namespace {
+
+using OrderedJson = nlohmann::ordered_json;
+
+/// TVM's last.
+constexpr int kLayoutVersion = 7;
+
+/// The model's code for one kind of core. The preprocessor picks the first that the compiler has.
+struct Code {
+  std::string name;
+  const emit::c::InstructionSet* instructions;
+  emit::c::Firmware firmware;
+};
+
+Interface::Function function_of(const loops::Program& program) {
+  const auto port = [](const loops::Program::Port& x) {
+    return TensorInfo{x.name, x.type.dtype,
+                      transformed(x.type.shape, std::mem_fn(&Sym::constant_term))};
+  };
+  return {{program.name, transformed(program.inputs, port), transformed(program.outputs, port)},
+          program.messages};
+}
+
+Code code_of(const Variant& variant, const Interface& interface) {
+  Code code = variant.machine.cpu == "cortex-m55"  ? Code{"helium", &emit::c::kHelium}
+              : variant.machine.cpu == "cortex-m4" ? Code{"dsp", &emit::c::kDsp}
+                                                   : Code{"plain", nullptr};
+  code.firmware = emit::c::firmware(variant.programs, interface.symbols(),
+                                    interface.prefix() + "_reset", code.instructions);
+  return code;
+}
+
+std::string declaration(const Interface& interface, const loops::Program& program) {
+  const Interface::Function& function = interface.functions[program.position];
+  std::string comment = fmt::format("/* The function \"{}\".\n", c_comment(function.name));
+  std::string sizes;
+  for (const auto& [role, ports] :
+       {std::pair("input", function.inputs), std::pair("output", function.outputs)}) {
+    for (int i = 0; i < ports.size(); ++i) {
+      comment += fmt::format(" *   {}{} \"{}\": {}[{}]\n", role, i, c_comment(ports[i].name),
+                             long_name(ports[i].dtype), fmt::join(ports[i].shape, ","));
+      if (program.position == 0)
+        sizes += fmt::format("#define {} {}\n", interface.macro(fmt::format("{}{}_COUNT", role, i)),
+                             bytes_of(ports[i]) / size_of(ports[i].dtype));
+    }
+  }
+  return fmt::format("{} */\n{};\n{}\n", comment,
+                     emit::c::prototype(interface.symbol(program.position), program), sizes);
+}
+
+std::string header(const Interface& interface, const std::vector<Code>& codes,
+                   const loops::Programs& programs) {
+  std::string choice;
+  for (const Code& code : codes) {
+    choice += fmt::format("#{}if {}\n#define {}\n#define {} {}\n", choice.empty() ? "" : "el",
+                          code.instructions ? fmt::format("!defined(INGOT_PLAIN_C) && {}",
+                                                          code.instructions->is_present)
+                                            : "1",
+                          interface.macro("USES_" + code.name), interface.macro("ARENA_BYTES"),
+                          code.firmware.memory.total_bytes);
+  }
+  return fmt::format(
+      R"(/* Written by Ingot for one compiled model.
+ *
+ * Tensors are row-major, and an output overlaps no other. A function returns 0, or a number among
+ * its "faults" in metadata.json, from 1 on. All share one static arena, so calls must take turns.
+ */
+#ifndef {0}
+#define {0}
+
+#include <stdint.h>
+
+{1}#endif
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+{2}/* Makes a model with state, such as an LSTM's, as it was before its first call. */
+void {3}_reset(void);
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+)",
+      interface.macro("H"), choice,
+      fmt::join(
+          transformed(programs, [&](const loops::Program& x) { return declaration(interface, x); }),
+          ""),
+      interface.prefix());
+}
+
+/// The packed weights, as TVM saves a dictionary of arrays. The sources hold them too.
+std::string parameters(const loops::Programs& programs) {
+  constexpr uint64_t kListMagic = 0xf7e58d4f05049cb7;
+  constexpr uint64_t kArrayMagic = 0xdd5e40f096b4a13f;
+  const auto raw = [](auto... numbers) {
+    return (std::string(reinterpret_cast<const char*>(&numbers), sizeof numbers) + ...);
+  };
+  std::string names;
+  std::string arrays;
+  uint64_t count = 0;
+  for (const loops::Program& program : programs) {
+    for (int i = 0; const auto& [offset, tensor] : program.weights) {
+      const std::string name = fmt::format("weight_{}_{}", program.position, i++);
+      names += raw(uint64_t{name.size()}) + name;
+      arrays += raw(kArrayMagic, uint64_t{0}, int32_t{1}, int32_t{0},
+                    static_cast<int32_t>(tensor.shape().size()), to_abi(tensor.dtype()));
+      for (const int64_t size : tensor.shape()) arrays += raw(size);
+      arrays += raw(uint64_t{tensor.byte_size()})
+                    .append(static_cast<const char*>(tensor.data()), tensor.byte_size());
+      ++count;
+    }
+  }
+  return raw(kListMagic, uint64_t{0}, count) + names + raw(count) + arrays;
+}
+
+std::string metadata(const Interface& interface, const std::vector<Code>& codes,
+                     const std::string& target) {
+  const auto sizes = [](const std::vector<TensorInfo>& ports) {
+    OrderedJson by_name = OrderedJson::object();
+    for (const TensorInfo& x : ports)
+      by_name[x.name] = {{"dtype", long_name(x.dtype)}, {"size", bytes_of(x)}};
+    return by_name;
+  };
+  const Interface::Function& main = interface.functions[0];
+  const OrderedJson memory{{"device", 1},
+                           {"workspace_size_bytes", codes[0].firmware.memory.total_bytes},
+                           {"constants_size_bytes", codes[0].firmware.weight_bytes},
+                           {"io_size_bytes", port_bytes(main)},
+                           {"inputs", sizes(main.inputs)},
+                           {"outputs", sizes(main.outputs)}};
+  const OrderedJson module{
+      {"model_name", interface.name},
+      {"style", "full-model"},
+      {"executors", {"aot"}},
+      {"target", {target}},
+      {"memory",
+       {{"functions",
+         {{"main", OrderedJson::array({memory})}, {"operator_functions", OrderedJson::array()}}}}}};
+
+  const auto port = [](const TensorInfo& x) {
+    return OrderedJson{{"name", x.name}, {"dtype", long_name(x.dtype)}, {"shape", x.shape}};
+  };
+  const auto function = [&](int i) {
+    const Interface::Function& x = interface.functions[i];
+    return OrderedJson{{"name", x.name},
+                       {"symbol", interface.symbol(i)},
+                       {"inputs", transformed(x.inputs, port)},
+                       {"outputs", transformed(x.outputs, port)},
+                       {"faults", x.messages}};
+  };
+  const auto variant = [](const Code& x) {
+    return OrderedJson{{"name", x.name},
+                       {"arena_bytes", x.firmware.memory.total_bytes},
+                       {"weight_bytes", x.firmware.weight_bytes}};
+  };
+  const OrderedJson own{
+      {"format_version", kLibraryFormatVersion},
+      {"compiler", "ingot " INGOT_VERSION},
+      {"name", interface.name},
+      {"board", interface.board},
+      {"functions", transformed(sequence(0, interface.functions.size()), function)},
+      {"variants", transformed(codes, variant)}};
+  return OrderedJson{
+             {"version", kLayoutVersion}, {"modules", {{interface.name, module}}}, {"ingot", own}}
+             .dump(2, ' ', false, OrderedJson::error_handler_t::replace) +
+         "\n";
+}
+
+}  // namespace
+
+Library make_library(const Executable& executable, const std::string& name,
+                     const std::string& board) {
+  const std::vector<Variant>& variants = executable.state().variants;
+  const loops::Programs& programs = variants[0].programs;
+  const Interface interface{name, transformed(programs, function_of), board};
+  const std::vector<Code> codes =
+      transformed(variants, [&](const Variant& x) { return code_of(x, interface); });
+  Files files{{"metadata.json", metadata(interface, codes, variants[0].machine.cpu)},
+              {fmt::format("{}{}.h", kIncludeFolder, interface.prefix()),
+               header(interface, codes, programs)},
+              {fmt::format("parameters/{}.params", name), parameters(programs)}};
+  for (const Code& code : codes) {
+    files[fmt::format("{}{}_{}.c", kSourceFolder, interface.prefix(), code.name)] = fmt::format(
+        "/* Written by Ingot. Build all the model's files: its header picks one. */\n#include "
+        "\"{}.h\"\n\n#ifdef {}\n{}#endif\n",
+        interface.prefix(), interface.macro("USES_" + code.name), code.firmware.text);
+  }
+  return {interface, files, codes[0].firmware, programs[0].steps};
+}
+
+}  // namespace ingot::micro

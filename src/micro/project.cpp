@@ -1,0 +1,230 @@
+#include "micro/project.hpp"
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "base/check.hpp"
+#include "base/file.hpp"
+#include "base/vectors.hpp"
+#include "micro/footprint.hpp"
+#include "micro/frames.hpp"
+#include "micro/sources.hpp"
+
+namespace ingot::micro {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kProjectFormatVersion = 1;
+constexpr const char* kManifest = "ingot-project.json";
+constexpr std::array kPlatforms{&kBaremetal, &kZephyr, &kArduino};
+
+const Platform& find_platform(const std::string& name) {
+  const auto found = std::ranges::find(kPlatforms, name, &Platform::name);
+  if (found == kPlatforms.end())
+    fail("unknown platform {}; the platforms are {}", quote(name),
+         fmt::join(transformed(kPlatforms, std::mem_fn(&Platform::name)), ", "));
+  return **found;
+}
+
+/// With no slash at its end.
+fs::path whole_path(const fs::path& folder) {
+  std::error_code ignored;
+  const fs::path path = fs::weakly_canonical(fs::absolute(folder), ignored);
+  return path.has_filename() ? path : path.parent_path();
+}
+
+bool is_within(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+void check_replaceable(const fs::path& folder, const fs::path& archive, bool replaces) {
+  std::error_code error;
+  if (!fs::exists(folder, error) ||
+      (fs::is_directory(folder, error) && fs::is_empty(folder, error)))
+    return;
+  if (!replaces)
+    fail("{} exists already; choose another folder, or replace it with --force",
+         quote(folder.string()));
+  if (!fs::is_directory(folder, error))
+    fail("{} is a file, and --force replaces only a folder", quote(folder.string()));
+  if (is_within(whole_path(archive), folder) || is_within(whole_path("."), folder))
+    fail("{} holds the archive or the current folder, so --force won't replace it",
+         quote(folder.string()));
+}
+
+/// The old folder goes only once the new one is whole.
+void write_folder(const fs::path& folder, const Files& files) {
+  const fs::path pending =
+      folder.parent_path() / fmt::format(".ingot-{:08x}.tmp", std::random_device()());
+  std::error_code error;
+  std::error_code ignored;
+  try {
+    write_files(pending / "new", files);
+  } catch (const UserError&) {
+    fs::remove_all(pending, ignored);
+    throw;
+  }
+  fs::rename(folder, pending / "old", ignored);
+  fs::rename(pending / "new", folder, error);
+  if (error) fs::rename(pending / "old", folder, ignored);
+  fs::remove_all(pending, ignored);
+  if (error) fail("can't write {}: {}", quote(folder.string()), error.message());
+}
+
+}  // namespace
+
+Project Project::create(const fs::path& folder, const fs::path& archive,
+                        const std::string& platform, const Options& options, bool replaces) {
+  Project project;
+  project.folder_ = whole_path(folder);
+  project.platform_ = &find_platform(platform);
+  project.options_ = options;
+  project.options_.emplace("project_type", "host_driven");
+  const MappedFile tar(archive);
+  Files files = project.platform_->files();
+  Files code;
+  with_context([&] { return printable(archive.string()); },
+               [&] {
+                 const Files members = read_tar(tar.text());
+                 if (!members.contains("metadata.json"))
+                   fail(
+                       "the archive has no metadata.json; `ingot compile --output-format mlf` "
+                       "writes one that does");
+                 project.interface_ =
+                     Interface::read(files["metadata.json"] = members.at("metadata.json"));
+                 code = code_of(members);
+                 for (const char* ending : {".h", "_plain.c"}) {
+                   if (!code.contains(project.interface_.prefix() + ending))
+                     fail("the archive lacks {}{}", project.interface_.prefix(), ending);
+                 }
+               });
+  if (const Board* meant = board_named(project.interface_.board);
+      meant && project.platform_->supports(*meant))
+    project.options_.emplace("board", meant->name);
+  const bool has_board = project.options_.contains("board");
+  if (has_board) project.check_board();
+  check_replaceable(project.folder_, archive, replaces);
+
+  for (const auto& [name, text] : code) project.model_id_ = 31 * project.model_id_ + checksum(text);
+  Files sources = project.is_standalone()
+                      ? standalone_sources(project.interface_)
+                      : host_driven_sources(project.interface_, project.model_id_);
+  sources["board.h"] = board_header(has_board ? &project.board() : nullptr);
+  for (const auto& [name, text] : code) sources["model/" + name] = text;
+  for (const auto& [name, text] : sources)
+    files[fs::path(project.platform_->source_folder) / name] = text;
+  files[kManifest] = project.manifest();
+  write_folder(project.folder_, files);
+  return project;
+}
+
+Project::Project(const fs::path& folder, const std::string& platform, const Options& options)
+    : folder_(whole_path(folder)), options_(options) {
+  if (std::error_code ignored; !fs::exists(folder_ / kManifest, ignored))
+    fail("{} is not a project; make one with `ingot micro create-project`", quote(folder.string()));
+  with_context(
+      [&] { return printable(folder.string()); },
+      [&] {
+        try {
+          const auto manifest = nlohmann::json::parse(MappedFile(folder_ / kManifest).text());
+          if (const int version = manifest.at("format_version"); version != kProjectFormatVersion)
+            fail("its format has the version {}, and this Ingot reads {}; use a newer Ingot",
+                 version, kProjectFormatVersion);
+          platform_ = &find_platform(manifest.at("platform"));
+          model_id_ = manifest.at("model_id");
+          const Options kept = parse_options(manifest.at("options"), [](const std::string&) {});
+          options_.insert(kept.begin(), kept.end());
+          if (kept.contains("project_type") && kept.at("project_type") != option("project_type"))
+            fail("its project_type is {}; create another project for {}", kept.at("project_type"),
+                 option("project_type"));
+        } catch (const nlohmann::json::exception& error) {
+          fail("{} is damaged: {}", kManifest, printable(error.what()));
+        }
+        if (!platform.empty() && &find_platform(platform) != platform_)
+          fail("it is a project for {}, and not for {}", platform_->name, platform);
+        interface_ = Interface::read(MappedFile(folder_ / "metadata.json").text());
+      });
+  check_board();
+}
+
+std::string Project::manifest() const {
+  const auto words = transformed(options_, [](const auto& x) { return x.first + "=" + x.second; });
+  const nlohmann::ordered_json fields{{"format_version", kProjectFormatVersion},
+                                      {"platform", platform_->name},
+                                      {"model_id", model_id_},
+                                      {"options", words}};
+  return fields.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
+}
+
+const Board& Project::board() const {
+  if (options_.contains("board")) return find_board(options_.at("board"));
+  fail("no board is named; give --project-option board=NAME, with one of {}",
+       fmt::join(transformed(all_boards(), std::mem_fn(&Board::name)), ", "));
+}
+
+std::string Project::port() const {
+  if (!options_.contains("port"))
+    fail("name the serial port of the {}, as in --project-option port=/dev/ttyACM0", board().name);
+  return options_.at("port");
+}
+
+int Project::baud() const {
+  return std::stoi(
+      option("baud", std::to_string(platform_ == &kBaremetal ? board().baremetal_baud : 115200)));
+}
+
+void Project::check_board() const {
+  if (platform_->supports(board())) return;
+  std::vector<std::string> names;
+  for (const Board& each : all_boards()) {
+    if (platform_->supports(each)) names.push_back(each.name);
+  }
+  fail("{} has no board {}; its boards are {}", platform_->name, board().name,
+       fmt::join(names, ", "));
+}
+
+void Project::check_fit() const {
+  const auto check = [&](std::string_view what, int64_t needed, int64_t present) {
+    if (needed > present)
+      fail("the model is too large for the {}: it needs {} bytes {}, and the board has {}",
+           board().name, needed, what, present);
+  };
+  check("of flash for its weights", interface_.weight_bytes, board().most_weight_bytes);
+  // An AVR's linker leaves no room for the stack and the server.
+  constexpr int64_t kAvrReserve = 1280;
+  check("of RAM",
+        interface_.arena_bytes + std::ranges::max(transformed(interface_.functions, port_bytes)) +
+            (board().is_avr() ? kAvrReserve : 0),
+        board().ram.bytes);
+}
+
+void Project::build(bool from_scratch) const {
+  check_fit();
+  std::error_code ignored;
+  from_scratch ? void(fs::remove_all(build_folder(), ignored)) : void(fs::remove(image(), ignored));
+  make_folder(build_folder());
+  write_file(source_folder() / "board.h", board_header(&board()));
+  try {
+    const fs::path built = platform_->build(*this);
+    write_file(image(), MappedFile(built).text());
+  } catch (UserError& error) {
+    for (const char* sign :
+         {"overflowed by", "not within region", "is too large", "too big", "Not enough memory"}) {
+      if (std::string_view(error.what()).find(sign) == std::string_view::npos) continue;
+      error.add_context("the model is too large for the " + board().name);
+      break;
+    }
+    throw;
+  }
+  write_file(folder_ / kManifest, manifest());
+}
+
+void Project::flash() const {
+  if (std::error_code ignored; !fs::exists(image(), ignored))
+    fail("the project has not been built for the {}; run `ingot micro build` first", board().name);
+  is_emulated() ? write_file(staged_image(), MappedFile(image()).text()) : platform_->flash(*this);
+  write_file(folder_ / kManifest, manifest());
+}
+
+}  // namespace ingot::micro

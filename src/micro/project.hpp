@@ -1,0 +1,56 @@
+// A folder that builds into firmware for one model.
+#pragma once
+
+#include "micro/library.hpp"
+#include "micro/options.hpp"
+#include "micro/platform.hpp"
+
+namespace ingot::micro {
+
+class Project {
+ public:
+  /// Writes the whole folder, or nothing. With `replaces`, an earlier project there goes.
+  static Project create(const std::filesystem::path& folder, const std::filesystem::path& archive,
+                        const std::string& platform, const Options& options, bool replaces);
+  /// The options go before those that it has kept. If a platform is given, it must be its own.
+  Project(const std::filesystem::path& folder, const std::string& platform, const Options& options);
+
+  /// Also keeps the options for later commands.
+  void build(bool from_scratch) const;
+  /// For an emulated board, this only stages the image.
+  void flash() const;
+
+  const Interface& interface() const { return interface_; }
+  uint32_t model_id() const { return model_id_; }
+  std::string option(const std::string& key, const std::string& otherwise = "") const {
+    return options_.contains(key) ? options_.at(key) : otherwise;
+  }
+  bool is_standalone() const { return option("project_type") == "standalone"; }
+
+  /// These fail if none is named.
+  const Board& board() const;
+  std::string port() const;
+  bool is_emulated() const { return !board().emulator.empty() && !options_.contains("port"); }
+  int baud() const;
+
+  const std::filesystem::path& folder() const { return folder_; }
+  std::filesystem::path source_folder() const { return folder_ / platform_->source_folder; }
+  std::filesystem::path model_folder() const { return source_folder() / "model"; }
+  std::filesystem::path build_folder() const { return folder_ / "build" / board().name; }
+  std::filesystem::path image() const { return build_folder() / "image.elf"; }
+  std::filesystem::path staged_image() const { return build_folder() / "flashed.elf"; }
+
+ private:
+  Project() = default;
+  std::string manifest() const;
+  void check_board() const;
+  void check_fit() const;
+
+  std::filesystem::path folder_;
+  const Platform* platform_ = nullptr;
+  Options options_;
+  Interface interface_;
+  uint32_t model_id_ = 0;
+};
+
+}  // namespace ingot::micro
