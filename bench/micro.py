@@ -54,7 +54,9 @@ def print_table(models: Path, core: int, target: str) -> None:
         report = measure(models / f"{name}.tflite", target)
         count, ram = report["instructions"], report["ram_bytes"]
         flash = report["flash_bytes"] - peer.weights
-        ratios.append((peer.instructions[core] / count, flash / peer.flash_beyond_weights, ram / peer.arena))
+        ratios.append(
+            (peer.instructions[core] / count, flash / peer.flash_beyond_weights, ram / peer.arena)
+        )
         cells = f"{count:,} | {ratios[-1][0]:.2f}× | {flash:,} | {ratios[-1][1]:.2f}"
         print(f"| {name} | {cells} | {ram:,} | {ratios[-1][2]:.2f} |", flush=True)
     means = map(geometric_mean, zip(*ratios, strict=True))

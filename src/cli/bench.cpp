@@ -30,10 +30,10 @@ void print_steps(const Json& steps) {
 
 void print_board_report(const Json& report) {
   const bool is_emulated = report.at("emulated");
-  const char* unit = is_emulated ? "instructions" : "cycles";
-  print_to(stdout, "{} {} on the {}{}; {} bytes of flash, {} of RAM\n", text_of(report.at(unit)),
+  const char* unit = report.contains("instructions") ? "instructions" : "cycles";
+  print_to(stdout, "{} {} on the {}{}; {} bytes of flash, {} of RAM\n", report.at(unit).dump(),
            unit, is_emulated ? "emulated " : "", text_of(report.at("board")),
-           text_of(report.at("flash_bytes")), text_of(report.at("ram_bytes")));
+           report.at("flash_bytes").dump(), report.at("ram_bytes").dump());
 }
 
 void print_report(const Json& report) {

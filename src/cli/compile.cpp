@@ -1,6 +1,7 @@
 #include "base/c_text.hpp"
 #include "base/check.hpp"
 #include "base/file.hpp"
+#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/model_file.hpp"
 #include "cli/tvmc.hpp"

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "base/check.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "cli/console.hpp"
 #include "driver/targets.hpp"

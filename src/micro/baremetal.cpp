@@ -12,6 +12,7 @@ constexpr const char* kBaremetalPort =
     ;
 constexpr const char* kLinkerScript =
 #include "baremetal.ld.inc"
+#include "base/text.hpp"
     ;
 
 std::string memory_regions(const Board& board) {

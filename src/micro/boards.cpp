@@ -12,6 +12,7 @@ namespace ingot::micro {
 namespace {
 
 constexpr std::string_view kBoards =
+#include "base/text.hpp"
 #include "boards.json.inc"
     ;
 
@@ -29,8 +30,8 @@ Board read_board(const nlohmann::json& row) {
           .boot = row.value("boot", ""),
           .zephyr = row.value("zephyr", ""),
           .arduino = row.value("arduino", ""),
-          .emulator = row.value("emulator", Command()),
-          .instructions_in_tick = row.value("instructions_in_tick", 0.0),
+          .emulated_as = row.value("emulated_as", ""),
+          .instructions_in_tick = row.value("instructions_in_tick", 0),
           .programmer = row.value("programmer", Command()),
           .baremetal_baud = row.value("baremetal_baud", 115200),
           .defines = row["defines"],
@@ -73,7 +74,7 @@ void require_program(const std::string& program) {
       {"arm-none-eabi-gcc", "Debian's gcc-arm-none-eabi and libnewlib-arm-none-eabi"},
       {"avr-gcc", "Debian's gcc-avr and avr-libc"},
       {"qemu-system-arm", "Debian's qemu-system-arm"},
-      {"qemu-system-avr", "Debian's qemu-system-misc"},
+
       {"arduino-builder", "arduino-cli, or Debian's arduino-builder and arduino-core-avr"},
       {"bossac", "Debian's bossa-cli"},
       {"nrfjprog", "Nordic's nRF Command Line Tools"}};

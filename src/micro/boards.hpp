@@ -31,9 +31,10 @@ struct Board {
   /// Its name in current Zephyr and for Arduino's tools. Empty if it has none.
   std::string zephyr;
   std::string arduino;
-  /// The image's path is added to it. Empty for a board that isn't emulated.
-  Command emulator;
-  double instructions_in_tick;
+  /// Its name for QEMU or simavr. Empty for a board that isn't emulated.
+  std::string emulated_as;
+  /// 0 if its counter counts cycles.
+  int instructions_in_tick;
   /// Writes a bare-metal image.elf, image.hex or image.bin. PORT stands for the serial port.
   Command programmer;
   int baremetal_baud;

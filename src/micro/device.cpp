@@ -1,7 +1,9 @@
 #include "micro/device.hpp"
 
 #include "base/check.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "micro/emulator.hpp"
 #include "micro/sources.hpp"
 
 namespace ingot::micro {
@@ -19,17 +21,8 @@ constexpr int kCallSeconds = 10;
 constexpr size_t kShownBytes = 24;
 
 std::unique_ptr<Line> connect(const Project& project) {
-  if (!project.is_emulated()) return std::make_unique<Line>(project.port(), project.baud());
-  if (std::error_code ignored; !exists(project.staged_image(), ignored))
-    fail(
-        "nothing has been flashed to the {}; run `ingot micro build` and `ingot micro flash` first",
-        project.board().name);
-  require_program(project.board().emulator[0]);
-  // With -icount, the board's clock counts instructions.
-  return std::make_unique<Line>(
-      joined(project.board().emulator,
-             Command{project.staged_image(), "-display", "none", "-monitor", "none", "-nic", "none",
-                     "-serial", "stdio", "-icount", "shift=0,align=off,sleep=off"}));
+  return project.is_emulated() ? std::make_unique<Line>(emulator_command(project))
+                               : std::make_unique<Line>(project.port(), project.baud());
 }
 
 Clock::duration patience_for_call(const Project& project) {

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "base/check.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 
 namespace ingot::micro {

@@ -13,6 +13,7 @@
 #include <map>
 
 #include "base/check.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 
 namespace ingot::micro {

@@ -3,6 +3,7 @@
 #include "base/c_text.hpp"
 #include "base/check.hpp"
 #include "base/limits.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "micro/library.hpp"
 

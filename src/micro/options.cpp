@@ -1,6 +1,7 @@
 #include "micro/options.hpp"
 
 #include "base/check.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "micro/boards.hpp"
 

@@ -5,7 +5,9 @@
 
 #include "base/check.hpp"
 #include "base/file.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "micro/emulator.hpp"
 #include "micro/footprint.hpp"
 #include "micro/frames.hpp"
 #include "micro/sources.hpp"
@@ -223,7 +225,7 @@ void Project::build(bool from_scratch) const {
 void Project::flash() const {
   if (std::error_code ignored; !fs::exists(image(), ignored))
     fail("the project has not been built for the {}; run `ingot micro build` first", board().name);
-  is_emulated() ? write_file(staged_image(), MappedFile(image()).text()) : platform_->flash(*this);
+  is_emulated() ? stage_image(*this) : platform_->flash(*this);
   write_file(folder_ / kManifest, manifest());
 }
 

@@ -30,7 +30,7 @@ class Project {
   /// These fail if none is named.
   const Board& board() const;
   std::string port() const;
-  bool is_emulated() const { return !board().emulator.empty() && !options_.contains("port"); }
+  bool is_emulated() const { return !board().emulated_as.empty() && !options_.contains("port"); }
   int baud() const;
 
   const std::filesystem::path& folder() const { return folder_; }
@@ -38,7 +38,6 @@ class Project {
   std::filesystem::path model_folder() const { return source_folder() / "model"; }
   std::filesystem::path build_folder() const { return folder_ / "build" / board().name; }
   std::filesystem::path image() const { return build_folder() / "image.elf"; }
-  std::filesystem::path staged_image() const { return build_folder() / "flashed.elf"; }
 
  private:
   Project() = default;

@@ -7,6 +7,7 @@
 
 #include "base/check.hpp"
 #include "base/file.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 
 namespace ingot::micro {

@@ -17,6 +17,7 @@ constexpr const char* kConfiguration =
 #include "zephyr.conf.inc"
     ;
 constexpr const char* kKconfig =
+#include "base/text.hpp"
 #include "zephyr.kconfig.inc"
     ;
 

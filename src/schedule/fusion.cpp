@@ -59,7 +59,7 @@ std::optional<Axes> order_of_axes(const prim::View& view, const Shape& operand) 
 
 class Fusion {
  public:
-  explicit Fusion(const Graph& graph) : graph_(graph) {}
+  explicit Fusion(const Graph& graph) : graph_(graph), use_counts_(count_uses(graph)) {}
 
   Stages run() {
     count_free_steps();
@@ -68,9 +68,9 @@ class Fusion {
       if (has_own_memory(value.node()) || !result_.storage_of.emplace(value, id).second)
         use(value, start_stage(value, id));
     }
-    const std::vector<int> use_counts = count_uses(graph_);
+
     for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
-      if (use_counts[node->id] > 0) place(*node);
+      if (use_counts_[node->id] > 0) place(*node);
     }
     std::ranges::for_each(result_.stages, express_in_own_axes);
     std::ranges::reverse(result_.stages);
@@ -217,11 +217,26 @@ class Fusion {
     if (is_free) return "";
     if (uses.size() != 1) return kUsedTwice;
     const Stage& stage = result_.stages[uses[0].stage];
+    if (stage.anchor && narrows_sums(node))
+      return "it takes less room than the sums that it comes from";
     if (stage.nodes.size() >= kMostNodesInStage * (stage.writes.size() > 1 ? 2 : 1))
       return "the kernel that uses it would grow too long";
     return view || uses[0].evaluations <= typical_size(value.shape())
                ? ""
                : "each element is used many times, and would be computed as often";
+  }
+
+  /// Whether the node ends an epilogue that leaves a contraction's results in fewer bytes.
+  bool narrows_sums(const Node& node) const {
+    if (!node.as<prim::Map>() || size_of(node.types[0].dtype) >= size_of(node.operands[0].dtype()))
+      return false;
+    const Node* source = &node.operands[0].node();
+    for (size_t steps = 0; steps < kMostNodesInStage && use_counts_[source->id] == 1; ++steps) {
+      if (!source->as<prim::Map>() && !source->as<prim::View>())
+        return source->as<prim::Contract>();
+      source = &source->operands[0].node();
+    }
+    return false;
   }
 
   /// Passes a use of a value on to its operands.
@@ -422,6 +437,7 @@ class Fusion {
   }
 
   const Graph& graph_;
+  std::vector<int> use_counts_;
   std::vector<int> free_steps_;
   std::unordered_map<Value, std::vector<Use>> uses_;
   /// The layouts that are dictated.

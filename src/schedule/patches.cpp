@@ -31,16 +31,19 @@ constexpr int64_t kMostWidenedBytes = 4096;
 constexpr int kBytesInWord = 4;
 /// Steps in a round of an inner loop. A loop of up to twice as many is written out.
 constexpr int kStepsInRound = 4;
+/// A vector of bytes is loaded from at most so far past a pointer.
+constexpr int kReachOfLoad = 128;
 
 int64_t most_widened_rows(const Sym& depth) {
   return std::min(kMostWidenedRows, kMostWidenedBytes / std::max<int64_t>(2 * estimate(depth), 1));
 }
 
-void short_loop(Builder& b, const Sym& count, const std::function<void(const Sym&)>& step) {
-  const Sym rounds = provably_le(count, 2 * kStepsInRound) ? 0 : count / kStepsInRound;
-  const Sym rest = count - rounds * kStepsInRound;
+void short_loop(Builder& b, const Sym& count, const std::function<void(const Sym&)>& step,
+                int in_round = kStepsInRound) {
+  const Sym rounds = provably_le(count, 2 * in_round) ? 0 : count / in_round;
+  const Sym rest = count - rounds * in_round;
   b.loop("round", rounds, [&](const Sym& round) {
-    for (int i = 0; i < kStepsInRound; ++i) step(round * kStepsInRound + i);
+    for (int i = 0; i < in_round; ++i) step(round * in_round + i);
   });
   if (!rest.is_constant())
     return b.loop("step", rest, [&](const Sym& i) { step(count - rest + i); });
@@ -200,15 +203,18 @@ class PatchSchedule {
     for_each_vector(b, columns_.extent, width_, [&](const Sym& first, const Lanes& lanes) {
       const Address panel = start_of(1, row.with(columns_, first));
       const std::vector<loops::Variable> sums = zeros(b, lanes.count());
-      short_loop(b, steps_, [&](const Sym& step) {
-        const Register x = b.load(patch + step * group_, {dtype_, group_});
-        for (int column = 0; const loops::Variable& sum : sums) {
-          const Register weights =
-              b.load(panel + (step * width_ + column++) * group_, {dtype_, group_});
-          sum.set(dtype_ == sum.get().dtype() ? fma(x, weights, sum.get())
-                                              : b.dot(x, weights, sum.get()));
-        }
-      });
+      short_loop(
+          b, steps_,
+          [&](const Sym& step) {
+            const Register x = b.load(patch + step * group_, {dtype_, group_});
+            for (int column = 0; const loops::Variable& sum : sums) {
+              const Register weights =
+                  b.load(panel + (step * width_ + column++) * group_, {dtype_, group_});
+              sum.set(dtype_ == sum.get().dtype() ? fma(x, weights, sum.get())
+                                                  : b.dot(x, weights, sum.get()));
+            }
+          },
+          std::min(kStepsInRound, kReachOfLoad / (width_ * group_)));
       instantiate(b, f_.finish, row.with(columns_, first + lanes.index).bindings(), lanes,
                   {b.pack(transformed(sums, std::mem_fn(&loops::Variable::get)))});
     });

@@ -13,6 +13,7 @@ using loops::Lanes;
 constexpr int64_t kWidestTile = 8;
 /// A small core has registers for no more.
 constexpr int64_t kWidestSmallTile = 4;
+constexpr int64_t kMostFlatRows = 3;
 /// With an unknown extent, the last tile overlaps the one before, so they should be small.
 constexpr int64_t kDynamicTile = 4;
 constexpr int64_t kMostUnrolledTaps = 7;
@@ -27,7 +28,8 @@ class WindowSchedule {
         along_(take_innermost(outer_)),
         across_(take_innermost(outer_)),
         looped_(job.order.reduction),
-        lanes_(job.lanes()) {
+        lanes_(job.lanes()),
+        is_small_(job.target.is_small) {
     if (!looped_.empty() &&
         looped_.back().extent.constant().value_or(INT64_MAX) <= kMostUnrolledTaps) {
       unrolled_ = take_innermost(looped_);
@@ -35,13 +37,13 @@ class WindowSchedule {
     const int64_t instructions = taps() * f_.update.cost() + f_.finish.cost();
     const int64_t widest = std::max<int64_t>(
         std::min(kMostInstructions / instructions,
-                 (job.target.is_small ? kWidestSmallTile : kWidestTile) / std::ssize(f_.identity)),
+                 (is_small_ ? kWidestSmallTile : kWidestTile) / std::ssize(f_.identity)),
         1);
     const auto extent = across_.extent.constant();
     width_ = extent ? *ceil_div(*extent, ceil_div(*extent, widest)).constant()
                     : std::min(widest, kDynamicTile);
     // With no axis to tile across, longer vectors give the independent accumulators.
-    if (is_cut() && widest >= kDynamicTile && !job.target.is_small) lanes_ *= kDynamicTile;
+    if (is_cut() && widest >= kDynamicTile && !is_small_) lanes_ *= kDynamicTile;
   }
 
   /// Each unit is a tile's width of results, all along the innermost axis, or one vector of it.
@@ -74,6 +76,12 @@ class WindowSchedule {
     return extent.is_constant() ? ceil_div(extent, width_) : max(extent / width_, min(extent, 1));
   }
   int taps() const { return unrolled_.extent.constant_term(); }
+  /// On a small core, a loop over a short window's rows costs as much as they do. Where none
+  /// is padding, it is written out.
+  bool can_be_flat() const {
+    return is_small_ && looped_.size() == 1 &&
+           looped_[0].extent.constant().value_or(INT64_MAX) <= kMostFlatRows;
+  }
   bool is_cut() const { return across_.extent == 1; }
 
   /// The first and the last tile get code of their own, where their padding is known.
@@ -122,10 +130,19 @@ class WindowSchedule {
   }
 
   void tiles(Builder& b, const Point& point, const Sym& start, const Sym& first, int width) const {
-    const auto cover = [&](const Sym& length) {
+    const auto vectors = [&](const Sym& length, bool is_flat) {
       for_each_vector(b, length, lanes_, [&](const Sym& offset, const Lanes& lanes) {
-        tile(b, point.with(along_, start + offset + lanes.index), lanes, first, width);
+        tile(b, point.with(along_, start + offset + lanes.index), lanes, first, width, is_flat);
       });
+    };
+    const auto cover = [&](const Sym& length) {
+      if (!can_be_flat()) return vectors(length, false);
+      const auto tests_at = [&](const Sym& row) {
+        return tests_outside(f_.update, point.with(looped_[0], row), {along_, across_, unrolled_});
+      };
+      b.branch(
+          joined(tests_at(0), tests_at(looped_[0].extent - 1)), [&] { vectors(length, true); },
+          [&] { vectors(length, false); });
     };
     if (!is_cut()) return cover(along_.extent);
     b.branch(
@@ -133,11 +150,11 @@ class WindowSchedule {
         [&] { cover(along_.extent % lanes_); });
   }
 
-  void tile(Builder& b, const Point& corner, const Lanes& lanes, const Sym& first,
-            int width) const {
+  void tile(Builder& b, const Point& corner, const Lanes& lanes, const Sym& first, int width,
+            bool is_flat) const {
     const auto results = transformed(
         sequence(0, width), [&](int) { return Accumulators(b, f_.identity, lanes.count()); });
-    for_each_point(b, looped_, corner, [&](const Point& point) {
+    const auto add_row = [&](const Point& point) {
       specialize(b, tests_outside(f_.update, point, {along_, across_, unrolled_}), [&] {
         for (int i = 0; i < width; ++i) {
           loops::Registers values = results[i].get();
@@ -149,7 +166,10 @@ class WindowSchedule {
           results[i].set(values);
         }
       });
-    });
+    };
+    for (int row = 0; is_flat && row < looped_[0].extent.constant_term(); ++row)
+      add_row(corner.with(looped_[0], row));
+    if (!is_flat) for_each_point(b, looped_, corner, add_row);
     instantiate_interleaved(b, f_.finish,
                             transformed(sequence(0, width),
                                         [&](int i) {
@@ -168,6 +188,7 @@ class WindowSchedule {
   std::vector<Axis> looped_;
   Axis unrolled_{0, 1};
   int lanes_;
+  bool is_small_;
   int width_;
 };
 

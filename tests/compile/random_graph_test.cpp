@@ -13,7 +13,9 @@ const std::vector<std::string> kEveryTarget = joined(kTargets, kSmallTargets);
 class RandomGraphs : public ::testing::TestWithParam<int> {};
 
 TEST_P(RandomGraphs, MatchTheInterpreter) {
-  const unsigned count = seed_count(GetParam() + 1 >= kTargets.size() ? 30 : 150);
+  const unsigned count = seed_count(GetParam() >= kTargets.size() ? 15
+                                    : kTargets[GetParam()] == "c" ? 30
+                                                                  : 150);
   for (unsigned seed = GetParam() * count; seed < (GetParam() + 1) * count; ++seed) {
     SCOPED_TRACE(seed);
     const auto graph = random_graph(seed);

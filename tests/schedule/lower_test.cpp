@@ -100,10 +100,13 @@ TEST(MemoryPlan, BuffersThatLiveTogetherNeverOverlap) {
     const Sym n = Sym::dim("n");
     const auto buffers = transformed(sequence(0, 20), [&](int) {
       const int first = random() % 20;
-      const Sym bytes = Shape{1, n, n * n, n / 2 + 3}[random() % 4] * (1 + random() % 100);
+      const Sym bytes =
+          Shape{1, n, n * n, n / 2 + 3}[seed % 2 * (random() % 4)] * (1 + random() % 100);
       return loops::Lifetime{bytes, first, first + static_cast<int>(random() % 5)};
     });
-    const loops::MemoryPlan plan = loops::plan_memory(buffers);
+    const loops::MemoryPlan plan =
+        seed % 4 < 2 ? loops::plan_memory(buffers)
+                     : loops::plan_memory_tightly(buffers, loops::kBufferAlignment);
     for (const int64_t size : {0, 1, 7, 300}) {
       const auto at = [&](const Sym& x) { return evaluate(x, [&](const Atom&) { return size; }); };
       for (size_t i = 0; i < buffers.size(); ++i) {

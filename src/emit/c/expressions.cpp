@@ -79,6 +79,7 @@ std::string integer_operation(ScalarOp op, DType type, const Names& x) {
       return x[0] == x[1]
                  ? x[0]
                  : fmt::format("{1} {2} {0} ? {1} : {0}", x[0], x[1], op == Min ? '<' : '>');
+    case And: return type == DType::Bool ? x[0] + " && " + x[1] : infix(op, x[0], x[1]);
     case Not: return (type == DType::Bool ? "!" : "~") + x[0];
     case ShiftRight:
       return fmt::format(

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include "base/check.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "emit/c/expressions.hpp"
 #include "emit/c/function.hpp"
@@ -46,6 +47,10 @@ INLINE int32_t quotient(int32_t a, int32_t b) {
 /// The C type of the elements, or of their bits.
 std::string element_type(DType type) { return type_name(holder_of(type)); }
 
+bool has_scratch(const Function& kernel) {
+  return contains(transformed(kernel.buffers, std::mem_fn(&Buffer::space)), Buffer::Space::Scratch);
+}
+
 /// For each of a kernel's arguments, whether it is a weight.
 using InFlash = std::vector<bool>;
 
@@ -60,9 +65,10 @@ class KernelWriter : FunctionWriter {
     for (int i = 0; i < in_flash_.size(); ++i)
       parameters += fmt::format("{}void* {}p{}, ", in_flash_[i] ? "WEIGHT " : "",
                                 source_.may_overlap ? "" : "restrict ", i);
-    out_.open(fmt::format("KERNEL int {}({}void* restrict scratch, const int32_t* dims{})", name,
-                          parameters, source_.task.atom() ? ", int32_t task" : ""));
-    std::string unused = "(void)scratch, (void)dims";
+    out_.open(fmt::format("KERNEL int {}({}{}const int32_t* dims{})", name, parameters,
+                          has_scratch(source_) ? "void* restrict scratch, " : "",
+                          source_.task.atom() ? ", int32_t task" : ""));
+    std::string unused = has_scratch(source_) ? "(void)scratch, (void)dims" : "(void)dims";
     for (int i = 0; i < in_flash_.size(); ++i) unused += fmt::format(", (void)p{}", i);
     out_.add(unused + (source_.task.atom() ? ", (void)task;" : ";"));
     for (BufferId id = 0; id < source_.buffers.size(); ++id) {
@@ -128,15 +134,12 @@ class RunWriter : FunctionWriter {
   std::string base_of(BufferId id) const override {
     const Sym& slot = source_.buffers[id].place;
     invariant(!holds_weights(id), "a run only passes weights on");
-    const auto [low, high] = range(slot);
-    if (high < first_arena()) return fmt::format("((uint8_t*){})", port_at(low));
-    // A loop takes turns with two arenas.
-    std::string offset;
-    for (int64_t each = low; each <= high; ++each)
-      offset +=
-          (each < high ? fmt::format("{} == {} ? ", index(slot), each) : "") +
-          fmt::format("{}{}", memory.arena_offsets[each - first_arena()], each < high ? " : " : "");
-    return fmt::format("(arena.bytes + ({}))", offset);
+    const auto [even, odd] = in_turns(slot);
+    if (even < first_arena()) return fmt::format("((uint8_t*){})", port_at(even));
+    const auto offset = [&](int64_t of) { return memory.arena_offsets[of - first_arena()]; };
+    if (even == odd) return fmt::format("(arena.bytes + {})", offset(even));
+    return fmt::format("(arena.bytes + ({} == {} ? {} : {}))", index(slot), even, offset(even),
+                       offset(odd));
   }
 
   void write_call(const Statement& statement) override {
@@ -151,12 +154,13 @@ class RunWriter : FunctionWriter {
     for (const Address& x : launch->arguments)
       arguments +=
           (holds_weights(x.buffer) ? weight_at(x.offset, launch->step) : pointer(x)) + ", ";
+    if (has_scratch(program_.kernels[launch->kernel]))
+      arguments += fmt::format("arena.bytes + {}, ", memory.state_bytes);
     const bool has_tasks = program_.kernels[launch->kernel].task.atom();
     if (launch->tasks != 1)
       out_.open(fmt::format("for (int32_t task = 0; task < {}; ++task)", index(launch->tasks)));
-    const std::string call =
-        fmt::format("{}({}arena.bytes + {}, dims{})", kernel(launch->kernel, in_flash), arguments,
-                    memory.state_bytes, has_tasks ? ", task" : "");
+    const std::string call = fmt::format("{}({}dims{})", kernel(launch->kernel, in_flash),
+                                         arguments, has_tasks ? ", task" : "");
     out_.add(fmt::format("if ((fault = {})) return fault + {};", call, launch->first_fault - 1));
     if (launch->tasks != 1) out_.close();
   }

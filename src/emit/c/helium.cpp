@@ -10,6 +10,19 @@ namespace {
 
 using namespace loops;
 
+// GCC would move each product to where its sum is used, after all the loads, and spill those.
+constexpr std::string_view kPreamble = R"(#ifndef __clang__
+#pragma GCC optimize("no-tree-ter", "no-tree-reassoc", "no-schedule-insns")
+#endif
+#include <arm_mve.h>
+
+INLINE int32x4_t four_words(int32_t a, int32_t b, int32_t c, int32_t d) {
+  int32x4_t x;
+  __asm__("vmov %e0, %1, %2\n\tvmov %f0, %3, %4" : "=w"(x) : "r"(a), "r"(b), "r"(c), "r"(d));
+  return x;
+}
+)";
+
 int lane_bits(Type type) { return 128 / type.lanes; }
 
 std::string holder(Type type) {
@@ -26,9 +39,9 @@ std::string extract(Type type, const std::string& whole, int lane) {
 std::string assemble(const Operands& x, RegisterId id) {
   const Type type = x.type_of(id);
   if (!x.uniform(id).empty()) return fmt::format("vdupq_n_s{}({})", lane_bits(type), x.uniform(id));
-  return fmt::format(
-      "({}){{{}}}", holder(type),
-      fmt::join(transformed(sequence(0, type.lanes), [&](int i) { return x.lane(id, i); }), ", "));
+  const auto lanes = transformed(sequence(0, type.lanes), [&](int i) { return x.lane(id, i); });
+  return type.lanes == 4 ? fmt::format("four_words({})", fmt::join(lanes, ", "))
+                         : fmt::format("({}){{{}}}", holder(type), fmt::join(lanes, ", "));
 }
 
 /// The name of a load or a store, such as vldrbq_s32.
@@ -126,7 +139,7 @@ std::string store(const Operands& x, const std::string& pointer, RegisterId id) 
 
 const InstructionSet kHelium{
     "defined(__GNUC__) && defined(__ARM_FEATURE_MVE) && !defined(__ARM_BIG_ENDIAN)",
-    "#include <arm_mve.h>\n",
+    helium::kPreamble,
     helium::holder,
     helium::extract,
     helium::assemble,

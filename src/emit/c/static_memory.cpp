@@ -19,14 +19,18 @@ int64_t most_bytes(const Sym& bytes) {
 
 }  // namespace
 
+std::array<int64_t, 2> in_turns(const Sym& number) {
+  return {evaluate(number, [](const Atom&) { return 0; }),
+          evaluate(number, [](const Atom&) { return 1; })};
+}
+
 StaticMemory::StaticMemory(const loops::Program& program)
     : state_bytes(most_bytes(program.state_bytes)) {
   std::vector<int64_t> capacities(program.arena_count);
   int recalled = -1;
   for_each_statement(program.run.body, [&](const loops::Statement& statement) {
     std::visit(Overloaded{[&](const loops::Reserve& s) {
-                            for (int64_t arena = range(s.arena).low; arena <= range(s.arena).high;
-                                 ++arena)
+                            for (const int64_t arena : in_turns(s.arena))
                               capacities[arena] = std::max(capacities[arena], most_bytes(s.bytes));
                           },
                           [&](const loops::ReserveScratch& s) {

@@ -3,9 +3,13 @@
 
 #include <vector>
 
+#include <array>
 #include "loops/program.hpp"
 
 namespace ingot::emit::c {
+
+/// What the number of an arena or a slot comes to in a loop's even and odd iterations.
+std::array<int64_t, 2> in_turns(const Sym& number);
 
 /// The state comes first, then the kernels' scratch memory, and then the program's arenas.
 struct StaticMemory {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/limits.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "graph/not_static.hpp"
 #include "graph/ops.hpp"

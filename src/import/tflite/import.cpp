@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/text.hpp"
 #include "graph/interpreter.hpp"
 #include "import/interface/inputs.hpp"
 #include "import/tflite/operators.hpp"

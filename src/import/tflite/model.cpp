@@ -2,6 +2,7 @@
 
 #include "base/check.hpp"
 #include "base/limits.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "import/tflite/schema.hpp"
 

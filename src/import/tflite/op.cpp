@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "graph/not_static.hpp"
 #include "graph/ops.hpp"

@@ -1,6 +1,7 @@
 #include "import/tflite/operators.hpp"
 
 #include <set>
+#include "base/text.hpp"
 
 namespace ingot::tflite {
 namespace {

@@ -1,6 +1,7 @@
 #include "import/tflite/scope.hpp"
 
 #include "base/limits.hpp"
+#include "base/text.hpp"
 #include "import/tflite/operators.hpp"
 
 namespace ingot::tflite {

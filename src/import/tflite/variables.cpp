@@ -2,6 +2,7 @@
 
 #include "base/check.hpp"
 #include "base/scalar.hpp"
+#include "base/text.hpp"
 
 namespace ingot::tflite {
 namespace {

@@ -1,0 +1,29 @@
+"""Takes a model to an emulated board through the command line."""
+
+import numpy as np
+
+from tflite_models import random_array
+
+BOARDS = {"cortex-m4": "mps2_an386", "cortex-m55": "mps3_an547", "avr": "mega2560"}
+
+
+def flashed_project(ingot_cli, folder, model, target, *options, platform="baremetal", board=None):
+    archive, project = folder / "model.tar", folder / "project"
+    ingot_cli("compile", model, "--target", target, "--output-format", "mlf", "-o", archive)
+    options = ["--project-option", f"board={board or BOARDS[target]}", *options]
+    ingot_cli("micro", "create-project", project, archive, platform, "--force", *options)
+    ingot_cli("micro", "build", project, platform)
+    ingot_cli("micro", "flash", project, platform)
+    return project
+
+
+def run_on_board(ingot_cli, project, inputs, *flags):
+    given, taken = project / "inputs.npz", project / "outputs.npz"
+    np.savez(given, **inputs)
+    ingot_cli("run", "--device", "micro", project, "--inputs", given, "--outputs", taken, *flags)
+    return list(np.load(taken).values())
+
+
+def random_inputs(module, seed=0):
+    random = np.random.default_rng(seed)
+    return {x.name: random_array(random, x.dtype, x.shape) for x in module.inputs}
