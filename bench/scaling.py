@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+RUNS = 3
 NODE_COUNTS = (2_000, 20_000)
 WIDTH = 16
 
@@ -69,7 +70,7 @@ LAYERS: dict[str, Layer] = {
 
 
 def compile_cost(layer: Layer, node_count: int, folder: Path) -> tuple[float, float]:
-    """The CPU seconds and the peak megabytes of `ingot compile`."""
+    """The CPU seconds and the peak megabytes of the median run of `ingot compile`."""
     graph = Builder()
     while len(graph.nodes) < node_count:
         layer(graph, graph.tensors[-1])
@@ -77,9 +78,12 @@ def compile_cost(layer: Layer, node_count: int, folder: Path) -> tuple[float, fl
     # GNU time starts the command, as a child of this process would inherit its peak memory.
     ingot = str(Path(sys.executable).with_name("ingot"))
     command = [ingot, "compile", "model.onnx", "-o", "model.so"]
-    subprocess.run(["time", "-o", "cost", "-f", "%U %S %M", *command], cwd=folder, check=True)
-    user, system, kilobytes = map(float, (folder / "cost").read_text().split())
-    return user + system, kilobytes / 1e3
+    costs = []
+    for _ in range(RUNS):
+        subprocess.run(["time", "-o", "cost", "-f", "%U %S %M", *command], cwd=folder, check=True)
+        user, system, kilobytes = map(float, (folder / "cost").read_text().split())
+        costs.append((user + system, kilobytes / 1e3))
+    return sorted(costs)[RUNS // 2]
 
 
 def main() -> None:

@@ -134,6 +134,8 @@ class Packer {
     }
 
     Shape depth = undivided_depth(lhs, contract.reduce_rank);
+    // With one channel, the groups of an integer product then run along the window.
+    if (contract.widens) std::erase(depth, 1);
     if (depth.empty()) depth = {1};
     lhs = reshape(lhs, joined(batch, rows, depth));
     rhs = reshape(rhs, joined(batch, depth, Shape{product(columns)}));

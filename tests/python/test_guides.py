@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from test_tflite_models import dense
+
 DOCS = Path(__file__).parents[2] / "docs"
 
 
@@ -25,3 +27,15 @@ def test_guide(guide, cli_path, monkeypatch):
     subprocess.run([sys.executable, "guide.py"], check=True)
     monkeypatch.setenv("PATH", str(cli_path.parent), prepend=os.pathsep)
     subprocess.run(["sh", "-ec", "\n".join(blocks("sh"))], check=True)
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+def test_the_way_to_a_board(cli_path, monkeypatch):
+    Path("model.tflite").write_bytes(dense())
+    (commands,) = re.findall(
+        r"^```sh\n(.*?)^```", (DOCS / "microcontrollers.md").read_text(), re.M | re.S
+    )
+    monkeypatch.setenv("PATH", str(cli_path.parent), prepend=os.pathsep)
+    assert b"instructions on the emulated mps2_an386" in subprocess.check_output(
+        ["sh", "-ec", commands]
+    )

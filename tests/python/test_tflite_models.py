@@ -1,5 +1,8 @@
 """What a TFLite model has beyond its operators: state, subgraphs, signatures, and faults."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -192,3 +195,12 @@ def test_verify_compares_activations_by_name(save, model, ingot_cli, tmp_path):
         np.savez(tmp_path / "theirs.npz", **inputs, **{name: right + wrong_by})
         result = ingot_cli("verify", path, "--activations", tmp_path / "theirs.npz", status=status)
     assert f"'{name}'" in result.stdout
+
+
+def test_the_page_lists_the_operators(save):
+    page = (Path(__file__).parents[2] / "docs/tflite.md").read_text()
+    listed = set(re.findall(r"`(\w+)`", page.partition("## Operators")[2]))
+    names = {name for name in vars(schema.BuiltinOperator) if name.isupper()} - {"CUSTOM"}
+    with pytest.raises(ingot.Error) as error:
+        ingot.compile(save(encode(*(Op(name, [], []) for name in names))))
+    assert names - set(re.findall(r"\w+", str(error.value))) == listed

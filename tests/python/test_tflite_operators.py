@@ -443,3 +443,15 @@ def test_operator(name, tmp_path):
         model = encode(build(Maker(dtype, seed)))
         (tmp_path / "model.tflite").write_bytes(model)
         compare(ingot.compile(tmp_path / "model.tflite").jit(), reference(model), rounds=4)
+
+
+def test_a_uint8_dense_layer_is_within_a_step_of_litert(tmp_path):
+    """LiteRT rounds this one once, and TFLite Micro has no uint8."""
+    model = encode(CASES["FULLY_CONNECTED-int8"][1](Maker("uint8", 0)))
+    (tmp_path / "model.tflite").write_bytes(model)
+    x = random_array(np.random.default_rng(0), "uint8", (40, 37))
+    errors = ingot.compile(tmp_path / "model.tflite").jit()["main"](x) - np.int32(
+        LiteRT(model)([x])[0]
+    )
+    assert abs(errors).max() <= 1
+    assert np.count_nonzero(errors) < errors.size / 100
