@@ -50,7 +50,7 @@ std::optional<micro::Project> open_project(const ModelFlags& model, const CallFl
     if (!call.project_options.empty()) fail("--project-option needs --device micro");
     return std::nullopt;
   }
-  const micro::Project project = project_of({model.file, "", call.project_options});
+  micro::Project project = project_of({model.file, "", call.project_options});
   refuse_compile_flags(model);
   return project;
 }

@@ -47,8 +47,10 @@ Line::Line(const Command& emulator) {
   int ends[2];
   const pid_t parent = getpid();
   log_ = memfd_create("emulator", MFD_CLOEXEC);
-  if (log_ < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0 ||
-      (emulator_ = fork()) < 0)
+  const bool is_ready =
+      log_ >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0;
+  emulator_ = is_ready ? fork() : -1;
+  if (emulator_ < 0)
     fail("can't start {}: {}", quote(emulator[0]), std::generic_category().message(errno));
   if (emulator_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -64,9 +64,8 @@ def test_tvmcs_command_lines(run, platform):
         )
         assert json.load(tar.extractfile("./metadata.json"))["version"] == 7
     board = "zephyr_board=mps3_an547"
-    run(
-        f"micro create-project project model.tar {platform} --project-option project_type=host_driven {board}"
-    )
+    options = f"--project-option project_type=host_driven {board}"
+    run(f"micro create-project project model.tar {platform} {options}")
     run(f"micro build project {platform} --project-option {board}")
     run(f"micro flash project {platform} --project-option {board}")
     assert (
@@ -259,7 +258,7 @@ def test_a_board_that_does_not_answer(run, archive, board, message):
 
 def test_damaged_frames_are_sent_again(run, ingot_cli, tmp_path):
     flashed_project(ingot_cli, tmp_path, "model.tflite", "cortex-m4")
-    qemu = "qemu-system-arm -machine mps2-an386 -display none -monitor none -nic none -serial stdio -kernel"
+    qemu = "qemu-system-arm -machine mps2-an386 -nodefaults -display none -serial stdio -kernel"
     image = "project/build/mps2_an386/flashed.elf"
     with subprocess.Popen(
         [*qemu.split(), image], stdin=-1, stdout=-1, stderr=subprocess.DEVNULL

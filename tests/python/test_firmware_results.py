@@ -131,7 +131,8 @@ def test_two_models_link_into_one_program(ingot_cli, tmp_path):
             "-o",
             tmp_path / f"{name}.tar",
         )
-        tarfile.open(tmp_path / f"{name}.tar").extractall(tmp_path, filter="data")
+        with tarfile.open(tmp_path / f"{name}.tar") as tar:
+            tar.extractall(tmp_path, filter="data")
     (tmp_path / "main.c").write_text(r"""
         #include <stdio.h>
         #include "ingot_dense.h"
