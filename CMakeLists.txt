@@ -52,6 +52,7 @@ endif()
 ingot_layer(formats USES ingot_base nlohmann_json::nlohmann_json ${ZIP_LIBRARY})
 ingot_layer(graph USES ingot_base)
 ingot_layer(import/interface USES ingot_graph)
+ingot_layer(import/mlir USES ingot_import_interface)
 ingot_layer(import/onnx USES ingot_import_interface)
 ingot_layer(import/tflite USES ingot_import_interface)
 ingot_layer(rewrite USES ingot_graph)
@@ -60,16 +61,16 @@ ingot_layer(schedule USES ingot_graph ingot_loops)
 ingot_layer(kernels USES ingot_schedule nlohmann_json::nlohmann_json)
 ingot_layer(emit/c USES ingot_loops)
 ingot_include_as_text(ingot_emit_c src/emit/c/runtime.c)
-set(compiler_layers formats graph import/interface import/onnx import/tflite rewrite loops schedule
-                    kernels emit/c)
+set(compiler_layers formats graph import/interface import/mlir import/onnx import/tflite rewrite
+                    loops schedule kernels emit/c)
 
 if(INGOT_LLVM)
   include(cmake/LLVM.cmake)
   ingot_layer(emit/llvm USES ingot_loops ingot_runtime)
   target_link_libraries(ingot_emit_llvm PRIVATE ingot_llvm)
   include(cmake/Bundled.cmake)
-  ingot_layer(driver USES ingot_import_onnx ingot_import_tflite ingot_rewrite ingot_kernels
-                          ingot_emit_c ingot_emit_llvm)
+  ingot_layer(driver USES ingot_import_mlir ingot_import_onnx ingot_import_tflite ingot_rewrite
+                          ingot_kernels ingot_emit_c ingot_emit_llvm)
   target_compile_definitions(ingot_driver PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
   ingot_layer(verify USES ingot_driver ingot_formats)
   list(APPEND compiler_layers emit/llvm driver verify)

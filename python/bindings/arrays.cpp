@@ -14,6 +14,7 @@
 
 #include "base/check.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 
 namespace ingot::python {
 namespace {
@@ -22,6 +23,12 @@ static_assert(std::is_same_v<npy_intp, int64_t>);
 
 /// By DType. The references are kept for the life of the process.
 std::vector<PyArray_Descr*> descriptors;
+
+const std::vector<DType>& port_types() {
+  static const auto types = joined(std::vector(all_dtypes().begin(), all_dtypes().end()),
+                                   std::array{DType::C64, DType::C128});
+  return types;
+}
 
 PyArray_Descr* descriptor_of(DType type) { return descriptors[static_cast<size_t>(type)]; }
 
@@ -86,11 +93,11 @@ Tensor as_tensor(const IngotTensor& x) {
 }
 
 DType element_type(PyArray_Descr* descriptor) {
-  for (const DType type : all_dtypes()) {
+  for (const DType type : port_types()) {
     if (descriptor_of(type)->type_num == descriptor->type_num) return type;
   }
   // C has two names for some integers, and NumPy keeps them apart.
-  for (const DType type : all_dtypes()) {
+  for (const DType type : port_types()) {
     if (PyTypeNum_ISINTEGER(descriptor->type_num) &&
         PyArray_EquivTypenums(descriptor_of(type)->type_num, descriptor->type_num)) {
       return type;
@@ -105,7 +112,7 @@ DType element_type(PyArray_Descr* descriptor) {
 void import_numpy() {
   if (PyArray_ImportNumPyAPI() != 0) throw nb::python_error();
   nb::module_::import_("ml_dtypes");  // It teaches NumPy the names of the narrow types.
-  for (const DType type : all_dtypes()) {
+  for (const DType type : port_types()) {
     const nb::str name(long_name(type).data(), long_name(type).size());
     if (!PyArray_DescrConverter(name.ptr(), &descriptors.emplace_back())) throw nb::python_error();
   }

@@ -36,6 +36,8 @@ Source = Model | Kernel | type | Sequence[Kernel | type]
 def as_path_or_bytes(model: Model) -> _Path | bytes:
     if isinstance(model, _ModelProto):
         return model.SerializeToString()
+    if isinstance(model, str) and "func.func" in model and "{" in model:
+        return model.encode()
     return bytes(model) if isinstance(model, bytearray | memoryview) else model
 
 
@@ -96,7 +98,8 @@ def build(
     tune: float = 0,
     ops: Iterable[object] = (),
 ) -> _core.Compiled:
-    """Compiles a model (a path, bytes or an `onnx.ModelProto`) or kernels (one, a list or a class).
+    """Compiles a model (a path, bytes, MLIR text or an `onnx.ModelProto`) or kernels (one, a list
+    or a class).
 
     Args:
         target: "host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64" or "c". Several, with

@@ -38,11 +38,13 @@ constexpr auto kRows = std::to_array<Row>({
     {DType::U4, "ui4", "uint4", INGOT_UINT, 4},
     {DType::I2, "i2", "int2", INGOT_INT, 2},
     {DType::U2, "ui2", "uint2", INGOT_UINT, 2},
+    {DType::C64, "complex<f32>", "complex64", INGOT_COMPLEX, 64},
+    {DType::C128, "complex<f64>", "complex128", INGOT_COMPLEX, 128},
 });
 
 constexpr auto kTypes = [] {
-  std::array<DType, kRows.size()> types{};
-  for (size_t i = 0; i < kRows.size(); ++i) types[i] = kRows[i].type;
+  std::array<DType, static_cast<size_t>(DType::C64)> types{};
+  for (size_t i = 0; i < types.size(); ++i) types[i] = kRows[i].type;
   return types;
 }();
 
@@ -57,7 +59,8 @@ size_t size_of(DType type) { return (row(type).bits + 7) / 8; }
 int bit_width(DType type) { return type == DType::Bool ? 1 : row(type).bits; }
 bool is_signed_integer(DType type) { return row(type).code == INGOT_INT; }
 bool is_integer(DType type) { return is_signed_integer(type) || row(type).code == INGOT_UINT; }
-bool is_float(DType type) { return !is_integer(type) && type != DType::Bool; }
+bool is_complex(DType type) { return row(type).code == INGOT_COMPLEX; }
+bool is_float(DType type) { return !is_integer(type) && !is_complex(type) && type != DType::Bool; }
 IngotDType to_abi(DType type) { return {row(type).code, row(type).bits, 1}; }
 
 std::optional<DType> parse_dtype(std::string_view name) {

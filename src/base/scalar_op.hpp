@@ -15,7 +15,7 @@ namespace ingot {
 // clang-format off
 enum class ScalarOp : uint8_t {
   Add, Sub, Mul, Div, Rem, Neg, Abs, Min, Max, Fma,
-  Floor, Ceil, Round, Sqrt, Pow, Exp, Expm1, Log, Log1p, Erf,
+  Floor, Ceil, Round, Sqrt, Pow, Exp, Expm1, Log, Log1p, Erf, Erfc, Cbrt, Atan2,
   Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
   Equal, NotEqual, Less, LessEqual,
   And, Or, Xor, Not, ShiftLeft, ShiftRight, MulHigh,

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/check.hpp"
+#include "base/complex.hpp"
 #include "base/scalar.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
@@ -157,7 +158,7 @@ std::vector<Tensor> Inputs::arrange_for(const FunctionInfo& function) const {
   std::vector<Tensor> tensors;
   for (size_t i = 0; i < inputs.size(); ++i) {
     tensors.push_back(given[i] ? *given[i] : Tensor(inputs[i].dtype, sizes.shape_of(inputs[i])));
-    if (!given[i]) fill(tensors.back(), fill_mode_, random);
+    if (!given[i]) fill(as_parts(tensors.back()), fill_mode_, random);
   }
   sizes.report_assumptions();
   return tensors;

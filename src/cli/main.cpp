@@ -10,6 +10,7 @@
 #include "cli/console.hpp"
 #include "cli/signals.hpp"
 #include "cli/tvmc.hpp"
+#include "import/interface/import.hpp"
 #include "ingot/error.hpp"
 
 namespace ingot::cli {
@@ -242,7 +243,9 @@ ExitStatus execute_and_report(int argc, char** argv) {
     return status;
   } catch (const UserError& error) {
     print_to(stderr, "ingot: error: {}\n", error.what());
-    return ExitStatus::BadRequest;
+    const bool is_check =
+        std::string_view(error.what()).find(kFailedCheck) != std::string_view::npos;
+    return is_check ? ExitStatus::ResultsDiffer : ExitStatus::BadRequest;
   } catch (const std::bad_alloc&) {
     std::fputs("ingot: error: out of memory\n", stderr);
     return ExitStatus::BadRequest;

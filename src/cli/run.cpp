@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/check.hpp"
+#include "base/complex.hpp"
 #include "base/narrow_float.hpp"
 #include "base/scalar.hpp"
 #include "base/text.hpp"
@@ -41,6 +42,7 @@ bool is_larger(Scalar a, Scalar b) {
 }
 
 void print_largest(const Tensor& tensor, int64_t count) {
+  if (is_complex(tensor.dtype())) fail("--print-top can't rank complex numbers");
   if (tensor.size() == 0) return;
   // Classifiers that end in a convolution give [batch, classes, 1, 1].
   int64_t row_size = 1;
@@ -82,6 +84,7 @@ std::optional<std::string> find_difference(const Tensor& actual, const Tensor& e
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return fmt::format("it is {}, and {} was expected", format_type(actual), format_type(expected));
   }
+  if (is_complex(actual.dtype())) return find_difference(as_parts(actual), as_parts(expected));
   int64_t count = 0;
   int64_t first = 0;
   for (int64_t at = 0; at < actual.size(); ++at) {

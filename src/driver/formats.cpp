@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "import/mlir/import.hpp"
 #include "import/onnx/declarations.hpp"
 #include "import/onnx/import.hpp"
 #include "import/tflite/import.hpp"
@@ -20,6 +21,12 @@ constexpr auto kFormats = std::to_array<Format>({
      [](Bytes bytes, const Owner& owner, const ImportOptions& options) {
        return tflite::import_model(tflite::read_model(bytes), owner, options);
      }},
+    {"StableHLO", mlir::looks_like_model,
+     [](Bytes bytes) { return mlir::File(bytes).declarations(); },
+     [](Bytes) { return std::set<std::string_view>(); },
+     [](Bytes bytes, const Owner&, const ImportOptions& options) {
+       return mlir::File(bytes).import(options);
+     }},
     {"ONNX", onnx::looks_like_model,
      [](Bytes bytes) { return onnx::read_declarations(onnx::read_model(bytes)); },
      [](Bytes bytes) { return onnx::external_locations(onnx::read_model(bytes)); },
@@ -36,6 +43,8 @@ const Format& format_of(std::span<const std::byte> bytes) {
   if (text.starts_with("version https://git-lfs")) {
     fail("this is a Git LFS pointer, not the model itself; fetch the model with `git lfs pull`");
   }
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    fail("this is text in UTF-16; save it as UTF-8");
   if (looks_like_artifact(bytes)) fail("this is a compiled library, not a model");
   if (text.starts_with("PK\x03\x04")) {
     fail(
@@ -47,7 +56,7 @@ const Format& format_of(std::span<const std::byte> bytes) {
     fail("this is a tar archive, not a model; `ingot micro create-project` takes a compiled one");
   const auto format =
       std::ranges::find_if(kFormats, [&](const Format& x) { return x.recognizes(bytes); });
-  if (format == kFormats.end()) fail("this is not an ONNX model or a TFLite model");
+  if (format == kFormats.end()) fail("this is not an ONNX model, a TFLite model or StableHLO");
   return *format;
 }
 

@@ -1,6 +1,7 @@
 // The way from an imported graph to machine code, from top to bottom.
 #include "driver/pipeline.hpp"
 
+#include "base/complex.hpp"
 #include "base/file.hpp"
 #include "base/vectors.hpp"
 #include "graph/printer.hpp"
@@ -135,15 +136,19 @@ loops::Programs lower_functions(const ImportedFunctions& functions, const Pipeli
     programs.push_back(first < programs.size() ? alias_of(programs[first], first)
                                                : lower_model(*function.graph, pipeline, observer));
   }
-  const auto rename = [](std::vector<loops::Program::Port>& ports, const auto& names) {
-    for (loops::Program::Port& port : ports) {
-      if (names.contains(port.name)) port.name = names.at(port.name);
-    }
-  };
   for (size_t i = 0; i < programs.size(); ++i) {
+    const auto present = [&](std::vector<loops::Program::Port>& ports, const auto& names) {
+      for (loops::Program::Port& port : ports) {
+        if (functions[i].complex_ports.contains(port.name) && !is_complex(port.type.dtype)) {
+          port.type.dtype = complex_type(port.type.dtype);
+          port.type.shape.pop_back();
+        }
+        if (names.contains(port.name)) port.name = names.at(port.name);
+      }
+    };
     programs[i].name = functions[i].name;
-    rename(programs[i].inputs, functions[i].input_names);
-    rename(programs[i].outputs, functions[i].output_names);
+    present(programs[i].inputs, functions[i].input_names);
+    present(programs[i].outputs, functions[i].output_names);
   }
   return programs;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/check.hpp"
+#include "base/complex.hpp"
 #include "base/file.hpp"
 #include "base/limits.hpp"
 #include "base/narrow_float.hpp"
@@ -180,18 +181,30 @@ void check_layout(const ElementList& list, const Tensor& tensor) {
   }
 }
 
+/// As in "(1,2) (3,4)", which becomes "1 2 3 4". Its brackets only part the elements.
+std::string parts_of_complex(std::string_view text) {
+  std::string parts(text);
+  std::ranges::replace_if(
+      parts, [](char c) { return std::string_view("()[],").find(c) != std::string_view::npos; },
+      ' ');
+  return parts;
+}
+
 Tensor parse_elements(const Type& type, std::string_view text) {
-  const ElementList list = split_elements(text);
-  refuse_decimal_commas(list, type.dtype);
+  const std::string parts = is_complex(type.dtype) ? parts_of_complex(text) : "";
+  const ElementList list = split_elements(is_complex(type.dtype) ? parts : text);
+  const DType real = part_type(type.dtype);
+  refuse_decimal_commas(list, real);
   std::vector<Scalar> values;
-  for (const std::string_view word : list.words) {
-    values.push_back((is_float(type.dtype) ? parse_float : parse_integer)(word, type.dtype));
-  }
+  for (const std::string_view word : list.words)
+    values.push_back((is_float(real) ? parse_float : parse_integer)(word, real));
   Tensor tensor(type.dtype, type.shape);
-  check_layout(list, tensor);
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    set_element(tensor, i, values[values.size() == 1 ? 0 : i]);
-  }
+  const Tensor reals = as_parts(tensor);
+  if (!is_complex(type.dtype)) check_layout(list, tensor);
+  if (is_complex(type.dtype) && values.size() != 2 && values.size() != reals.size())
+    fail("{} has {} parts, written as (1,2) (3,4), and the value gives {}", format_type(tensor),
+         reals.size(), values.size());
+  for (int64_t i = 0; i < reals.size(); ++i) set_element(reals, i, values[i % values.size()]);
   return tensor;
 }
 
@@ -245,12 +258,15 @@ std::string format_literal(const Tensor& tensor, int64_t max_elements) {
     }
     return count;
   };
+  const Tensor parts = as_parts(tensor);
   std::string text = format_type(tensor) + "=";
   for (int64_t i = 0; i < tensor.size(); ++i) {
     const size_t opened = boundaries(i);
     text += opened == 0 && i > 0 ? " " : std::string(opened, '[');
     if (i == max_elements) return text + "...";
-    text += get_element(tensor, i).str();
+    text += is_complex(tensor.dtype())
+                ? fmt::format("({},{})", get_element(parts, 2 * i), get_element(parts, 2 * i + 1))
+                : get_element(tensor, i).str();
     text.append(boundaries(i + 1), ']');
   }
   return text;

@@ -6,9 +6,11 @@
 #include <string_view>
 
 #include "base/check.hpp"
+#include "base/complex.hpp"
 #include "base/file.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 
 namespace ingot {
 namespace {
@@ -25,6 +27,7 @@ std::string_view as_text(std::span<const std::byte> bytes) {
 std::string type_code(DType type) {
   if (is_saved_as_bytes(type)) return std::string(long_name(type));
   const char kind = type == DType::BF16       ? 'V'
+                    : is_complex(type)        ? 'c'
                     : is_float(type)          ? 'f'
                     : is_signed_integer(type) ? 'i'
                     : is_integer(type)        ? 'u'
@@ -111,10 +114,10 @@ class HeaderParser {
     if (code == "V1") return;
     // NumPy saves this one type of ml_dtypes as a float, though it can't load that again.
     if (code == "f1") code = long_name(DType::F8E5M2);
-    const auto types = all_dtypes();
+    const auto types = joined(std::vector{DType::C64, DType::C128}, all_dtypes());
     const auto found = std::ranges::find(types, code, type_code);
     if (found == types.end()) {
-      fail("its elements have the NumPy type {}; save real numbers or booleans", quote(whole));
+      fail("its elements have the NumPy type {}; save numbers or booleans", quote(whole));
     }
     header_.dtype = *found;
   }
@@ -216,7 +219,7 @@ Tensor decode_npy(std::span<const std::byte> bytes, const std::function<DType()>
         "as in 2x3xf8E4M3FN=@file.npy");
   }
   const Tensor tensor = decode_raw(dtype, header.shape, bytes);
-  if (header.big_endian) swap_bytes(tensor);
+  if (header.big_endian) swap_bytes(as_parts(tensor));
   return header.fortran_order ? to_row_major(tensor) : tensor;
 }
 

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include "base/check.hpp"
+#include "base/complex.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "emit/c/expressions.hpp"
@@ -45,7 +46,7 @@ INLINE int32_t quotient(int32_t a, int32_t b) {
 )";
 
 /// The C type of the elements, or of their bits.
-std::string element_type(DType type) { return type_name(holder_of(type)); }
+std::string element_type(DType type) { return type_name(holder_of(part_type(type))); }
 
 bool has_scratch(const Function& kernel) {
   return contains(transformed(kernel.buffers, std::mem_fn(&Buffer::space)), Buffer::Space::Scratch);

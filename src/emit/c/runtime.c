@@ -224,7 +224,9 @@ static Fault bind_memory(IngotContext* context, int32_t slot, const IngotTensor*
     if (tensor->shape[axis] != 1 && tensor->strides[axis] != stride)
       return refuse(context, slot, "isn't dense and row-major; pass a contiguous copy");
   }
-  if ((uintptr_t)context->buffers[slot] % ((tensor->dtype.bits + 7U) / 8) != 0)
+  if ((uintptr_t)context->buffers[slot] %
+          ((tensor->dtype.bits + 7U) / (tensor->dtype.code == INGOT_COMPLEX ? 16 : 8)) !=
+      0)
     return refuse(context, slot, "must be aligned to the size of its elements");
   return 0;
 }

@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include <set>
 #include "graph/custom_operator.hpp"
 
 namespace ingot {
@@ -29,6 +30,9 @@ struct ImportOptions {
   bool forgets_state = false;
 };
 
+/// In the message of a fault that is a failed check of a self-checking model.
+inline constexpr std::string_view kFailedCheck = "the check failed";
+
 /// A way to call a model. Several may share a graph, under other names.
 struct ImportedFunction {
   std::string name;
@@ -36,9 +40,11 @@ struct ImportedFunction {
   /// From the graph's names to the function's, where they differ.
   std::map<std::string, std::string> input_names;
   std::map<std::string, std::string> output_names;
+  /// The graph has these inputs and outputs as their parts.
+  std::set<std::string> complex_ports;
 };
 
-/// The first is "main".
+/// The first is "main", if any is.
 using ImportedFunctions = std::vector<ImportedFunction>;
 
 }  // namespace ingot

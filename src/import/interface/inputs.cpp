@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/complex.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
@@ -101,14 +102,14 @@ Value add_input(Graph& graph, const Declaration& input, const ImportOptions& opt
     const Tensor& tensor = given->second;
     check_rank(tensor.shape().size());
     check_constant(tensor, {dtype, shape.value_or(to_shape(tensor.shape()))});
-    return constant(graph, tensor);
+    return constant(graph, as_parts(tensor));
   }
   if (!shape) {
     throw NotStatic(fmt::format(
         "the model doesn't give its shape; pass one, as in --input-shapes \"{}:[batch,3]\"",
         printable(name)));
   }
-  return graph.add_input(name, {dtype, *shape});
+  return graph.add_input(name, {part_type(dtype), joined(*shape, Shape(is_complex(dtype), 2))});
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Spectra. A signal's last axis holds its real part and, if it has one, its imaginary part.
 #include "graph/control.hpp"
-#include "import/onnx/fourier.hpp"
+#include "graph/fourier.hpp"
 #include "import/onnx/operators.hpp"
 
 namespace ingot::onnx {

@@ -50,6 +50,7 @@ Message& Message::operator<<(IngotDType type) {
     case INGOT_UINT: *this << "ui" << type.bits; break;
     case INGOT_FLOAT: *this << "f" << type.bits; break;
     case INGOT_BFLOAT: *this << "bf" << type.bits; break;
+    case INGOT_COMPLEX: *this << "complex<f" << type.bits / 2 << ">"; break;
     case INGOT_BOOL: type.bits == 8 ? *this << "i1" : *this << "bool" << type.bits; break;
     case INGOT_FLOAT8_E4M3B11FNUZ: *this << "f" << type.bits << "E4M3B11FNUZ"; break;
     case INGOT_FLOAT8_E4M3FN: *this << "f" << type.bits << "E4M3FN"; break;

@@ -146,7 +146,8 @@ class Binder {
       return refuse(slot, " doesn't have the strides of a dense row-major ", tensor,
                     "; pass a contiguous copy");
     }
-    const size_t alignment = element_bytes(tensor.dtype);
+    const size_t alignment =
+        element_bytes(tensor.dtype) / (tensor.dtype.code == INGOT_COMPLEX ? 2 : 1);
     if (reinterpret_cast<uintptr_t>(data_[slot]) & (alignment - 1)) {
       return refuse(slot, " must be aligned to ", static_cast<int64_t>(alignment), " bytes");
     }

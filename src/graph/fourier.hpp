@@ -3,7 +3,7 @@
 
 #include "graph/graph.hpp"
 
-namespace ingot::onnx {
+namespace ingot {
 
 /// The sign of the exponent.
 enum class Direction : int8_t { Forward = -1, Backward = 1 };
@@ -14,4 +14,4 @@ enum class Direction : int8_t { Forward = -1, Backward = 1 };
 /// A fixed length takes O(n log n) steps, and one that is chosen at run time O(n^(4/3)).
 Value fourier_transform(Value x, Direction direction);
 
-}  // namespace ingot::onnx
+}  // namespace ingot

@@ -1,4 +1,4 @@
-#include "import/onnx/fourier.hpp"
+#include "graph/fourier.hpp"
 
 #include <bit>
 #include <numbers>
@@ -7,7 +7,7 @@
 #include "graph/control.hpp"
 #include "graph/ops.hpp"
 
-namespace ingot::onnx {
+namespace ingot {
 namespace {
 
 /// The longest transform that is one product with a matrix.
@@ -114,4 +114,4 @@ Value fourier_transform(Value x, Direction direction) {
   return branch(is_short, short_arm, {if_short}, long_arm, {if_long})[0];
 }
 
-}  // namespace ingot::onnx
+}  // namespace ingot

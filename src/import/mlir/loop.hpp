@@ -1,0 +1,10 @@
+#pragma once
+
+#include "import/mlir/op.hpp"
+
+namespace ingot::mlir {
+
+/// Imports a stablehlo.while.
+Items loop_op(Op& op);
+
+}  // namespace ingot::mlir

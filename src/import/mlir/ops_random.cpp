@@ -1,0 +1,103 @@
+// The counter-based generators of Salmon and others, with their bits laid out as XLA does.
+#include "import/mlir/operators.hpp"
+
+namespace ingot::mlir {
+namespace {
+
+Expr low_word(Expr x) { return cast(x, DType::U32); }
+Expr high_word(Expr x) { return cast(x >> 32, DType::U32); }
+
+/// Threefry-2x32 with 20 rounds.
+Exprs threefry(Expr key, Expr counter) {
+  constexpr std::array kRotations{13, 15, 26, 6, 17, 29, 16, 24};
+  const Exprs keys{low_word(key), high_word(key), low_word(key) ^ high_word(key) ^ 0x1bd11bda};
+  Expr a = low_word(counter) + keys[0];
+  Expr b = high_word(counter) + keys[1];
+  for (int round = 0; round < 20; ++round) {
+    a = a + b;
+    b = (b << kRotations[round % 8] | b >> (32 - kRotations[round % 8])) ^ a;
+    if (round % 4 < 3) continue;
+    const int injection = round / 4 + 1;
+    a = a + keys[injection % 3];
+    b = b + keys[(injection + 1) % 3] + injection;
+  }
+  return {a, b};
+}
+
+/// Philox-4x32 with 10 rounds.
+Exprs philox(Expr key, Expr counter_low, Expr counter_high) {
+  Exprs x{low_word(counter_low), high_word(counter_low), low_word(counter_high),
+          high_word(counter_high)};
+  for (uint32_t round = 0; round < 10; ++round) {
+    const Expr first = cast(x[0], DType::U64) * 0xd2511f53;
+    const Expr second = cast(x[2], DType::U64) * 0xcd9e8d57;
+    x = {high_word(second) ^ x[1] ^ (low_word(key) + round * 0x9e3779b9), low_word(second),
+         high_word(first) ^ x[3] ^ (high_word(key) + round * 0xbb67ae85), low_word(first)};
+  }
+  return x;
+}
+
+/// Pairs of words make the elements of a type of 64 bits.
+Exprs as_elements(const Exprs& words, DType type) {
+  if (size_of(type) < 8)
+    return transformed(words, [&](Expr x) { return cast(x, unsigned_type(type)); });
+  return transformed(sequence(0, words.size() / 2), [&](int i) {
+    return cast(words[2 * i], DType::U64) | cast(words[2 * i + 1], DType::U64) << 32;
+  });
+}
+
+/// Threefry's two words are neighbours along the first even axis, or else the longest.
+int axis_of_pairs(const Shape& shape) {
+  const auto even = std::ranges::find_if(shape, [](const Sym& x) { return x % 2 == 0; });
+  return (even != shape.end() ? even : std::ranges::max_element(shape, {}, &Sym::constant_term)) -
+         shape.begin();
+}
+
+Items bit_generator_op(Op& op) {
+  Graph& graph = op.graph();
+  const Value state = op.real(0);
+  const bool is_threefry = op.word({"rng_algorithm", "algorithm"}) == "THREE_FRY";
+  if (state.dtype() != DType::U64 || state.rank() != 1 ||
+      (state.dim(0) != 2 && (is_threefry || state.dim(0) != 3)))
+    fail("its state must be 2 of ui64, or for Philox also 3");
+  const DType type = op.result_type(1).element;
+  const Shape shape = op.result_shape(1);
+  const int in_block = (is_threefry ? 2 : 4) / (size_of(type) == 8 ? 2 : 1);
+
+  // The blocks, and within each its elements along one axis.
+  Shape layout = is_threefry && !shape.empty() ? shape : Shape{product(shape)};
+  const int axis = is_threefry ? axis_of_pairs(layout) : 0;
+  const Sym size = std::exchange(layout[axis], ceil_div(layout[axis], in_block));
+  const auto word = [&](int i) { return squeeze(slice(state, 0, i, 1), {0}); };
+  const Value key = word(0);
+  const Value low = word(1);
+  // A Philox state of two words has its key as the counter's high half.
+  const Value high = word(state.dim(0) == 3 ? 2 : 0);
+  const Value counters =
+      low +
+      cast(iota(graph, layout, [&](const Index& i) { return linearize(i, layout); }), DType::U64);
+  const Value carried = high + cast(less(counters, low), DType::U64);
+  const Values elements = transformed(sequence(0, in_block), [&](int k) {
+    return unsqueeze(map({key, counters, carried},
+                         [&](const Exprs& e) {
+                           return as_elements(
+                               is_threefry ? threefry(e[0], e[1]) : philox(e[0], e[1], e[2]),
+                               type)[k];
+                         }),
+                     {axis + 1});
+  });
+  const Value next = low + cast(dim_value(graph, product(layout)), DType::U64);
+  layout[axis] *= in_block;
+  const Value bits = slice(reshape(concat(elements, axis + 1), layout), axis, 0, size);
+  const Values words{key, next, high + cast(less(next, low), DType::U64)};
+  return {concat(transformed(part(words, 0, state.dim(0).constant_term()),
+                             [](Value x) { return unsqueeze(x, {0}); }),
+                 0),
+          bitcast(reshape(bits, shape), type)};
+}
+
+}  // namespace
+
+Family random_operators() { return {{"stablehlo.rng_bit_generator", bit_generator_op}}; }
+
+}  // namespace ingot::mlir

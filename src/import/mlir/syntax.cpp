@@ -1,0 +1,52 @@
+#include "import/mlir/syntax.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace ingot::mlir {
+
+const Attribute* Operation::find(std::string_view key) const {
+  if (const auto own = std::ranges::find(attributes, key, &Attribute::name);
+      own != attributes.end())
+    return &*own;
+  for (const Attribute& outer : attributes) {
+    if (const auto inner = std::ranges::find(outer.items, key, &Attribute::name);
+        inner != outer.items.end())
+      return &*inner;
+  }
+  return nullptr;
+}
+
+std::string_view Operation::word(size_t position) const {
+  for (const Attribute& x : attributes) {
+    if (x.name.empty() && x.kind == Attribute::Kind::Word && position-- == 0) return x.text;
+  }
+  return "";
+}
+
+std::string_view Operation::callee() const {
+  for (const char* key : {"callee", "call_target_name", "decomposition"}) {
+    if (const auto own = std::ranges::find(attributes, key, &Attribute::name);
+        own != attributes.end())
+      return own->text;
+  }
+  return word(0);
+}
+
+Lines::Lines(std::string_view text) : starts_{text.data()} {
+  for (size_t end = 0; (end = text.find('\n', end)) != std::string_view::npos;)
+    starts_.push_back(text.data() + ++end);
+}
+
+std::pair<size_t, size_t> Lines::locate(const char* place) const {
+  const size_t line = std::ranges::upper_bound(starts_, place) - starts_.begin();
+  return {line, place - starts_[line - 1] + 1};
+}
+
+std::string Lines::describe(const char* place) const {
+  const auto [line, column] = locate(place);
+  return fmt::format("line {}, column {}", line, column);
+}
+
+}  // namespace ingot::mlir

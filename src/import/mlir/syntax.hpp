@@ -1,0 +1,98 @@
+// MLIR's text as a tree. It points into that text.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ingot/tensor.hpp"
+
+namespace ingot::mlir {
+
+struct Type {
+  /// A token is a tuple of nothing.
+  enum class Kind : uint8_t { Tensor, Tuple, Unsupported };
+
+  Kind kind = Kind::Unsupported;
+  std::string_view text;
+  DType element = DType::F32;
+  /// -1 where a size is chosen at run time.
+  std::vector<int64_t> shape;
+  std::vector<Type> members;
+};
+
+struct Attribute {
+  /// A Word is also a number, a symbol or the contents of a string.
+  enum class Kind : uint8_t { Word, List, Dictionary, Dense, Resource, Opaque };
+
+  Kind kind = Kind::Opaque;
+  std::string_view text;
+  /// Its key, if it is in a dictionary.
+  std::string_view name;
+  std::vector<Attribute> items;
+  std::optional<Type> type;
+  /// Of a Dense or a Resource, once they have been read.
+  mutable std::optional<Tensor> elements;
+};
+
+struct Operation;
+
+/// It has one block, whose last operation returns.
+struct Region {
+  std::vector<std::pair<std::string, Type>> arguments;
+  std::vector<Operation> operations;
+};
+
+/// Whether it was written in its own form or in the generic one.
+struct Operation {
+  /// Where it starts in the text.
+  const char* place;
+  std::string_view name;
+  std::vector<std::string> results;
+  std::vector<std::string> operands;
+  /// Those that have no key, such as a comparison's GT, have an empty name.
+  std::vector<Attribute> attributes;
+  std::vector<Region> regions;
+  /// Empty if its form leaves them out.
+  std::vector<Type> operand_types;
+  std::vector<Type> result_types;
+
+  /// Also looks inside dictionaries, as of dimension numbers. Null if there is none.
+  const Attribute* find(std::string_view key) const;
+  /// Empty if there are fewer words without a key.
+  std::string_view word(size_t position) const;
+  /// The function that a call or a custom call names.
+  std::string_view callee() const;
+};
+
+struct Function {
+  std::string_view name;
+  bool is_public;
+  const char* place;
+  Region body;
+  /// None if the generic form is all that says them.
+  std::optional<std::vector<Type>> results;
+};
+
+/// A file of tests may have several, between lines of "// -----".
+struct Module {
+  std::vector<Function> functions;
+  /// In hexadecimal.
+  std::map<std::string_view, std::string_view> resources;
+};
+
+/// Tells lines and columns, both from 1.
+class Lines {
+ public:
+  explicit Lines(std::string_view text);
+
+  std::pair<size_t, size_t> locate(const char* place) const;
+  /// As in "line 3, column 5".
+  std::string describe(const char* place) const;
+
+ private:
+  std::vector<const char*> starts_;
+};
+
+}  // namespace ingot::mlir
