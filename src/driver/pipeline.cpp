@@ -61,8 +61,10 @@ std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
       // While convolutions still have their name.
       {"winograd", true, [=](const Graph& graph) { return use_winograd(graph, tile); }, true,
        is_composite},
-      // While softmaxes still have theirs.
-      {"attention", true, recognize_attention, true, is_composite},
+      // Before attention, which wants the softmax on the left.
+      {"orient-products", true, orient_products, false, is_product},
+      // While softmaxes still have their name.
+      {"attention", true, recognize_attention, true, is_product},
       {"integer-products", true,
        [=](const Graph& graph) { return use_integer_products(graph, core.dot_lhs, core.dot_rhs); },
        true, is_composite},
@@ -78,12 +80,14 @@ std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
       // Without it, contractions run as plain reductions.
       {"pack-operands", true, [=](const Graph& graph) { return pack_operands(graph, panel); },
        false, is_product},
+      {"hoist-copies", true, hoist_copies, false,
+       [](const Node& node) { return node.control() != nullptr; }},
       // After packing, so that a weight is transposed, scaled and packed here, and stored once.
       {"fold-constants", true, fold_constants},
   };
   // These spend memory for the sake of caches and wide vectors.
-  constexpr auto kForLargeCores =
-      std::to_array<std::string_view>({"winograd", "attention", "merge-projections", "split-sums"});
+  constexpr auto kForLargeCores = std::to_array<std::string_view>(
+      {"winograd", "attention", "merge-projections", "split-sums", "hoist-copies"});
   for (Pass& pass : passes) {
     if (core.is_small && contains(kForLargeCores, pass.name))
       pass.concerns = [](const Node&) { return false; };

@@ -41,30 +41,6 @@ size_t hash_node(const Primitive& primitive, const Values& operands) {
   return hash;
 }
 
-bool uses_dims(const Node& node) {
-  Index expressions;
-  for (const TensorType& type : node.types) expressions = joined(expressions, type.shape);
-  std::visit(Overloaded{
-                 [&](const prim::Iota& iota) { expressions.push_back(iota.value); },
-                 [&](const prim::View& view) { expressions = joined(expressions, view.index); },
-                 [&](const prim::Gather& gather) {
-                   for (const auto& x : gather.index) expressions.push_back(x.value_or(0));
-                 },
-                 [&](const prim::Scatter& scatter) {
-                   for (const auto& x : scatter.index) expressions.push_back(x.value_or(0));
-                 },
-                 [&](const prim::Call& call) {
-                   for (const auto& [name, x] : call.attributes)
-                     expressions = joined(expressions, x);
-                 },
-                 [](const auto&) {},
-             },
-             node.primitive);
-  return std::ranges::any_of(expressions, [](const Sym& x) {
-    return std::ranges::any_of(variables(x), [](const Sym& v) { return !v.atom()->has_index; });
-  });
-}
-
 bool is_constant(const Node& node) {
   return !node.as<prim::Input>() && !node.as<prim::BindDim>() && !node.control() &&
          !node.as<prim::Extern>() &&
@@ -168,6 +144,30 @@ void Graph::add_requirement(Requirement requirement) {
     statics_->assume(requirement.non_negative);
     requirements_.push_back(std::move(requirement));
   }
+}
+
+bool uses_dims(const Node& node) {
+  Index expressions;
+  for (const TensorType& type : node.types) expressions = joined(expressions, type.shape);
+  std::visit(Overloaded{
+                 [&](const prim::Iota& iota) { expressions.push_back(iota.value); },
+                 [&](const prim::View& view) { expressions = joined(expressions, view.index); },
+                 [&](const prim::Gather& gather) {
+                   for (const auto& x : gather.index) expressions.push_back(x.value_or(0));
+                 },
+                 [&](const prim::Scatter& scatter) {
+                   for (const auto& x : scatter.index) expressions.push_back(x.value_or(0));
+                 },
+                 [&](const prim::Call& call) {
+                   for (const auto& [name, x] : call.attributes)
+                     expressions = joined(expressions, x);
+                 },
+                 [](const auto&) {},
+             },
+             node.primitive);
+  return std::ranges::any_of(expressions, [](const Sym& x) {
+    return std::ranges::any_of(variables(x), [](const Sym& v) { return !v.atom()->has_index; });
+  });
 }
 
 Value behind_views(Value x) {

@@ -161,6 +161,9 @@ class Graph {
   std::unique_ptr<StaticValues> statics_;
 };
 
+/// Whether its sizes or its indices depend on a dimension.
+bool uses_dims(const Node& node);
+
 /// The value that `x` is a view of, through any number of views; otherwise `x` itself.
 Value behind_views(Value x);
 

@@ -3,15 +3,10 @@
 
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
+#include "rewrite/swap.hpp"
 
 namespace ingot {
 namespace {
-
-/// Moves the axes from `middle` up to `end` before those from `begin` up to `middle`.
-Value swap_axes(Value x, int begin, int middle, int end) {
-  return transpose(x, joined(sequence(0, begin), sequence(middle, end), sequence(begin, middle),
-                             sequence(end, x.rank())));
-}
 
 /// `rhs` with its columns as one axis, read from panels[b..., n / width, k..., n % width,
 /// group...].
@@ -102,9 +97,7 @@ class Packer {
     const bool has_weights = rhs.node().is_constant;
 
     if (lhs.node().is_constant && !has_weights) {
-      const Value swapped = pack(swap_axes(rhs, batch_rank, shared_rank, rhs.rank()),
-                                 swap_axes(lhs, batch_rank, rows_end, lhs.rank()), contract);
-      return swap_axes(swapped, batch_rank, batch_rank + columns.size(), swapped.rank());
+      return with_operands_swapped(lhs, rhs, contract, std::bind_front(&Packer::pack, this));
     }
 
     // Narrow groups would leave most of a vector empty, so each column becomes a group of its own.

@@ -17,6 +17,9 @@ int choose_winograd_tile(int multiply_adds, const Shape& result, const Sym& chan
 /// in the image can make a whole tile NaN.
 std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile);
 
+/// Swaps the operands of a product that is only used transposed.
+std::unique_ptr<Graph> orient_products(const Graph& graph);
+
 /// Turns attention into a softmax_product, which never holds all the scores at once.
 std::unique_ptr<Graph> recognize_attention(const Graph& graph);
 
@@ -55,5 +58,8 @@ using ChoosePanel =
 /// Stores the right operand of each contraction in the order in which its kernel will read it.
 /// Constant folding then does this at compile time for weights.
 std::unique_ptr<Graph> pack_operands(const Graph& graph, const ChoosePanel& choose_panel);
+
+/// Makes a copy that is the same in each iteration, such as a packed operand, before its loop.
+std::unique_ptr<Graph> hoist_copies(const Graph& graph);
 
 }  // namespace ingot

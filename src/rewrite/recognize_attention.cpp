@@ -1,5 +1,6 @@
 // Finds attention however it was spelled: a product, any maps and views, a softmax along the keys,
 // perhaps a guard against NaN, and a second product.
+#include <cmath>
 #include "base/vectors.hpp"
 #include "graph/ops.hpp"
 #include "graph/softmax_product.hpp"
@@ -29,16 +30,42 @@ bool applies(Value x, ScalarOp op) {
          map->function.steps[0].operands == sequence(0, x.node().operands.size());
 }
 
+bool is_all(Value x, double number) {
+  const auto* source = (plain_view(x) ? x.node().operands[0] : x).node().as<prim::Constant>();
+  return source && source->tensor.size() == 1 &&
+         get_element(source->tensor, 0).to_double() == number;
+}
+
 /// The `y` of `where(is_nan(y), 0, y)`, if `x` is that.
 std::optional<Value> without_nan_guard(Value x) {
   if (!applies(x, ScalarOp::Select)) return std::nullopt;
   const Value y = x.node().operands[2];
-  const Value fill = x.node().operands[1];
-  const auto* zero =
-      plain_view(fill) ? fill.node().operands[0].node().as<prim::Constant>() : nullptr;
-  const bool is_guard = x.node().operands[0] == is_nan(y) && zero && zero->tensor.size() == 1 &&
-                        get_element(zero->tensor, 0).to_double() == 0;
+  const bool is_guard = x.node().operands[0] == is_nan(y) && is_all(x.node().operands[1], 0);
   return is_guard ? std::optional(y) : std::nullopt;
+}
+
+/// What `x` is the softmax of along the last axis, whether that has its name or is written out.
+std::optional<Value> logits_of(Value x) {
+  const auto operand = [](Value of, int position) { return of.node().operands[position]; };
+  const auto* call = x.node().as<prim::Call>();
+  if (call && call->name == "softmax" && call->attributes.at("axes") == Shape{x.rank() - 1})
+    return operand(x, 0);
+  if (x.rank() == 0 || !applies(x, ScalarOp::Div)) return std::nullopt;
+  const Value powers = operand(x, 0);
+  if (!applies(powers, ScalarOp::Exp) || !applies(operand(powers, 0), ScalarOp::Sub))
+    return std::nullopt;
+
+  // Equal nodes are shared, so what is built here is the same Value if it was there.
+  const auto spreads = [&](Value whole, Value row) {
+    return row.shape() == part(x.shape(), 0, x.rank() - 1) &&
+           whole == broadcast_to(unsqueeze(row, {-1}), x.shape());
+  };
+  const Value logits = operand(operand(powers, 0), 0);
+  const Value shift = operand(operand(powers, 0), 1);
+  Value row = behind_views(shift);
+  if (!spreads(shift, row) || !spreads(operand(x, 1), sum(powers, {-1}))) return std::nullopt;
+  if (applies(row, ScalarOp::Max) && is_all(operand(row, 0), -HUGE_VAL)) row = operand(row, 1);
+  return row == reduce(logits, ScalarOp::Max, {-1}) ? std::optional(logits) : std::nullopt;
 }
 
 struct ScoreSearch {
@@ -83,20 +110,17 @@ std::optional<Value> as_attention(Value weights, Value values) {
   const Index source = reshaping ? reshaping->index : index;
   const Value guarded = reshaping ? weights.node().operands[0] : weights;
   const std::optional<Value> unguarded = without_nan_guard(guarded);
-  const Node& softmax = unguarded.value_or(guarded).node();
-  const auto* call = softmax.as<prim::Call>();
+  const std::optional<Value> logits = logits_of(unguarded.value_or(guarded));
   const auto moves_with_key = [&](const Sym& x) { return depends_on(x, index.back()); };
-  if (!call || call->name != "softmax" ||
-      call->attributes.at("axes") != Shape{guarded.rank() - 1} ||
-      guarded.dim(-1) != weights.dim(-1) || source.back() != index.back() ||
+  if (!logits || guarded.dim(-1) != weights.dim(-1) || source.back() != index.back() ||
       std::ranges::count_if(source, moves_with_key) != 1) {
     return std::nullopt;
   }
 
   Graph& graph = weights.graph();
   const OriginRef origin = graph.origin();
-  const std::optional<Value> scores = ScoreSearch{index.end()[-2], index.back()}.mark(
-      softmax.operands[0], source, kMostStepsToScores);
+  const std::optional<Value> scores =
+      ScoreSearch{index.end()[-2], index.back()}.mark(*logits, source, kMostStepsToScores);
   graph.set_origin(origin);
   if (!scores) return std::nullopt;
   return softmax_product(

@@ -49,6 +49,14 @@ Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
   return lead == stage.reads.end() ? 0 : storages[lead->storage].offset(lead->index);
 }
 
+/// Whether a stage only stores short runs in another order, as in packing a matrix. Jumps then cost
+/// less among its writes, which nothing waits for, than among its reads.
+bool is_copy_of_runs(const Stage& stage, const LoopOrder& order, const Sym& read) {
+  const auto* view = stage.writes[0].value.node().as<prim::View>();
+  return !stage.anchor && view && view->stored && !order.axes.empty() &&
+         by_stride(order.axes, read).back() == order.axes.back();
+}
+
 /// The strides, in the leading offset, of the axes of what a stage reads or writes at `index`.
 std::vector<double> inherited_strides(const Stage& stage, const Index& index, const Sym& lead) {
   return transformed(index, [&](const Sym& position) {
@@ -119,10 +127,11 @@ void choose_layouts(Stages& stages) {
 LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages) {
   if (stage.is_control()) return {};
   const Write& write = stage.writes[0];
-  const Sym offset = stage.anchor || write.piece
-                         ? leading_offset(stage, storages)
-                         : storages[write.storage].offset(write.destination);
+  const Sym lead = leading_offset(stage, storages);
+  const Sym offset =
+      stage.anchor || write.piece ? lead : storages[write.storage].offset(write.destination);
   LoopOrder order{by_stride(stage.axes, offset), by_stride(stage.reduction, offset)};
+  if (is_copy_of_runs(stage, order, lead)) order.axes = by_stride(order.axes, lead);
   if (stage.matmul() || stage.is_attention() || order.reduction.empty()) return order;
   const Axis& innermost = order.reduction.back();
   order.reduces_rows = order.axes.empty() || (stride(offset, innermost.variable) <
