@@ -21,11 +21,7 @@ IMAGE_MODELS = {"resnet18": 1, "resnet50": 1, "resnet50-batch8": 8, "mobilenetv2
 # These are quantised by ONNX Runtime's tools, from the model of the same name.
 QUANTIZED = ("resnet50-int8", "minilm-int8")
 # ONNX files as their publishers wrote them: the repository on Hugging Face, and the file in it.
-PUBLISHED = {
-    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
-    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
-    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
-}
+PUBLISHED = {"minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
 # Each of these goes through each of PyTorch's exporters, and is then named like "bert-dynamo".
 TRANSFORMERS = ("bert", "vit", "detr", "gpt2", "whisper_encoder", "whisper_decoder")
 EXPORTERS = ("dynamo", "torchscript")

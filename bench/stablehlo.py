@@ -57,7 +57,7 @@ def race(model: Model, bake_weights: bool, folder: Path) -> tuple[list[float], l
     seconds = {"Ingot": seconds_to_run("ingot", "compile", source, "-o", library)}
     ours = ingot.load_module(library)["main"]
     jitted, resident = jax.jit(function), jax.device_put(arguments)
-    calls = {
+    calls: dict[str, Callable[[], Any]] = {
         "Ingot": lambda: ours(*leaves),
         "JAX": lambda: jax.block_until_ready(jitted(*resident)),
     }

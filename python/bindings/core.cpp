@@ -1,7 +1,9 @@
 #include <exception>
 
+#include <fmt/ranges.h>
 #include "arrays.hpp"
 #include "bindings.hpp"
+#include "driver/cache_key.hpp"
 #include "import/onnx/operators.hpp"
 #include "ingot/error.hpp"
 #include "name.hpp"
@@ -32,6 +34,7 @@ NB_MODULE(_core, scope) {
   nb::register_exception_translator(translate_error);
   import_numpy();
   scope.attr("version") = INGOT_VERSION;
+  scope.def("build_digest", [] { return fmt::format("{:02x}", fmt::join(cache_key({}, {}), "")); });
   scope.def("onnx_operators", [] {
     nb::dict notes;
     for (const auto& [name, entry] : onnx::all_operators())

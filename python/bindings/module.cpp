@@ -36,7 +36,7 @@ nb::dict as_dict(nb::handle feeds) {
 }
 
 nb::dict run(Module& module, nb::handle feeds) {
-  if (module.function().outputs.empty())
+  if (module.function().outputs.empty() && !module.function().inputs.empty())
     fail("run is for models; call a kernel as module[\"main\"](...)");
   BorrowedArrays arrays;
   const std::vector<NamedTensor> inputs = borrow_inputs(arrays, as_dict(feeds));

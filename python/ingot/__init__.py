@@ -64,11 +64,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from ingot import jax as jax
     from ingot import onnx_backend as onnx_backend
+    from ingot import testing as testing
 else:
 
     def __getattr__(name: str) -> ModuleType:
-        # Only the backend needs the onnx package, so it is imported on its first use.
-        if name == "onnx_backend":
-            return importlib.import_module("ingot.onnx_backend")
+        # These need other packages, so each is imported on its first use.
+        if name in ("jax", "onnx_backend", "testing"):
+            return importlib.import_module(f"ingot.{name}")
         raise AttributeError(f"module 'ingot' has no attribute {name!r}")

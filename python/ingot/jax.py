@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any
 
@@ -24,7 +24,7 @@ def _is_key(x: Any) -> bool:
     return bool(jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key))
 
 
-def _type_of(leaf: Any) -> Hashable:
+def _type_of(leaf: Any) -> object:
     if isinstance(leaf, np.ndarray | np.generic):
         return leaf.shape, leaf.dtype
     if isinstance(leaf, jax.core.Tracer):
@@ -75,7 +75,7 @@ class Jitted:
         self._function = function
         self._static = {*numbers, *names}
         self._target = target
-        self._variants: dict[Hashable, _Variant] = {}
+        self._variants: dict[object, _Variant] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         variant, leaves = self._find(args, kwargs)
@@ -107,9 +107,12 @@ class Jitted:
             return variant, leaves
 
         def of_leaves(*traced: Any) -> Any:
-            names = (name for name, _ in named)
-            values = dict(zip(names, tree.unflatten(traced), strict=True)) | static
-            return self._function(*map(values.pop, range(len(args))), **values)
+            values = [
+                static.get(name, x)
+                for (name, _), x in zip(named, tree.unflatten(traced), strict=True)
+            ]
+            keywords = dict(zip(kwargs, values[len(args) :], strict=True))
+            return self._function(*values[: len(args)], **keywords)
 
         variant = _Variant(jax.jit(of_leaves, keep_unused=True).trace(*leaves), self._target)
         return self._variants.setdefault(key, variant), leaves

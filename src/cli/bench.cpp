@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/google_benchmark.hpp"
 #include "cli/measure.hpp"
 #include "cli/micro.hpp"
 #include "cli/model_file.hpp"
@@ -53,14 +54,24 @@ ExitStatus BenchCommand::execute() const {
   const Inputs inputs(call, input_shapes(model));
   if (const auto project = open_project(model, call)) {
     if (profile) fail("--profile times steps on the CPU only");
+    if (repetitions > 0 || !google_format.empty())
+      fail("the --benchmark flags are not for a microcontroller");
     (json ? print_json : print_board_report)(measure_on_board(*project, call.function, inputs));
     return ExitStatus::Success;
   }
   Callable callable(model, call.function, {.threads = call.threads, .profile = profile});
-  const Json report =
-      with_context([&] { return printable(model.file); },
-                   [&] { return measure(callable, call.function, inputs, profile); });
-  (json ? print_json : print_report)(report);
+  std::vector<Json> reports;
+  with_context([&] { return printable(model.file); },
+               [&] {
+                 do reports.push_back(measure(callable, call.function, inputs, profile));
+                 while (reports.size() < repetitions);
+               });
+  if (repetitions == 0 && google_format.empty()) {
+    (json ? print_json : print_report)(reports[0]);
+  } else {
+    (json || google_format == "json" ? print_json : print_google_table)(
+        as_google_benchmark(call.function, reports));
+  }
   return ExitStatus::Success;
 }
 

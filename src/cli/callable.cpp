@@ -26,8 +26,8 @@ Callable::Callable(const ModelFlags& flags, const std::string& function,
   session.compile.on_stage = [this](std::string_view stage) {
     (progress_ ? *progress_ : progress_.emplace()).start_stage(stage);
   };
-  session.on_loaded = [this, timing = flags.timing] {
-    if (timing) progress_->print_timing();
+  session.on_loaded = [this, flags] {
+    if (flags.timing) progress_->print_timing(flags.sorts_timing);
     progress_.reset();
   };
   session_.emplace(ModelSource(std::filesystem::path(flags.file)), std::move(session));

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/difference.hpp"
+
 namespace ingot::cli {
 
 enum class ExitStatus : uint8_t { Success = 0, ResultsDiffer = 1, BadRequest = 2, Bug = 3 };
@@ -19,6 +21,7 @@ struct ModelFlags {
   std::vector<std::string> operator_libraries;
   std::string dump_to;
   bool timing = false;
+  bool sorts_timing = false;
   int tune_seconds = 0;
 };
 
@@ -47,12 +50,19 @@ struct CompileCommand {
   ExitStatus execute() const;
 };
 
+/// In place of an output's expected value, or of its file.
+inline constexpr const char* kIgnoredOutput = "(ignored)";
+
 struct RunCommand {
   ModelFlags model;
   CallFlags call;
   std::string outputs_file;
   std::vector<std::string> expected_outputs;
+  /// Where each output goes: "@FILE", or "-" to print it.
+  std::vector<std::string> destinations;
+  Thresholds thresholds;
   int print_top = 0;
+  bool has_iree_layout = false;
 
   ExitStatus execute() const;
 };
@@ -62,6 +72,9 @@ struct BenchCommand {
   CallFlags call = {.fill_mode = "random"};
   bool profile = false;
   bool json = false;
+  /// Either asks for Google Benchmark's layout.
+  int repetitions = 0;
+  std::string google_format;
 
   ExitStatus execute() const;
 };

@@ -27,7 +27,8 @@ void print_json(const nlohmann::ordered_json& value) {
            value.dump(2, ' ', kEscapeToAscii, nlohmann::ordered_json::error_handler_t::replace));
 }
 
-void print_table(std::FILE* stream, const Table& rows, std::string_view alignments) {
+void print_table(std::FILE* stream, const Table& rows, std::string_view alignments,
+                 std::string_view indent) {
   std::vector<size_t> widths(alignments.size());
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
@@ -35,8 +36,9 @@ void print_table(std::FILE* stream, const Table& rows, std::string_view alignmen
   for (const auto& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
-      line += alignments[i] == '<' ? fmt::format("  {:<{}}", row[i], widths[i])
-                                   : fmt::format("  {:>{}}", row[i], widths[i]);
+      line += i == 0 ? indent : "  ";
+      line += alignments[i] == '<' ? fmt::format("{:<{}}", row[i], widths[i])
+                                   : fmt::format("{:>{}}", row[i], widths[i]);
     }
     print_to(stream, "{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
   }

@@ -27,7 +27,8 @@ inline void print_note(const std::string& text) { print_to(stderr, "ingot: note:
 using Table = std::vector<std::vector<std::string>>;
 
 /// `alignments` has '<' or '>' for each column.
-void print_table(std::FILE* stream, const Table& rows, std::string_view alignments);
+void print_table(std::FILE* stream, const Table& rows, std::string_view alignments,
+                 std::string_view indent = "  ");
 
 /// Throws a UserError if standard output was lost, unless its reader had stopped reading.
 void finish_output();

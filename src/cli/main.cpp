@@ -4,12 +4,15 @@
 #include <exception>
 #include <new>
 
+#include "base/scalar.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/iree.hpp"
 #include "cli/signals.hpp"
 #include "cli/tvmc.hpp"
+#include "formats/literal.hpp"
 #include "import/interface/import.hpp"
 #include "ingot/error.hpp"
 
@@ -57,6 +60,8 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
   add("--dump-to", "DIR", flags.dump_to, "Write the program's text after each stage");
   app.add_flag("--timing", flags.timing, "Print the time of each stage")
       ->group("Compiling a model");
+  // An empty group hides a flag from the help.
+  app.add_flag(kSortedTimingFlag, flags.sorts_timing)->group("");
 }
 
 void add_project_options(CLI::App& app, std::vector<std::string>& options) {
@@ -99,7 +104,6 @@ void add_flags(CLI::App& app, CompileCommand& command) {
            "Fail if firmware needs more, such as 256KiB");
   add_flag(app, "--max-ram", "BYTES", command.max_ram, "The same for its RAM");
   add_flags(app, command.model, "The model");
-  // An empty group hides a flag from the help.
   add_flag(app, "--target-c-mcpu,--target-cmsis-nn-mcpu", "", command.mcpu, "")
       ->take_last()
       ->group("");
@@ -137,16 +141,36 @@ void add_flags(CLI::App& app, RunCommand& command) {
   add_flags(app, command.model, kModelOrProject);
   add_flags(app, command.call, true);
   add_flag(app, "--outputs", "OUT.npz", command.outputs_file, "Save the outputs by name");
-  add_flag(app, "--expected-output", "VALUE", command.expected_outputs,
+  add_flag(app, "--output", "@FILE", command.destinations,
+           "Save the next output as .npy or raw bytes; - prints it");
+  add_flag(app, "--expected-output,--expected_output", "VALUE", command.expected_outputs,
            "Compare the next output with this, and exit with 1 if they differ");
   add_flag(app, "--print-top", "N", command.print_top, "Print the N largest elements of each row")
       ->transform(whole_number_from(1));
+  app.add_flag(kIreeLayoutFlag, command.has_iree_layout)->group("");
+  for (const DType type : {DType::F16, DType::BF16, DType::F32, DType::F64}) {
+    const auto allow = [&command, type](std::string number) {
+      // IREE's users write it as in C.
+      if (number.ends_with('f')) number.pop_back();
+      command.thresholds[type] = get_element(parse_literal("f64=" + number), 0).to_double();
+    };
+    app.add_option(fmt::format("--expected_{}_threshold", type))->each(allow)->group("");
+  }
 }
 
 void add_flags(CLI::App& app, BenchCommand& command) {
   add_flags(app, command.model, kModelOrProject);
   add_flags(app, command.call, true);
-  app.add_flag("--profile", command.profile, "Time each step, against the machine's peak");
+  auto* profile =
+      app.add_flag("--profile", command.profile, "Time each step, against the machine's peak");
+  add_flag(app, "--benchmark_repetitions", "N", command.repetitions,
+           "Measure N times, and report as Google Benchmark does")
+      ->transform(whole_number_from(1))
+      ->excludes(profile);
+  add_flag(app, "--benchmark_format", "FORMAT", command.google_format,
+           "Report as Google Benchmark does")
+      ->check(CLI::IsMember({"console", "json"}))
+      ->excludes(profile);
   app.add_flag("--json", command.json, "Print JSON");
 }
 
@@ -222,7 +246,9 @@ ExitStatus parse_and_execute(int argc, char** argv) {
   add_command<OpBuildCommand>(op, "build", "Build a library of operators", status);
   add_command<OpListCommand>(op, "list", "List a library's operators", status);
   try {
-    app.parse(argc, argv);
+    std::vector<std::string> arguments = translate_iree({argv + std::min(argc, 1), argv + argc});
+    std::ranges::reverse(arguments);  // CLI11 takes them from the back.
+    app.parse(arguments);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return ExitStatus::Success;

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include <ctime>
+#include <numeric>
 #include "base/check.hpp"
 #include "cli/peak.hpp"
 
@@ -92,11 +94,15 @@ Json measure(Callable& callable, const std::string& name, const Inputs& inputs, 
   const auto call = [&] { module.call(first.arguments, name); };
   time_calls(call, kWarmUpTime, 1);
   const std::vector<IngotStepProfile> warm_up = module.profile(name);
+  const std::clock_t start = std::clock();
   const std::vector<double> times = time_calls(call, kMeasureTime, kFewestRuns);
+  const double cpu_time = 1e3 * (std::clock() - start) / CLOCKS_PER_SEC;
 
   Json report = {{"median_ms", percentile(times, 50)},
                  {"min_ms", times.front()},
                  {"p99_ms", percentile(times, 99)},
+                 {"mean_ms", std::reduce(times.begin(), times.end()) / times.size()},
+                 {"cpu_ms", cpu_time / times.size()},
                  {"runs", times.size()},
                  {"threads", module.threads()}};
   if (profile) {

@@ -75,7 +75,7 @@ void compile_model(const ModelFlags& flags, const std::function<void(const Execu
   const Executable executable = compile(std::filesystem::path(flags.file), options);
   progress.start_stage("link");
   use(executable);
-  if (flags.timing) progress.print_timing();
+  if (flags.timing) progress.print_timing(flags.sorts_timing);
 }
 
 void check_output_path(const std::filesystem::path& path, const ModelFlags& flags) {

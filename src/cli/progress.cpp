@@ -22,7 +22,7 @@ void Progress::start_stage(std::string_view name) {
   stages_.push_back({std::string(name), Clock::now()});
 }
 
-void Progress::print_timing() {
+void Progress::print_timing(bool longest_first) {
   const Clock::time_point end = Clock::now();
   display_ = {};  // This stops and joins it.
   Table rows = {{"stage", "seconds", "share"}};
@@ -30,10 +30,14 @@ void Progress::print_timing() {
     rows.push_back({name, fmt::format("{:.3f}", time.count()),
                     fmt::format("{:.0f}%", 100 * time / (end - start_))});
   };
+  std::vector<std::pair<std::string, Seconds>> times;
   for (size_t i = 0; i < stages_.size(); ++i) {
     const Clock::time_point next = i + 1 < stages_.size() ? stages_[i + 1].start : end;
-    add_row(stages_[i].name, next - stages_[i].start);
+    times.emplace_back(stages_[i].name, next - stages_[i].start);
   }
+  if (longest_first)
+    std::ranges::stable_sort(times, std::greater(), [](const auto& x) { return x.second; });
+  for (const auto& [name, time] : times) add_row(name, time);
   add_row("total", end - start_);
   print_table(stderr, rows, "<>>");
 }

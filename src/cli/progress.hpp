@@ -16,7 +16,7 @@ class Progress {
 
   void start_stage(std::string_view name);
   /// Ends the last stage, and prints the time that each took.
-  void print_timing();
+  void print_timing(bool longest_first = false);
 
  private:
   using Clock = std::chrono::steady_clock;

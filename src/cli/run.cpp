@@ -3,8 +3,10 @@
 #include <numeric>
 #include <optional>
 
+#include <deque>
 #include "base/check.hpp"
 #include "base/complex.hpp"
+#include "base/file.hpp"
 #include "base/narrow_float.hpp"
 #include "base/scalar.hpp"
 #include "base/text.hpp"
@@ -15,24 +17,13 @@
 #include "cli/micro.hpp"
 #include "cli/model_file.hpp"
 #include "formats/literal.hpp"
+#include "formats/npy.hpp"
 #include "formats/npz.hpp"
 
 namespace ingot::cli {
 namespace {
 
 constexpr int64_t kMaxPrintedElements = 1024;
-constexpr double kAbsoluteTolerance = 1e-4;
-constexpr double kRelativeTolerance = 1e-3;
-
-/// The index of the element at a row-major position, as "[0,7]".
-std::string index_of(int64_t position, const Tensor& tensor) {
-  std::vector<int64_t> index = tensor.shape();
-  for (size_t axis = index.size(); axis-- > 0;) {
-    index[axis] = position % tensor.shape()[axis];
-    position /= tensor.shape()[axis];
-  }
-  return fmt::format("[{}]", fmt::join(index, ","));
-}
 
 /// NaN counts as the largest, so that it can't hide.
 bool is_larger(Scalar a, Scalar b) {
@@ -66,49 +57,21 @@ void print_largest(const Tensor& tensor, int64_t count) {
   print_table(stdout, table, "<<");
 }
 
-bool is_close(Scalar actual, Scalar expected) {
-  const DType type = expected.dtype();
-  if (actual == expected) return true;
-  if (!is_float(type)) return false;
-  const double a = actual.to_double();
-  const double e = expected.to_double();
-  if (!std::isfinite(e)) return std::isnan(e) && std::isnan(a);
-  // A narrow type can't be held to less than its last place.
-  const double last_place =
-      is_narrow_float(type) ? std::ldexp(1.0, -narrow_float(type).mantissa_bits) : 0;
-  return std::abs(a - e) <=
-         kAbsoluteTolerance + std::max(kRelativeTolerance, last_place) * std::abs(e);
-}
-
-std::optional<std::string> find_difference(const Tensor& actual, const Tensor& expected) {
-  if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
-    return fmt::format("it is {}, and {} was expected", format_type(actual), format_type(expected));
+void check_counts(const RunCommand& command, size_t outputs) {
+  for (const auto& [flag, given] : {std::pair("--expected-output", command.expected_outputs.size()),
+                                    {"--output", command.destinations.size()}}) {
+    if (given > 0 && given != outputs)
+      fail("{} gives {}, and the model has {}", flag, count_of(given, "value"),
+           count_of(outputs, "output"));
   }
-  if (is_complex(actual.dtype())) return find_difference(as_parts(actual), as_parts(expected));
-  int64_t count = 0;
-  int64_t first = 0;
-  for (int64_t at = 0; at < actual.size(); ++at) {
-    if (!is_close(get_element(actual, at), get_element(expected, at)) && count++ == 0) first = at;
-  }
-  if (count == 0) return std::nullopt;
-  return fmt::format("in {} of {}; at {} it is {}, and {} was expected", count,
-                     count_of(actual.size(), "element"), index_of(first, actual),
-                     get_element(actual, first), get_element(expected, first));
 }
 
-void check_expected_count(size_t expected, size_t outputs) {
-  if (expected > 0 && expected != outputs)
-    fail("--expected-output gives {}, and the model has {}", count_of(expected, "value"),
-         count_of(outputs, "output"));
-}
-
-std::vector<NamedTensor> run_here(const RunCommand& command, const Inputs& inputs,
-                                  size_t expected_count) {
+std::vector<NamedTensor> run_here(const RunCommand& command, const Inputs& inputs) {
   const std::string& function = command.call.function;
   Callable callable(command.model, function, {.threads = command.call.threads});
   return with_context([&] { return printable(command.model.file); },
                       [&] {
-                        check_expected_count(expected_count, callable.output_count());
+                        check_counts(command, callable.output_count());
                         const Session::Call made = callable.call(inputs);
                         std::vector<NamedTensor> named;
                         for (const TensorInfo& output : made.module->function(function).outputs)
@@ -117,44 +80,96 @@ std::vector<NamedTensor> run_here(const RunCommand& command, const Inputs& input
                       });
 }
 
-ExitStatus compare(std::span<const NamedTensor> outputs, std::span<const Tensor> expected) {
+void check_destinations(const RunCommand& command) {
+  if (!command.outputs_file.empty()) check_output_path(command.outputs_file, command.model);
+  for (const std::string& place : command.destinations) {
+    if (place == "-" || place == kIgnoredOutput) continue;
+    if (!place.starts_with('@'))
+      fail("--output takes @FILE, - or nothing, and not {}; --outputs writes an .npz",
+           quote(place));
+    if (std::ranges::count(command.destinations, place) > 1)
+      fail("--output gives {} twice", quote(place));
+    check_output_path(place.substr(1), command.model);
+  }
+}
+
+void save(const RunCommand& command, const std::vector<NamedTensor>& outputs) {
+  std::deque<PendingFile> files;
+  for (size_t i = 0; const std::string& place : command.destinations) {
+    const Tensor& tensor = outputs[i++].tensor;
+    if (!place.starts_with('@')) continue;
+    PendingFile& file = files.emplace_back(place.substr(1));
+    place.ends_with(".npy") ? file.write(encode_npy(tensor)) : file.write(tensor.bytes());
+  }
+  if (!command.outputs_file.empty()) write_npz(command.outputs_file, outputs);
+  for (PendingFile& file : files) file.commit();
+}
+
+/// Ingot's layout leads with the outputs' names. Where they have none, IREE's says as much.
+bool uses_iree_layout(const RunCommand& command, const std::vector<NamedTensor>& outputs) {
+  const auto is_unnamed = [&](int i) { return outputs[i].name == fmt::format("output{}", i); };
+  return command.has_iree_layout ||
+         (command.print_top == 0 && std::ranges::all_of(sequence(0, outputs.size()), is_unnamed));
+}
+
+void print(const RunCommand& command, const std::vector<NamedTensor>& outputs, bool as_iree) {
+  if (as_iree) print_to(stdout, "EXEC @{}\n", printable(command.call.function));
+  const bool is_only_use =
+      command.outputs_file.empty() && command.expected_outputs.empty() && command.print_top == 0;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto& [name, tensor] = outputs[i];
+    const bool shows_elements =
+        command.destinations.empty() ? is_only_use : command.destinations[i] == "-";
+    const std::string text =
+        shows_elements ? format_literal(tensor, kMaxPrintedElements) : format_type(tensor);
+    if (!as_iree) print_to(stdout, "{}: {}\n", printable(name), text);
+    if (as_iree && shows_elements) print_to(stdout, "result[{}]: hal.buffer_view\n{}\n", i, text);
+    if (command.print_top > 0) print_largest(tensor, command.print_top);
+  }
+}
+
+ExitStatus compare(std::span<const NamedTensor> outputs,
+                   std::span<const std::optional<Tensor>> expected, const Thresholds& thresholds,
+                   bool as_iree) {
   ExitStatus status = ExitStatus::Success;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (const auto difference = find_difference(outputs[i].tensor, expected[i])) {
-      print_to(stderr, "ingot: the output {} differs: {}\n", quote(outputs[i].name), *difference);
-      status = ExitStatus::ResultsDiffer;
-    }
+    const auto difference =
+        expected[i] ? find_difference(outputs[i].tensor, *expected[i], thresholds) : std::nullopt;
+    if (!difference) continue;
+    if (as_iree) print_to(stdout, "[FAILED] result[{}]: {}\n", i, *difference);
+    print_to(stderr, "ingot: the output {} differs: {}\n", quote(outputs[i].name), *difference);
+    status = ExitStatus::ResultsDiffer;
   }
-  if (status == ExitStatus::Success) print_to(stdout, "The outputs are as expected.\n");
+  if (status == ExitStatus::Success)
+    write_to(stdout, as_iree ? "[SUCCESS] all function outputs matched their expected values.\n"
+                             : "The outputs are as expected.\n");
   return status;
 }
 
 }  // namespace
 
 ExitStatus RunCommand::execute() const {
-  if (!outputs_file.empty()) check_output_path(outputs_file, model);
+  check_destinations(*this);
   const Inputs inputs(call, input_shapes(model));
-  std::vector<Tensor> expected;
-  for (const std::string& text : expected_outputs) expected.push_back(parse_literal(text));
+  const auto expected = transformed(expected_outputs, [](const std::string& text) {
+    return text == kIgnoredOutput ? std::nullopt : std::optional(parse_literal(text));
+  });
 
   const std::optional<micro::Project> project = open_project(model, call);
   if (project && project->is_standalone() && call.input_values.empty() &&
       call.inputs_file.empty() && call.fill_mode.empty() && outputs_file.empty() &&
-      expected.empty()) {
+      destinations.empty() && expected.empty()) {
     watch_board(*project);
     return ExitStatus::Success;
   }
-  const std::vector<NamedTensor> outputs = project ? run_on_board(*project, call.function, inputs)
-                                                   : run_here(*this, inputs, expected.size());
-  check_expected_count(expected.size(), outputs.size());
-  if (!outputs_file.empty()) write_npz(outputs_file, outputs);
-  const bool print_elements = outputs_file.empty() && expected.empty() && print_top == 0;
-  for (const auto& [name, tensor] : outputs) {
-    print_to(stdout, "{}: {}\n", printable(name),
-             print_elements ? format_literal(tensor, kMaxPrintedElements) : format_type(tensor));
-    if (print_top > 0) print_largest(tensor, print_top);
-  }
-  return expected.empty() ? ExitStatus::Success : compare(outputs, expected);
+  const std::vector<NamedTensor> outputs =
+      project ? run_on_board(*project, call.function, inputs) : run_here(*this, inputs);
+  check_counts(*this, outputs.size());
+  save(*this, outputs);
+
+  const bool as_iree = uses_iree_layout(*this, outputs);
+  print(*this, outputs, as_iree);
+  return expected.empty() ? ExitStatus::Success : compare(outputs, expected, thresholds, as_iree);
 }
 
 }  // namespace ingot::cli

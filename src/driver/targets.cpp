@@ -128,6 +128,28 @@ bool runs_here(const emit::Machine& machine) {
 #endif
 }
 
+std::string target_for_cpu(std::string_view triple, const std::string& cpu) {
+  const bool is_arm =
+      triple.empty() ? host_target().machine.is_arm() : triple.starts_with("aarch64");
+  if (!triple.empty() && ((!is_arm && !triple.starts_with("x86_64")) ||
+                          triple.find("linux") == std::string_view::npos))
+    fail("the triple {} is not supported; artifacts are for x86_64-linux and aarch64-linux",
+         quote(triple));
+  const auto features =
+      emit::features_of_cpu(is_arm, cpu == "generic" && !is_arm ? "x86-64-v2" : cpu);
+  if (!features) fail("there is no {} CPU named {}", is_arm ? "Arm" : "x86-64", quote(cpu));
+  uint64_t present = 0;
+  for (int i = 0; i < embedded::kCpuFeatureCount; ++i) {
+    if (contains(*features, embedded::kCpuFeatures[i].name)) present |= uint64_t{1} << i;
+  }
+  const auto level = std::find_if(kLevels.rbegin(), kLevels.rend(), [&](const Level& x) {
+    const emit::Machine machine = target_of(x).machine;
+    return machine.is_arm() == is_arm && (machine.required_features & ~present) == 0;
+  });
+  if (level == kLevels.rend()) fail("the CPU {} is older than x86-64-v2", quote(cpu));
+  return std::string(level->name);
+}
+
 std::vector<Target> find_targets(std::string_view names) {
   std::vector<Target> targets = small_targets(without_spaces_around(names));
   if (!targets.empty()) return targets;

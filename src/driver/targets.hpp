@@ -21,6 +21,9 @@ std::vector<Target> find_targets(std::string_view names);
 /// The one of those that this CPU would pick.
 Target find_target(std::string_view names);
 
+/// The name of the best target for a CPU as LLVM calls it. An empty triple is this machine's.
+std::string target_for_cpu(std::string_view triple, const std::string& cpu);
+
 bool runs_here(const emit::Machine& machine);
 
 }  // namespace ingot

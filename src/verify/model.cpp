@@ -11,8 +11,10 @@ std::unique_ptr<ModelFile> ModelFile::open(const std::filesystem::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   return with_context([&] { return printable(path.string()); },
                       [&] {
-                        return format_of(file->bytes()).name == "TFLite"
-                                   ? open_tflite(file)
+                        const std::string_view format = format_of(file->bytes()).name;
+                        return format == "TFLite" ? open_tflite(file)
+                               : format == "StableHLO"
+                                   ? open_mlir(file)
                                    : open_onnx(file, absolute(path).parent_path());
                       });
 }

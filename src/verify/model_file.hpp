@@ -47,5 +47,6 @@ class ModelFile {
 std::unique_ptr<ModelFile> open_onnx(std::shared_ptr<const MappedFile> file,
                                      std::filesystem::path folder);
 std::unique_ptr<ModelFile> open_tflite(std::shared_ptr<const MappedFile> file);
+std::unique_ptr<ModelFile> open_mlir(std::shared_ptr<const MappedFile> file);
 
 }  // namespace ingot::verify

@@ -15,8 +15,7 @@ def outcome(run):
 
 
 def run_as_written(text):
-    module = ingot.compile(text).jit()
-    module["main"]()
+    ingot.compile(text)["main"]()
 
 
 def run_with_arguments(text):
@@ -27,8 +26,12 @@ def run_with_arguments(text):
     types = re.findall(r"tensor<.*?>+", call[2])
     arguments = ", ".join(f"%given{i}: {x}" for i, x in enumerate(types))
     forward = ", ".join(f"%given{i}" for i in range(len(types)))
-    text = text.replace("call @inputs() : ()", f"stablehlo.optimization_barrier {forward} : ({', '.join(types)})")
-    text = text.replace("@main()", f"@main({arguments})").replace("private @inputs", "public @inputs")
+    text = text.replace(
+        "call @inputs() : ()", f"stablehlo.optimization_barrier {forward} : ({', '.join(types)})"
+    )
+    text = text.replace("@main()", f"@main({arguments})").replace(
+        "private @inputs", "public @inputs"
+    )
     module = ingot.compile(text).jit()
     inputs = module["inputs"]()
     module["main"](*(inputs if len(types) > 1 else [inputs]))

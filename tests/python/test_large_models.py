@@ -14,22 +14,29 @@ from onnx import helper
 import ingot
 from bench import models
 from bench.measure import relative_error
+from ingot.testing import artifacts
 
 pytestmark = pytest.mark.full
 each_exporter = pytest.mark.parametrize("exporter", models.EXPORTERS)
 
 TOLERANCE = 1e-4
 
+kokoro_file = artifacts.fetch_source_fixture(
+    "hf://onnx-community/Kokoro-82M-v1.0-ONNX/onnx/model.onnx", group="kokoro"
+)
+piper_file = artifacts.fetch_source_fixture(
+    "hf://rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", group="piper"
+)
+
 
 class Comparison:
     """One exported artifact of a model, beside ONNX Runtime's session for it."""
 
-    def __init__(self, model, folder):
-        artifact = folder / f"{model.stem}.so"
-        ingot.compile(model).export_library(artifact)
-        self.module = ingot.load_module(artifact)
-        artifact.unlink()  # Together they take gigabytes, and pytest would keep them.
+    def __init__(self, model):
+        """A model is compiled again only when it or Ingot has changed."""
+        compiled = artifacts.compile(model, "host", group="large-models")
         self.session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+        self.module = ingot.load_module(compiled)
 
     def run(self, inputs):
         """Ingot's outputs and ONNX Runtime's, by name."""
@@ -75,13 +82,13 @@ def tokens(vocabulary, *shape):
 
 
 @pytest.fixture(scope="module")
-def minilm(tmp_path_factory):
-    return Comparison(models.fetch("minilm"), tmp_path_factory.mktemp("minilm"))
+def minilm():
+    return Comparison(models.fetch("minilm"))
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50", "mobilenetv2"])
-def test_image_model_agrees(name, tmp_path):
-    assert Comparison(models.fetch(name), tmp_path).error(models.image_inputs()) <= TOLERANCE
+def test_image_model_agrees(name):
+    assert Comparison(models.fetch(name)).error(models.image_inputs()) <= TOLERANCE
 
 
 def test_minilm_serves_every_length(minilm):
@@ -101,22 +108,22 @@ def test_minilm_refuses_more_tokens_than_it_has_positions(minilm):
 
 
 @each_exporter
-def test_bert(exporter, tmp_path):
-    bert = Comparison(models.fetch(f"bert-{exporter}"), tmp_path)
+def test_bert(exporter):
+    bert = Comparison(models.fetch(f"bert-{exporter}"))
     for batch, length in [(1, 128), (3, 37), (1, 1), (2, 1), (1, 512)]:
         assert bert.error(models.token_inputs(batch, length)) <= TOLERANCE, (batch, length)
 
 
 @each_exporter
-def test_vit(exporter, tmp_path):
-    vit = Comparison(models.fetch(f"vit-{exporter}"), tmp_path)
+def test_vit(exporter):
+    vit = Comparison(models.fetch(f"vit-{exporter}"))
     for batch in [1, 3]:
         assert vit.error({"image": noise(batch, 3, 224, 224)}) <= TOLERANCE, batch
 
 
 @each_exporter
-def test_detr(exporter, tmp_path):
-    detr = Comparison(models.fetch(f"detr-{exporter}"), tmp_path)
+def test_detr(exporter):
+    detr = Comparison(models.fetch(f"detr-{exporter}"))
     for batch, height, width in [(1, 480, 640), (3, 161, 99), (1, 30, 250)]:
         mask = np.ones((batch, height, width), np.int64)
         mask[1:, height // 2 :] = mask[2:, :, width // 2 :] = 0
@@ -125,8 +132,8 @@ def test_detr(exporter, tmp_path):
 
 
 @each_exporter
-def test_gpt2_decodes_with_its_cache(exporter, tmp_path):
-    gpt2 = Comparison(models.fetch(f"gpt2-{exporter}"), tmp_path)
+def test_gpt2_decodes_with_its_cache(exporter):
+    gpt2 = Comparison(models.fetch(f"gpt2-{exporter}"))
     for batch, lengths in [(1, [1, 1, 1]), (1, [70, 1, 1]), (3, [11, 1, 6, 1])]:
         ends = np.cumsum(lengths)
         text = np.split(tokens(50257, batch, ends[-1]), ends[:-1], axis=1)
@@ -140,9 +147,9 @@ def test_gpt2_decodes_with_its_cache(exporter, tmp_path):
 
 
 @each_exporter
-def test_whisper_encodes_and_decodes_with_its_cache(exporter, tmp_path):
-    encoder = Comparison(models.fetch(f"whisper_encoder-{exporter}"), tmp_path)
-    decoder = Comparison(models.fetch(f"whisper_decoder-{exporter}"), tmp_path)
+def test_whisper_encodes_and_decodes_with_its_cache(exporter):
+    encoder = Comparison(models.fetch(f"whisper_encoder-{exporter}"))
+    decoder = Comparison(models.fetch(f"whisper_decoder-{exporter}"))
     for batch, lengths in [(1, [1, 1, 1]), (2, [4, 1, 19, 1])]:
         encoded, expected = encoder.run({"features": noise(batch, 80, 3000)})
         assert error(encoded, expected) <= TOLERANCE, batch
@@ -152,8 +159,8 @@ def test_whisper_encodes_and_decodes_with_its_cache(exporter, tmp_path):
         assert decoder.decoding_error(steps) <= TOLERANCE, (batch, lengths)
 
 
-def test_piper(tmp_path):
-    piper = Comparison(models.fetch("piper"), tmp_path)
+def test_piper(piper_file):
+    piper = Comparison(piper_file.path)
     for lengths, slowness in [([40], 1), ([9, 23], 1.3), ([1], 1)]:
         inputs = {
             "input": tokens(130, len(lengths), max(lengths)),
@@ -196,11 +203,11 @@ def excerpt(model, inputs, outputs, path):
     return path
 
 
-def test_kokoro(tmp_path):
-    model = onnx.load(models.fetch("kokoro"))
+def test_kokoro(kokoro_file, tmp_path):
+    model = onnx.load(kokoro_file.path)
 
     def compare(inputs, outputs):
-        return Comparison(excerpt(model, inputs, outputs, tmp_path / "kokoro.onnx"), tmp_path)
+        return Comparison(excerpt(model, inputs, outputs, tmp_path / f"kokoro{len(outputs)}.onnx"))
 
     def stretch(shapes, outputs):
         declare = functools.partial(helper.make_tensor_value_info, elem_type=onnx.TensorProto.FLOAT)

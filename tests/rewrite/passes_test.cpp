@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "graph/composites.hpp"
+#include "graph/control.hpp"
 #include "graph/ops.hpp"
 #include "graph/printer.hpp"
 #include "support/random_graph.hpp"
@@ -23,7 +24,8 @@ TEST(Rewrites, EachKeepsTheOutputsOfRandomGraphs) {
   for (unsigned seed = 0; seed < seed_count(150); ++seed) {
     std::unique_ptr<Graph> graph = random_graph(seed);
     const std::vector<Tensor> inputs = random_inputs(*graph, seed);
-    for (const auto pass : {inline_composites, narrow_to_uses, pack_by_eights, fold_constants}) {
+    for (const auto pass : {orient_products, inline_composites, narrow_to_uses, pack_by_eights,
+                            hoist_copies, fold_constants}) {
       std::unique_ptr<Graph> rewritten = pass(*graph);
       ASSERT_TRUE(behave_alike([&] { return interpret(*rewritten, inputs); },
                                [&] { return interpret(*graph, inputs); }, 0))
@@ -48,6 +50,55 @@ TEST(Rewrites, OnlyThePositionThatIsUsedIsComputed) {
     const std::vector<Tensor> inputs = random_inputs(graph, 0, {{"n", 4}});
     EXPECT_TRUE(agree(interpret(*narrowed, inputs), interpret(graph, inputs)));
   }
+}
+
+void expect_same_outputs(const Graph& rewritten, const Graph& graph) {
+  const std::vector<Tensor> inputs = random_inputs(graph, 0, {{"n", 4}});
+  EXPECT_TRUE(agree(interpret(rewritten, inputs), interpret(graph, inputs)));
+}
+
+TEST(Rewrites, AProductThatIsUsedTransposedIsComputedSo) {
+  Graph graph;
+  const Value y =
+      matmul(graph.add_input("a", {F32, {2, 3, 4}}), graph.add_input("b", {F32, {2, 4, 5}}));
+  graph.add_output("y", exp(transpose(y, {2, 0, 1})));
+  const auto oriented = orient_products(graph);
+  EXPECT_THAT(print(*oriented), HasSubstr("f32[2,5,3] = contract"));
+  expect_same_outputs(*oriented, graph);
+}
+
+TEST(Rewrites, AttentionIsFoundWithItsSoftmaxWrittenOut) {
+  for (const int axis : {0, 1}) {
+    Graph graph;
+    const Value x = graph.add_input("x", {F32, {6, 6}});
+    const Value scores = matmul(x, graph.add_input("keys", {F32, {6, 6}}));
+    const Value powers = exp(scores - reduce(scores, ScalarOp::Max, {1}, true));
+    graph.add_output("y", matmul(powers / sum(powers, {axis}, true), x));
+    const auto found = recognize_attention(graph);
+    EXPECT_EQ(print(*found).find("softmax_product") != std::string::npos, axis == 1);
+    expect_same_outputs(*found, graph);
+  }
+}
+
+TEST(Rewrites, OnlyWhatALoopLeavesAloneIsPackedBeforeIt) {
+  Graph graph;
+  const Value weights = graph.add_input("w", {F32, {9, 9}});
+  const Value start = graph.add_input("x", {F32, {9, 9}});
+  const auto inner = [&](Value outer) {
+    return [outer](Body& body, const Sym&, const Values& now) {
+      return Values{tanh(matmul(matmul(now[0], body.capture(outer) * 2), now[0]))};
+    };
+  };
+  const auto outer = [&](Body& body, const Sym&, const Values& now) {
+    return repeat(body.graph(), 2, now, inner(body.capture(weights)));
+  };
+  graph.add_output("y", repeat(graph, 2, {start}, outer)[0]);
+  const auto hoisted = hoist_copies(*pack_by_eights(graph));
+  EXPECT_EQ(std::ranges::count_if(
+                hoisted->nodes(),
+                [](const Node& x) { return x.as<prim::View>() && x.as<prim::View>()->stored; }),
+            1);
+  expect_same_outputs(*hoisted, graph);
 }
 
 TEST(Rewrites, CompositesDisappear) {

@@ -163,6 +163,39 @@ TEST_F(Planted, FaultyRewrite) {
   }
 }
 
+TEST_F(Planted, FaultyRewriteInStableHlo) {
+  const std::string model = R"(func.func @f(%x: tensor<7x24xf32>) -> tensor<7x24xf32> {
+    %c = stablehlo.constant dense<0.5> : tensor<7x24xf32>
+    %0:2 = call @twice(%x) : (tensor<7x24xf32>) -> (tensor<7x24xf32>, tensor<7x24xf32>)
+    %1 = stablehlo.multiply %0#1, %c : tensor<7x24xf32> loc(#here)
+    %2 = stablehlo.add %0#0, %1 : tensor<7x24xf32>
+    return %2 : tensor<7x24xf32>
+  }
+  func.func private @twice(%x: tensor<7x24xf32>) -> (tensor<7x24xf32>, tensor<7x24xf32>) {
+    %0 = stablehlo.tanh %x : tensor<7x24xf32>
+    return %x, %0 : tensor<7x24xf32>, tensor<7x24xf32>
+  })";
+  const Pipeline pipeline = with_rule([](Graph&, const Node& node, const Values& in) {
+    return is_map_of(node, "stablehlo.multiply") ? std::optional(Values{in[0] - in[1]})
+                                                 : std::nullopt;
+  });
+  const auto inputs = [](const Signature& signature) {
+    const std::vector<float> x = random_floats(7 * kWidth, 1, 0);
+    return std::vector<NamedTensor>{
+        {signature.function.inputs[0].name,
+         test::tensor_of(DType::F32, {7, kWidth}, {x.begin(), x.end()})}};
+  };
+  const Fault fault =
+      verify_model({write("m.mlir", model), {pipeline}, {}, inputs, std::nullopt, folder_ / "out"})
+          .fault.value();
+  EXPECT_EQ(fault.node.name, "%1 at line 4, column 5");
+  EXPECT_EQ(fault.culprit.pass, "planted");
+  const auto saved = [&](const Signature&) { return read_npz(folder_ / "out/inputs.npz"); };
+  EXPECT_EQ(
+      verify_model({folder_ / "out/model.mlir", {pipeline}, {}, saved}).fault.value().node.op_type,
+      "stablehlo.multiply");
+}
+
 TEST_F(Planted, FaultySchedule) {
   const Pipeline pipeline = with_broken_schedule("matmul", ScalarOp::Fma, ScalarOp::Mul);
   for (const int place : kPlaces) {

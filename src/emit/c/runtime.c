@@ -138,7 +138,11 @@ static void say_type(IngotContext* context, IngotDType type, int32_t rank, const
                      : type.code == INGOT_BFLOAT                         ? "bf"
                      : type.code == INGOT_INT || type.code == INGOT_BOOL ? "i"
                                                                          : "f";
-  say(context, "%s%d[", kind, type.code == INGOT_BOOL ? 1 : type.bits);
+  if (type.code == INGOT_COMPLEX) {
+    say(context, "complex<f%d>[", type.bits / 2);
+  } else {
+    say(context, "%s%d[", kind, type.code == INGOT_BOOL ? 1 : type.bits);
+  }
   for (int32_t axis = 0; shape && axis < rank && axis < 32; ++axis) {
     say(context, axis > 0 ? "," : "");
     names ? say(context, "%s", names[axis]) : say(context, "%lld", (long long)shape[axis]);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "loops/program.hpp"
 
 namespace ingot::emit {
@@ -34,6 +35,9 @@ struct Machine {
 
 /// This machine's CPU, as LLVM names it.
 std::string host_cpu_name();
+
+/// The features of a CPU that LLVM knows by this name, or else nothing.
+std::optional<std::vector<std::string>> features_of_cpu(bool is_arm, const std::string& name);
 
 /// The bytes of an object file.
 using Object = std::string;

@@ -26,8 +26,9 @@ void declare(std::vector<Declaration>& ports, std::string_view prefix, const Typ
   for (const Type& member : type.members) declare(ports, prefix, member);
   if (type.kind == Type::Kind::Tuple) return;
   const auto size = [](int64_t x) { return x < 0 ? std::variant<int64_t, std::string>("") : x; };
-  ports.push_back(
-      {fmt::format("{}{}", prefix, ports.size()), type.element, transformed(type.shape, size)});
+  const std::string name = type.port_name.empty() ? fmt::format("{}{}", prefix, ports.size())
+                                                  : std::string(type.port_name);
+  ports.push_back({name, type.element, transformed(type.shape, size)});
 }
 
 Declarations declarations_of(const Function& function, const Lines& lines) {
@@ -39,6 +40,13 @@ Declarations declarations_of(const Function& function, const Lines& lines) {
                  for (const Type& type : function.results.value_or(std::vector<Type>()))
                    declare(declared.outputs, "output", type);
                });
+  for (const auto* ports : {&declared.inputs, &declared.outputs}) {
+    std::set<std::string_view> names;
+    for (const Declaration& port : *ports) {
+      if (!names.insert(port.name).second)
+        fail("{}: two ports are named {}", lines.describe(function.place), quote(port.name));
+    }
+  }
   return declared;
 }
 
@@ -50,10 +58,13 @@ Item argument_of(const Type& type, std::vector<NamedValue>::const_iterator& next
   return is_complex(type.element) ? from_interleaved(x) : x;
 }
 
-void add_outputs(Graph& graph, const Item& x, std::set<std::string>& complex_ports) {
-  for (const Item& member : x.members) add_outputs(graph, member, complex_ports);
+void add_outputs(Graph& graph, const Item& x, const std::vector<Declaration>& declared,
+                 std::set<std::string>& complex_ports) {
+  for (const Item& member : x.members) add_outputs(graph, member, declared, complex_ports);
   if (!x.real) return;
-  const std::string name = fmt::format("output{}", graph.outputs().size());
+  const size_t position = graph.outputs().size();
+  const std::string name =
+      position < declared.size() ? declared[position].name : fmt::format("output{}", position);
   graph.add_output(name, interleaved(x));
   if (x.imag) complex_ports.insert(name);
 }
@@ -71,7 +82,7 @@ ImportedFunction import_function(Context& context, const Function& function,
   const Items arguments = transformed(function.body.arguments,
                                       [&](const auto& x) { return argument_of(x.second, next); });
   for (const Item& result : Scope(context, *graph, options.on_tensor).call(function, arguments))
-    add_outputs(*graph, result, imported.complex_ports);
+    add_outputs(*graph, result, declared.outputs, imported.complex_ports);
   return imported;
 }
 

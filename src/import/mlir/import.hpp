@@ -26,6 +26,7 @@ class File {
   /// Null if "main" is none of the file's own functions.
   const Function* main() const;
   const Lines& lines() const { return lines_; }
+  std::string_view text() const { return text_; }
 
  private:
   ImportedFunction import_tests() const;

@@ -82,14 +82,12 @@ class Parser : TermParser {
     if (accept("attributes")) dictionary();
     if (peek() != '{') return;
     read_block(function.body);
+    function.end = end();
     module_.functions.push_back(std::move(function));
   }
 
   void skip_declaration() {
-    list_until(")", [&] {
-      type();
-      if (peek() == '{') dictionary();
-    });
+    list_until(")", [&] { port_type(); });
     if (accept("->")) result_types();
     if (accept("attributes")) dictionary();
   }
@@ -104,7 +102,7 @@ class Parser : TermParser {
     module_.functions.push_back(
         {name->text, !visibility || visibility->text == "public", op.place,
          std::move(op.regions[0]),
-         type && type->type ? std::optional(type->type->members) : std::nullopt});
+         type && type->type ? std::optional(type->type->members) : std::nullopt, op.end});
   }
 
   /// The first of several results goes by their shared name.
@@ -121,8 +119,7 @@ class Parser : TermParser {
   void read_argument(Region& region) {
     std::string name = value_name();
     expect(":");
-    region.arguments.emplace_back(std::move(name), type());
-    if (peek() == '{') dictionary();
+    region.arguments.emplace_back(std::move(name), port_type());
     skip_location();
   }
 
@@ -180,6 +177,7 @@ class Parser : TermParser {
     if (!op.results.empty() && op.result_types.size() != op.results.size())
       fail_at(op.place, fmt::format("it names {} results, and has types for {}", op.results.size(),
                                     op.result_types.size()));
+    op.end = end();
     skip_location();
     return op;
   }

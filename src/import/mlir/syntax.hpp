@@ -20,6 +20,8 @@ struct Type {
   /// -1 where a size is chosen at run time.
   std::vector<int64_t> shape;
   std::vector<Type> members;
+  /// Of a function's argument or result, from its attribute ingot.name.
+  std::string_view port_name;
 };
 
 struct Attribute {
@@ -57,6 +59,7 @@ struct Operation {
   /// Empty if its form leaves them out.
   std::vector<Type> operand_types;
   std::vector<Type> result_types;
+  const char* end = nullptr;
 
   /// Also looks inside dictionaries, as of dimension numbers. Null if there is none.
   const Attribute* find(std::string_view key) const;
@@ -73,6 +76,8 @@ struct Function {
   Region body;
   /// None if the generic form is all that says them.
   std::optional<std::vector<Type>> results;
+  /// Where its text ends.
+  const char* end = nullptr;
 };
 
 /// A file of tests may have several, between lines of "// -----".

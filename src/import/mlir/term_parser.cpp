@@ -60,13 +60,18 @@ Type TermParser::type() {
   return alias->second.first;
 }
 
+Type TermParser::port_type() {
+  Type result = type();
+  for (const Attribute& x : peek() == '{' ? dictionary() : std::vector<Attribute>()) {
+    if (x.name == "ingot.name") result.port_name = x.text;
+  }
+  return result;
+}
+
 std::vector<Type> TermParser::result_types() {
   if (!accept("(")) return {type()};
   std::vector<Type> types;
-  list_until(")", [&] {
-    types.push_back(type());
-    if (peek() == '{') dictionary();
-  });
+  list_until(")", [&] { types.push_back(port_type()); });
   return types;
 }
 

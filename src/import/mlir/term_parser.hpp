@@ -10,6 +10,8 @@ class TermParser : public Cursor {
   using Cursor::Cursor;
 
   Type type();
+  /// With the attributes after it.
+  Type port_type();
   /// In brackets, or one alone. Each may have attributes.
   std::vector<Type> result_types();
   /// Where a colon can't start its operation's types, a number or a constant may have its own.

@@ -1,0 +1,17 @@
+// Reading the command lines of IREE's tools.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ingot::cli {
+
+/// The hidden flags that stand for what only IREE's spellings ask for.
+inline constexpr const char* kIreeLayoutFlag = "--iree-layout";
+inline constexpr const char* kSortedTimingFlag = "--timing-sorted";
+
+/// The arguments after the program's name, with flag files written out and IREE's spellings in
+/// Ingot's own. Prints a notice for each flag that is left out.
+std::vector<std::string> translate_iree(const std::vector<std::string>& arguments);
+
+}  // namespace ingot::cli
