@@ -50,6 +50,15 @@ def fetch(name: str) -> Path:
     return path
 
 
+def language_model() -> Path:
+    """The folder of SmolLM2-135M-Instruct, in the hub's own cache."""
+    from huggingface_hub import hf_hub_download
+
+    names = ["config.json", "tokenizer.json", "model.safetensors"]
+    paths = [hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name) for name in names]
+    return Path(paths[0]).parent
+
+
 def _write_model(name: str, path: Path) -> None:
     # Imported here, so that a full cache needs neither PyTorch nor the hub's client.
     model, _, exporter = name.partition("-")

@@ -10,9 +10,9 @@ find_package(nanobind CONFIG REQUIRED)
 
 # The build's copy of the package links to the sources, so an edit needs no rebuild.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/ingot)
-file(MAKE_DIRECTORY ${package}/testing)
+file(MAKE_DIRECTORY ${package}/nn ${package}/testing)
 file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ingot
-     ingot/*.py ingot/testing/*.py ingot/*.pyi ingot/py.typed)
+     ingot/*.py ingot/*/*.py ingot/*.pyi ingot/py.typed)
 foreach(name ${names})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ingot/${name} ${package}/${name} SYMBOLIC)
 endforeach()

@@ -30,6 +30,7 @@ if(INGOT_LLVM)
   target_compile_definitions(compile_test PRIVATE ARM_CALLER="$<TARGET_FILE:arm_caller>")
   add_dependencies(compile_test arm_caller)
   ingot_test(verify)
+  ingot_test(nn)
 endif()
 
 ingot_test(runtime)

@@ -26,6 +26,16 @@ using CustomOperators = std::vector<std::shared_ptr<const CustomOperator>>;
 /// Loads a library that `ingot op build` wrote. It stays loaded while any of its operators lives.
 CustomOperators load_operators(const std::filesystem::path& library);
 
+/// What quantisation did to one weight.
+struct QuantizedWeight {
+  /// The node that uses it.
+  std::string node;
+  int64_t old_bytes;
+  int64_t new_bytes;
+  /// The norm of its error over its own. NaN if weights are bound later.
+  double error;
+};
+
 struct CompileOptions {
   /// "host" (or "llvm"), "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64" or "c"; docs/targets.md
   /// has all. Several, with commas between, give one artifact that picks the best when it is
@@ -46,6 +56,10 @@ struct CompileOptions {
   double tune_seconds = 0;
   /// A node that is no standard operator binds to the one of these that has its name.
   CustomOperators operators;
+  /// "int8" or "int4" stores large weights in so many bits, with a scale for each 32. What they are
+  /// multiplied by is then rounded to int8 in the same way.
+  std::string quantize;
+  std::function<void(const QuantizedWeight&)> on_quantized;
 };
 
 struct ExportOptions {

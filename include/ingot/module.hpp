@@ -20,7 +20,8 @@ struct TensorInfo {
   std::vector<int64_t> shape;
   /// Each size as text, such as "batch" or "224".
   std::vector<std::string> dim_names;
-  /// An input that a kernel writes to, and one that it takes as a plain number, of rank 0.
+  /// An input that the function writes to, and one that a kernel takes as a plain number, of rank
+  /// 0.
   bool is_written = false;
   bool is_number = false;
 };
@@ -59,6 +60,10 @@ class Module {
 
   /// The same for the C interface's tensors and one of `functions()`, which costs less.
   std::vector<Tensor> call(const FunctionInfo& function, std::span<const IngotTensor> inputs);
+
+  /// Writes into outputs that exist.
+  void call_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                 std::string_view function = "main");
 
   /// Takes the inputs by name, in any order.
   std::vector<NamedTensor> run(std::span<const NamedTensor> inputs,

@@ -10,6 +10,7 @@
 
 #include "arrays.hpp"
 #include "gil.hpp"
+#include "ingot/compile.hpp"
 #include "ingot/module.hpp"
 #include "name.hpp"
 
@@ -17,6 +18,12 @@ namespace ingot::python {
 
 Tensor borrow_input(BorrowedArrays& arrays, std::string_view name, nb::handle value);
 std::vector<NamedTensor> borrow_inputs(BorrowedArrays& arrays, const nb::dict& feeds);
+
+/// `argument` names the dict in an error.
+std::map<std::string, Tensor> copies_by_name(const nb::dict& arrays, std::string_view argument);
+
+/// From what ingot._options.for_core gives.
+CompileOptions to_compile_options(const nb::dict& given);
 
 /// A tuple of ingot.TensorInfo.
 nb::tuple describe(const std::vector<TensorInfo>& infos);

@@ -11,5 +11,6 @@ void bind_module(nb::module_& scope);
 void bind_compile(nb::module_& scope);
 void bind_custom(nb::module_& scope);
 void bind_session(nb::module_& scope);
+void bind_nn(nb::module_& scope);
 
 }  // namespace ingot::python

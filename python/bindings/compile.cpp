@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include <nanobind/stl/function.h>
 #include "arguments.hpp"
 #include "arrays.hpp"
 #include "base/vectors.hpp"
@@ -63,19 +64,8 @@ std::map<std::string, Value> by_name(const nb::dict& items, std::string_view arg
   return result;
 }
 
-Executable compile_model(nb::handle model, std::string target, const nb::dict& input_shapes,
-                         const nb::dict& constants, const nb::list& disabled_passes,
-                         const std::optional<Path>& dump_to, double tune,
-                         const nb::list& operators) {
-  CompileOptions options = {.target = std::move(target),
-                            .input_shapes = by_name(input_shapes, "input_shapes", to_dims),
-                            .constants = by_name(constants, "constants", copy_of),
-                            .dump_to = dump_to.value_or(Path()),
-                            .on_stage = run_signal_handlers,
-                            .tune_seconds = tune,
-                            .operators = to_operators(operators)};
-  for (const nb::handle name : disabled_passes)
-    options.disabled_passes.push_back(encode_name(name));
+Executable compile_model(nb::handle model, const nb::dict& given) {
+  const CompileOptions options = to_compile_options(given);
   return with_model(model, [&](const auto& source) { return compile(source, options); });
 }
 
@@ -95,6 +85,32 @@ void export_library(const Executable& executable, const Path& path, const std::s
 
 }  // namespace
 
+std::map<std::string, Tensor> copies_by_name(const nb::dict& arrays, std::string_view argument) {
+  return by_name(arrays, argument, copy_of);
+}
+
+CompileOptions to_compile_options(const nb::dict& given) {
+  const auto option = [&]<typename T>(const char* name, T value) {
+    if (!given[name].is_none() && !nb::try_cast(given[name], value))
+      fail("{} can't be {}", name, printable(nb::repr(given[name]).c_str()));
+    return value;
+  };
+  CompileOptions options = {.target = option("target", std::string()),
+                            .input_shapes = by_name(given["input_shapes"], "input_shapes", to_dims),
+                            .constants = copies_by_name(given["constants"], "constants"),
+                            .dump_to = option("dump_to", Path()),
+                            .on_stage = run_signal_handlers,
+                            .tune_seconds = option("tune", 0.0),
+                            .operators = to_operators(given["ops"]),
+                            .quantize = option("quantize", std::string())};
+  for (const nb::handle name : given["disabled_passes"])
+    options.disabled_passes.push_back(encode_name(name));
+  if (const nb::object report = given["on_quantized"]; !report.is_none()) {
+    options.on_quantized = nb::cast<std::function<void(const QuantizedWeight&)>>(report);
+  }
+  return options;
+}
+
 void bind_compile(nb::module_& scope) {
   const nb::call_guard<ReleasedGil> releases_gil;
   nb::class_<Executable>(scope, "Compiled")
@@ -103,8 +119,12 @@ void bind_compile(nb::module_& scope) {
            releases_gil);
 
   scope.def("check_target", [](const std::string& name) { find_targets(name); });
-  scope.def("compile", compile_model, "model"_a.none(), "target"_a, "input_shapes"_a, "constants"_a,
-            "disabled_passes"_a, "dump_to"_a.none(), "tune"_a, "operators"_a);
+  nb::class_<QuantizedWeight>(scope, "QuantizedWeight")
+      .def_ro("node", &QuantizedWeight::node)
+      .def_ro("old_bytes", &QuantizedWeight::old_bytes)
+      .def_ro("new_bytes", &QuantizedWeight::new_bytes)
+      .def_ro("error", &QuantizedWeight::error);
+  scope.def("compile", compile_model, "model"_a.none(), "options"_a);
   scope.def("compile_kernels", compile_kernels, "kernels"_a, "target"_a, "dump_to"_a.none());
 }
 

@@ -45,6 +45,7 @@ NB_MODULE(_core, scope) {
   bind_compile(scope);
   bind_custom(scope);
   bind_session(scope);
+  bind_nn(scope);
 }
 
 }  // namespace ingot::python

@@ -47,21 +47,6 @@ Tensor attribute_value(const Attribute& attribute, nb::handle value) {
   return tensor;
 }
 
-Tensors attribute_values(const CustomOperator& custom, const nb::dict& given) {
-  const auto names = transformed(custom.attributes, std::mem_fn(&Attribute::name));
-  for (const auto [key, value] : given) {
-    if (contains(names, encode_name(key))) continue;
-    fail("it has no attribute {}; it has: {}", quote(encode_name(key)),
-         names.empty() ? "none" : fmt::to_string(fmt::join(transformed(names, quote), ", ")));
-  }
-  return custom.attribute_values([&](const Attribute& attribute) -> std::optional<Tensor> {
-    const nb::object key = decode_name(attribute.name);
-    if (!given.contains(key)) return std::nullopt;
-    return with_context([&] { return "attribute " + quote(attribute.name); },
-                        [&] { return attribute_value(attribute, given[key]); });
-  });
-}
-
 TensorType type_of_tensor(const Tensor& x) { return {x.dtype(), to_shape(x.shape())}; }
 
 std::vector<TensorType> output_types(const CustomOperator& custom, const Tensors& inputs,
@@ -219,6 +204,21 @@ std::filesystem::path build(std::string name, Paths sources, Paths include_paths
 }
 
 }  // namespace
+
+Tensors attribute_values(const CustomOperator& custom, const nb::dict& given) {
+  const auto names = transformed(custom.attributes, std::mem_fn(&Attribute::name));
+  for (const auto [key, value] : given) {
+    if (contains(names, encode_name(key))) continue;
+    fail("it has no attribute {}; it has: {}", quote(encode_name(key)),
+         names.empty() ? "none" : fmt::to_string(fmt::join(transformed(names, quote), ", ")));
+  }
+  return custom.attribute_values([&](const Attribute& attribute) -> std::optional<Tensor> {
+    const nb::object key = decode_name(attribute.name);
+    if (!given.contains(key)) return std::nullopt;
+    return with_context([&] { return "attribute " + quote(attribute.name); },
+                        [&] { return attribute_value(attribute, given[key]); });
+  });
+}
 
 CustomOperators to_operators(const nb::list& operators) {
   CustomOperators result;

@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ingot import _core, custom
+from ingot import _core, custom, nn
 from ingot._core import Function, Module
 from ingot._devices import Target, Tensor, device_count, tensor
 from ingot._errors import Error, InternalError, UserError
@@ -58,6 +58,7 @@ __all__ = [
     "kernel",
     "load_module",
     "module",
+    "nn",
     "parallel",
     "set_default_logger_severity",
     "tensor",

@@ -16,6 +16,17 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Declaration: TypeAlias = tuple[str, np.dtype[Any] | None, list[int | str | None] | None]
 
 version: str
+# The parts of ingot.nn, which gives them their types.
+nn: Any
+
+@final
+class QuantizedWeight:
+    """What quantisation did to one weight. The error is relative, and NaN if it is bound later."""
+
+    node: str
+    old_bytes: int
+    new_bytes: int
+    error: float
 
 @final
 class Function:
@@ -101,16 +112,7 @@ def check_target(name: str, /) -> None: ...
 def build_operators(name: str, *lists_folder_and_log: Any) -> _Path: ...
 def compile_kernels(kernels: list[str], target: str, dump_to: _Path | None) -> Compiled: ...
 def open_session(model: _Path | bytes, threads: int, operators: list[Operator]) -> Session: ...
-def compile(
-    model: _Path | bytes,
-    target: str,
-    input_shapes: dict[str, Any],
-    constants: dict[str, _Array],
-    disabled_passes: list[str],
-    dump_to: _Path | None,
-    tune: float,
-    operators: list[Operator],
-) -> Compiled: ...
+def compile(model: _Path | bytes, options: dict[str, Any]) -> Compiled: ...
 def load_module(path: _Path, threads: int, /) -> Module: ...
 def onnx_operators() -> dict[str, str]: ...
 def build_digest() -> str:

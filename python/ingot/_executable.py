@@ -2,12 +2,10 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import (
     TYPE_CHECKING,
     Protocol,
-    SupportsIndex,
-    TypedDict,
     Unpack,
     cast,
     runtime_checkable,
@@ -16,10 +14,12 @@ from typing import (
 from ingot import _core
 from ingot._errors import UserError
 from ingot._kernel import Kernel, kernels_in
-from ingot._operators import for_compile
+from ingot._options import Options, for_core
+from ingot.nn._platform import Platform, Trace
+from ingot.nn._weights import Weights
 
 if TYPE_CHECKING:
-    from ingot._core import _Array, _Path
+    from ingot._core import _Path
 
 
 @runtime_checkable
@@ -30,7 +30,7 @@ class _ModelProto(Protocol):
 
 
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview | _ModelProto
-Source = Model | Kernel | type | Sequence[Kernel | type]
+Source = Model | Kernel | type | Sequence[Kernel | type] | Trace | Callable[..., object]
 
 
 def as_path_or_bytes(model: Model) -> _Path | bytes:
@@ -73,56 +73,50 @@ class Executable:
         self.mod.export_library(path, name or "", workspace_dir)
 
 
-class _Options(TypedDict, total=False):
-    input_shapes: Mapping[str, Sequence[SupportsIndex | str]] | None
-    constants: Mapping[str, _Array] | None
-    disabled_passes: Iterable[str]
-    dump_to: _Path | None
-    tune: float
-    ops: Iterable[object]
-
-
-def compile(model: Source, target: str = "host", **options: Unpack[_Options]) -> Executable:
+def compile(
+    model: Source,
+    target: str = "host",
+    *,
+    weights: Weights | None = None,
+    **options: Unpack[Options],
+) -> Executable:
     """Takes what `build` takes, and gives that in an `Executable`."""
-    return Executable(build(model, target, **options))
+    return Executable(build(model, target, weights=weights, **options))
 
 
 def build(
     model: Source,
     target: str = "host",
     *,
-    input_shapes: Mapping[str, Sequence[SupportsIndex | str]] | None = None,
-    constants: Mapping[str, _Array] | None = None,
-    disabled_passes: Iterable[str] = (),
-    dump_to: _Path | None = None,
-    tune: float = 0,
-    ops: Iterable[object] = (),
+    weights: Weights | None = None,
+    **options: Unpack[Options],
 ) -> _core.Compiled:
-    """Compiles a model (a path, bytes, MLIR text or an `onnx.ModelProto`) or kernels (one, a list
-    or a class).
+    """Compiles a model (a path, bytes, MLIR text or an `onnx.ModelProto`), kernels (one, a list or
+    a class), or a function of `ingot.nn`'s arrays.
 
     Args:
         target: "host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64" or "c". Several, with
             commas between, give one artifact that picks the best when it is loaded.
-        input_shapes: Replaces declared shapes. A string is a size that is chosen at run time.
-        constants: Turns these inputs into constants.
-        disabled_passes: Optional rewrites to leave out.
-        dump_to: A folder that receives the program's text after each stage.
-        tune: Seconds to spend on timing other schedules. The best are kept in the cache.
-        ops: Kernels, operators and libraries' paths that the model's nodes may bind to, besides
-            the operators that `ingot.custom` has loaded.
+        weights: Those of a function, to bake in. Its arguments' shapes come from `input_shapes`
+            or from its annotations.
     """
     if kernels := kernels_in(model):
-        if input_shapes or constants or disabled_passes or tune or ops:
+        for_core(target, options)
+        if weights is not None or any(x for name, x in options.items() if name != "dump_to"):
             raise UserError("kernels take no options but `target` and `dump_to`")
         [(name, count)] = Counter(x.name for x in kernels).most_common(1)
         if count > 1:
             raise UserError(f"two kernels are named '{name}'")
-        return _core.compile_kernels([x.definition for x in kernels], target, dump_to)
-    passes = [disabled_passes] if isinstance(disabled_passes, str) else list(disabled_passes)
-    shapes, fixed = dict(input_shapes or {}), dict(constants or {})
-    source = as_path_or_bytes(cast(Model, model))
-    return _core.compile(source, target, shapes, fixed, passes, dump_to, tune, for_compile(ops))
+        return _core.compile_kernels(
+            [x.definition for x in kernels], target, options.get("dump_to")
+        )
+    if isinstance(model, Trace) or (callable(model) and not isinstance(model, type)):
+        shapes = options.pop("input_shapes", None) or {}
+        trace = model if isinstance(model, Trace) else Trace.by_name(model, shapes)
+        return Platform(target=target, **options).build(trace, weights)
+    if weights is not None:
+        raise UserError("`weights` are for a traced function; a model has its own")
+    return _core.compile(as_path_or_bytes(cast(Model, model)), for_core(target, options))
 
 
 def load_module(path: _Path, *, threads: int | None = None) -> _core.Module:

@@ -20,6 +20,7 @@ struct ModelFlags {
   std::vector<std::string> disabled_passes;
   std::vector<std::string> operator_libraries;
   std::string dump_to;
+  std::string quantize;
   bool timing = false;
   bool sorts_timing = false;
   int tune_seconds = 0;

@@ -52,6 +52,8 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
   add("--input-shapes", "SHAPES", flags.input_shapes,
       "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
   add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");
+  add("--quantize", "int8|int4", flags.quantize, "Store large weights in so many bits")
+      ->check(CLI::IsMember({"int8", "int4"}));
   add("--ops", "LIB", flags.operator_libraries, "A library of custom operators");
   add("--tune", "SECONDS", flags.tune_seconds,
       "Time other schedules, and keep the best in the cache")

@@ -1,9 +1,11 @@
 #include "cli/model_file.hpp"
 
+#include <cmath>
 #include "base/check.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "cli/console.hpp"
 #include "cli/progress.hpp"
 #include "formats/literal.hpp"
 #include "runtime/artifact_file.hpp"
@@ -26,6 +28,25 @@ std::map<std::string, Tensor> constants(const ModelFlags& flags) {
   return result;
 }
 
+void report_quantization(const std::vector<QuantizedWeight>& weights) {
+  if (weights.empty())
+    return print_note("the model has no weights that are large enough to quantise");
+  double before = 0;
+  double after = 0;
+  double squares = 0;
+  for (const QuantizedWeight& x : weights) {
+    before += x.old_bytes;
+    after += x.new_bytes;
+    squares += x.old_bytes * x.error * x.error;
+  }
+  const QuantizedWeight& worst = *std::ranges::max_element(weights, {}, &QuantizedWeight::error);
+  print_note(fmt::format(
+      "quantised {} from {:.3g} MB to {:.3g} MB, which saved {:.0f}%; their relative error is "
+      "{:.2f}%, and at most {:.2f}% in {}",
+      count_of(weights.size(), "weight"), before / 1e6, after / 1e6, 100 * (1 - after / before),
+      100 * std::sqrt(squares / before), 100 * worst.error, worst.node));
+}
+
 }  // namespace
 
 bool is_artifact(const ModelFlags& flags) {
@@ -36,6 +57,7 @@ void refuse_compile_flags(const ModelFlags& flags) {
   const std::pair<std::string_view, bool> given[] = {
       {"--target", !flags.target.empty()},
       {"--constant", !flags.constants.empty()},
+      {"--quantize", !flags.quantize.empty()},
       {"--ops", !flags.operator_libraries.empty()},
       {"--disabled-pass", !flags.disabled_passes.empty()},
       {"--dump-to", !flags.dump_to.empty()},
@@ -61,7 +83,8 @@ CompileOptions compile_options(const ModelFlags& flags) {
                             .constants = constants(flags),
                             .disabled_passes = flags.disabled_passes,
                             .dump_to = flags.dump_to,
-                            .tune_seconds = static_cast<double>(flags.tune_seconds)};
+                            .tune_seconds = static_cast<double>(flags.tune_seconds),
+                            .quantize = flags.quantize};
   for (const std::string& library : flags.operator_libraries)
     options.operators = joined(options.operators, load_operators(library));
   if (!flags.target.empty()) options.target = flags.target;
@@ -72,9 +95,12 @@ void compile_model(const ModelFlags& flags, const std::function<void(const Execu
   CompileOptions options = compile_options(flags);
   Progress progress;
   options.on_stage = [&](std::string_view stage) { progress.start_stage(stage); };
+  std::vector<QuantizedWeight> quantized;
+  options.on_quantized = [&](const QuantizedWeight& weight) { quantized.push_back(weight); };
   const Executable executable = compile(std::filesystem::path(flags.file), options);
   progress.start_stage("link");
   use(executable);
+  if (!flags.quantize.empty()) report_quantization(quantized);
   if (flags.timing) progress.print_timing(flags.sorts_timing);
 }
 

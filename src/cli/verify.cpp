@@ -101,6 +101,10 @@ ExitStatus VerifyCommand::execute() const {
     fail("{} is already compiled; give the model itself, which the interpreter needs",
          quote(model.file));
   }
+  if (!model.quantize.empty())
+    fail(
+        "--quantize changes the results on purpose, so verify can't take it; compare with `ingot "
+        "run --expected-output`");
   if (call.function != "main")
     fail("there is no function {}; a model has only 'main'", quote(call.function));
   if (!reproducer.empty()) check_reproducer_folder(*this);

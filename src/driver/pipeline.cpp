@@ -4,6 +4,7 @@
 #include "base/complex.hpp"
 #include "base/file.hpp"
 #include "base/vectors.hpp"
+#include "driver/weights.hpp"
 #include "graph/printer.hpp"
 #include "kernels/lower.hpp"
 #include "rewrite/passes.hpp"
@@ -100,6 +101,8 @@ class Observer {
  public:
   explicit Observer(const CompileOptions& options) : options_(options) {}
 
+  const CompileOptions& options() const { return options_; }
+
   void start(std::string_view stage) {
     stage_ = stage;
     if (options_.on_stage) options_.on_stage(stage);
@@ -117,7 +120,8 @@ class Observer {
   int dumps_ = 0;
 };
 
-loops::Program lower_model(const Graph& graph, const Pipeline& pipeline, Observer& observer) {
+/// Returns null if no pass concerns the graph.
+std::unique_ptr<Graph> rewrite(const Graph& graph, const Pipeline& pipeline, Observer& observer) {
   std::unique_ptr<Graph> rewritten;
   for (const Pass& pass : pipeline.passes) {
     observer.start(pass.name);
@@ -126,19 +130,47 @@ loops::Program lower_model(const Graph& graph, const Pipeline& pipeline, Observe
       rewritten = pass.run(current);
     observer.dump(rewritten ? *rewritten : graph);
   }
+  return rewritten;
+}
+
+/// Adds to `others` the function that binds the weights, if there are any that come later.
+loops::Program lower_model(const ImportedFunction& function, const Pipeline& pipeline,
+                           Observer& observer, loops::Programs& others) {
+  std::shared_ptr<const Graph> graph = function.graph;
+  const auto has_weights = [&] {
+    return std::ranges::any_of(graph->inputs(),
+                               [](const NamedValue& x) { return x.value.node().is_fixed; });
+  };
+  std::optional<WeightValues> weights = has_weights() ? function.weights : WeightValues();
+  if (!observer.options().quantize.empty()) {
+    observer.start("quantize");
+    graph = quantize(*graph, weights, pipeline.core, observer.options());
+    observer.dump(*graph);
+  }
+  if (auto rewritten = rewrite(*graph, pipeline, observer)) graph = std::move(rewritten);
+  if (has_weights() && weights) {
+    observer.start("bake-weights");
+    graph = bake(*graph, *weights);
+  } else if (has_weights()) {
+    observer.start("schedule-binding");
+    Binding binding = split_off_binding(*graph);
+    others.emplace_back(pipeline.lower(*binding.bind)).name = "bind";
+    graph = std::move(binding.call);
+  }
   observer.start("schedule");
-  return pipeline.lower(rewritten ? *rewritten : graph);
+  return pipeline.lower(*graph);
 }
 
 /// A function whose graph has come before shares that one's code and weights.
 loops::Programs lower_functions(const ImportedFunctions& functions, const Pipeline& pipeline,
                                 Observer& observer) {
   loops::Programs programs;
+  loops::Programs others;
   for (const ImportedFunction& function : functions) {
     const size_t first =
         std::ranges::find(functions, function.graph, &ImportedFunction::graph) - functions.begin();
     programs.push_back(first < programs.size() ? alias_of(programs[first], first)
-                                               : lower_model(*function.graph, pipeline, observer));
+                                               : lower_model(function, pipeline, observer, others));
   }
   for (size_t i = 0; i < programs.size(); ++i) {
     const auto present = [&](std::vector<loops::Program::Port>& ports, const auto& names) {
@@ -154,6 +186,7 @@ loops::Programs lower_functions(const ImportedFunctions& functions, const Pipeli
     present(programs[i].inputs, functions[i].input_names);
     present(programs[i].outputs, functions[i].output_names);
   }
+  std::ranges::move(others, std::back_inserter(programs));
   return programs;
 }
 
@@ -184,7 +217,7 @@ void add_variant(Executable::State& state, loops::Programs programs, emit::Machi
 
 Pipeline standard_pipeline(const Target& target, Chooser* chooser) {
   return {rewrites(target.core, chooser), std::bind_front(lower, target.core, chooser),
-          target.machine};
+          target.machine, target.core};
 }
 
 Pipeline without_passes(Pipeline pipeline, const std::vector<std::string>& names) {

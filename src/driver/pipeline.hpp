@@ -11,6 +11,7 @@
 #include "import/interface/import.hpp"
 #include "ingot/compile.hpp"
 #include "kernels/definition.hpp"
+#include "schedule/target.hpp"
 
 namespace ingot {
 
@@ -48,6 +49,7 @@ struct Pipeline {
   std::vector<Pass> passes;
   std::function<loops::Program(const Graph&)> lower;
   emit::Machine machine;
+  schedule::Target core;
 };
 
 /// Without a chooser, the cost models decide.

@@ -41,10 +41,11 @@ size_t hash_node(const Primitive& primitive, const Values& operands) {
   return hash;
 }
 
-bool is_constant(const Node& node) {
+/// Whether it is computed from nothing but operands that have this flag.
+bool inherits(const Node& node, bool Node::* flag) {
   return !node.as<prim::Input>() && !node.as<prim::BindDim>() && !node.control() &&
          !node.as<prim::Extern>() &&
-         std::ranges::all_of(node.operands, [](Value x) { return x.node().is_constant; }) &&
+         std::ranges::all_of(node.operands, [&](Value x) { return x.node().*flag; }) &&
          !uses_dims(node);
 }
 
@@ -98,9 +99,10 @@ Sym Graph::fresh_dim() {
   }
 }
 
-Value Graph::add_input(std::string name, TensorType type) {
+Value Graph::add_input(std::string name, TensorType type, bool is_weight) {
   dim_names_->of_inputs.insert(type.shape.begin(), type.shape.end());
-  const Value value(&add(prim::Input{static_cast<int>(inputs_.size()), std::move(type)}, {}), 0);
+  const Value value(
+      &add(prim::Input{static_cast<int>(inputs_.size()), std::move(type), is_weight}, {}), 0);
   inputs_.push_back({std::move(name), value});
   return value;
 }
@@ -108,6 +110,13 @@ Value Graph::add_input(std::string name, TensorType type) {
 void Graph::add_output(std::string name, Value value) {
   invariant(&value.graph() == this, "an output belongs to its graph");
   outputs_.push_back({std::move(name), value});
+}
+
+void Graph::add_update(Value input, Value next) {
+  invariant(input.node().as<prim::Input>() && input.type() == next.type(),
+            "an update has the type of its input");
+  updated_.push_back(input.node().as<prim::Input>()->position);
+  add_output(inputs_[updated_.back()].name, next);
 }
 
 const Node& Graph::add(Primitive primitive, Values operands) {
@@ -123,7 +132,10 @@ const Node& Graph::add(Primitive primitive, Values operands) {
   for (const TensorType& type : types) require_valid_shape(*this, type.shape);
   nodes_.push_back({this, static_cast<int>(nodes_.size()), std::move(primitive),
                     std::move(operands), std::move(types), origin_});
-  nodes_.back().is_constant = is_constant(nodes_.back());
+  Node& node = nodes_.back();
+  node.is_constant = inherits(node, &Node::is_constant);
+  node.is_fixed = node.is_constant || (node.as<prim::Input>() ? node.as<prim::Input>()->is_weight
+                                                              : inherits(node, &Node::is_fixed));
   nodes_by_hash_.emplace(hash, &nodes_.back());
   return nodes_.back();
 }

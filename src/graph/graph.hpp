@@ -73,6 +73,8 @@ struct Node {
   OriginRef origin;
   /// It depends on no input and no dimension.
   bool is_constant = false;
+  /// The same, but it may depend on inputs that are weights.
+  bool is_fixed = false;
 
   template <typename T>
   const T* as() const {
@@ -106,13 +108,17 @@ class Graph {
   Graph& operator=(const Graph&) = delete;
 
   /// Each size of an input of a whole model is a constant or a lone `Sym::dim`.
-  Value add_input(std::string name, TensorType type);
+  Value add_input(std::string name, TensorType type, bool is_weight = false);
   void add_output(std::string name, Value value);
 
   /// The last so many inputs and outputs are a model's state, whose sizes are fixed. The inputs are
   /// zeros in the first call, and then what the outputs were in the one before.
   void set_state_count(int count) { state_count_ = count; }
   int state_count() const { return state_count_; }
+  /// Adds an output that replaces an input in the caller's memory. These come after all others.
+  void add_update(Value input, Value next);
+  /// The positions of the inputs that the last outputs replace.
+  const std::vector<int>& updated() const { return updated_; }
 
   /// Checks the operands and infers the types. An equal node that exists is returned instead.
   const Node& add(Primitive primitive, Values operands);
@@ -158,6 +164,7 @@ class Graph {
   std::shared_ptr<DimNames> dim_names_;
   Shape iterations_;
   int state_count_ = 0;
+  std::vector<int> updated_;
   std::unique_ptr<StaticValues> statics_;
 };
 

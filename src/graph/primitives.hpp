@@ -23,7 +23,8 @@ namespace prim {
 struct Input {
   int position;
   TensorType type;
-
+  /// It is the same in every call, but is not known to the compile.
+  bool is_weight = false;
   bool operator==(const Input&) const = default;
 };
 
@@ -76,6 +77,7 @@ struct Sort {
 };
 
 /// out[b..., m..., n...] = sum over k... of lhs[b..., m..., k...] * rhs[b..., k..., n...].
+/// Beside a float32 lhs, rhs may be bfloat16.
 struct Contract {
   int batch_rank;
   int reduce_rank;

@@ -26,7 +26,8 @@ struct Describe {
   std::string operands = names_of(node.operands);
 
   std::string operator()(const prim::Input& input) const {
-    return "input " + quote(node.graph->inputs()[input.position].name);
+    return (input.is_weight ? "weight " : "input ") +
+           quote(node.graph->inputs()[input.position].name);
   }
   std::string operator()(const prim::Constant& constant) const {
     const auto shown = transformed(sequence(0, std::min(constant.tensor.size(), kElementsShown)),
@@ -117,8 +118,10 @@ std::string print_indented(const Graph& graph, const std::string& indent) {
                                  std::visit(Describe{node, indent}, node.primitive),
                                  node.origin ? "  # " + node.origin->str() : "");
   }
-  for (const auto& [name, value] : graph.outputs()) {
-    text += indent + fmt::format("output {} = {}\n", quote(name), name_of(value));
+  for (size_t position = 0; const auto& [name, value] : graph.outputs()) {
+    const bool is_update = graph.outputs().size() - position++ <= graph.updated().size();
+    text += indent + fmt::format("{} {} = {}\n", is_update ? "update" : "output", quote(name),
+                                 name_of(value));
   }
   return text;
 }

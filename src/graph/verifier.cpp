@@ -86,9 +86,10 @@ struct Rules {
   }
 
   Types operator()(const prim::Contract& contract) const {
-    invariant(
-        operands.size() == 2 && (contract.widens || operands[0].dtype() == operands[1].dtype()),
-        "a contraction has two operands of one type");
+    invariant(operands.size() == 2 &&
+                  (contract.widens || operands[0].dtype() == operands[1].dtype() ||
+                   (operands[0].dtype() == DType::F32 && operands[1].dtype() == DType::BF16)),
+              "a contraction has two operands of one type");
     const Shape& lhs = operands[0].shape();
     const Shape& rhs = operands[1].shape();
     const size_t shared = contract.batch_rank + contract.reduce_rank;

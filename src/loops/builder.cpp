@@ -100,7 +100,7 @@ Register Builder::shuffle(Register first, Register second, std::vector<int> lane
 
 Register Builder::dot(Register group, Register groups, Register sums) {
   function_.has_dot = true;
-  return define(sums.type(), Dot{group.id(), groups.id(), sums.id()});
+  return define(sums.type(), Dot{group.id(), groups.id(), sums.id(), groups.is_below(128)});
 }
 
 Register Builder::broadcast(Register x, int lanes) {

@@ -84,6 +84,8 @@ struct Dot {
   RegisterId group;
   RegisterId groups;
   RegisterId sums;
+  /// The elements of `groups` are from 0 to 127, so two products of bytes fit an int16.
+  bool has_small_groups = false;
 };
 /// Masked-off lanes are 0.
 struct Load {

@@ -75,6 +75,7 @@ Register widen_held(Register held, DType type) {
   if (const auto known = held.known()) {
     return held.literal(Scalar::from_bits(type, known->bits()).cast(wide_type(type)));
   }
+  if (type == DType::BF16) return bitcast(cast(held, DType::U32) << 16, DType::F32);
   if (is_float(type)) return decode(held, narrow_float(type));
   const int unused = 8 - bit_width(type);
   return bitcast(held, wide_type(type)) << unused >> unused;

@@ -19,7 +19,7 @@ bool gains_from_swap(const prim::View& use, Value result) {
   const Value lhs = result.node().operands[0];
   const Value rhs = result.node().operands[1];
   // Weights go on the right in any case. Another operand there is copied in each call.
-  if (lhs.node().is_constant || rhs.node().is_constant ||
+  if (lhs.node().is_fixed || rhs.node().is_fixed ||
       typical_size(lhs) > std::max(typical_size(rhs), typical_size(result)))
     return false;
 

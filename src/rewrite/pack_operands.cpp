@@ -1,6 +1,7 @@
 #include "base/vectors.hpp"
 #include "graph/ops.hpp"
 
+#include "rewrite/panels.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"
@@ -8,34 +9,9 @@
 namespace ingot {
 namespace {
 
-/// `rhs` with its columns as one axis, read from panels[b..., n / width, k..., n % width,
-/// group...].
-Value through_panels(Value rhs, const Shape& batch, const Shape& depth, const Shape& group,
-                     int width) {
-  const int batch_rank = batch.size();
-  const int shared_rank = batch_rank + depth.size();
-  const Sym& columns = rhs.dim(-1);
-  const Value panels = stored(view(
-      rhs, joined(batch, Shape{ceil_div(columns, width)}, depth, Shape{width}, group),
-      [&](const Index& i) {
-        return joined(part(i, 0, batch_rank), part(i, batch_rank + 1, shared_rank + 1),
-                      part(i, shared_rank + 2), Index{i[batch_rank] * width + i[shared_rank + 1]});
-      },
-      Scalar(rhs.dtype(), 0)));
-  return view(panels, rhs.shape(), [&](const Index& i) {
-    return joined(part(i, 0, batch_rank), Index{i.back() / width}, part(i, batch_rank, shared_rank),
-                  Index{i.back() % width}, part(i, shared_rank, i.size() - 1));
-  });
-}
+constexpr int64_t kRowsThatRepayWidening = 64;
 
-/// `x` with zeros after the elements along an axis, up to `size`.
-Value extended(Value x, int axis, const Sym& size) {
-  Shape shape = x.shape();
-  shape[axis] = size;
-  return view(x, shape, [](const Index& i) { return i; }, Scalar(x.dtype(), 0));
-}
-
-/// The same where all of the depth is cut into groups, whatever its axes.
+/// As `through_panels`, where all of the depth is cut into groups, whatever its axes.
 Value through_flat_panels(Value rhs, const Shape& batch, const Shape& depth, Panel panel) {
   const Sym groups = ceil_div(product(depth), panel.depth);
   const Value flat = reshape(rhs, joined(batch, Shape{product(depth), rhs.dim(-1)}));
@@ -82,6 +58,17 @@ Shape undivided_depth(Value lhs, int reduce_rank) {
   return depth;
 }
 
+/// `x` as the bfloat16 that it was widened from, or else itself.
+Value before_widening(Value x) {
+  const Node& node = x.node();
+  if (const auto* outer = node.as<prim::View>(); outer && !outer->fill && !outer->stored)
+    return view(before_widening(node.operands[0]), outer->shape,
+                [&](const Index&) { return outer->index; });
+  const bool widens = node.as<prim::Map>() && node.operands[0].dtype() == DType::BF16 &&
+                      x == widen(node.operands[0]);
+  return widens ? node.operands[0] : x;
+}
+
 class Packer {
  public:
   Packer(const Node& node, const ChoosePanel& choose_panel)
@@ -94,9 +81,9 @@ class Packer {
     const Shape batch = part(lhs.shape(), 0, batch_rank);
     const Shape rows = part(lhs.shape(), batch_rank, rows_end);
     const Shape columns = part(rhs.shape(), shared_rank);
-    const bool has_weights = rhs.node().is_constant;
+    const bool has_weights = rhs.node().is_fixed;
 
-    if (lhs.node().is_constant && !has_weights) {
+    if (lhs.node().is_fixed && !has_weights) {
       return with_operands_swapped(lhs, rhs, contract, std::bind_front(&Packer::pack, this));
     }
 
@@ -132,6 +119,9 @@ class Packer {
     if (depth.empty()) depth = {1};
     lhs = reshape(lhs, joined(batch, rows, depth));
     rhs = reshape(rhs, joined(batch, depth, Shape{product(columns)}));
+    // With few rows the time goes into fetching the weights, so the kernel widens them itself.
+    if (has_weights && !provably_le(kRowsThatRepayWidening, product(rows)))
+      rhs = before_widening(rhs);
     const Panel panel = choose_panel_(node_, product(rows), product(columns));
     contract.panel_width = panel.width;
     contract.panel_depth = panel.depth;

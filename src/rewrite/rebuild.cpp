@@ -63,17 +63,20 @@ Values splice(const Graph& graph, Graph& target, const Values& inputs, const Rul
   return transformed(graph.outputs(), [&](const NamedValue& x) { return copy_of(x.value); });
 }
 
-std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule) {
+std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule, const DeclareInputs& declare) {
   auto target = std::make_unique<Graph>(&graph);
   target->set_origin(nullptr);
   target->set_state_count(graph.state_count());
   for (const Requirement& requirement : graph.requirements()) target->add_requirement(requirement);
-  const Values inputs = transformed(graph.inputs(), [&](const NamedValue& x) {
-    return target->add_input(x.name, x.value.type());
-  });
-  for (size_t i = 0; const Value& output : splice(graph, *target, inputs, rule)) {
-    target->add_output(graph.outputs()[i++].name, output);
-  }
+  const Values inputs =
+      declare ? declare(*target) : transformed(graph.inputs(), [&](const NamedValue& x) {
+        return target->add_input(x.name, x.value.type(), x.value.node().is_fixed);
+      });
+  const Values outputs = splice(graph, *target, inputs, rule);
+  const size_t plain = outputs.size() - graph.updated().size();
+  for (size_t i = 0; i < plain; ++i) target->add_output(graph.outputs()[i].name, outputs[i]);
+  for (size_t i = plain; const int input : graph.updated())
+    target->add_update(inputs[input], outputs[i++]);
   return target;
 }
 

@@ -14,9 +14,13 @@ namespace ingot {
 using Rule =
     std::function<std::optional<Values>(Graph& target, const Node& node, const Values& operands)>;
 
+/// Adds the new graph's inputs. Returns what stands for each of the old one's.
+using DeclareInputs = std::function<Values(Graph& target)>;
+
 /// The rule also applies inside the bodies of the nodes that it keeps. Dead nodes are dropped, and
 /// chains of views become one.
-std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule);
+std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule,
+                               const DeclareInputs& declare = {});
 
 /// Copies the nodes of `graph` into `target`, with `inputs` for its inputs. Returns its outputs.
 Values splice(const Graph& graph, Graph& target, const Values& inputs, const Rule& rule);

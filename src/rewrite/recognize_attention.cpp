@@ -96,7 +96,7 @@ struct ScoreSearch {
       if (!marked) continue;
       std::ranges::replace(operands, Value(operand), *marked);
       x.graph().set_origin(node.origin);
-      if (applies(x, ScalarOp::Div) && behind_views(operands[1]).node().is_constant)
+      if (applies(x, ScalarOp::Div) && behind_views(operands[1]).node().is_fixed)
         return operands[0] * (1 / operands[1]);
       return Value(&x.graph().add(primitive, operands), 0);
     }

@@ -9,6 +9,18 @@
 
 namespace ingot {
 
+namespace {
+
+IngotTensor as_abi_tensor(const Tensor& x) {
+  return {.data = x.data(),
+          .device = {INGOT_CPU, 0},
+          .ndim = static_cast<int32_t>(x.shape().size()),
+          .dtype = to_abi(x.dtype()),
+          .shape = const_cast<int64_t*>(x.shape().data())};
+}
+
+}  // namespace
+
 Caller::Caller(const IngotArtifact& artifact, IngotPool& pool, bool profile)
     : artifact_(artifact),
       options_{.struct_size = sizeof(options_),
@@ -59,21 +71,17 @@ void* Caller::allocate(void* caller, int32_t output, size_t bytes) noexcept {
 }
 
 std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
-                                 std::span<const Tensor> inputs) {
+                                 std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   inputs_.clear();
-  for (const Tensor& input : inputs) {
-    inputs_.push_back({.data = input.data(),
-                       .device = {INGOT_CPU, 0},
-                       .ndim = static_cast<int32_t>(input.shape().size()),
-                       .dtype = to_abi(input.dtype()),
-                       .shape = const_cast<int64_t*>(input.shape().data())});
-  }
-  return call(function, info, inputs_);
+  for (const Tensor& input : inputs) inputs_.push_back(as_abi_tensor(input));
+  return call(function, info, inputs_, outputs);
 }
 
 std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
-                                 std::span<const IngotTensor> inputs) {
-  outputs_.assign(info.outputs.size(), {});
+                                 std::span<const IngotTensor> inputs,
+                                 std::span<const Tensor> outputs) {
+  outputs_.assign(outputs.empty() ? info.outputs.size() : 0, {});
+  for (const Tensor& output : outputs) outputs_.push_back(as_abi_tensor(output));
   output_memory_.resize(outputs_.size());
   if (artifact_.call(context_, function, inputs.data(), static_cast<int32_t>(inputs.size()),
                      outputs_.data(), static_cast<int32_t>(outputs_.size())) != INGOT_OK) {

@@ -22,9 +22,11 @@ class Caller {
   Caller& operator=(const Caller&) = delete;
 
   std::vector<Tensor> call(int32_t function, const FunctionInfo& info,
-                           std::span<const Tensor> inputs);
+                           std::span<const Tensor> inputs, std::span<const Tensor> outputs = {});
+  /// Without `outputs`, they get new memory.
   std::vector<Tensor> call(int32_t function, const FunctionInfo& info,
-                           std::span<const IngotTensor> inputs);
+                           std::span<const IngotTensor> inputs,
+                           std::span<const Tensor> outputs = {});
 
   /// Forgets the state and the profile.
   void renew_context();

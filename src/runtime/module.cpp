@@ -30,11 +30,16 @@ std::vector<TensorInfo> convert_infos(const IngotTensorInfo* infos, int32_t coun
   return result;
 }
 
-/// Only the description tells how a kernel uses its arguments.
+/// Only the description tells how a function uses its arguments.
 void add_roles(std::vector<FunctionInfo>& functions, const char* description) {
-  if (std::ranges::none_of(functions, [](const FunctionInfo& x) { return x.outputs.empty(); }))
+  const std::string_view text = description;
+  if (text.find("\"written\":") == std::string_view::npos &&
+      text.find("\"number\":") == std::string_view::npos)
     return;
-  const auto described = nlohmann::json::parse(description).at("functions");
+  const auto skip_steps = [](int, nlohmann::json::parse_event_t event, const nlohmann::json& x) {
+    return event != nlohmann::json::parse_event_t::key || x != "steps";
+  };
+  const auto described = nlohmann::json::parse(text, skip_steps).at("functions");
   for (size_t i = 0; i < functions.size(); ++i) {
     for (size_t k = 0; TensorInfo& input : functions[i].inputs) {
       const nlohmann::json& entry = described.at(i).at("inputs").at(k++);
@@ -137,13 +142,14 @@ struct Module::State {
     return static_cast<int32_t>(&function - functions.data());
   }
 
-  template <typename Input>
-  std::vector<Tensor> call(const FunctionInfo& function, std::span<const Input> inputs) {
+  template <typename Input, typename... Outputs>
+  std::vector<Tensor> call(const FunctionInfo& function, std::span<const Input> inputs,
+                           const Outputs&... outputs) {
     while (true) {
       for (CallerList::Entry* entry = callers.first(); entry; entry = entry->next) {
         const auto lock = is_stateful ? std::unique_lock(entry->in_use)
                                       : std::unique_lock(entry->in_use, std::try_to_lock);
-        if (lock) return entry->caller.call(index_of(function), function, inputs);
+        if (lock) return entry->caller.call(index_of(function), function, inputs, outputs...);
       }
       callers.add(*library, *pool, profile);
     }
@@ -182,6 +188,11 @@ std::vector<Tensor> Module::call(std::span<const Tensor> inputs, std::string_vie
 std::vector<Tensor> Module::call(const FunctionInfo& function,
                                  std::span<const IngotTensor> inputs) {
   return state_->call(function, inputs);
+}
+
+void Module::call_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
+                       std::string_view name) {
+  state_->call(function(name), inputs, outputs);
 }
 
 std::vector<NamedTensor> Module::run(std::span<const NamedTensor> inputs, std::string_view name) {

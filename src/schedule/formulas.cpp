@@ -241,9 +241,15 @@ Formulas formulas_of(const Stage& stage, const Stages& stages, const KernelScope
     for (int operand = 0; stage.scores && operand < 2; ++operand)
       f.operands.push_back(
           trace([&](Evaluator& e) { return Registers{e.scores_operand(operand)}; }));
-  } else if (stage.matmul() || sort) {
+  } else if (stage.matmul() || stage.is_grouped_product() || sort) {
     f.operands = transformed(sequence(0, stage.anchor->operands.size()), [&](int operand) {
-      return trace([&](Evaluator& e) { return Registers{e.anchor_operand(operand)}; });
+      return trace([&](Evaluator& e) {
+        const Register x = e.anchor_operand(operand);
+        const std::array types{stage.anchor->operands[operand].dtype()};
+        return Registers{!sort && types[0] == DType::BF16
+                             ? loops::lower(ScalarOp::Cast, DType::F32, types, {x})
+                             : x};
+      });
     });
   } else if (stage.anchor) {
     f.update = trace([&](Evaluator& e) {

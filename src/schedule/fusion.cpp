@@ -1,6 +1,7 @@
 // Walks from the outputs to the inputs. Each value learns where it is used, and then either joins
 // the stages that use it or gets a stage and memory of its own.
 #include "base/vectors.hpp"
+#include "graph/grouped_product.hpp"
 #include "graph/softmax_product.hpp"
 #include "schedule/invert.hpp"
 #include "schedule/stage.hpp"
@@ -154,7 +155,7 @@ class Fusion {
   void place(const Node& node) {
     const Value value(&node, 0);
     if (node.as<prim::Contract>() && joins_attention(value)) return;
-    if (node.as<prim::Reduce>() || node.as<prim::Contract>() || is_softmax_product(node))
+    if (node.as<prim::Reduce>() || node.as<prim::Contract>() || node.as<prim::Call>())
       return place_anchor(node);
     if (node.as<prim::Scan>() || node.as<prim::Sort>()) return place_along_rows(value);
     if (const auto* scatter = node.as<prim::Scatter>()) return place_scatter(value, *scatter);
@@ -347,7 +348,10 @@ class Fusion {
     Stage& stage = result_.stages[id];
     const auto* reduce = node.as<prim::Reduce>();
     const auto* contract = node.as<prim::Contract>();
-    const int rank = reduce ? reduce->rank : contract ? contract->reduce_rank : 1;
+    const int rank = reduce                     ? reduce->rank
+                     : contract                 ? contract->reduce_rank
+                     : is_grouped_product(node) ? 2
+                                                : 1;
     stage.anchor = &node;
     stage.nodes.push_back(&node);
     stage.reduction =
@@ -363,7 +367,8 @@ class Fusion {
       const int64_t evaluations = typical_size(
           stage.is_attention() ? x.shape() : extents_of(joined(stage.axes, stage.reduction)));
       const bool follows_addresses =
-          stage.matmul() && (operand == 1 || stage.matmul()->panel_depth == 0);
+          stage.is_grouped_product() ||
+          (stage.matmul() && (operand == 1 || stage.matmul()->panel_depth == 0));
       use(x, {id, anchor_operand_index(stage, operand), evaluations,
               follows_addresses ? Use::Need::Address : Use::Need::Value, true});
     }
@@ -422,7 +427,7 @@ class Fusion {
     stage.writes = {{value, index, storage, index}};
     use_operands(add_stage(value.node(), std::move(stage)), 1);
     const Value data = value.node().operands[0];
-    use(data, start_stage(data, storage));
+    if (!updates_in_place(value, use_counts_)) use(data, start_stage(data, storage));
   }
 
   void place_control(const Node& node) {
@@ -446,6 +451,17 @@ class Fusion {
 };
 
 }  // namespace
+
+bool updates_in_place(Value next, const std::vector<int>& uses) {
+  const Graph& graph = next.graph();
+  if (!next.node().as<prim::Scatter>() || graph.updated().empty()) return false;
+  const Node& old = next.node().operands[0].node();
+  const auto first = std::ranges::find(graph.outputs(), next, &NamedValue::value);
+  const size_t from_end = graph.outputs().end() - first;
+  return old.as<prim::Input>() && uses[old.id] == 1 && from_end > 0 &&
+         from_end <= graph.updated().size() &&
+         graph.updated().end()[-from_end] == old.as<prim::Input>()->position;
+}
 
 Stages fuse(const Graph& graph) { return Fusion(graph).run(); }
 

@@ -20,6 +20,7 @@ Work choose_schedule(const Job& job) {
   if (!job.stage.anchor) return schedule_map(job);
   if (job.stage.matmul()) return job.target.is_small ? schedule_patches(job) : schedule_matmul(job);
   if (job.stage.is_attention()) return schedule_attention(job);
+  if (job.stage.is_grouped_product()) return schedule_grouped_product(job);
   if (job.stage.anchor->as<prim::Scan>()) return schedule_scan(job);
   if (job.stage.anchor->as<prim::Sort>()) return schedule_sort(job);
   if (job.stage.anchor->as<prim::Scatter>()) return schedule_scatter(job);
@@ -92,7 +93,8 @@ Sym count_flops(const Stage& stage) {
     return 2 * scores * (stage.axes.back().extent + (stage.scores ? stage.reduction[1].extent : 0));
   }
   const Sym elements = results * product(extents_of(stage.reduction));
-  if (stage.anchor) return elements * (stage.anchor->as<prim::Contract>() ? 2 : 1);
+  if (stage.anchor)
+    return elements * (stage.anchor->as<prim::Contract>() || stage.is_grouped_product() ? 2 : 1);
   return results *
          std::ranges::count_if(stage.nodes, [](const Node* node) { return node->as<prim::Map>(); });
 }

@@ -38,8 +38,7 @@ std::vector<Axis> by_stride(std::vector<Axis> axes, const Sym& offset) {
 
 /// The offset whose locality matters most to a stage.
 Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
-  if (stage.matmul() || stage.is_attention())
-    return linearize(variables_of(stage.axes), extents_of(stage.axes));
+  if (stage.has_tiles()) return linearize(variables_of(stage.axes), extents_of(stage.axes));
   const auto weight = [&](const Read& read) {
     const Storage& storage = storages[read.storage];
     return std::tuple(read.in_reduction, estimate(product(storage.type.shape)),
@@ -77,11 +76,10 @@ void spread_layouts_backwards(Stages& stages) {
   std::vector<Storage>& storages = stages.storages;
   std::vector<bool> is_from_matmul(storages.size());
   for (const Stage& stage : stages.stages) {
-    if (stage.matmul() || stage.is_attention()) is_from_matmul[stage.writes[0].storage] = true;
+    if (stage.has_tiles()) is_from_matmul[stage.writes[0].storage] = true;
   }
   for (auto stage = stages.stages.rbegin(); stage != stages.stages.rend(); ++stage) {
-    if (stage->is_control() || stage->matmul() || stage->is_attention() || stage->writes.size() > 1)
-      continue;
+    if (stage->is_control() || stage->has_tiles() || stage->writes.size() > 1) continue;
     const Write& write = stage->writes[0];
     if (storages[write.storage].order.empty()) continue;
     const Sym written = storages[write.storage].offset(write.destination);
@@ -132,7 +130,7 @@ LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages) {
       stage.anchor || write.piece ? lead : storages[write.storage].offset(write.destination);
   LoopOrder order{by_stride(stage.axes, offset), by_stride(stage.reduction, offset)};
   if (is_copy_of_runs(stage, order, lead)) order.axes = by_stride(order.axes, lead);
-  if (stage.matmul() || stage.is_attention() || order.reduction.empty()) return order;
+  if (stage.has_tiles() || order.reduction.empty()) return order;
   const Axis& innermost = order.reduction.back();
   order.reduces_rows = order.axes.empty() || (stride(offset, innermost.variable) <
                                                   stride(offset, order.axes.back().variable) &&

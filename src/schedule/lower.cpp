@@ -2,6 +2,7 @@
 
 #include "base/vectors.hpp"
 #include "schedule/lower_graph.hpp"
+#include "schedule/stage.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -44,6 +45,38 @@ class State {
   std::vector<NamedValue> values_;
 };
 
+/// Inputs that outputs replace. One that others may still read is written aside, and copied last.
+class Updates {
+ public:
+  Updates(RunBuilder& run, const Graph& graph)
+      : run_(run), graph_(graph), uses_(count_uses(graph)) {}
+
+  loops::Address place(int update) {
+    const Value next =
+        graph_.outputs()[graph_.outputs().size() - graph_.updated().size() + update].value;
+    const loops::Address own = run_.input(graph_.updated()[update]);
+    const bool is_own = updates_in_place(next, uses_) &&
+                        next.node().operands[0] == graph_.inputs()[graph_.updated()[update]].value;
+    if (is_own) return own;
+    copies_.add_output("", copies_.add_input("", next.type()));
+    targets_.push_back(own);
+    return aside_.emplace_back(
+        run_.reserve(run_.add_arenas(1), product(next.shape()) * size_of(next.dtype())));
+  }
+
+  void finish(const Target& target) {
+    lower_graph(run_, copies_, target, aside_, [&](int k) { return targets_[k]; });
+  }
+
+ private:
+  RunBuilder& run_;
+  const Graph& graph_;
+  std::vector<int> uses_;
+  Graph copies_;
+  Addresses aside_;
+  Addresses targets_;
+};
+
 }  // namespace
 
 loops::Program lower(const Graph& graph, const Target& target) {
@@ -54,7 +87,10 @@ loops::Program lower(const Graph& graph, const Target& target) {
   program.inputs =
       transformed(part(graph.inputs(), 0, graph.inputs().size() - graph.state_count()), port);
   program.outputs =
-      transformed(part(graph.outputs(), 0, graph.outputs().size() - graph.state_count()), port);
+      transformed(part(graph.outputs(), 0,
+                       graph.outputs().size() - graph.state_count() - graph.updated().size()),
+                  port);
+  for (const int input : graph.updated()) program.inputs[input].is_written = true;
   for (const auto& input : program.inputs) {
     for (const Sym& size : input.type.shape) {
       if (size.atom()) program.dims.add(size.atom()->name);
@@ -66,11 +102,15 @@ loops::Program lower(const Graph& graph, const Target& target) {
   const Addresses inputs =
       transformed(sequence(0, program.inputs.size()), [&](int i) { return run.input(i); });
   State state(run, graph, target);
+  Updates updates(run, graph);
   lower_graph(run, graph, target, joined(inputs, state.last), [&](int position) {
-    return position < program.outputs.size() ? run.provide_output(position)
-                                             : state.next[position - program.outputs.size()];
+    const int later = position - program.outputs.size();
+    return later < 0                     ? run.provide_output(position)
+           : later < graph.state_count() ? state.next[later]
+                                         : updates.place(later - graph.state_count());
   });
   state.advance();
+  updates.finish(target);
   return program;
 }
 

@@ -19,6 +19,7 @@ class RegisterTile {
   void multiply_add(const std::function<loops::Register(int row)>& lhs,
                     const std::function<loops::Register(int vector)>& rhs) const;
   loops::Register get(int row, int vector) const { return sums_[row * vectors_ + vector].get(); }
+  void set(int row, int vector, loops::Register x) const { sums_[row * vectors_ + vector].set(x); }
 
  private:
   int rows_;

@@ -19,8 +19,7 @@ bool writes(const Group& group, StorageId storage) {
 bool keeps_to_rows(const Group& group, const Stage& stage, const std::vector<Storage>& storages) {
   const size_t rank = group.row_rank;
   const Shape rows = extents_of(group.stages[0]->axes);
-  if (stage.matmul() || stage.is_attention() || stage.is_ordered() || stage.is_control())
-    return false;
+  if (stage.has_tiles() || stage.is_ordered() || stage.is_control()) return false;
   if (part(extents_of(stage.axes), 0, rank) != rows) return false;
   if (estimate(product(extents_of(joined(part(stage.axes, rank), stage.reduction)))) > kLongestRow)
     return false;

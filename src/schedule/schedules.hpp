@@ -51,6 +51,8 @@ Work schedule_row_reduction(const Job& job);
 Work schedule_matmul(const Job& job);
 /// The same on a small core.
 Work schedule_patches(const Job& job);
+/// Register tiles over weights that are quantised in groups.
+Work schedule_grouped_product(const Job& job);
 
 /// Both products of attention, around an online softmax.
 Work schedule_attention(const Job& job);

@@ -1,6 +1,7 @@
 #include "schedule/stage.hpp"
 
 #include "base/vectors.hpp"
+#include "graph/grouped_product.hpp"
 #include "graph/softmax_product.hpp"
 
 namespace ingot::schedule {
@@ -32,6 +33,8 @@ const prim::Contract* Stage::matmul() const {
 }
 
 bool Stage::is_attention() const { return anchor && is_softmax_product(*anchor); }
+
+bool Stage::is_grouped_product() const { return anchor && ingot::is_grouped_product(*anchor); }
 
 const prim::Reduce* Stage::fold() const {
   if (!anchor) return nullptr;
@@ -73,6 +76,12 @@ Index anchor_operand_index(const Stage& stage, int operand) {
   if (stage.is_attention())
     return contraction_operand_index(anchor, anchor.operands[1].rank() - 2, kept, {reduced[0]},
                                      operand);
+  if (stage.is_grouped_product()) {
+    const Index inner =
+        operand == kRowBytes || operand == kWeightCodes ? reduced : Index{reduced[0]};
+    return operand < kWeightCodes ? joined(part(kept, 0, kept.size() - 1), inner)
+                                  : joined(inner, Index{kept.back()});
+  }
   const auto* contract = anchor.as<prim::Contract>();
   if (!contract) return joined(kept, reduced);
   return contraction_operand_index(anchor, contract->batch_rank, kept, reduced, operand);

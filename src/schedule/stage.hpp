@@ -87,6 +87,10 @@ struct Stage {
   const prim::Contract* matmul() const;
   /// Whether the anchor is a softmax_product.
   bool is_attention() const;
+  bool is_grouped_product() const;
+  /// Whether it is one of those three, which choose their own loops and write their columns
+  /// innermost.
+  bool has_tiles() const { return matmul() || is_attention() || is_grouped_product(); }
   /// The anchor, if it is a reduction or a scan.
   const prim::Reduce* fold() const;
   /// Whether the anchor is a scan, a sort or a scatter.
@@ -116,6 +120,10 @@ Index scores_operand_index(const Stage& stage, int operand);
 
 /// An index of `value`'s node, such as a view's, at one position of `value`.
 Sym at_position(const Sym& x, Value value, const Index& position);
+
+/// Whether an output scatters into the input that it replaces, which nothing else reads. The two
+/// must then be given the same memory.
+bool updates_in_place(Value next, const std::vector<int>& uses);
 
 /// Decides which values exist in memory, and which are computed where they are used.
 Stages fuse(const Graph& graph);

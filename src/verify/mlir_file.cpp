@@ -58,10 +58,13 @@ class MlirFile : public ModelFile {
       defined.insert(node.writes.begin(), node.writes.end());
       nodes.push_back(node);
     }
-    for (size_t i = 0; i < declared_.outputs.size(); ++i)
+    for (size_t i = 0; i < declared_.outputs.size(); ++i) {
+      const std::string_view name = declared_.outputs[i].name;
+      // A reproducer's results have the names of their values.
       nodes.push_back({origin_of(ending(), file_.lines()),
                        {tensor_name(ending().operands[i])},
-                       {declared_.outputs[i].name}});
+                       defined.contains(name) ? Names() : Names{name}});
+    }
     return nodes;
   }
 
@@ -77,30 +80,33 @@ class MlirFile : public ModelFile {
 
   /// The file with another main, since that may use its functions and aliases.
   std::string encode(const Excerpt& excerpt) const override {
-    Given given;
+    std::map<std::string_view, std::string> given;
+    const auto give = [&](std::string_view tensor) {
+      std::string name(value_name(tensor));
+      std::ranges::replace(name, '#', '.');
+      return given[value_name(tensor)] = "%given." + name.substr(1);
+    };
     std::string body;
     const auto arguments = transformed(excerpt.inputs, [&](const Excerpt::Port& x) {
-      return fmt::format("{}: {}", give(x.name, x.type, given), port_text(x));
+      return fmt::format("{}: {}", give(x.name), port_text(x));
     });
     for (const auto& [name, tensor] : excerpt.initializers) {
-      body += fmt::format("  {} = stablehlo.constant dense<\"0x{:02X}\"> : {}\n",
-                          give(name, type_of(tensor), given),
+      body += fmt::format("  {} = stablehlo.constant dense<\"0x{:02X}\"> : {}\n", give(name),
                           fmt::join(tensor.elements<uint8_t>(), ""), type_text(type_of(tensor)));
     }
-    for (const auto& [name, parts] : given) body += regrouped(name, parts);
 
     std::map<std::string_view, std::string_view> returned;
     for (const size_t node : excerpt.nodes) {
       if (node < operations().size()) {
         body += fmt::format("  {}\n",
-                            std::string_view(operations()[node].place, operations()[node].end));
+                            renamed({operations()[node].place, operations()[node].end}, given));
       } else {
         const size_t result = node - operations().size();
         returned[declared_.outputs[result].name] = ending().operands[result];
       }
     }
     const auto value_of = [&](const Excerpt::Port& x) {
-      return returned.contains(x.name) ? returned[x.name] : value_name(x.name);
+      return renamed(returned.contains(x.name) ? returned[x.name] : value_name(x.name), given);
     };
     const auto result_type = [](const Excerpt::Port& x) { return type_text(x.type); };
     return fmt::format("{}func.func @main({}) -> ({}) {{\n{}  return {} : {}\n}}{}",
@@ -116,10 +122,6 @@ class MlirFile : public ModelFile {
   std::string_view extension() const override { return ".mlir"; }
 
  private:
-  /// Of an operation with several results, the values and types that stand for them, by number.
-  using Parts = std::map<int, std::pair<std::string, std::string>>;
-  using Given = std::map<std::string_view, Parts>;
-
   std::span<const mlir::Operation> operations() const {
     return std::span(file_.main()->body.operations).first(file_.main()->body.operations.size() - 1);
   }
@@ -136,28 +138,22 @@ class MlirFile : public ModelFile {
     return fmt::format("{} {{ingot.name = \"{}\"}}", type_text(x.type), x.name);
   }
 
-  /// The name under which to define a tensor that comes from outside. "%5#1" can't be one.
-  std::string give(std::string_view tensor, const TensorType& type, Given& given) const {
-    const std::string_view name = value_name(tensor);
-    const std::string_view shared = name.substr(0, name.find('#'));
-    const auto has_siblings = [&](const mlir::Operation& x) {
-      return x.results.size() > 1 && x.results[0] == shared &&
-             x.results[1].starts_with(x.results[0] + "#");
+  /// Gives each value that comes from outside its new name, since "%5#1" can't be an argument's.
+  static std::string renamed(std::string_view text,
+                             const std::map<std::string_view, std::string>& names) {
+    const auto is_in_name = [](unsigned char c) {
+      return std::isalnum(c) || contains(std::string_view("_$.#"), c);
     };
-    if (std::ranges::none_of(operations(), has_siblings)) return std::string(name);
-    const int number = name == shared ? 0 : std::stoi(std::string(name.substr(shared.size() + 1)));
-    return (given[shared][number] = {fmt::format("%given.{}.{}", shared.substr(1), number),
-                                     type_text(type)})
-        .first;
-  }
-
-  /// Any part fills the places of those that nothing uses.
-  static std::string regrouped(std::string_view name, Parts parts) {
-    for (int i = 0; i < parts.rbegin()->first; ++i) parts.emplace(i, parts.rbegin()->second);
-    return fmt::format(
-        "  {}:{} = stablehlo.optimization_barrier {} : {}\n", name, parts.size(),
-        fmt::join(transformed(parts, [](const auto& x) { return x.second.first; }), ", "),
-        fmt::join(transformed(parts, [](const auto& x) { return x.second.second; }), ", "));
+    std::string result;
+    for (size_t start = 0; (start = text.find('%')) != std::string_view::npos;) {
+      const size_t end =
+          std::find_if_not(text.begin() + start + 1, text.end(), is_in_name) - text.begin();
+      const std::string_view name = text.substr(start, end - start);
+      const auto found = names.find(name.substr(0, name.size() - (name.ends_with("#0") ? 2 : 0)));
+      result.append(text.substr(0, start)).append(found == names.end() ? name : found->second);
+      text.remove_prefix(end);
+    }
+    return result.append(text);
   }
 
   std::shared_ptr<const MappedFile> mapped_;

@@ -69,7 +69,7 @@ TEST(Npy, RefusesWhatItCannotRead) {
       {npy(header("'<f4'", "(-1,)"), ""), "header is damaged"},
       {npy(header("'<f4'", "()", "1"), "1234"), "header is damaged"},
       {npy("{'descr': '<f4', 'shape': ()}", "1234"), "header is damaged"},
-      {npy(header("'<c8'", "()"), "12345678"), "the NumPy type '<c8'"},
+      {npy(header("'<m8'", "()"), "12345678"), "the NumPy type '<m8'"},
       {npy(header("'|O'", "()"), ""), "the NumPy type '|O'"},
       {npy(header("[('a', '<f4')]", "()"), "1234"), "holds records"},
   };

@@ -14,7 +14,15 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.usefixtures("in_tmp_path")
-@pytest.mark.parametrize("guide", ["kernels.md", "custom-operators.md", "stablehlo.md"])
+@pytest.mark.parametrize(
+    "guide",
+    [
+        "kernels.md",
+        "custom-operators.md",
+        "stablehlo.md",
+        pytest.param("porting.md", marks=pytest.mark.full),
+    ],
+)
 def test_guide(guide, cli_path, monkeypatch):
     def blocks(language):
         return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / guide).read_text(), re.M | re.S)

@@ -24,7 +24,7 @@ std::vector<double> elements_of(const Tensor& tensor);
 std::string refusal(const std::function<void()>& action);
 
 inline auto is_refused(const std::string& cause) {
-  return testing::ThrowsMessage<UserError>(testing::HasSubstr(cause));
+  return ::testing::ThrowsMessage<UserError>(::testing::HasSubstr(cause));
 }
 
 /// Both compute the same, or both refuse.

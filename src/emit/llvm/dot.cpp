@@ -43,6 +43,29 @@ Intrinsic::ID pair_sums_for(const Machine& machine, unsigned lanes) {
   return lanes == 4 && machine.has("sse3") ? Intrinsic::x86_sse2_pmadd_wd : Intrinsic::ID{0};
 }
 
+/// Of unsigned and signed bytes, by way of pairs of int16.
+Value* dot_by_pairs(llvm::IRBuilder<>& b, Intrinsic::ID pair_sums, DotOperand lhs, DotOperand rhs,
+                    Value* sums) {
+  const unsigned lanes = lanes_of(sums);
+  llvm::Type* pairs = llvm::FixedVectorType::get(b.getInt16Ty(), 2 * lanes);
+  const auto add_products = [&](Value* x, Value* y) {
+    sums = b.CreateAdd(sums, b.CreateIntrinsic(pair_sums, {}, {x, y}));
+  };
+  if (lhs.is_small) {
+    const Intrinsic::ID byte_pairs = lanes == 16  ? Intrinsic::x86_avx512_pmaddubs_w_512
+                                     : lanes == 8 ? Intrinsic::x86_avx2_pmadd_ub_sw
+                                                  : Intrinsic::x86_ssse3_pmadd_ub_sw_128;
+    add_products(b.CreateIntrinsic(byte_pairs, {}, {lhs.value, rhs.value}),
+                 llvm::ConstantInt::get(pairs, 1));
+    return sums;
+  }
+  Value* x = b.CreateBitCast(lhs.value, pairs);
+  Value* y = b.CreateBitCast(rhs.value, pairs);
+  add_products(b.CreateAnd(x, 0xff), b.CreateAShr(b.CreateShl(y, 8), 8));
+  add_products(b.CreateLShr(x, 8), b.CreateAShr(y, 8));
+  return sums;
+}
+
 }  // namespace
 
 Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group, DotOperand groups,
@@ -59,6 +82,8 @@ Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group, 
     return b.CreateIntrinsic(id, {}, {sums, lhs.value, rhs.value});
   if (const Intrinsic::ID id = pair_sums_for(machine, lanes); id && are(DType::I16, DType::I16))
     return b.CreateAdd(sums, b.CreateIntrinsic(id, {}, {lhs.value, rhs.value}));
+  if (const Intrinsic::ID id = pair_sums_for(machine, lanes); id && are(DType::U8, DType::I8))
+    return dot_by_pairs(b, id, lhs, rhs, sums);
   if (lanes == 4 && machine.has("dotprod") && are(DType::I8, DType::I8)) {
     return b.CreateIntrinsic(Intrinsic::aarch64_neon_sdot, {sums->getType(), rhs.value->getType()},
                              {sums, rhs.value, lhs.value});

@@ -20,6 +20,8 @@ llvm::Value* emit_operation(llvm::IRBuilder<>& b, ScalarOp op, DType from, DType
 struct DotOperand {
   llvm::Value* value;
   DType dtype;
+  /// Its elements are from 0 to 127.
+  bool is_small = false;
 };
 llvm::Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group,
                       DotOperand groups, llvm::Value* sums);

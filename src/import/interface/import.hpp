@@ -42,6 +42,8 @@ struct ImportedFunction {
   std::map<std::string, std::string> output_names;
   /// The graph has these inputs and outputs as their parts.
   std::set<std::string> complex_ports;
+  /// The values of the graph's weights. Without them, a function "bind" takes those later.
+  std::optional<std::map<std::string, Tensor>> weights;
 };
 
 /// The first is "main", if any is.

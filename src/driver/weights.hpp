@@ -1,0 +1,25 @@
+// What is done to weights that are inputs of a graph. It runs as machine code, since the
+// interpreter would take minutes over those of a large model.
+#pragma once
+
+#include "driver/pipeline.hpp"
+#include "rewrite/weight_inputs.hpp"
+
+namespace ingot {
+
+/// As `options` say. If there are `values`, the graph's large constants join them.
+std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>& values,
+                                const schedule::Target& core, const CompileOptions& options);
+
+/// With constants in place of the weights, and of what is computed from them alone.
+std::unique_ptr<Graph> bake(const Graph& graph, const WeightValues& values);
+
+/// The function that takes the weights and gives what is computed from them alone, and the one
+/// that takes that after the model's own inputs.
+struct Binding {
+  std::unique_ptr<Graph> bind;
+  std::unique_ptr<Graph> call;
+};
+Binding split_off_binding(const Graph& graph);
+
+}  // namespace ingot

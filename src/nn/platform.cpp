@@ -1,0 +1,68 @@
+#include "ingot/nn/platform.hpp"
+
+#include "driver/cache.hpp"
+#include "driver/cache_key.hpp"
+#include "driver/pipeline.hpp"
+#include "graph/custom_operator.hpp"
+#include "graph/printer.hpp"
+#include "nn/tracing.hpp"
+#include "runtime/load.hpp"
+
+namespace ingot::nn {
+namespace {
+
+/// The text leaves out the elements of constants, users' code and the bodies of composites.
+void add_graph(emit::Hasher& hasher, const Graph& graph) {
+  hasher.add(print(graph));
+  for (const Node& node : graph.nodes()) {
+    if (const auto* source = node.as<prim::Constant>()) hasher.add(source->tensor.bytes());
+    if (const auto* code = node.as<prim::Extern>()) hasher.add(code->custom->identity);
+    if (const auto* composite = node.as<prim::Call>()) add_graph(hasher, *composite->body);
+  }
+}
+
+Executable compile_with(const Trace& trace, std::optional<std::map<std::string, Tensor>> weights,
+                        const CompileOptions& options) {
+  if (!options.input_shapes.empty() || !options.constants.empty() || options.tune_seconds > 0)
+    fail("a traced function has its shapes and constants already, and can't be tuned");
+  const std::shared_ptr<const Graph> borrowed(&trace.state().graph, [](const Graph*) {});
+  const auto pipelines = transformed(find_targets(options.target),
+                                     [](const Target& x) { return standard_pipeline(x); });
+  return ingot::compile({{.name = "main", .graph = borrowed, .weights = std::move(weights)}},
+                        pipelines, options, {});
+}
+
+}  // namespace
+
+Executable compile(const Trace& trace, const CompileOptions& options) {
+  return compile_with(trace, std::nullopt, options);
+}
+
+Executable compile(const Trace& trace, const WeightStore& weights, const CompileOptions& options) {
+  std::map<std::string, Tensor> values;
+  for (const auto& [name, x] : trace.state().weights) {
+    const Shape shape(x.dtype(), transformed(x.shape(), [](const Sym& size) {
+                        return Dim(size.constant_term());
+                      }));
+    values[name] = weights.tensor_for(name, shape);
+  }
+  return compile_with(trace, values, options);
+}
+
+std::string Platform::device() const { return "cpu"; }
+
+std::shared_ptr<Module> Platform::compile(const Trace& trace) const {
+  emit::Hasher hasher;
+  add_graph(hasher, trace.state().graph);
+  const emit::Digest key = cache_key(hasher.digest(), options);
+  const Cache cache;
+  // Only a real compile can write dumps and reports.
+  if (auto known =
+          options.dump_to.empty() && !options.on_quantized ? cache.load(key, module) : nullptr)
+    return known;
+  const std::string library = nn::compile(trace, options).library();
+  cache.store(key, library);
+  return load_module(std::as_bytes(std::span(library)), module);
+}
+
+}  // namespace ingot::nn

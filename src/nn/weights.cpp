@@ -1,0 +1,160 @@
+#include "ingot/nn/weights.hpp"
+
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/file.hpp"
+#include "formats/npz.hpp"
+#include "formats/safetensors.hpp"
+#include "nn/tracing.hpp"
+
+namespace ingot::nn {
+namespace {
+
+namespace fs = std::filesystem;
+using Tensors = std::map<std::string, Tensor>;
+
+/// The files that an index names, each with the tensors that it should hold.
+std::map<std::string, std::vector<std::string>> read_index(const fs::path& path) {
+  const auto index = nlohmann::json::parse(MappedFile(path).text(), nullptr, false);
+  if (!index.contains("weight_map") || !index.at("weight_map").is_object())
+    fail("{} is not JSON with a \"weight_map\"", quote(path.string()));
+  std::map<std::string, std::vector<std::string>> shards;
+  for (const auto& entry : index.at("weight_map").items()) {
+    const std::string file = entry.value().is_string() ? entry.value() : "";
+    if (file.empty() || fs::path(file).filename() != file)
+      fail("{} must name a file beside it for {}", quote(path.string()), quote(entry.key()));
+    shards[file].push_back(entry.key());
+  }
+  return shards;
+}
+
+fs::path file_in(const fs::path& folder) {
+  std::vector<fs::path> indexes;
+  std::vector<fs::path> files;
+  std::error_code unreadable;
+  for (const fs::path& path : fs::directory_iterator(folder, unreadable)) {
+    if (path.string().ends_with(".safetensors.index.json")) indexes.push_back(path);
+    if (path.extension() == ".safetensors") files.push_back(path);
+  }
+  if (contains(files, folder / "model.safetensors")) return folder / "model.safetensors";
+  const std::vector<fs::path>& found = indexes.empty() ? files : indexes;
+  if (found.size() != 1)
+    fail("{} has {} safetensors files, and no index; name a file", quote(folder.string()),
+         files.size());
+  return found[0];
+}
+
+Tensors read_tensors(const fs::path& path) {
+  std::error_code missing;
+  if (fs::is_directory(path, missing)) return read_tensors(file_in(path));
+  Tensors tensors;
+  if (path.extension() != ".json") {
+    for (const auto& [name, tensor] :
+         path.extension() == ".npz" ? read_npz(path) : read_safetensors(path))
+      tensors[name] = tensor;
+    return tensors;
+  }
+  for (const auto& [file, names] : read_index(path)) {
+    Tensors shard;
+    for (const auto& [name, tensor] : read_safetensors(path.parent_path() / file))
+      shard[name] = tensor;
+    for (const std::string& name : names) {
+      if (!shard.contains(name))
+        fail("{} puts {} in {}, which lacks it", quote(path.string()), quote(name), quote(file));
+      tensors[name] = shard[name];
+    }
+  }
+  return tensors;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<int> row = sequence(0, b.size() + 1);
+  for (const char letter : a) {
+    int diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j)
+      diagonal = std::exchange(
+          row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter != b[j - 1])}));
+  }
+  return row.back();
+}
+
+std::string suggest(const Tensors& tensors, std::string_view name) {
+  constexpr size_t kLongestCompared = 256;
+  constexpr size_t kSuggestions = 3;
+  std::set<std::pair<size_t, std::string>> nearest;
+  for (const auto& [other, tensor] : tensors) {
+    // A prefix that is left out, or one too many, is the most common slip.
+    const bool differs_by_prefix =
+        other.ends_with(fmt::format(".{}", name)) || name.ends_with("." + other);
+    nearest.emplace(differs_by_prefix ? 0
+                                      : edit_distance(name.substr(0, kLongestCompared),
+                                                      other.substr(0, kLongestCompared)),
+                    quote(other));
+    if (nearest.size() > kSuggestions) nearest.erase(std::prev(nearest.end()));
+  }
+  return nearest.empty()
+             ? "the store is empty"
+             : fmt::format(
+                   "the nearest names are {}",
+                   fmt::join(transformed(nearest, [](const auto& x) { return x.second; }), ", "));
+}
+
+}  // namespace
+
+WeightStore::WeightStore(Tensors tensors)
+    : tensors_(std::make_shared<const Tensors>(std::move(tensors))) {}
+WeightStore::WeightStore(const fs::path& path) : WeightStore(read_tensors(path)) {}
+
+WeightStore WeightStore::operator[](const std::string& name) const {
+  WeightStore inner = *this;
+  if (!name.empty()) inner.prefix_ += name + ".";
+  return inner;
+}
+
+bool WeightStore::contains(const std::string& name) const {
+  const std::string inner = prefix_ + name + ".";
+  const auto next = tensors_->lower_bound(inner);
+  return tensors_->contains(prefix_ + name) ||
+         (next != tensors_->end() && next->first.starts_with(inner));
+}
+
+int WeightStore::count() const {
+  int count = 0;
+  while (contains(std::to_string(count))) ++count;
+  return count;
+}
+
+std::vector<std::string> WeightStore::names() const {
+  std::vector<std::string> names;
+  for (auto x = tensors_->lower_bound(prefix_);
+       x != tensors_->end() && x->first.starts_with(prefix_); ++x)
+    names.push_back(x->first.substr(prefix_.size()));
+  return names;
+}
+
+Tensor WeightStore::find(const std::string& full_name) const {
+  if (!tensors_->contains(full_name))
+    fail("there is no tensor {}; {}", quote(full_name), suggest(*tensors_, full_name));
+  return tensors_->at(full_name);
+}
+
+Tensor WeightStore::tensor(const std::string& name) const { return find(prefix_ + name); }
+
+Tensor WeightStore::tensor_for(const std::string& full_name, const Shape& shape) const {
+  Tensor found = find(full_name);
+  if (Shape(found) != shape.tagged(Tags(shape.rank())))
+    fail("the weight {} is {}, but the model takes {}", quote(full_name), Shape(found), shape);
+  return found;
+}
+
+Array WeightStore::weight(const std::string& name, const Tags& tags) const {
+  const Shape shape(tensor(name));
+  return nn::weight(prefix_ + name,
+                    with_context([&] { return "the weight " + quote(prefix_ + name); },
+                                 [&] { return shape.tagged(tags); }));
+}
+
+}  // namespace ingot::nn
