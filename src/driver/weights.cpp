@@ -28,9 +28,8 @@ std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>&
     fail("weights can be quantised to int8 or int4, and not to {}", quote(options.quantize));
   if (core.is_small)
     fail("firmware takes a model that is quantised already, as by TFLite's converter");
-  // GCC 12 vectorises C's products of bytes wrongly where their signs differ.
-  const bool has_signed_dots =
-      (core.dot_lhs == DType::I8 && core.dot_rhs == DType::I8) || core.lanes(DType::F32) == 1;
+
+  const bool has_signed_dots = core.dot_lhs == DType::I8 && core.dot_rhs == DType::I8;
   // Of a table that is bound later, only the rows that are used are ever read from its file.
   const GroupFormat format{options.quantize == "int8" ? 8 : 4,
                            has_signed_dots ? DType::I8 : DType::U8, 2 * core.lanes(DType::F32),

@@ -1,5 +1,10 @@
 /* abi.h in portable C. C99 has no threads, so steps run on the caller's, unless it brings a pool.
  */
+/* GCC 12 vectorises a loop with several sums of narrow integers wrongly. */
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ == 12
+#pragma GCC optimize("no-tree-loop-vectorize")
+#endif
+
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
