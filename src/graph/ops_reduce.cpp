@@ -92,6 +92,9 @@ Value matmul(Value a, Value b) {
   if (a.rank() == 0 || b.rank() == 0) fail("can't multiply {} by {}", a.type(), b.type());
   if (b.rank() <= 2) return contract(a, b, 0, 1);
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, {0}), b), {-2});
+  // A weight that the whole batch shares is then packed, or quantised, once.
+  if (a.rank() == 2 && a.node().is_fixed)
+    return move_axis(contract(a, move_axis(b, -2, 0), 0, 1), 0, -2);
   const Shape batch = broadcast_shapes(a.graph(), part(a.shape(), 0, a.rank() - 2),
                                        part(b.shape(), 0, b.rank() - 2));
   const auto batched = [&](Value x) {
