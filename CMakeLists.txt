@@ -42,7 +42,7 @@ function(ingot_embedded_runtime architecture)
     ${target}
     PRIVATE --target=${architecture}-linux-gnu ${ARGN} -O2 -g0 -fvisibility=hidden -fno-exceptions
             -fno-rtti -fno-stack-protector -fno-lto -fno-sanitize=all -U_FORTIFY_SOURCE
-            -U_GLIBCXX_ASSERTIONS)
+            -U_GLIBCXX_ASSERTIONS -ffunction-sections -fdata-sections)
 endfunction()
 ingot_embedded_runtime(x86_64 -march=x86-64)
 if(INGOT_LLVM)
@@ -61,8 +61,11 @@ ingot_layer(schedule USES ingot_graph ingot_loops)
 ingot_layer(kernels USES ingot_schedule nlohmann_json::nlohmann_json)
 ingot_layer(emit/c USES ingot_loops)
 ingot_include_as_text(ingot_emit_c src/emit/c/runtime.c)
+ingot_layer(emit/gpu USES ingot_emit_c)
+ingot_include_as_text(ingot_emit_gpu src/emit/gpu/prelude.cl)
+ingot_include_as_text(ingot_emit_gpu src/emit/gpu/prelude.cu)
 set(compiler_layers formats graph import/interface import/mlir import/onnx import/tflite rewrite
-                    loops schedule kernels emit/c)
+                    loops schedule kernels emit/c emit/gpu)
 
 if(INGOT_LLVM)
   include(cmake/LLVM.cmake)
@@ -70,7 +73,7 @@ if(INGOT_LLVM)
   target_link_libraries(ingot_emit_llvm PRIVATE ingot_llvm)
   include(cmake/Bundled.cmake)
   ingot_layer(driver USES ingot_import_mlir ingot_import_onnx ingot_import_tflite ingot_rewrite
-                          ingot_kernels ingot_emit_c ingot_emit_llvm)
+                          ingot_kernels ingot_emit_gpu ingot_emit_llvm)
   target_compile_definitions(ingot_driver PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
   ingot_layer(verify USES ingot_driver ingot_formats)
   ingot_layer(nn USES ingot_driver ingot_formats)

@@ -19,11 +19,12 @@ enum {
   INGOT_OK = 0,
   INGOT_INVALID_ARGUMENT = 1, /* a wrong count, type, shape or value */
   INGOT_OUT_OF_MEMORY = 2,
-  INGOT_UNSUPPORTED_DEVICE = 3 /* this CPU lacks instructions that the code uses */
+  INGOT_UNSUPPORTED_DEVICE = 3, /* this machine lacks the instructions, the GPU or its driver */
+  INGOT_DEVICE_FAILURE = 4      /* the GPU's driver failed */
 };
 
 /* Devices, types and tensors have DLPack's layout and codes: a DLTensor* may be cast. */
-enum { INGOT_CPU = 1 };
+enum { INGOT_CPU = 1, INGOT_CUDA = 2, INGOT_OPENCL = 4 };
 typedef struct IngotDevice {
   int32_t type;
   int32_t id;
@@ -136,11 +137,18 @@ typedef struct IngotArtifact {
   IngotStatus (*call)(IngotContext* context, int32_t function, const IngotTensor* inputs,
                       int32_t input_count, IngotTensor* outputs, int32_t output_count);
 
-  /* Why the context's last call failed. With NULL: why no context could be created. */
+  /* Why the context's last call failed. With NULL: why this thread could create no context. */
   const char* (*last_error)(const IngotContext* context);
 
   /* Returns the count of the function's steps, or 0 if the context doesn't profile. */
   int32_t (*profile)(const IngotContext* context, int32_t function, const IngotStepProfile** steps);
+
+  /* The type of device that computes. Tensors may always be on the CPU, and for INGOT_CUDA also on
+   * that device. An output there needs `data`, or gets it from `allocate`. */
+  int32_t device_type;
+  /* The CUDA stream of the context's next calls; at first the default one. A call whose tensors
+   * are all on the device may return before it is done. */
+  void (*set_stream)(IngotContext* context, void* stream);
 } IngotArtifact;
 
 #ifdef __cplusplus

@@ -37,9 +37,9 @@ struct QuantizedWeight {
 };
 
 struct CompileOptions {
-  /// "host" (or "llvm"), "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64" or "c"; docs/targets.md
-  /// has all. Several, with commas between, give one artifact that picks the best when it is
-  /// loaded.
+  /// "host" (or "llvm"), "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "c", "cuda", "opencl" or
+  /// "auto"; docs/targets.md has all. Several, with commas between, give one artifact that picks
+  /// the best when it is loaded.
   std::string target = "host";
   /// Replaces the shapes that the model declares for these inputs.
   std::map<std::string, std::vector<DimSpec>> input_shapes;
@@ -60,6 +60,8 @@ struct CompileOptions {
   /// multiplied by is then rounded to int8 in the same way.
   std::string quantize;
   std::function<void(const QuantizedWeight&)> on_quantized;
+  /// Gets what the user should know, such as that an operator stays on the host.
+  std::function<void(const std::string&)> on_note;
 };
 
 struct ExportOptions {

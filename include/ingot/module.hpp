@@ -54,8 +54,10 @@ class Module {
   /// The JSON that the artifact carries.
   std::string_view description() const;
   int threads() const;
+  DeviceKind device() const;
 
-  /// Takes the inputs in the function's order. The outputs are the caller's.
+  /// Takes the inputs in the function's order. The outputs are the caller's, and lie on the device
+  /// of the first input.
   std::vector<Tensor> call(std::span<const Tensor> inputs, std::string_view function = "main");
 
   /// The same for the C interface's tensors and one of `functions()`, which costs less.

@@ -15,7 +15,6 @@ extern "C" {
 #endif
 
 enum {
-  INGOT_CUDA = 2, /* a device type */
   INGOT_OP_MAX_RANK = 32,
   INGOT_OP_MAX_TENSORS = 64, /* inputs, attributes and outputs together */
   INGOT_OP_ERROR_BYTES = 1024

@@ -11,7 +11,10 @@
 
 namespace ingot {
 
-/// A dense row-major array in host memory. Copies share the elements.
+enum class DeviceKind : int32_t { Cpu = INGOT_CPU, Cuda = INGOT_CUDA, OpenCl = INGOT_OPENCL };
+
+/// A dense row-major array. Copies share the elements. They are in the host's memory, unless
+/// `device` says otherwise; then only modules and `to_device` take it.
 class Tensor {
  public:
   Tensor() = default;
@@ -21,10 +24,11 @@ class Tensor {
 
   /// Uses `data`, which must be aligned for the type, without a copy. `owner` keeps it alive.
   Tensor(DType dtype, std::vector<int64_t> shape, const void* data,
-         std::shared_ptr<const void> owner);
+         std::shared_ptr<const void> owner, IngotDevice device = {INGOT_CPU, 0});
 
   DType dtype() const { return dtype_; }
   const std::vector<int64_t>& shape() const { return shape_; }
+  IngotDevice device() const { return device_; }
   int64_t size() const { return size_; }
   size_t byte_size() const { return static_cast<size_t>(size_) * size_of(dtype_); }
 
@@ -44,6 +48,7 @@ class Tensor {
   int64_t size_ = 0;
   void* data_ = nullptr;
   std::shared_ptr<const void> owner_;
+  IngotDevice device_{INGOT_CPU, 0};
 };
 
 struct NamedTensor {

@@ -15,6 +15,7 @@
 #include "base/check.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "device.hpp"
 
 namespace ingot::python {
 namespace {
@@ -66,7 +67,7 @@ nb::object view_of_dlpack(nb::handle value) {
   }
   const int device = tensor->device_type();
   if (device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
-    fail("it is on the DLPack device {}; copy it to the CPU", device);
+    fail("it is on the DLPack device {}; copy it to the CPU, or compile for that device", device);
   }
   const auto [code, bits, lanes] = tensor->dtype();
   const std::optional<DType> type = from_abi({code, bits, lanes});
@@ -89,7 +90,7 @@ nb::object as_numpy(nb::handle value) {
 }
 
 Tensor as_tensor(const IngotTensor& x) {
-  return {from_abi(x.dtype).value(), {x.shape, x.shape + x.ndim}, x.data, nullptr};
+  return {from_abi(x.dtype).value(), {x.shape, x.shape + x.ndim}, x.data, nullptr, x.device};
 }
 
 DType element_type(PyArray_Descr* descriptor) {
@@ -131,7 +132,23 @@ IngotTensor BorrowedArrays::lend(Scalar number) {
   return {.data = bits, .device = {INGOT_CPU, 0}, .dtype = to_abi(number.dtype())};
 }
 
+int64_t* BorrowedArrays::copy_of(std::span<const int64_t> shape) {
+  auto* copy = static_cast<int64_t*>(memory_.allocate(shape.size_bytes(), alignof(int64_t)));
+  std::ranges::copy(shape, copy);
+  return copy;
+}
+
+std::optional<IngotTensor> BorrowedArrays::lend_from_cuda(nb::handle value) {
+  auto found = device_ == DeviceKind::Cuda ? borrow_from_cuda(value) : std::nullopt;
+  if (!found) return std::nullopt;
+  arrays_.push_back(std::move(found->second));
+  const Tensor& x = found->first;
+  return IngotTensor{x.data(), x.device(), static_cast<int32_t>(x.shape().size()),
+                     to_abi(x.dtype()), copy_of(x.shape())};
+}
+
 IngotTensor BorrowedArrays::lend(nb::handle value) {
+  if (const std::optional<IngotTensor> on_gpu = lend_from_cuda(value)) return *on_gpu;
   nb::object object = as_numpy(value);
   const DType type = element_type(PyArray_DESCR(as_array(object)));
   if (!PyArray_ISCARRAY_RO(as_array(object))) {
@@ -139,13 +156,12 @@ IngotTensor BorrowedArrays::lend(nb::handle value) {
   }
   PyArrayObject* array = as_array(arrays_.emplace_back(std::move(object)));
   // Another thread may reshape the array while the GIL is released.
-  auto* shape = static_cast<int64_t*>(
-      memory_.allocate(PyArray_NDIM(array) * sizeof(int64_t), alignof(int64_t)));
-  std::copy_n(PyArray_DIMS(array), PyArray_NDIM(array), shape);
+  int64_t* shape = copy_of(std::span(PyArray_DIMS(array), PyArray_NDIM(array)));
   return {PyArray_DATA(array), {INGOT_CPU, 0}, PyArray_NDIM(array), to_abi(type), shape};
 }
 
 IngotTensor BorrowedArrays::lend_writable(nb::handle value) {
+  if (const std::optional<IngotTensor> on_gpu = lend_from_cuda(value)) return *on_gpu;
   const nb::object object = as_numpy(value);
   nb::ndarray<> writable;
   if (PyArray_Check(value.ptr()) ? !PyArray_ISWRITEABLE(as_array(object))
@@ -187,6 +203,7 @@ Scalar to_scalar(nb::handle number, DType type) {
 }
 
 nb::object to_array(Tensor tensor) {
+  if (tensor.device().type == INGOT_CUDA) return to_cuda_tensor(std::move(tensor));
   auto owner = std::make_unique<Tensor>(std::move(tensor));
   const Tensor& held = *owner;
   return view(held.dtype(), held.shape(), nullptr, held.data(), std::move(owner));

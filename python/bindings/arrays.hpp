@@ -5,6 +5,7 @@
 
 #include <array>
 #include <memory_resource>
+#include <optional>
 #include <vector>
 
 #include "base/scalar.hpp"
@@ -22,6 +23,9 @@ nb::object numpy_dtype(DType type);
 /// Lends tensors that are valid while it lives. They own nothing, so they can go without the GIL.
 class BorrowedArrays {
  public:
+  /// For a module on CUDA, DLPack tensors may be on the device.
+  explicit BorrowedArrays(DeviceKind device = DeviceKind::Cpu) : device_(device) {}
+
   /// Takes a NumPy array or scalar or a DLPack tensor, and copies it only if it isn't dense,
   /// aligned and in the host's byte order.
   Tensor borrow(nb::handle value);
@@ -38,6 +42,10 @@ class BorrowedArrays {
   std::pmr::memory_resource* memory() { return &memory_; }
 
  private:
+  std::optional<IngotTensor> lend_from_cuda(nb::handle value);
+  int64_t* copy_of(std::span<const int64_t> shape);
+
+  DeviceKind device_;
   std::array<std::byte, 1024> room_;
   std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
   std::pmr::vector<nb::object> arrays_{&memory_};
@@ -49,7 +57,7 @@ DType dtype_of(nb::handle descriptor);
 /// A Python or NumPy number, if it fits the type. An integer type takes no float.
 Scalar to_scalar(nb::handle number, DType type);
 
-/// A NumPy array that shares the elements.
+/// A NumPy array, or a CudaTensor, that shares the elements.
 nb::object to_array(Tensor tensor);
 
 }  // namespace ingot::python

@@ -10,6 +10,7 @@ namespace nb = nanobind;
 void bind_module(nb::module_& scope);
 void bind_compile(nb::module_& scope);
 void bind_custom(nb::module_& scope);
+void bind_devices(nb::module_& scope);
 void bind_session(nb::module_& scope);
 void bind_nn(nb::module_& scope);
 

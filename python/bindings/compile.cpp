@@ -64,6 +64,11 @@ std::map<std::string, Value> by_name(const nb::dict& items, std::string_view arg
   return result;
 }
 
+void warn(const std::string& note) {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_WarnEx(PyExc_UserWarning, note.c_str(), 3) != 0) throw nb::python_error();
+}
+
 Executable compile_model(nb::handle model, const nb::dict& given) {
   const CompileOptions options = to_compile_options(given);
   return with_model(model, [&](const auto& source) { return compile(source, options); });
@@ -102,7 +107,8 @@ CompileOptions to_compile_options(const nb::dict& given) {
                             .on_stage = run_signal_handlers,
                             .tune_seconds = option("tune", 0.0),
                             .operators = to_operators(given["ops"]),
-                            .quantize = option("quantize", std::string())};
+                            .quantize = option("quantize", std::string()),
+                            .on_note = warn};
   for (const nb::handle name : given["disabled_passes"])
     options.disabled_passes.push_back(encode_name(name));
   if (const nb::object report = given["on_quantized"]; !report.is_none()) {

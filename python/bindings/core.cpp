@@ -44,6 +44,7 @@ NB_MODULE(_core, scope) {
   bind_module(scope);
   bind_compile(scope);
   bind_custom(scope);
+  bind_devices(scope);
   bind_session(scope);
   bind_nn(scope);
 }

@@ -3,12 +3,14 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/shared_ptr.h>
 
+#include <nanobind/stl/string_view.h>
 #include <utility>
 
 #include "arguments.hpp"
 #include "arrays.hpp"
 #include "bindings.hpp"
 #include "gil.hpp"
+#include "ingot/device.hpp"
 #include "name.hpp"
 
 namespace ingot::python {
@@ -38,7 +40,7 @@ nb::dict as_dict(nb::handle feeds) {
 nb::dict run(Module& module, nb::handle feeds) {
   if (module.function().outputs.empty() && !module.function().inputs.empty())
     fail("run is for models; call a kernel as module[\"main\"](...)");
-  BorrowedArrays arrays;
+  BorrowedArrays arrays(module.device());
   const std::vector<NamedTensor> inputs = borrow_inputs(arrays, as_dict(feeds));
   nb::dict outputs;
   for (NamedTensor& output : without_gil([&] { return module.run(inputs); })) {
@@ -61,7 +63,7 @@ IngotTensor argument(BorrowedArrays& arrays, const TensorInfo& info, nb::handle 
 
 nb::object call(const Function& function, const nb::tuple& values) {
   const FunctionInfo& info = *function.info;
-  BorrowedArrays arrays;
+  BorrowedArrays arrays(function.module->device());
   // One too many has no name, and needs no elements for the module to refuse the count.
   std::pmr::vector<IngotTensor> inputs(values.size(), arrays.memory());
   for (size_t i = 0; i < std::min(values.size(), info.inputs.size()); ++i)
@@ -117,6 +119,7 @@ void bind_module(nb::module_& scope) {
       .def_prop_ro("functions", function_names)
       .def_prop_ro("inputs", [](const Module& self) { return describe(self.function().inputs); })
       .def_prop_ro("outputs", [](const Module& self) { return describe(self.function().outputs); })
+      .def_prop_ro("device", [](const Module& self) { return name_of(self.device()); })
       .def_prop_ro("threads", &Module::threads);
 
   scope.def("load_module", [](const std::filesystem::path& path, int threads) {

@@ -158,7 +158,7 @@ void bind_stores(nb::module_& scope) {
 }
 
 nb::list call_model(const nn::Model& model, const nb::list& values) {
-  BorrowedArrays arrays;
+  BorrowedArrays arrays(model.module().device());
   std::vector<Tensor> arguments;
   for (const nb::handle value : values) {
     const TensorInfo unknown{};

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ingot import _core, custom, nn
-from ingot._core import Function, Module
+from ingot._core import CudaTensor, Function, Module, cuda_stream
 from ingot._devices import Target, Tensor, device_count, tensor
 from ingot._errors import Error, InternalError, UserError
 from ingot._executable import Executable, build, compile, load_module
@@ -28,6 +28,7 @@ __version__ = _core.version
 
 __all__ = [
     "Buffer",
+    "CudaTensor",
     "Error",
     "Executable",
     "ExecutionMode",
@@ -50,6 +51,7 @@ __all__ = [
     "alloc_buffer",
     "build",
     "compile",
+    "cuda_stream",
     "custom",
     "device_count",
     "get_available_providers",

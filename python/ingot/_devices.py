@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ingot import _core
 from ingot._errors import UserError
 
-_DEVICES = {"auto": 1, "cpu": 1, "gpu": 0, "cuda": 0, "opencl": 0, "micro": 0}
+_DEVICES = ("auto", "cpu", "gpu", "cuda", "opencl", "micro")
 
 
 class Target(str):
@@ -23,11 +23,14 @@ def device_count(kind: str = "cpu") -> int:
     """How many devices of a kind Ingot can compile for and run on."""
     if kind not in _DEVICES:
         raise UserError(f"unknown device {kind!r}; the devices are {', '.join(_DEVICES)}")
-    return _DEVICES[kind]
+    if kind == "gpu":
+        # OpenCL would count NVIDIA's again.
+        return device_count("cuda") or sum(_core.devices_are_gpus("opencl"))
+    return 0 if kind == "micro" else len(_core.devices_are_gpus(kind))
 
 
 class Tensor:
-    """Elements on a device, which kernels and models take as they take arrays."""
+    """Elements on the CPU, which kernels and models take as they take arrays."""
 
     device = "cpu"
 
@@ -52,8 +55,10 @@ class Tensor:
         return f"ingot.tensor({self._array!r})"
 
 
-def tensor(array: ArrayLike, device: str = "cpu") -> Tensor:
-    """Copies an array to a device."""
+def tensor(array: ArrayLike, device: str = "cpu") -> Tensor | _core.CudaTensor:
+    """Copies an array to a device. Code for OpenCL takes its tensors on the CPU."""
     if device_count(device) == 0:
-        raise UserError(f"Ingot has no {device!r} device; use 'cpu'")
-    return Tensor(np.array(array, order="C"))
+        raise UserError(f"this machine has no {device!r} device; use 'cpu'")
+    copy = np.array(array, order="C")
+    is_cuda = device in ("auto", "gpu", "cuda") and device_count("cuda") > 0
+    return _core.to_cuda(copy) if is_cuda else Tensor(copy)

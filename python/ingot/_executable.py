@@ -95,8 +95,9 @@ def build(
     a class), or a function of `ingot.nn`'s arrays.
 
     Args:
-        target: "host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64" or "c". Several, with
-            commas between, give one artifact that picks the best when it is loaded.
+        target: "host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "c", "cuda", "opencl"
+            or "auto". Several CPUs, with commas between, give one artifact that picks the best when
+            it is loaded.
         weights: Those of a function, to bake in. Its arguments' shapes come from `input_shapes`
             or from its annotations.
     """

@@ -34,15 +34,16 @@ Tensor::Tensor(DType dtype, std::vector<int64_t> shape)
 }
 
 Tensor::Tensor(DType dtype, std::vector<int64_t> shape, const void* data,
-               std::shared_ptr<const void> owner)
+               std::shared_ptr<const void> owner, IngotDevice device)
     : dtype_(dtype),
       shape_(std::move(shape)),
       size_(count_elements(shape_)),
       data_(const_cast<void*>(data)),
-      owner_(std::move(owner)) {}
+      owner_(std::move(owner)),
+      device_(device) {}
 
 Tensor Tensor::reshaped(std::vector<int64_t> shape) const {
-  Tensor result(dtype_, std::move(shape), data_, owner_);
+  Tensor result(dtype_, std::move(shape), data_, owner_, device_);
   if (result.size_ != size_) {
     fail("can't reshape [{}] to [{}]", fmt::join(shape_, ","), fmt::join(result.shape_, ","));
   }

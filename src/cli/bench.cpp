@@ -22,7 +22,9 @@ void print_steps(const Json& steps) {
     rows.push_back({fmt::format("{:.4f}", number("mean_ms")),
                     fmt::format("{:.1f}%", 100 * number("share_of_time")),
                     fmt::format("{:.1f}", number("gflop_per_s")),
-                    fmt::format("{:.0f}%", 100 * number("share_of_peak")),
+                    step.contains("share_of_peak")
+                        ? fmt::format("{:.0f}%", 100 * number("share_of_peak"))
+                        : "",
                     fmt::format("{:.1f}", number("gb_per_s")), text_of(step.at("kernel")),
                     text_of(step.at("schedule")), text_of(step.at("result")), list_nodes(step)});
   }
@@ -39,13 +41,15 @@ void print_board_report(const Json& report) {
 
 void print_report(const Json& report) {
   const auto number = [&](const char* key) { return report.at(key).get<double>(); };
-  if (report.contains("steps")) {
-    print_steps(report.at("steps"));
+  if (report.contains("steps")) print_steps(report.at("steps"));
+  if (report.contains("peak_gflop_per_s")) {
     print_to(stdout, "\nThe peak is {:.0f} GFLOP/s.\n", number("peak_gflop_per_s"));
   }
   print_to(stdout, "median {:.4g} ms, min {:.4g} ms, p99 {:.4g} ms ({} on {})\n",
            number("median_ms"), number("min_ms"), number("p99_ms"),
-           count_of(report.at("runs"), "run"), count_of(report.at("threads"), "thread"));
+           count_of(report.at("runs"), "run"),
+           report.at("device") == "cpu" ? count_of(report.at("threads"), "thread")
+                                        : text_of(report.at("device")));
 }
 
 }  // namespace
@@ -53,13 +57,13 @@ void print_report(const Json& report) {
 ExitStatus BenchCommand::execute() const {
   const Inputs inputs(call, input_shapes(model));
   if (const auto project = open_project(model, call)) {
-    if (profile) fail("--profile times steps on the CPU only");
+    if (profile) fail("--profile is not for a microcontroller");
     if (repetitions > 0 || !google_format.empty())
       fail("the --benchmark flags are not for a microcontroller");
     (json ? print_json : print_board_report)(measure_on_board(*project, call.function, inputs));
     return ExitStatus::Success;
   }
-  Callable callable(model, call.function, {.threads = call.threads, .profile = profile});
+  Callable callable(model, call, profile);
   std::vector<Json> reports;
   with_context([&] { return printable(model.file); },
                [&] {

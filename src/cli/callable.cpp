@@ -8,18 +8,20 @@
 
 namespace ingot::cli {
 
-Callable::Callable(const ModelFlags& flags, const std::string& function,
-                   const ModuleOptions& options)
-    : function_(function) {
-  if (is_artifact(flags)) {
-    refuse_compile_flags(flags);
-    artifact_ = load_module(flags.file, options);
+Callable::Callable(const ModelFlags& given, const CallFlags& call, bool profile)
+    : function_(call.function) {
+  const ModuleOptions options{.threads = call.threads, .profile = profile};
+  if (is_artifact(given)) {
+    refuse_compile_flags(given);
+    artifact_ = load_module(given.file, options);
+    check_device(artifact_->device(), call.device, quote(given.file));
     return;
   }
-  if (function != "main") {
+  const ModelFlags flags = for_device(given, call.device);
+  if (function_ != "main") {
     compile_model(flags,
                   [&](const Executable& executable) { artifact_ = executable.load(options); });
-    with_context([&] { return printable(flags.file); }, [&] { artifact_->function(function); });
+    with_context([&] { return printable(flags.file); }, [&] { artifact_->function(function_); });
     return;
   }
   SessionOptions session{.compile = compile_options(flags), .module = options};

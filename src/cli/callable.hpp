@@ -13,7 +13,7 @@ namespace ingot::cli {
 /// The function that `run` and `bench` call: an artifact's, or a model's through a session.
 class Callable {
  public:
-  Callable(const ModelFlags& flags, const std::string& function, const ModuleOptions& options);
+  Callable(const ModelFlags& given, const CallFlags& call, bool profile = false);
 
   size_t output_count() const;
 

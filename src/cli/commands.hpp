@@ -100,6 +100,12 @@ struct VerifyCommand {
   ExitStatus execute() const;
 };
 
+struct DevicesCommand {
+  bool json = false;
+
+  ExitStatus execute() const;
+};
+
 struct ProjectFlags {
   std::string folder;
   std::string platform;

@@ -47,8 +47,8 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
     return add_flag(app, names, placeholder, value, help)->group("Compiling a model");
   };
   add("--target", "TARGET", flags.target,
-      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, c, cortex-m4, cortex-m55 or "
-      "avr");
+      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, c, cuda, opencl, cortex-m4, "
+      "cortex-m55 or avr");
   add("--input-shapes", "SHAPES", flags.input_shapes,
       "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
   add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");
@@ -74,12 +74,13 @@ void add_project_options(CLI::App& app, std::vector<std::string>& options) {
 
 void add_flags(CLI::App& app, CallFlags& flags, bool runs_on_boards = false) {
   add_flag(app, "--function", "NAME", flags.function, "The function to call (main)");
-  std::vector<std::string> devices{"auto", "cpu"};
+  std::vector<std::string> devices{"auto", "cpu", "cuda", "opencl"};
   if (runs_on_boards) {
     devices.emplace_back("micro");
     add_project_options(app, flags.project_options);
   }
-  add_flag(app, "--device", "DEVICE", flags.device, "Where to run; auto is the CPU")
+  add_flag(app, "--device", "DEVICE", flags.device,
+           "Where to run; auto is a CUDA GPU if there is one")
       ->check(CLI::IsMember(devices));
   add_flag(app, "--threads", "N", flags.threads, "By default, the CPUs that this process may use")
       ->transform(whole_number_from(0));
@@ -215,6 +216,10 @@ void add_flags(CLI::App& app, OpListCommand& command) {
   add_flag(app, "LIB", "", command.library, "The library")->required();
 }
 
+void add_flags(CLI::App& app, DevicesCommand& command) {
+  app.add_flag("--json", command.json, "Print JSON");
+}
+
 template <typename Command>
 void add_command(CLI::App& app, const char* name, const char* help, ExitStatus& status) {
   const auto command = std::make_shared<Command>();
@@ -235,6 +240,7 @@ ExitStatus parse_and_execute(int argc, char** argv) {
   add_command<InspectCommand>(app, "inspect", "Describe a model and its kernels", status);
   add_command<VerifyCommand>(app, "verify", "Check a model, and find where a wrong number starts",
                              status);
+  add_command<DevicesCommand>(app, "devices", "List the devices that models can run on", status);
   CLI::App& micro =
       *app.add_subcommand("micro", "Make firmware for a microcontroller")->require_subcommand(1);
   add_command<CreateProjectCommand>(micro, "create-project",

@@ -8,6 +8,7 @@
 #include <numeric>
 #include "base/check.hpp"
 #include "cli/peak.hpp"
+#include "ingot/device.hpp"
 
 namespace ingot::cli {
 namespace {
@@ -79,7 +80,7 @@ void add_measurements(Json& steps, std::span<const IngotStepProfile> before,
     steps[i]["share_of_time"] = ratio(nanoseconds, all_nanoseconds);
     steps[i]["gflop_per_s"] = gflops;
     steps[i]["gb_per_s"] = ratio(growth(i, &IngotStepProfile::bytes), nanoseconds);
-    steps[i]["share_of_peak"] = gflops / peak;
+    if (peak > 0) steps[i]["share_of_peak"] = gflops / peak;
   }
 }
 
@@ -90,8 +91,15 @@ Json measure(Callable& callable, const std::string& name, const Inputs& inputs, 
   const double core_peak = profile ? measure_core_peak() : 0;
   const Session::Call first = callable.call(inputs);
   Module& module = *first.module;
-  const double peak = core_peak * module.threads();
-  const auto call = [&] { module.call(first.arguments, name); };
+  const double peak = module.device() == DeviceKind::Cpu ? core_peak * module.threads() : 0;
+  // A program that cares for speed keeps its tensors on the GPU.
+  const bool is_cuda = module.device() == DeviceKind::Cuda;
+  std::vector<Tensor> arguments = first.arguments;
+  for (Tensor& x : arguments) x = to_device(x, is_cuda ? DeviceKind::Cuda : DeviceKind::Cpu);
+  const auto call = [&] {
+    module.call(arguments, name);
+    if (is_cuda) CudaStreamScope::synchronize();
+  };
   time_calls(call, kWarmUpTime, 1);
   const std::vector<IngotStepProfile> warm_up = module.profile(name);
   const std::clock_t start = std::clock();
@@ -104,9 +112,10 @@ Json measure(Callable& callable, const std::string& name, const Inputs& inputs, 
                  {"mean_ms", std::reduce(times.begin(), times.end()) / times.size()},
                  {"cpu_ms", cpu_time / times.size()},
                  {"runs", times.size()},
-                 {"threads", module.threads()}};
+                 {"threads", module.threads()},
+                 {"device", name_of(module.device())}};
   if (profile) {
-    report["peak_gflop_per_s"] = peak;
+    if (peak > 0) report["peak_gflop_per_s"] = peak;
     report["sizes"] = chosen_sizes(module.function(name), first.arguments);
     report["steps"] = described_steps(module, name);
     add_measurements(report["steps"], warm_up, module.profile(name), times.size(), peak);

@@ -7,7 +7,9 @@
 #include "base/vectors.hpp"
 #include "cli/console.hpp"
 #include "cli/progress.hpp"
+#include "driver/targets.hpp"
 #include "formats/literal.hpp"
+#include "ingot/device.hpp"
 #include "runtime/artifact_file.hpp"
 
 namespace ingot::cli {
@@ -78,13 +80,28 @@ InputShapes input_shapes(const ModelFlags& flags) {
       [&] { return parse_input_shapes(fmt::to_string(fmt::join(flags.input_shapes, " "))); });
 }
 
+void check_device(DeviceKind kind, const std::string& device, std::string_view what) {
+  if (device.empty() || device == "auto" || device == name_of(kind)) return;
+  fail("{} is for {}, and not for --device {}; compile the model with --target {}", what,
+       name_of(kind), device, device == "cpu" ? "host" : device);
+}
+
+ModelFlags for_device(ModelFlags flags, const std::string& device) {
+  if (device.empty()) return flags;
+  if (flags.target.empty()) flags.target = target_for_device(device);
+  check_device(static_cast<DeviceKind>(find_target(flags.target).core.device), device,
+               "the target " + quote(flags.target));
+  return flags;
+}
+
 CompileOptions compile_options(const ModelFlags& flags) {
   CompileOptions options = {.input_shapes = input_shapes(flags),
                             .constants = constants(flags),
                             .disabled_passes = flags.disabled_passes,
                             .dump_to = flags.dump_to,
                             .tune_seconds = static_cast<double>(flags.tune_seconds),
-                            .quantize = flags.quantize};
+                            .quantize = flags.quantize,
+                            .on_note = print_note};
   for (const std::string& library : flags.operator_libraries)
     options.operators = joined(options.operators, load_operators(library));
   if (!flags.target.empty()) options.target = flags.target;

@@ -17,6 +17,11 @@ bool is_artifact(const ModelFlags& flags);
 void refuse_compile_flags(const ModelFlags& flags);
 
 InputShapes input_shapes(const ModelFlags& flags);
+/// With the target that `--device` stands for, unless they name one.
+ModelFlags for_device(ModelFlags flags, const std::string& device);
+/// Refuses code for another device than the one that was asked for.
+void check_device(DeviceKind kind, const std::string& device, std::string_view what);
+
 CompileOptions compile_options(const ModelFlags& flags);
 
 /// Compiles the model, and counts what `use` does with it as part of the compile.

@@ -40,11 +40,13 @@ Json untimed_facts(const ModelFlags& model) {
 
 Json timed_facts(const ModelFlags& model, const CallFlags& call) {
   const Inputs inputs(call, input_shapes(model));
-  Callable callable(model, call.function, {.threads = call.threads, .profile = true});
+  Callable callable(model, call, true);
   return with_context(
       [&] { return printable(model.file); },
       [&] {
         Json run = measure(callable, call.function, inputs, true);
+        if (run.at("device") != "cpu")
+          fail("the page's roofline is the CPU's; on a GPU, use `ingot bench --profile`");
         run["memory_gb_per_s"] = measure_memory_bandwidth(run.at("threads"));
         return Json{{"description", Json::parse(callable.call(inputs).module->description())},
                     {"run", run}};

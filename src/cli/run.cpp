@@ -68,7 +68,7 @@ void check_counts(const RunCommand& command, size_t outputs) {
 
 std::vector<NamedTensor> run_here(const RunCommand& command, const Inputs& inputs) {
   const std::string& function = command.call.function;
-  Callable callable(command.model, function, {.threads = command.call.threads});
+  Callable callable(command.model, command.call);
   return with_context([&] { return printable(command.model.file); },
                       [&] {
                         check_counts(command, callable.output_count());

@@ -68,6 +68,7 @@ std::string replay_command(const VerifyCommand& command) {
   const auto file = [&](int k) { return shell_word(fs::path(command.reproducer) / names[k]); };
   std::string text = fmt::format("ingot verify {} --inputs {}", file(0), file(1));
   if (!command.model.target.empty()) text += " --target " + command.model.target;
+  if (!command.call.device.empty()) text += " --device " + command.call.device;
   for (const std::string& pass : command.model.disabled_passes) text += " --disabled-pass " + pass;
   for (const std::string& library : command.model.operator_libraries)
     text += " --ops " + shell_word(library);
@@ -77,9 +78,10 @@ std::string replay_command(const VerifyCommand& command) {
 
 verify::Report make_report(const VerifyCommand& command) {
   const Inputs inputs(command.call, input_shapes(command.model));
-  verify::Request request{.model = command.model.file,
-                          .options = compile_options(command.model),
-                          .reproducer = command.reproducer};
+  verify::Request request{
+      .model = command.model.file,
+      .options = compile_options(for_device(command.model, command.call.device)),
+      .reproducer = command.reproducer};
   request.subject = {standard_pipeline(find_target(request.options.target)),
                      {.threads = command.call.threads}};
   if (!command.activations_file.empty())

@@ -64,16 +64,18 @@ void add_build(emit::Hasher& hasher) {
 
 void add_target(emit::Hasher& hasher, const Target& target) {
   const auto& [vector_bytes, vector_registers, level2_cache_bytes, multiply_adds, dot_lhs, dot_rhs,
-               is_small, bytes_in_dot] = target.core;
-  const auto& [cpu, tuned_for, required_features, variant, has_fallback] = target.machine;
+               is_small, bytes_in_dot, shared_bytes, rounds_to_tf32, device] = target.core;
+  const auto& [cpu, tuned_for, required_features, variant, has_fallback, gpu, gpu_levels] =
+      target.machine;
   hasher.add(vector_bytes).add(vector_registers).add(level2_cache_bytes).add(multiply_adds);
   hasher.add(short_name(dot_lhs)).add(short_name(dot_rhs)).add(is_small).add(bytes_in_dot);
   hasher.add(cpu).add(tuned_for).add(required_features);
+  hasher.add(shared_bytes).add(rounds_to_tf32).add(gpu).add(std::as_bytes(std::span(gpu_levels)));
 }
 
 void add_options(emit::Hasher& hasher, const CompileOptions& options) {
   const auto& [target, input_shapes, constants, disabled_passes, dump_to, on_stage, tune_seconds,
-               operators, quantize, on_quantized] = options;
+               operators, quantize, on_quantized, on_note] = options;
   add_target(hasher, find_target(target));
   hasher.add(digest_of_inputs(options)).add(quantize);
   for (const std::string& pass : disabled_passes) hasher.add(pass);

@@ -68,9 +68,11 @@ Json describe_function(const Program& program) {
 }
 
 /// The shared libraries besides the C library's own.
-std::set<std::string> needs_of(const loops::Programs& programs) {
+std::set<std::string> needs_of(const Variant& variant) {
   std::set<std::string> names;
-  for (const auto& code : linked_code(programs)) {
+  if (!variant.machine.gpu.empty())
+    names.insert(variant.machine.gpu == "cuda" ? "libcuda.so.1" : "libOpenCL.so.1");
+  for (const auto& code : linked_code(variant.programs)) {
     for (const auto& [name, path] : code->libraries) {
       if (name != "libc.so.6" && name != "libm.so.6" && !name.starts_with("ld-linux"))
         names.insert(name);
@@ -89,10 +91,11 @@ std::string describe(const Variant& variant, const std::vector<Variant>& all,
       {"abi_version", INGOT_ABI_VERSION},
       {"compiler", "ingot " INGOT_VERSION},
       {"symbol", symbol},
-      {"target", variant.machine.cpu},
+      {"target", variant.machine.name()},
       {"cpu_features", variant.machine.features()},
-      {"targets", transformed(all, [](const Variant& x) { return x.machine.cpu; })},
-      {"needs", needs_of(programs)},
+      {"targets", transformed(all, [](const Variant& x) { return x.machine.name(); })},
+      {"gpu_levels", variant.machine.gpu_levels},
+      {"needs", needs_of(variant)},
       {"weight_bytes", weight_offset(programs, programs.size())},
       {"functions", transformed(programs, describe_function)},
   };

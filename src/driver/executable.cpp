@@ -64,7 +64,7 @@ std::string link(const Executable::State& state, const std::string& symbol,
   std::vector<emit::Object> objects;
   for (const Variant& variant : state.variants) {
     objects.push_back(emit::data_object(variant.programs, variant.machine,
-                                        describe(variant, state.variants, symbol)));
+                                        describe(variant, state.variants, symbol), variant.images));
     objects = joined(std::move(objects), variant.objects);
   }
   if (!workspace.empty()) {

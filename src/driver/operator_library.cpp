@@ -231,11 +231,13 @@ void LibraryOperator::run_on(IngotDevice device, void* stream,
     fail("{}", printable(error));
 }
 
-void LibraryOperator::lower(schedule::RunBuilder& run, const schedule::Target&, const Node& node,
-                            const schedule::Addresses& tensors,
+void LibraryOperator::lower(schedule::RunBuilder& run, const schedule::Target& target,
+                            const Node& node, const schedule::Addresses& tensors,
                             const loops::Program::Step& step) const {
   if (!library_->code)
     fail("its library carries no object code to link; build it with `ingot op build`");
+  if (target.is_gpu() && !(devices_ >> target.device & 1))
+    run.add_note(node.explain("it has no kernel for the GPU, so it runs on the host"));
   run.invoke(library_->code, name, node, tensors, step);
 }
 

@@ -4,11 +4,13 @@
 #include "base/complex.hpp"
 #include "base/file.hpp"
 #include "base/vectors.hpp"
+#include "driver/gpu_code.hpp"
 #include "driver/weights.hpp"
 #include "graph/printer.hpp"
 #include "kernels/lower.hpp"
 #include "rewrite/passes.hpp"
 #include "runtime/embedded/cpu.hpp"
+#include "schedule/gpu.hpp"
 #include "schedule/lower.hpp"
 #include "schedule/patches.hpp"
 #include "schedule/tile.hpp"
@@ -31,6 +33,7 @@ int winograd_tile(const schedule::Target& core, Chooser* chooser, const Node& no
 
 Panel choose_panel(const schedule::Target& core, Chooser* chooser, const Node& node,
                    const Sym& rows, const Sym& columns) {
+  if (core.is_gpu()) return {.width = schedule::kGpuPanelWidth, .takes_halves = true};
   if (core.is_small) {
     const auto [width, depth] = schedule::choose_small_panel(core, node, rows, columns);
     return {width, depth};
@@ -89,8 +92,11 @@ std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
   // These spend memory for the sake of caches and wide vectors.
   constexpr auto kForLargeCores = std::to_array<std::string_view>(
       {"winograd", "attention", "merge-projections", "split-sums", "hoist-copies"});
+  constexpr auto kForCpus =
+      std::to_array<std::string_view>({"winograd", "integer-products", "split-sums"});
   for (Pass& pass : passes) {
-    if (core.is_small && contains(kForLargeCores, pass.name))
+    if ((core.is_small && contains(kForLargeCores, pass.name)) ||
+        (core.is_gpu() && contains(kForCpus, pass.name)))
       pass.concerns = [](const Node&) { return false; };
   }
   return passes;
@@ -196,6 +202,8 @@ void add_variant(Executable::State& state, loops::Programs programs, emit::Machi
   for (int position = 0; loops::Program& program : programs) {
     program.position = position++;
     observer.dump(program);
+    if (observer.options().on_note)
+      std::ranges::for_each(program.notes, observer.options().on_note);
     has_dot |= std::ranges::any_of(program.kernels, &loops::Function::has_dot);
     if (!program.linked.empty() && machine.is_arm() && !runs_here(machine))
       fail("the custom operators were built for this machine, and can't be linked for {}",
@@ -210,7 +218,10 @@ void add_variant(Executable::State& state, loops::Programs programs, emit::Machi
   std::vector<emit::Object> objects = machine.is_c() || machine.is_firmware()
                                           ? std::vector<emit::Object>()
                                           : emit::compile(programs, machine);
-  state.variants.push_back({std::move(programs), std::move(machine), std::move(objects)});
+  std::vector<std::string> images;
+  if (!machine.gpu.empty()) images = compile_for_gpu(programs, machine, observer.options().dump_to);
+  state.variants.push_back(
+      {std::move(programs), std::move(machine), std::move(objects), std::move(images)});
 }
 
 }  // namespace

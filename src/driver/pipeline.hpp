@@ -21,6 +21,8 @@ struct Variant {
   emit::Machine machine;
   /// None for C, which is written when its symbol is known.
   std::vector<emit::Object> objects;
+  /// Of the kernels for a GPU, in the order in which its driver is offered them.
+  std::vector<std::string> images;
 };
 
 struct Executable::State {

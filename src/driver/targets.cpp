@@ -3,9 +3,13 @@
 #include <unistd.h>
 
 #include <array>
+#include <charconv>
+#include <set>
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "emit/gpu/nvrtc.hpp"
+#include "ingot/device.hpp"
 #include "runtime/embedded/cpu.hpp"
 
 namespace ingot {
@@ -80,6 +84,16 @@ std::string_view without_spaces_around(std::string_view text) {
   return text;
 }
 
+std::vector<std::string_view> items_of(std::string_view list) {
+  std::vector<std::string_view> items;
+  for (size_t begin = 0; begin <= list.size();) {
+    const size_t end = std::min(list.find(',', begin), list.size());
+    items.push_back(without_spaces_around(list.substr(begin, end - begin)));
+    begin = end + 1;
+  }
+  return items;
+}
+
 /// The C compiler is left to find vectors.
 Target portable_target() {
   return {{.vector_bytes = 4, .vector_registers = 16, .level2_cache_bytes = 512 << 10},
@@ -103,6 +117,42 @@ std::vector<Target> small_targets(std::string_view name) {
           all.end()};
 }
 
+/// The first with the tensor cores that the kernels use.
+constexpr int kLeastCudaLevel = 80;
+
+/// "opencl", "cuda" or a list such as "sm_80,sm_90", each perhaps with "+tf32".
+std::optional<Target> gpu_target(std::string_view names) {
+  if (!names.starts_with("cuda") && !names.starts_with("sm_") && !names.starts_with("opencl"))
+    return std::nullopt;
+  const auto refuse = [whole = names] {
+    fail(
+        "unknown target {}; those for GPUs are opencl, cuda, and lists such as sm_80,sm_90 from "
+        "sm_80 up, each alone or with +tf32",
+        quote(whole));
+  };
+  Target target{portable_target().core, target_of(kLevels[0]).machine};
+  target.core.rounds_to_tf32 = names.ends_with("+tf32");
+  if (target.core.rounds_to_tf32) names = names.substr(0, names.rfind('+'));
+  const bool is_cuda = names != "opencl";
+  // The most that a kernel may declare, and the least that an OpenCL device has.
+  target.core.shared_bytes = (is_cuda ? 48 : 32) << 10;
+  target.core.device = is_cuda ? INGOT_CUDA : INGOT_OPENCL;
+  target.machine.gpu = is_cuda ? "cuda" : "opencl";
+  if (!is_cuda) return target;
+
+  std::set<int> levels;
+  for (const std::string_view name : items_of(names == "cuda" ? "sm_80,sm_90" : names)) {
+    int level = 0;
+    if (!name.starts_with("sm_") ||
+        std::from_chars(name.data() + 3, name.end(), level).ptr != name.end() ||
+        level < kLeastCudaLevel)
+      refuse();
+    levels.insert(level);
+  }
+  target.machine.gpu_levels.assign(levels.begin(), levels.end());
+  return target;
+}
+
 Target named_target(std::string_view name) {
   if (name == "host" || name == "llvm") return host_target();
   if (name == "c") return portable_target();
@@ -110,7 +160,7 @@ Target named_target(std::string_view name) {
   if (level == kLevels.end()) {
     fail(
         "unknown target {}; the targets are host, {}, c, and each alone, cortex-m4, cortex-m55, "
-        "avr, micro",
+        "avr, micro, cuda, opencl, auto",
         quote(name), fmt::join(transformed(kLevels, std::mem_fn(&Level::name)), ", "));
   }
   return target_of(*level);
@@ -150,18 +200,31 @@ std::string target_for_cpu(std::string_view triple, const std::string& cpu) {
   return std::string(level->name);
 }
 
+std::string target_for_device(std::string_view device) {
+  if (device == "cpu" || device == "opencl") return device == "cpu" ? "host" : "opencl";
+  const std::vector<DeviceInfo> gpus = devices(DeviceKind::Cuda);
+  const bool is_fit = !gpus.empty() && gpus[0].level >= kLeastCudaLevel;
+  if (device == "auto" && !(is_fit && emit::gpu::has_nvrtc())) return "host";
+  if (gpus.empty()) fail("{}", why_no_device(DeviceKind::Cuda));
+  if (!is_fit)
+    fail("the {} is sm_{}, and Ingot needs sm_{} or later", printable(gpus[0].name), gpus[0].level,
+         kLeastCudaLevel);
+  return fmt::format("sm_{}", gpus[0].level);
+}
+
 std::vector<Target> find_targets(std::string_view names) {
-  std::vector<Target> targets = small_targets(without_spaces_around(names));
+  names = without_spaces_around(names);
+  if (names == "auto") return find_targets(target_for_device(names));
+  if (const std::optional<Target> gpu = gpu_target(names)) return {*gpu};
+  std::vector<Target> targets = small_targets(names);
   if (!targets.empty()) return targets;
-  for (size_t begin = 0; begin <= names.size();) {
-    const size_t end = std::min(names.find(',', begin), names.size());
-    targets.push_back(named_target(without_spaces_around(names.substr(begin, end - begin))));
+  for (const std::string_view name : items_of(names)) {
+    targets.push_back(named_target(name));
     if (targets.back().machine.is_arm() != targets[0].machine.is_arm())
       fail("the targets {} are of two architectures; an artifact has one, so compile one for each",
            quote(names));
-    if (targets.back().machine.is_c() && end - begin < names.size())
+    if (targets.back().machine.is_c() && name != names)
       fail("the target 'c' runs anywhere, and takes no others beside it");
-    begin = end + 1;
   }
   const auto rank = [](const Target& x) {
     return std::pair(x.core.vector_bytes, x.machine.required_features);

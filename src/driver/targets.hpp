@@ -24,6 +24,10 @@ Target find_target(std::string_view names);
 /// The name of the best target for a CPU as LLVM calls it. An empty triple is this machine's.
 std::string target_for_cpu(std::string_view triple, const std::string& cpu);
 
+/// The target for "cpu", "cuda", "opencl" or "auto" on this machine. A UserError says why there is
+/// no such device.
+std::string target_for_device(std::string_view device);
+
 bool runs_here(const emit::Machine& machine);
 
 }  // namespace ingot

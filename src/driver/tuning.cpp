@@ -183,6 +183,8 @@ Choices tuned_choices(const ModelSource& source, const CompileOptions& options) 
       emit::Hasher().add(cache_key(source.digest(), options)).add("choices").digest();
   Choices choices = nlohmann::json::parse(cache.read(key).value_or("{}"));
   if (options.tune_seconds == 0) return choices;
+  if (find_target(options.target).core.is_gpu())
+    fail("the schedules for GPUs have nothing to tune");
   if (!runs_here(find_target(options.target).machine))
     fail("tuning runs the model, and this CPU can't run {}; tune on one that can",
          quote(options.target));

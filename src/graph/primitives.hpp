@@ -77,7 +77,7 @@ struct Sort {
 };
 
 /// out[b..., m..., n...] = sum over k... of lhs[b..., m..., k...] * rhs[b..., k..., n...].
-/// Beside a float32 lhs, rhs may be bfloat16.
+/// Beside a float32 lhs, rhs may be bfloat16. Two narrow floats give float32.
 struct Contract {
   int batch_rank;
   int reduce_rank;

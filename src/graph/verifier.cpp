@@ -4,6 +4,7 @@
 
 #include "base/check.hpp"
 #include "base/limits.hpp"
+#include "base/narrow_float.hpp"
 #include "base/vectors.hpp"
 
 namespace ingot {
@@ -97,8 +98,8 @@ struct Rules {
     const size_t kept = lhs.size() - contract.reduce_rank;
     invariant(joined(part(lhs, 0, contract.batch_rank), part(lhs, kept)) == part(rhs, 0, shared),
               "a contraction's operands agree on the axes that they share");
-    return {{contract.widens ? DType::I32 : operands[0].dtype(),
-             joined(part(lhs, 0, kept), part(rhs, shared))}};
+    const DType dtype = is_narrow_float(operands[0].dtype()) ? DType::F32 : operands[0].dtype();
+    return {{contract.widens ? DType::I32 : dtype, joined(part(lhs, 0, kept), part(rhs, shared))}};
   }
 
   Types operator()(const prim::View& view) const {

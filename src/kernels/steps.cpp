@@ -55,11 +55,19 @@ class StepWriter {
   }
 
   void clear_outputs() {
-    Step step(*this, {});
     for (int i = 0; i < kernel_.argument_count; ++i) {
-      if (kernel_.buffers[i].is_written) step.body.clear(i);
+      if (!kernel_.buffers[i].is_written) continue;
+      Step step(*this, {});
+      if (target_.is_gpu()) {
+        step.kernel.tasks = product(types_[i].shape);
+        step.kernel.function.task = Sym::index("task", step.kernel.tasks);
+        step.b.store({step.scope.buffer(i), step.kernel.function.task},
+                     loops::hold(step.b, {types_[i].dtype, 0}));
+      } else {
+        step.body.clear(i);
+      }
+      launch(step, "clear");
     }
-    launch(step, "clear");
   }
 
  private:
@@ -205,11 +213,13 @@ class StepWriter {
     trial.body.write_iterations(loop, total, 0, 1);
     const int64_t multiple =
         any_statement(loop.body, std::mem_fn(&Statement::is_loop)) ? 1 : kInnermostMultiple;
-    const Sym in_task =
-        ceil_div(
-            max(max(kStatementsInTask / max(trial.body.cost(), 1), ceil_div(count, kMostTasks)), 1),
-            multiple) *
-        multiple;
+    const Sym in_task = target_.is_gpu()
+                            ? 1
+                            : ceil_div(max(max(kStatementsInTask / max(trial.body.cost(), 1),
+                                               ceil_div(count, kMostTasks)),
+                                           1),
+                                       multiple) *
+                                  multiple;
 
     Step step(*this, loop.live_before, &loop);
     step.kernel.tasks = ceil_div(count, in_task);

@@ -141,6 +141,10 @@ void Builder::check(Register condition, int fault) {
   if (condition.known() != Scalar(DType::Bool, true)) append(Check{condition.id(), fault});
 }
 
+void Builder::barrier() {
+  if (block_->empty() || !std::holds_alternative<Barrier>(block_->back().action)) append(Barrier{});
+}
+
 Block Builder::nested(const Body& body) {
   Block block;
   Block* const outer = std::exchange(block_, &block);

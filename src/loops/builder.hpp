@@ -68,6 +68,11 @@ class Builder {
   Register address_of(Address at);
   void check(Register condition, int fault);
 
+  /// Makes so many threads share each task, and returns the variable that tells them apart.
+  Sym thread(int count) { return function_.thread = Sym::index("thread", count); }
+  void barrier();
+  void multiply_tiles(TileProduct product) { append(std::move(product)); }
+
   /// Names a value that lies from 0 to `extent` - 1, so that later proofs can use this.
   Sym let(std::string_view name, const Sym& value, const Sym& extent);
   /// The same for a variable that exists already.

@@ -27,14 +27,15 @@ struct Type {
 };
 
 struct Buffer {
-  /// The last two are for the function that launches kernels. A Slot is one of the call's
-  /// pointers, which Reserve and Provide change. A store to Dims changes a dimension.
-  enum class Space : uint8_t { Argument, Scratch, Local, Slot, Dims };
+  /// The threads of a task have one Shared and one Scratch, and each its own Local. The last two
+  /// are for the function that launches kernels. A Slot is one of the call's pointers, which
+  /// Reserve and Provide change. A store to Dims changes a dimension.
+  enum class Space : uint8_t { Argument, Scratch, Local, Shared, Slot, Dims };
 
   Space space;
   DType dtype;
-  /// An Argument's or a Slot's position, the byte offset in the worker's Scratch, or a Local's
-  /// element count.
+  /// An Argument's or a Slot's position, the byte offset in the worker's Scratch, or the element
+  /// count of a Local or a Shared.
   Sym place;
 };
 
@@ -129,7 +130,25 @@ struct While {
   RegisterId condition;
   Block body;
 };
-/// Returns `fault` from the function unless the condition holds in every lane.
+/// Waits for all threads of the task, which then see each other's stores.
+struct Barrier {};
+/// What tensor cores do. The 32 threads of a warp multiply `row_tiles` times 16 rows of `lhs` by
+/// `column_tiles` times 8 rows of `rhs`. Both are Shared, and a row has 32 bytes. With g = thread %
+/// 32 / 4 and t = thread % 4, a thread adds the product of the rows 16 i + g + 8 h and 8 j + 2 t +
+/// c to its float32 sums[((i * column_tiles + j) * 2 + h) * 2 + c].
+struct TileProduct {
+  Address lhs;
+  Address rhs;
+  /// Elements from one row to the next.
+  int pitch;
+  /// F16, BF16, or F32 that is rounded to 10 bits already.
+  DType dtype;
+  int row_tiles;
+  int column_tiles;
+  BufferId sums;
+};
+/// Returns `fault` from the function unless the condition holds in every lane. If a task has
+/// several threads, they report it and go on, since the others would wait for them.
 struct Check {
   RegisterId condition;
   int fault;
@@ -184,8 +203,8 @@ struct Parameter {
 
 struct Statement {
   std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, Load, Store, Prefetch, Let,
-               Adopt, AddressOf, For, If, While, Check, Launch, Invoke, Reserve, ReserveScratch,
-               Recall, Provide, Parameter>
+               Adopt, AddressOf, For, If, While, Barrier, TileProduct, Check, Launch, Invoke,
+               Reserve, ReserveScratch, Recall, Provide, Parameter>
       action;
   /// -1 if it defines none.
   RegisterId result = -1;
@@ -200,6 +219,10 @@ struct Function {
   bool has_dot = false;
   /// Otherwise, a buffer that is written overlaps no other.
   bool may_overlap = false;
+  /// On a GPU, a block of threads may share a task. Then this index variable tells them apart.
+  Sym thread;
+
+  int threads() const { return thread.atom() ? thread.atom()->a.constant_term() : 1; }
 };
 
 /// Also visits those in nested blocks.

@@ -75,6 +75,11 @@ struct Printer {
   std::string operator()(const While& s) const {
     return fmt::format("while {} %{} {}", print(s.test), s.condition, print(s.body));
   }
+  std::string operator()(const Barrier&) const { return "barrier"; }
+  std::string operator()(const TileProduct& s) const {
+    return fmt::format("@{} += {}x{} {} tiles of {}, {} pitch={}", s.sums, s.row_tiles,
+                       s.column_tiles, s.dtype, text_of(s.lhs), text_of(s.rhs), s.pitch);
+  }
   std::string operator()(const Reserve& s) const {
     return fmt::format("reserve arena {}: {} bytes, keep {}", s.arena, s.bytes, s.kept);
   }
@@ -106,14 +111,15 @@ struct Printer {
 }  // namespace
 
 std::string print(const Function& function) {
-  constexpr std::string_view kSpaces[] = {"argument", "scratch at", "local of", "slot",
-                                          "dims from"};
+  constexpr std::string_view kSpaces[] = {"argument",  "scratch at", "local of",
+                                          "shared of", "slot",       "dims from"};
   std::string text = function.may_overlap ? "may overlap\n" : "";
   for (int id = 0; const Buffer& buffer : function.buffers) {
     text += fmt::format("@{}: {} {} {}\n", id++, buffer.dtype,
                         kSpaces[static_cast<int>(buffer.space)], buffer.place);
   }
   if (function.task.atom()) text += declaration(function.task) + " ";
+  if (function.thread.atom()) text += declaration(function.thread) + " ";
   return text + Printer{function, ""}.print(function.body) + "\n";
 }
 

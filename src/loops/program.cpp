@@ -20,6 +20,24 @@ int64_t weight_offset(const Programs& programs, size_t position) {
   return offset;
 }
 
+int kernel_offset(const Programs& programs, size_t position) {
+  int offset = 0;
+  for (size_t i = 0; i < position; ++i) offset += programs[i].kernels.size();
+  return offset;
+}
+
+bool has_kernels_that_can_fail(const Programs& programs) {
+  bool can_fail = false;
+  for (const Program& program : programs) {
+    for (const Function& kernel : program.kernels) {
+      for_each_statement(kernel.body, [&](const Statement& x) {
+        can_fail |= std::holds_alternative<Check>(x.action);
+      });
+    }
+  }
+  return can_fail;
+}
+
 std::vector<std::shared_ptr<const LinkedCode>> linked_code(const Programs& programs) {
   std::vector<std::shared_ptr<const LinkedCode>> all;
   for (const Program& program : programs) {

@@ -96,6 +96,8 @@ struct Program {
   /// What fault 1, 2... of `run` means.
   std::vector<std::string> messages;
   std::vector<std::shared_ptr<const LinkedCode>> linked;
+  /// What the compile tells the user.
+  std::vector<std::string> notes;
 };
 
 /// The functions of one artifact.
@@ -106,6 +108,11 @@ Program alias_of(const Program& program, int position);
 
 /// Where a function's weights start, if all follow each other; for one past the last, their size.
 int64_t weight_offset(const Programs& programs, size_t position);
+
+/// The same for its kernels.
+int kernel_offset(const Programs& programs, size_t position);
+
+bool has_kernels_that_can_fail(const Programs& programs);
 
 /// Each once.
 std::vector<std::shared_ptr<const LinkedCode>> linked_code(const Programs& programs);

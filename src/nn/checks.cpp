@@ -6,6 +6,7 @@
 #include <complex>
 
 #include "base/complex.hpp"
+#include "ingot/device.hpp"
 #include "nn/tracing.hpp"
 
 namespace ingot::nn {
@@ -58,6 +59,9 @@ std::string describe_place(const Tensor& actual, const Tensor& expected, int64_t
 
 std::string describe_difference(const Tensor& actual, const Tensor& expected, double tolerance) {
   if (!(tolerance >= 0)) fail("the tolerance must not be negative");
+  if (actual.device().type != INGOT_CPU || expected.device().type != INGOT_CPU)
+    return describe_difference(to_device(actual, DeviceKind::Cpu),
+                               to_device(expected, DeviceKind::Cpu), tolerance);
   const auto is_half = [](const Tensor& x) {
     return x.dtype() == DType::F16 || x.dtype() == DType::BF16;
   };

@@ -1,6 +1,7 @@
 // Binding weights to a module that was compiled from shapes alone.
 #include <sys/mman.h>
 
+#include "ingot/device.hpp"
 #include "nn/tracing.hpp"
 #include "rewrite/weight_inputs.hpp"
 
@@ -38,15 +39,17 @@ Model::Model(std::shared_ptr<Module> module, const WeightStore& weights)
     if (input.name.starts_with(kWeightPrefix))
       weights_.push_back(weight_for(input.name.substr(kWeightPrefix.size()), input));
   }
-  if (module_->function().inputs.empty() ||
-      !module_->function().inputs.back().name.starts_with(kPackedPrefix))
-    return;
-  const FunctionInfo& bind = module_->function("bind");
-  const std::vector<Tensor> packed = allocate_together(bind.outputs);
-  module_->call_into(
-      transformed(bind.inputs, [&](const TensorInfo& x) { return weight_for(x.name, x); }), packed,
-      "bind");
-  weights_ = joined(weights_, packed);
+  if (!module_->function().inputs.empty() &&
+      module_->function().inputs.back().name.starts_with(kPackedPrefix)) {
+    const FunctionInfo& bind = module_->function("bind");
+    const std::vector<Tensor> packed = allocate_together(bind.outputs);
+    module_->call_into(
+        transformed(bind.inputs, [&](const TensorInfo& x) { return weight_for(x.name, x); }),
+        packed, "bind");
+    weights_ = joined(weights_, packed);
+  }
+  if (module_->device() != DeviceKind::Cuda) return;
+  for (Tensor& weight : weights_) weight = to_device(weight, DeviceKind::Cuda);
 }
 
 std::span<const TensorInfo> Model::inputs() const {

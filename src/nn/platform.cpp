@@ -5,6 +5,7 @@
 #include "driver/pipeline.hpp"
 #include "graph/custom_operator.hpp"
 #include "graph/printer.hpp"
+#include "ingot/device.hpp"
 #include "nn/tracing.hpp"
 #include "runtime/load.hpp"
 
@@ -49,7 +50,9 @@ Executable compile(const Trace& trace, const WeightStore& weights, const Compile
   return compile_with(trace, values, options);
 }
 
-std::string Platform::device() const { return "cpu"; }
+std::string Platform::device() const {
+  return std::string(name_of(static_cast<DeviceKind>(find_target(options.target).core.device)));
+}
 
 std::shared_ptr<Module> Platform::compile(const Trace& trace) const {
   emit::Hasher hasher;

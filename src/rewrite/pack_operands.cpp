@@ -58,15 +58,24 @@ Shape undivided_depth(Value lhs, int reduce_rank) {
   return depth;
 }
 
-/// `x` as the bfloat16 that it was widened from, or else itself.
-Value before_widening(Value x) {
+/// `x` as the `narrow` type that it was widened from, or else itself.
+Value before_widening(Value x, DType narrow) {
   const Node& node = x.node();
   if (const auto* outer = node.as<prim::View>(); outer && !outer->fill && !outer->stored)
-    return view(before_widening(node.operands[0]), outer->shape,
+    return view(before_widening(node.operands[0], narrow), outer->shape,
                 [&](const Index&) { return outer->index; });
-  const bool widens = node.as<prim::Map>() && node.operands[0].dtype() == DType::BF16 &&
-                      x == widen(node.operands[0]);
+  const bool widens =
+      node.as<prim::Map>() && node.operands[0].dtype() == narrow && x == widen(node.operands[0]);
   return widens ? node.operands[0] : x;
+}
+
+/// Both operands as the 16-bit floats that they were widened from, or else as they are.
+std::pair<Value, Value> as_halves(Value lhs, Value rhs) {
+  for (const DType half : {DType::F16, DType::BF16}) {
+    const std::pair both(before_widening(lhs, half), before_widening(rhs, half));
+    if (both.first.dtype() == half && both.second.dtype() == half) return both;
+  }
+  return {lhs, rhs};
 }
 
 class Packer {
@@ -119,10 +128,11 @@ class Packer {
     if (depth.empty()) depth = {1};
     lhs = reshape(lhs, joined(batch, rows, depth));
     rhs = reshape(rhs, joined(batch, depth, Shape{product(columns)}));
+    const Panel panel = choose_panel_(node_, product(rows), product(columns));
+    if (panel.takes_halves) std::tie(lhs, rhs) = as_halves(lhs, rhs);
     // With few rows the time goes into fetching the weights, so the kernel widens them itself.
     if (has_weights && !provably_le(kRowsThatRepayWidening, product(rows)))
-      rhs = before_widening(rhs);
-    const Panel panel = choose_panel_(node_, product(rows), product(columns));
+      rhs = before_widening(rhs, DType::BF16);
     contract.panel_width = panel.width;
     contract.panel_depth = panel.depth;
 

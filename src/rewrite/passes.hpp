@@ -51,6 +51,8 @@ std::unique_ptr<Graph> split_sums(const Graph& graph, int64_t terms_in_part);
 struct Panel {
   int width;
   int depth = 0;
+  /// The kernel multiplies two float16, or two bfloat16, as they are.
+  bool takes_halves = false;
 };
 using ChoosePanel =
     std::function<Panel(const Node& contraction, const Sym& rows, const Sym& columns)>;

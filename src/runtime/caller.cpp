@@ -6,6 +6,8 @@
 
 #include "base/check.hpp"
 #include "base/text.hpp"
+#include "ingot/device.hpp"
+#include "runtime/cuda_memory.hpp"
 
 namespace ingot {
 
@@ -13,13 +15,18 @@ namespace {
 
 IngotTensor as_abi_tensor(const Tensor& x) {
   return {.data = x.data(),
-          .device = {INGOT_CPU, 0},
+          .device = x.device(),
           .ndim = static_cast<int32_t>(x.shape().size()),
           .dtype = to_abi(x.dtype()),
           .shape = const_cast<int64_t*>(x.shape().data())};
 }
 
 }  // namespace
+
+DeviceKind device_of(const IngotArtifact& artifact) {
+  const bool tells = artifact.struct_size > offsetof(IngotArtifact, device_type);
+  return tells ? static_cast<DeviceKind>(artifact.device_type) : DeviceKind::Cpu;
+}
 
 Caller::Caller(const IngotArtifact& artifact, IngotPool& pool, bool profile)
     : artifact_(artifact),
@@ -43,14 +50,20 @@ Caller::~Caller() { artifact_.destroy_context(context_); }
 std::shared_ptr<std::byte[]> Caller::memory_for(int32_t output, size_t bytes) {
   // From about this size, new memory comes as fresh pages, which take longer than filling them.
   constexpr size_t kLarge = 128 << 10;
-  if (bytes < kLarge) return std::make_shared_for_overwrite<std::byte[]>(bytes);
+  if (bytes < kLarge && !has_outputs_on_gpu_)
+    return std::make_shared_for_overwrite<std::byte[]>(bytes);
   recent_.resize(std::max<size_t>(recent_.size(), output + 1));
   auto& [last, earlier] = recent_[output];
   const auto is_usable = [&](const Block& x) {
-    return x.memory.use_count() == 1 && x.bytes >= bytes && x.bytes / 2 <= bytes;
+    return x.memory.use_count() == 1 && x.bytes >= bytes && x.bytes / 2 <= bytes &&
+           x.is_on_gpu == has_outputs_on_gpu_;
   };
   if (!is_usable(last)) std::swap(last, earlier);
-  if (!is_usable(last)) last = {std::make_shared_for_overwrite<std::byte[]>(bytes), bytes};
+  if (!is_usable(last)) {
+    last = {has_outputs_on_gpu_ ? allocate_on_cuda(bytes)
+                                : std::make_shared_for_overwrite<std::byte[]>(bytes),
+            bytes, has_outputs_on_gpu_};
+  }
   // Another thread may have been the last to read it.
   std::atomic_thread_fence(std::memory_order_acquire);
   return last.memory;
@@ -65,7 +78,7 @@ void* Caller::allocate(void* caller, int32_t output, size_t bytes) noexcept {
     void* data = memory.get();
     static_cast<Caller*>(caller)->output_memory_[output] = std::move(memory);
     return std::align(kAlignment, bytes, data, space);
-  } catch (const std::bad_alloc&) {
+  } catch (const std::exception&) {
     return nullptr;
   }
 }
@@ -80,7 +93,11 @@ std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
 std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
                                  std::span<const IngotTensor> inputs,
                                  std::span<const Tensor> outputs) {
-  outputs_.assign(outputs.empty() ? info.outputs.size() : 0, {});
+  const bool is_cuda = device_of(artifact_) == DeviceKind::Cuda;
+  if (is_cuda) artifact_.set_stream(context_, CudaStreamScope::current());
+  has_outputs_on_gpu_ = is_cuda && !inputs.empty() && inputs[0].device.type == INGOT_CUDA;
+  outputs_.assign(outputs.empty() ? info.outputs.size() : 0,
+                  {.device = {has_outputs_on_gpu_ ? INGOT_CUDA : INGOT_CPU, 0}});
   for (const Tensor& output : outputs) outputs_.push_back(as_abi_tensor(output));
   output_memory_.resize(outputs_.size());
   if (artifact_.call(context_, function, inputs.data(), static_cast<int32_t>(inputs.size()),
@@ -95,7 +112,7 @@ std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
     const IngotTensor& output = outputs_[i];
     results.emplace_back(info.outputs[i].dtype,
                          std::vector(output.shape, output.shape + output.ndim), output.data,
-                         std::move(output_memory_[i]));
+                         std::move(output_memory_[i]), output.device);
   }
   return results;
 }

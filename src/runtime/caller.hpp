@@ -13,6 +13,8 @@
 
 namespace ingot {
 
+DeviceKind device_of(const IngotArtifact& artifact);
+
 /// A context, and what a call through it needs. It serves one thread at a time.
 class Caller {
  public:
@@ -37,6 +39,7 @@ class Caller {
   struct Block {
     std::shared_ptr<std::byte[]> memory;
     size_t bytes = 0;
+    bool is_on_gpu = false;
   };
 
   std::shared_ptr<std::byte[]> memory_for(int32_t output, size_t bytes);
@@ -45,6 +48,8 @@ class Caller {
   const IngotArtifact& artifact_;
   IngotContextOptions options_;
   IngotContext* context_ = nullptr;
+  /// In this call.
+  bool has_outputs_on_gpu_ = false;
   std::vector<IngotTensor> inputs_;
   std::vector<IngotTensor> outputs_;
   std::vector<std::shared_ptr<const void>> output_memory_;

@@ -171,6 +171,7 @@ Module::~Module() = default;
 const std::vector<FunctionInfo>& Module::functions() const { return state_->functions; }
 std::string_view Module::description() const { return state_->library->description; }
 int Module::threads() const { return state_->pool->threads; }
+DeviceKind Module::device() const { return device_of(*state_->library); }
 
 const FunctionInfo& Module::function(std::string_view name) const {
   const auto found = std::ranges::find(functions(), name, &FunctionInfo::name);

@@ -161,12 +161,16 @@ class Evaluator {
     const Storage& storage = stages_.storages[stages_.storage_of.at(data)];
     Index start;
     Register displacement = b_.evaluate(0);
+    Register is_safe = guard;
     for (const std::optional<Sym>& x : selection) {
       if (!x) {
         const Sym& size = data.dim(start.size());
         const Register position = element(node.operands[operand++], index, guard);
-        check(less(bitcast(position, DType::U64), bitcast(b_.evaluate(size), DType::U64)), guard,
-              node, fmt::format("an index is out of range for a size of {}", size));
+        const Register is_inside =
+            less(bitcast(position, DType::U64), bitcast(b_.evaluate(size), DType::U64));
+        check(is_inside, guard, node,
+              fmt::format("an index is out of range for a size of {}", size));
+        if (scope_.goes_on_after_faults) is_safe = is_safe & is_inside;
         Index step(data.rank());
         step[start.size()] = 1;
         displacement = displacement + position * b_.evaluate(storage.offset(step) -
@@ -174,7 +178,7 @@ class Evaluator {
       }
       start.push_back(at_position(x.value_or(0), node.operands[1], index));
     }
-    loops::Address address = address_of(data, start, guard);
+    loops::Address address = address_of(data, start, is_safe);
     address.displacement = displacement.id();
     return address;
   }
@@ -246,7 +250,8 @@ Formulas formulas_of(const Stage& stage, const Stages& stages, const KernelScope
       return trace([&](Evaluator& e) {
         const Register x = e.anchor_operand(operand);
         const std::array types{stage.anchor->operands[operand].dtype()};
-        return Registers{!sort && types[0] == DType::BF16
+        return Registers{!sort && types[0] == DType::BF16 &&
+                                 stage.anchor->operands[0].dtype() != DType::BF16
                              ? loops::lower(ScalarOp::Cast, DType::F32, types, {x})
                              : x};
       });

@@ -30,6 +30,8 @@ struct KernelScope {
   std::function<loops::BufferId(StorageId)> buffer;
   /// Returns the number of a new fault.
   std::function<int(std::string message)> fault;
+  /// A check that fails may not end the kernel.
+  bool goes_on_after_faults = false;
 };
 
 Formulas formulas_of(const Stage& stage, const Stages& stages, const KernelScope& scope);

@@ -3,6 +3,7 @@
 #include "graph/grouped_product.hpp"
 
 #include "base/vectors.hpp"
+#include "loops/memory_plan.hpp"
 #include "schedule/registers.hpp"
 #include "schedule/schedules.hpp"
 

@@ -5,6 +5,7 @@
 #include "base/vectors.hpp"
 #include "loops/lower_scalar.hpp"
 #include "loops/memory_plan.hpp"
+#include "schedule/gpu.hpp"
 #include "schedule/schedules.hpp"
 
 namespace ingot::schedule {
@@ -17,6 +18,8 @@ using loops::Builder;
 constexpr int64_t kTaskCost = 1 << 14;
 
 Work choose_schedule(const Job& job) {
+  if (std::optional<Work> work = job.target.is_gpu() ? schedule_for_gpu(job) : std::nullopt)
+    return *std::move(work);
   if (!job.stage.anchor) return schedule_map(job);
   if (job.stage.matmul()) return job.target.is_small ? schedule_patches(job) : schedule_matmul(job);
   if (job.stage.is_attention()) return schedule_attention(job);
@@ -33,14 +36,18 @@ Work schedule_rows(const std::deque<Job>& jobs, const Shape& rows) {
 
   Sym cost;
   for (const Work& work : works) cost += work.units * work.unit_cost;
-  return {"rows", product(rows), cost, [=, &jobs](Builder& b, const Point&, const Sym& unit) {
-            const Index row = split_position(b, unit, rows);
-            for (size_t i = 0; i < jobs.size(); ++i) {
-              const Point point =
-                  Point(jobs[i].stage).with(part(jobs[i].stage.axes, 0, rows.size()), row);
-              b.loop("unit", works[i].units, std::bind_front(works[i].emit, std::ref(b), point));
-            }
-          }};
+  const int threads = std::ranges::max(transformed(works, std::mem_fn(&Work::threads)));
+  const auto emit = [=, &jobs](Builder& b, const Point&, const Sym& unit) {
+    const Index row = split_position(b, unit, rows);
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      const Point point = Point(jobs[i].stage).with(part(jobs[i].stage.axes, 0, rows.size()), row);
+      const auto emit_unit = std::bind_front(works[i].emit, std::ref(b), point);
+      works[i].threads == threads ? b.loop("unit", works[i].units, emit_unit)
+                                  : share_out(b, threads, works[i].units, emit_unit);
+      if (threads > 1) b.barrier();
+    }
+  };
+  return {"rows", product(rows), cost, emit, threads};
 }
 
 /// One unit takes a band through every stage.
@@ -99,6 +106,16 @@ Sym count_flops(const Stage& stage) {
          std::ranges::count_if(stage.nodes, [](const Node* node) { return node->as<prim::Map>(); });
 }
 
+void add_tasks(Kernel& kernel, Builder& b, const Work& work, const Point& origin,
+               const Target& target) {
+  const Sym units_in_task = max(target.is_small ? work.units : kTaskCost / work.unit_cost, 1);
+  kernel.tasks = ceil_div(work.units, units_in_task);
+  kernel.function.task = Sym::index("task", kernel.tasks);
+  const Sym first = kernel.function.task * units_in_task;
+  b.loop("unit", min(units_in_task, work.units - first),
+         [&](const Sym& i) { work.emit(b, origin, b.let("unit", first + i, work.units)); });
+}
+
 }  // namespace
 
 Kernel build_kernel(const Group& group, const Stages& stages, const Target& target,
@@ -137,8 +154,10 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
     if (has_rows) std::fill_n(extents.begin(), group.row_rank, 1);
     Stage& in_unit = parts.emplace_back(stage);
     for (size_t axis = 0; axis < extents.size(); ++axis) in_unit.axes[axis].extent = extents[axis];
-    jobs.push_back({in_unit, target, formulas_of(stage, stages, {buffer_of, add_fault}),
-                    within_unit(group.orders[i], stage, extents), add_scratch});
+    jobs.push_back({in_unit, target,
+                    formulas_of(stage, stages, {buffer_of, add_fault, target.is_gpu()}),
+                    within_unit(group.orders[i], stage, extents), add_scratch,
+                    threads_for_rows(*group.stages[0])});
     kernel.flops += count_flops(stage);
   }
   if (jobs.size() == 1 && jobs[0].stage.matmul() && !target.is_small) {
@@ -155,14 +174,8 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
       : has_rows  ? schedule_rows(jobs, part(extents_of(group.stages[0]->axes), 0, group.row_rank))
                   : choose_schedule(jobs[0]);
 
-  const Sym units_in_task = max(target.is_small ? work.units : kTaskCost / work.unit_cost, 1);
   kernel.schedule = work.schedule;
-  kernel.tasks = ceil_div(work.units, units_in_task);
-  kernel.function.task = Sym::index("task", kernel.tasks);
-  const Sym first = kernel.function.task * units_in_task;
-  b.loop("unit", min(units_in_task, work.units - first), [&](const Sym& i) {
-    work.emit(b, Point(jobs[0].stage), b.let("unit", first + i, work.units));
-  });
+  (target.is_gpu() ? add_gpu_tasks : add_tasks)(kernel, b, work, Point(jobs[0].stage), target);
   if (!kernel.recipe.empty())
     known[kernel.recipe] = {{}, kernel.schedule, kernel.tasks, kernel.scratch_bytes};
   return kernel;

@@ -66,7 +66,7 @@ class GraphLowering {
     groups_ = group_rows(stages_);
     if (target.is_small) {
       streams_ = plan_streams(groups_, stages_.storages);
-    } else {
+    } else if (!target.is_gpu()) {
       groups_ = group_bands(std::move(groups_), stages_, target);
     }
     find_large_shapes(graph);

@@ -50,6 +50,7 @@ void short_loop(Builder& b, const Sym& count, const std::function<void(const Sym
   for (int i = 0; i < rest.constant_term(); ++i) step(count - rest + i);
 }
 
+using ingot::operator+;
 Address operator+(Address address, const Sym& elements) {
   address.offset += elements;
   return address;

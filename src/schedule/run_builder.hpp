@@ -37,6 +37,8 @@ class RunBuilder : public loops::Builder {
   /// All values are computed before any dimension changes.
   void assign(const Bindings& dims);
 
+  void add_note(std::string text) { program_.notes.push_back(std::move(text)); }
+
   int step_count() const { return program_.steps.size(); }
   KnownKernels& known_kernels() { return known_kernels_; }
   void launch(Kernel kernel, std::vector<loops::Address> arguments, const Sym& bytes,

@@ -20,6 +20,8 @@ struct Job {
   LoopOrder order;
   /// Gives the kernel a buffer of so many elements in each worker's own memory.
   std::function<loops::BufferId(DType, const Sym& count)> scratch;
+  /// On a GPU, how many work on one row together, if any do.
+  int row_threads = 1;
 
   /// Lanes in a vector of what the stage accumulates or writes.
   int lanes() const {
@@ -36,6 +38,8 @@ struct Work {
   /// Roughly, instructions for one unit.
   Sym unit_cost;
   std::function<void(loops::Builder&, const Point& outer, const Sym& unit)> emit;
+  /// On a GPU, so many share each unit.
+  int threads = 1;
 };
 
 /// Vectors along the innermost axis of the result.

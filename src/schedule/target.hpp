@@ -7,7 +7,7 @@
 
 namespace ingot::schedule {
 
-/// All that schedules know of a CPU.
+/// All that schedules know of a CPU or a GPU.
 struct Target {
   int vector_bytes;
   int vector_registers;
@@ -22,6 +22,15 @@ struct Target {
   bool is_small = false;
   /// The bytes of each operand that such a core multiplies and sums in one step.
   int bytes_in_dot = 1;
+
+  /// A GPU has so much memory for the threads of a block to share. Its vectors have one lane.
+  int shared_bytes = 0;
+  /// The user lets products round their float32 operands to 10 bits, for the tensor cores.
+  bool rounds_to_tf32 = false;
+  /// Where it runs users' operators: the device type of abi.h.
+  int device = INGOT_CPU;
+
+  bool is_gpu() const { return shared_bytes > 0; }
 
   /// Of buffers, in bytes.
   int64_t alignment() const { return is_small ? 8 : 64; }

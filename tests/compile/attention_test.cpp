@@ -88,7 +88,7 @@ TEST_P(Attention, OnlyTheTokenThatIsUsedIsComputed) {
   check({slice(y, 1, 10, 1)}, {0}, 1e-4);
 }
 
-INSTANTIATE_TEST_SUITE_P(EachTarget, Attention, ::testing::ValuesIn(kTargets));
+INSTANTIATE_TEST_SUITE_P(EachTarget, Attention, ::testing::ValuesIn(kTargetsAndGpus), target_name);
 
 }  // namespace
 }  // namespace ingot::test

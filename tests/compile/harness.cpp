@@ -58,6 +58,7 @@ Compiled::~Compiled() {
 std::vector<Tensor> Compiled::call(const std::vector<Tensor>& inputs, int threads) {
   if (!folder_.empty()) return emulate(inputs, threads);
   if (library_.empty()) library_ = executable_.library();
+  if (!executable_.state().variants[0].machine.gpu.empty()) threads = 0;
   if (!modules_[threads])
     modules_[threads] = load_module(std::as_bytes(std::span(library_)), {.threads = threads});
   return modules_[threads]->call(transformed(inputs, before_guard_page));

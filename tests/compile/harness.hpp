@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/vectors.hpp"
 #include "driver/pipeline.hpp"
 #include "graph/interpreter.hpp"
 
@@ -15,6 +16,11 @@ namespace ingot::test {
 
 inline const std::vector<std::string> kTargets{"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64",
                                                "c"};
+
+/// With the schedules for GPUs, which run on whatever OpenCL finds, and on a CUDA device if there
+/// is one.
+inline const std::vector<std::string> kTargetsAndGpus =
+    joined(kTargets, std::array{"opencl", "cuda"});
 
 inline const std::vector<std::string> kSmallTargets{"cortex-m55", "cortex-m4", "micro"};
 

@@ -38,7 +38,7 @@ TEST(Quantize, ProductsAndTablesOnEachTarget) {
   graph.add_output(
       "table", take(random_weights(graph, {70, 40}), arg_extreme(x, ScalarOp::Max, -1, false), 0));
 
-  for (const char* name : {"host", "x86-64-v2", "x86-64-v3", "c"}) {
+  for (const char* name : {"host", "x86-64-v2", "x86-64-v3", "c", "opencl"}) {
     const Target target = find_target(name);
     for (const auto& [format, bound] : {std::pair("int8", 0.01), {"int4", 0.12}}) {
       SCOPED_TRACE(fmt::format("{} on {}", format, name));

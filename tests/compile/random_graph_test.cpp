@@ -8,7 +8,7 @@ namespace ingot::test {
 namespace {
 
 /// Those from "c" on take a C compiler, which is slower.
-const std::vector<std::string> kEveryTarget = joined(kTargets, kSmallTargets);
+const std::vector<std::string> kEveryTarget = joined(kTargets, kSmallTargets, std::array{"opencl"});
 
 class RandomGraphs : public ::testing::TestWithParam<int> {};
 

@@ -3,16 +3,27 @@
 
 #include <gmock/gmock.h>
 
+#include "base/c_text.hpp"
 #include "base/vectors.hpp"
 #include "compile/harness.hpp"
 #include "graph/ops.hpp"
+#include "ingot/device.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 
 namespace ingot::test {
 
+inline std::string target_name(const ::testing::TestParamInfo<std::string>& info) {
+  return c_name(info.param);
+}
+
 class ScheduleTest : public ::testing::TestWithParam<std::string> {
  protected:
+  void SetUp() override {
+    if (GetParam() == "cuda" && devices(DeviceKind::Cuda).empty())
+      GTEST_SKIP() << why_no_device(DeviceKind::Cuda);
+  }
+
   Value input(const Shape& shape, DType dtype = DType::F32) {
     return graph.add_input(std::to_string(graph.inputs().size()), {dtype, shape});
   }

@@ -129,7 +129,7 @@ TEST_P(Schedules, ASizeThatOverflowsIsRefused) {
               HasSubstr("2^40 elements"));
 }
 
-INSTANTIATE_TEST_SUITE_P(EachTarget, Schedules, ::testing::ValuesIn(kTargets));
+INSTANTIATE_TEST_SUITE_P(EachTarget, Schedules, ::testing::ValuesIn(kTargetsAndGpus), target_name);
 
 }  // namespace
 }  // namespace ingot::test

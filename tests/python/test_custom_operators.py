@@ -319,6 +319,16 @@ def test_an_artifact_with_operators_unloads_cleanly():
     assert_no_growth(lambda: ingot.load_module("model.so")["main"](X), 1000)
 
 
+@pytest.mark.usefixtures("loaded")
+def test_on_a_gpu_an_operator_without_a_kernel_there_runs_on_the_host():
+    with pytest.warns(UserWarning, match="no kernel for the GPU, so it runs on the host"):
+        on_gpu = ingot.compile(model_of(NETWORK), "opencl")["main"]
+    for _ in range(2):
+        np.testing.assert_allclose(
+            on_gpu(X), ingot.compile(model_of(NETWORK))["main"](X), rtol=1e-6
+        )
+
+
 @pytest.fixture(scope="module")
 def cuda_library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cuda") / ODD_NAME

@@ -337,4 +337,4 @@ def test_a_kernel_can_be_called_as_it_is():
     with pytest.raises(ingot.Error, match="missing a required argument: 'y'"):
         counts_from_data(k, x)
     assert ingot.tensor(np.ones(2, ml_dtypes.bfloat16)).dtype == ml_dtypes.bfloat16
-    assert (ingot.device_count("cpu"), ingot.device_count("gpu")) == (1, 0)
+    assert (ingot.device_count("cpu"), ingot.device_count("micro")) == (1, 0)

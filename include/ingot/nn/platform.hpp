@@ -91,7 +91,7 @@ class Model {
 
 /// Where models run, and how they are compiled for that.
 struct Platform {
-  /// The best one that is present.
+  /// "cpu", "cuda" or "opencl". With the target "auto", it is the best that is present.
   std::string device() const;
 
   /// Compiles from shapes alone, unless the compile cache has the result.
@@ -100,7 +100,7 @@ struct Platform {
     return {compile(trace), weights};
   }
 
-  CompileOptions options;
+  CompileOptions options{.target = "auto"};
   ModuleOptions module;
 };
 

@@ -96,7 +96,7 @@ class Platform:
     """The best device that is present, and the options that `ingot.compile` takes."""
 
     def __init__(
-        self, *, target: str = "host", threads: int | None = None, **options: Unpack[Options]
+        self, *, target: str = "auto", threads: int | None = None, **options: Unpack[Options]
     ) -> None:
         self.target, self.threads, self.options = target, threads, options
 

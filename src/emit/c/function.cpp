@@ -17,9 +17,17 @@ FunctionWriter::FunctionWriter(const Function& source, const Program& program, D
       names_(source.registers.size()),
       definitions_(source.registers.size()) {
   if (source.task.atom()) variables_[source.task.atom()] = "task";
+  if (source.thread.atom()) variables_[source.thread.atom()] = "thread";
 }
 
 std::string FunctionWriter::finish() {
+  write_body();
+  out_.add("return 0;");
+  out_.close();
+  return out_.text();
+}
+
+void FunctionWriter::write_body() {
   for (BufferId id = 0; id < source_.buffers.size(); ++id) {
     const auto& [space, dtype, count] = source_.buffers[id];
     if (space != Buffer::Space::Local) continue;
@@ -30,9 +38,6 @@ std::string FunctionWriter::finish() {
     out_.add(fmt::format("{} = {{0}}; (void){};", declared, name), name);
   }
   write(source_.body);
-  out_.add("return 0;");
-  out_.close();
-  return out_.text();
 }
 
 std::string FunctionWriter::index(const Sym& x) const {
@@ -138,8 +143,8 @@ void FunctionWriter::write(const Block& block) {
                      out_.close();
                    },
                    [&](const Check& s) {
-                     out_.add(fmt::format("if (!({})) return {};",
-                                          fmt::join(names_[s.condition], " & "), s.fault));
+                     out_.add(fmt::format("if (!({})) {}", fmt::join(names_[s.condition], " & "),
+                                          raise(s.fault)));
                    },
                    [&](const auto&) { write_call(statement); }},
         statement.action);
@@ -177,34 +182,33 @@ void FunctionWriter::define(const Statement& statement) {
 std::string FunctionWriter::lane_of(const Statement& statement, int lane) const {
   const DType type = type_of(statement.result).dtype;
   return std::visit(
-      Overloaded{[](const Literal& s) { return literal(s.value); },
-                 [&](const Evaluate& s) { return index(s.value); },
-                 [&](const Test& s) { return index(s.non_negative) + " >= 0"; },
-                 [&](const AddressOf& s) { return "(int64_t)(uintptr_t)" + pointer(s.at); },
-                 [&](const Compute& s) {
-                   return operation(
-                       s.op, type_of(s.operands[0]).dtype, type,
-                       transformed(s.operands, [&](RegisterId x) { return name_of(x, lane); }));
-                 },
-                 [&](const Dot& s) {
-                   const int count = names_[s.group].size();
-                   const auto products = transformed(sequence(0, count), [&](int i) {
-                     return fmt::format("(int32_t){} * {}", name_of(s.group, i),
-                                        name_of(s.groups, lane * count + i));
-                   });
-                   // Signed, since the sum is exact, and GCC 12 vectorises an unsigned one wrongly.
-                   return fmt::format("{} + {}", name_of(s.sums, lane), fmt::join(products, " + "));
-                 },
-                 [&](const Load& s) {
-                   const std::string value =
-                       element_as(type, s.from, lane) + (type == DType::Bool ? " != 0" : "");
-                   return s.from.mask
-                              ? fmt::format("{} ? {} : 0", name_of(*s.from.mask, lane), value)
-                              : value;
-                 },
-                 [](const auto&) -> std::string {
-                   bug("a formula is instantiated before it is emitted");
-                 }},
+      Overloaded{
+          [&](const Literal& s) { return spell(s.value); },
+          [&](const Evaluate& s) { return index(s.value); },
+          [&](const Test& s) { return index(s.non_negative) + " >= 0"; },
+          [&](const AddressOf& s) { return "(int64_t)(uintptr_t)" + pointer(s.at); },
+          [&](const Compute& s) {
+            return spell(s.op, type_of(s.operands[0]).dtype, type,
+                         transformed(s.operands, [&](RegisterId x) { return name_of(x, lane); }));
+          },
+          [&](const Dot& s) {
+            const int count = names_[s.group].size();
+            const auto products = transformed(sequence(0, count), [&](int i) {
+              return fmt::format("(int32_t){} * {}", name_of(s.group, i),
+                                 name_of(s.groups, lane * count + i));
+            });
+            // Signed, since the sum is exact, and GCC 12 vectorises an unsigned one wrongly.
+            return fmt::format("{} + {}", name_of(s.sums, lane), fmt::join(products, " + "));
+          },
+          [&](const Load& s) {
+            const std::string value =
+                element_as(type, s.from, lane) + (type == DType::Bool ? " != 0" : "");
+            return s.from.mask ? fmt::format("{} ? {} : 0", name_of(*s.from.mask, lane), value)
+                               : value;
+          },
+          [](const auto&) -> std::string {
+            bug("a formula is instantiated before it is emitted");
+          }},
       statement.action);
 }
 

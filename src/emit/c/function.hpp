@@ -5,6 +5,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "emit/c/expressions.hpp"
 #include "emit/c/instructions.hpp"
 #include "emit/c/lines.hpp"
 #include "loops/program.hpp"
@@ -19,13 +20,22 @@ class FunctionWriter : protected Operands {
 
   /// Declares the locals, and writes the statements and the closing brace. Returns all of `out_`.
   std::string finish();
+  /// The same without the return and the brace.
+  void write_body();
 
-  /// A pointer to the elements of an Argument, a Scratch or a Slot.
+  /// A pointer to the elements of an Argument, a Scratch, a Shared or a Slot.
   virtual std::string base_of(loops::BufferId buffer) const = 0;
-  /// Writes one of the statements that only a program's `run` has.
+  /// Writes one of the statements that only a program's `run` has, or only a GPU's kernels.
   virtual void write_call(const loops::Statement& statement) = 0;
   /// Goes before the type of a buffer's elements.
   virtual std::string_view qualifier_of(loops::BufferId /*buffer*/) const { return ""; }
+  /// Where a language differs from C99.
+  virtual std::string spell(Scalar value) const { return literal(value); }
+  virtual std::string spell(ScalarOp op, DType from, DType to,
+                            const std::vector<std::string>& operands) const {
+    return operation(op, from, to, operands);
+  }
+  virtual std::string raise(int fault) const { return "return " + std::to_string(fault) + ";"; }
 
   std::string index(const Sym& x) const;
   std::string pointer(const loops::Address& at) const override { return "&" + element(at); }

@@ -511,6 +511,8 @@ static const char* last_error(const IngotContext* context) {
   return context ? context->error : creation_error;
 }
 
+static void set_stream(IngotContext* context, void* stream) { (void)context, (void)stream; }
+
 static int32_t profile(const IngotContext* context, int32_t function,
                        const IngotStepProfile** steps) {
   *steps = context && context->options.profile && function_at(function)

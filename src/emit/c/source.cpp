@@ -113,7 +113,8 @@ std::string source(const loops::Programs& programs, const std::string& symbol,
 static const IngotArtifact* this_artifact(void) {{
   static const IngotArtifact artifact = {{
       sizeof artifact, INGOT_ABI_VERSION, (const char*)&description, {2}, functions,
-      create_pool, create_context, destroy_context, call, last_error, profile}};
+      create_pool, create_context, destroy_context, call, last_error, profile,
+      INGOT_CPU, set_stream}};
   return &artifact;
 }}
 

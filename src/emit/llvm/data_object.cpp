@@ -1,4 +1,4 @@
-// Writes an ELF object by hand: two sections of bytes, and a symbol at the start of each.
+// Writes an ELF object by hand: a few sections of bytes, and a symbol at the start of each.
 #include <elf.h>
 
 #include <cstring>
@@ -79,16 +79,31 @@ class ElfWriter {
   std::vector<Elf64_Sym> symbols_{{}};
 };
 
+/// As DeviceCode::images.
+std::string as_list(const std::vector<std::string>& images) {
+  std::string bytes;
+  for (const std::string& image : images) {
+    const uint64_t words = image.size() / sizeof words + 1;
+    bytes.append(reinterpret_cast<const char*>(&words), sizeof words).append(image);
+    bytes.append(words * sizeof words - image.size(), '\0');
+  }
+  return bytes.append(sizeof(uint64_t), '\0');
+}
+
 }  // namespace
 
 Object data_object(const loops::Programs& programs, const Machine& machine,
-                   std::string_view description) {
+                   std::string_view description, const std::vector<std::string>& images) {
   constexpr size_t kRoomForHeaders = 4096;
   const int64_t weight_bytes = weight_offset(programs, programs.size());
   ElfWriter writer(weight_bytes + description.size() + kRoomForHeaders);
   description.copy(writer.add_data(kDescriptionSection, machine.symbol("embedded_description"),
                                    description.size() + 1),
                    description.size());
+  if (!images.empty()) {
+    const std::string bytes = as_list(images);
+    bytes.copy(writer.add_data(".ingot.device", "embedded_images", bytes.size()), bytes.size());
+  }
   char* weights =
       writer.add_data(".ingot.weights", machine.symbol("embedded_weights"), weight_bytes);
   for (const loops::Program& program : programs) {

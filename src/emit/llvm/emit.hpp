@@ -21,7 +21,12 @@ struct Machine {
   /// An artifact may hold a model once for each of several machines, from the best to the least.
   int variant = 0;
   bool has_fallback = false;
+  /// "cuda" or "opencl" if the kernels run there, and the CPU only launches them.
+  std::string gpu;
+  /// CUDA's compute capabilities, such as 90, from the least.
+  std::vector<int> gpu_levels;
 
+  std::string name() const { return gpu.empty() ? cpu : gpu; }
   bool is_arm() const { return cpu == "aarch64"; }
   bool is_c() const { return cpu == "c"; }
   bool is_firmware() const { return cpu.starts_with("cortex-") || cpu == "micro"; }
@@ -45,9 +50,10 @@ using Object = std::string;
 /// Compiles the program's code, on several threads. The result doesn't depend on their count.
 std::vector<Object> compile(const loops::Programs& programs, const Machine& machine);
 
-/// An object that holds the weights, which never pass through LLVM, and the description.
+/// An object that holds the weights, which never pass through LLVM, the description, and any
+/// images of a GPU's code.
 Object data_object(const loops::Programs& programs, const Machine& machine,
-                   std::string_view description);
+                   std::string_view description, const std::vector<std::string>& images);
 
 /// Links the objects with the runtime into a library that exports only `symbol`.
 std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol,

@@ -8,6 +8,7 @@
 #include "base/vectors.hpp"
 #include "emit/llvm/indices.hpp"
 #include "emit/llvm/translate.hpp"
+#include "loops/expressions.hpp"
 #include "loops/memory_plan.hpp"
 
 namespace ingot::emit {
@@ -48,6 +49,7 @@ class FunctionTranslator {
   }
 
  private:
+  bool has_gpu() const { return !machine_.gpu.empty(); }
   Value* dims_argument() const { return target_.getArg(1); }
   /// A kernel's scratch memory, or the call that `run` belongs to.
   Value* last_argument() const { return target_.getArg(3); }
@@ -185,6 +187,11 @@ class FunctionTranslator {
     llvm::Type* type = type_of(stored_as(result_type_));
     Value* zero = llvm::Constant::getNullValue(type);
     Value* from = pointer(s.from);
+    if (has_gpu() && source_.buffers[s.from.buffer].space == Buffer::Space::Slot) {
+      Value* copy = array_of({b_.getInt64(0)});
+      call_runtime("fetch", {copy, from, b_.getInt64(size_of(result_type_.dtype))});
+      from = copy;
+    }
     Value* mask = mask_of(s.from);
     const llvm::Align align(size_of(result_type_.dtype));
     llvm::Instruction* load = nullptr;
@@ -319,17 +326,31 @@ class FunctionTranslator {
   }
 
   /// Calls a function of runtime/embedded/program.hpp, and passes its fault on.
-  void call_runtime(const char* name, const std::vector<Value*>& rest, int fault_offset = 0) {
+  void call_runtime(const std::string& name, const std::vector<Value*>& rest,
+                    int fault_offset = 0) {
     const auto arguments = joined(std::vector{last_argument()}, rest);
     auto* type = llvm::FunctionType::get(
         b_.getInt32Ty(), transformed(arguments, std::mem_fn(&Value::getType)), false);
-    Value* fault = b_.CreateCall(target_.getParent()->getOrInsertFunction(name, type), arguments);
+    const std::string symbol = (has_gpu() ? "embedded_device_" : "embedded_") + name;
+    Value* fault = b_.CreateCall(target_.getParent()->getOrInsertFunction(symbol, type), arguments);
     return_unless(b_.CreateIsNull(fault), b_.CreateAdd(fault, b_.getInt32(fault_offset)));
   }
 
+  void launch_on_gpu(const Launch& s) {
+    const Function& kernel = program_.kernels[s.kernel];
+    const auto dims =
+        transformed(dims_read_by(kernel), [&](const Sym& x) { return indices_.value(x); });
+    const auto buffers = transformed(s.arguments, [&](const Address& at) { return pointer(at); });
+    call_runtime("launch",
+                 {b_.getInt32(s.step), b_.getInt32(s.kernel), b_.getInt32(kernel.threads()),
+                  array_of(joined(buffers, dims)), b_.getInt32(buffers.size()),
+                  b_.getInt32(dims.size()), indices_.value(s.tasks), indices_.value(s.flops),
+                  indices_.value(s.bytes), b_.getInt32(s.first_fault)});
+  }
   void emit(const Launch& s) {
+    if (has_gpu()) return launch_on_gpu(s);
     call_runtime(
-        "embedded_launch",
+        "launch",
         {b_.getInt32(s.step),
          declare_function(*target_.getParent(), kernel_name(s.kernel, program_, machine_)),
          array_of(transformed(s.arguments, [&](const Address& at) { return pointer(at); })),
@@ -342,28 +363,28 @@ class FunctionTranslator {
         array_of(joined(transformed(s.tensors, [&](const Address& at) { return pointer(at); }),
                         transformed(s.layout, [&](const Sym& x) { return indices_.value(x); })));
     call_runtime(
-        "embedded_invoke",
+        "invoke",
         {b_.getInt32(s.step),
          target_.getParent()->getOrInsertFunction(s.symbol, b_.getPtrTy()).getCallee(),
          b_.CreateGlobalString(s.name), b_.getInt32(s.tensors.size()), items,
          b_.CreateConstGEP1_64(b_.getInt64Ty(), items, s.tensors.size()), b_.getInt32(s.fault)});
   }
   void emit(const Reserve& s) {
-    call_runtime("embedded_reserve",
+    call_runtime("reserve",
                  {indices_.value(s.arena), indices_.value(s.bytes), indices_.value(s.kept)});
   }
-  void emit(const ReserveScratch& s) {
-    call_runtime("embedded_reserve_scratch", {indices_.value(s.bytes)});
-  }
+  void emit(const ReserveScratch& s) { call_runtime("reserve_scratch", {indices_.value(s.bytes)}); }
   void emit(const Recall& s) {
-    call_runtime("embedded_recall", {b_.getInt64(s.arena), b_.getInt64(s.bytes)});
+    call_runtime("recall", {b_.getInt64(s.arena), b_.getInt64(s.bytes)});
   }
   void emit(const Provide& s) {
-    call_runtime("embedded_provide",
+    call_runtime("provide",
                  {b_.getInt32(s.output),
                   array_of(transformed(s.shape, [&](const Sym& x) { return indices_.value(x); }))});
   }
 
+  static void emit(const Barrier&) { bug("a task on a CPU has one thread"); }
+  static void emit(const TileProduct&) { bug("a task on a CPU has one thread"); }
   static void emit(const Parameter&) { bug("a formula is instantiated before it is emitted"); }
 
   llvm::Function& target_;

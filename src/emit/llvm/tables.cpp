@@ -69,6 +69,18 @@ class Tables {
     return array(positions);
   }
 
+  Constant* device_code(const loops::Programs& programs, const Machine& machine) const {
+    return pointer_to(record({
+        integer<int32_t>(machine.gpu == "cuda" ? INGOT_CUDA : INGOT_OPENCL),
+        external("embedded_open_" + machine.gpu),
+        external("embedded_images"),
+        text(fmt::format("sm_{}", fmt::join(machine.gpu_levels, ", sm_"))),
+        integer(weight_offset(programs, programs.size())),
+        integer<int32_t>(kernel_offset(programs, programs.size())),
+        integer<int32_t>(has_kernels_that_can_fail(programs)),
+    }));
+  }
+
  private:
   llvm::Module& module_;
   llvm::LLVMContext& context_;
@@ -96,15 +108,20 @@ void define_programs(llvm::Module& module, const loops::Programs& programs,
             program.shares_with ? module.getFunction(run)
                                 : define_function(module, run, program.run, program, machine),
             t.integer(weight_offset(programs, program.position)),
+            t.integer<int32_t>(
+                kernel_offset(programs, program.shares_with.value_or(program.position))),
+            t.array(transformed(program.inputs,
+                                [&](const auto& x) { return t.integer<uint8_t>(x.is_written); })),
         }));
       });
   Machine fallback = machine;
   ++fallback.variant;
-  llvm::GlobalVariable* table = t.pointer_to(t.record(
-      {t.integer(machine.required_features), t.count(functions), t.array(functions),
-       t.external(machine.symbol("embedded_description")),
-       t.external(machine.symbol("embedded_weights")),
-       machine.has_fallback ? t.external(fallback.symbol("embedded_program")) : t.null()}));
+  llvm::GlobalVariable* table = t.pointer_to(
+      t.record({t.integer(machine.required_features), t.count(functions), t.array(functions),
+                t.external(machine.symbol("embedded_description")),
+                t.external(machine.symbol("embedded_weights")),
+                machine.has_fallback ? t.external(fallback.symbol("embedded_program")) : t.null(),
+                machine.gpu.empty() ? t.null() : t.device_code(programs, machine)}));
   table->setName(machine.symbol("embedded_program"));
   table->setLinkage(llvm::GlobalValue::ExternalLinkage);
   table->setVisibility(llvm::GlobalValue::HiddenVisibility);

@@ -107,7 +107,9 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
                .steps = steps_of(*context, index)};
   context->buffers[kWeights] =
       const_cast<unsigned char*>(chosen_program().weights) + function.weight_offset;
-  const Fault fault = function.run(context->buffers, context->dims, 0, &call);
+  const Fault fault = chosen_program().device
+                          ? run_on_device(call, index, inputs)
+                          : function.run(context->buffers, context->dims, 0, &call);
   if (fault == 0 || fault == kReported) return call.status;
   explain(call, function.messages[fault - 1]);
   return INGOT_INVALID_ARGUMENT;

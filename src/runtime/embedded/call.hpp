@@ -2,6 +2,7 @@
 #pragma once
 
 #include "context.hpp"
+#include "system.hpp"
 
 namespace ingot::embedded {
 
@@ -20,6 +21,30 @@ struct Call {
   /// Null unless the context profiles.
   IngotStepProfile* steps;
 };
+
+/// Adds its lifetime to a step's profile, if the context keeps one.
+class StepTimer {
+ public:
+  StepTimer(const Call& call, int32_t step, int64_t flops = 0, int64_t bytes = 0)
+      : totals_(call.steps ? &call.steps[step] : nullptr) {
+    if (!totals_) return;
+    totals_->runs += 1;
+    totals_->flops += flops;
+    totals_->bytes += bytes;
+    totals_->nanoseconds -= now_in_nanoseconds();
+  }
+  ~StepTimer() {
+    if (totals_) totals_->nanoseconds += now_in_nanoseconds();
+  }
+  StepTimer(const StepTimer&) = delete;
+  StepTimer& operator=(const StepTimer&) = delete;
+
+ private:
+  IngotStepProfile* totals_;
+};
+
+/// Calls `run`, for a program with device code.
+Fault run_on_device(Call& call, int32_t function, const IngotTensor* inputs);
 
 /// IngotArtifact::call.
 IngotStatus call_function(IngotContext* context, int32_t index, const IngotTensor* inputs,

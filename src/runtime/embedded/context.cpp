@@ -12,6 +12,8 @@ struct Extents {
   size_t outputs = 0;
   size_t output_axes = 0;
   size_t arenas = 0;
+
+  size_t slots() const { return kFirstTensor + inputs + outputs + arenas; }
 };
 
 Extents measure_program() {
@@ -51,7 +53,7 @@ IngotContext* new_context(const IngotContextOptions& options) {
   const Extents most = measure_program();
   allocate(context->dims, most.dims);
   allocate(context->arenas, most.arenas);
-  allocate(context->buffers, kFirstTensor + most.inputs + most.outputs + most.arenas);
+  allocate(context->buffers, most.slots());
   allocate(context->buffer_bytes, kFirstTensor + most.inputs + most.outputs);
   allocate(context->lent_data, most.outputs);
   allocate(context->lent_shapes, most.output_axes);
@@ -59,6 +61,10 @@ IngotContext* new_context(const IngotContextOptions& options) {
   if (complete) return context;
   destroy_context(context);
   return nullptr;
+}
+
+IngotStatus open_device(IngotContext& context) {
+  return context.device.open(measure_program().slots(), context.error);
 }
 
 void destroy_context(IngotContext* context) {
@@ -71,6 +77,7 @@ void destroy_context(IngotContext* context) {
   const Extents most = measure_program();
   release(context->arenas, most.arenas);
   release(context->lent_data, most.outputs);
+  context->device.close();
   context->scratch.release();
   context->state.release();
   free(context->dims);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arena.hpp"
+#include "device.hpp"
 #include "message.hpp"
 #include "program.hpp"
 
@@ -13,6 +14,8 @@ struct IngotContext {
   ingot::embedded::Arena* arenas;
   ingot::embedded::Arena scratch;
   ingot::embedded::Arena state;
+  /// Closed unless the program has device code.
+  ingot::embedded::Device device;
 
   int64_t* dims;
 
@@ -33,6 +36,8 @@ namespace ingot::embedded {
 
 /// Returns null if there is no memory. The caller sets `pool`.
 IngotContext* new_context(const IngotContextOptions& options);
+
+IngotStatus open_device(IngotContext& context);
 
 /// Destroys the pool too, if it is the context's own.
 void destroy_context(IngotContext* context);

@@ -1,4 +1,6 @@
 // The table of functions that an artifact hands out.
+#include <string.h>
+
 #include "call.hpp"
 #include "cpu_check.hpp"
 #include "pool.hpp"
@@ -8,8 +10,7 @@
 namespace ingot::embedded {
 namespace {
 
-/// Points to text that never changes, so threads may share it.
-constinit std::atomic<const char*> creation_error = "";
+constinit thread_local const char* creation_error = "";
 
 IngotStatus refuse(IngotStatus status, const char* reason) {
   creation_error = reason;
@@ -48,17 +49,27 @@ IngotStatus create_context(const IngotContextOptions* given, IngotContext** resu
     return status;
   }
   context->pool = pool;
+  if (const IngotStatus status = chosen_program().device ? open_device(*context) : INGOT_OK) {
+    static constinit thread_local char reason[sizeof(Message)];
+    strcpy(reason, context->error.text());
+    destroy_context(context);
+    return refuse(status, reason);
+  }
   *result = context;
   return INGOT_OK;
 }
 
 const char* last_error(const IngotContext* context) {
-  return context ? context->error.text() : creation_error.load();
+  return context ? context->error.text() : creation_error;
 }
 
 int32_t profile(const IngotContext* context, int32_t function, const IngotStepProfile** steps) {
   *steps = context && is_function(function) ? steps_of(*context, function) : nullptr;
   return *steps ? chosen_program().functions[function]->step_count : 0;
+}
+
+void set_stream(IngotContext* context, void* stream) {
+  if (context) context->device.stream = stream;
 }
 
 }  // namespace
@@ -73,9 +84,12 @@ const IngotArtifact* embedded_entry() {
                                              .destroy_context = destroy_context,
                                              .call = call_function,
                                              .last_error = last_error,
-                                             .profile = profile};
+                                             .profile = profile,
+                                             .set_stream = set_stream};
   once([] {
     static_assert(offsetof(Function, info) == 0);
+    artifact.device_type =
+        chosen_program().device ? chosen_program().device->device_type : INGOT_CPU;
     artifact.description = chosen_program().description;
     artifact.function_count = chosen_program().function_count;
     artifact.functions =

@@ -48,15 +48,8 @@ Fault run_step(const Call& call, Kernel kernel, void* const* buffers, int64_t ta
 
 Fault embedded_launch(Call* call, int32_t step, Kernel kernel, void* const* buffers, int64_t tasks,
                       int64_t flops, int64_t bytes) {
-  if (!call->steps) return run_step(*call, kernel, buffers, tasks);
-  const int64_t start = now_in_nanoseconds();
-  const Fault fault = run_step(*call, kernel, buffers, tasks);
-  IngotStepProfile& totals = call->steps[step];
-  totals.nanoseconds += now_in_nanoseconds() - start;
-  totals.runs += 1;
-  totals.flops += flops;
-  totals.bytes += bytes;
-  return fault;
+  const StepTimer timer(*call, step, flops, bytes);
+  return run_step(*call, kernel, buffers, tasks);
 }
 
 }  // namespace ingot::embedded

@@ -9,6 +9,8 @@
 namespace ingot::embedded {
 
 struct Call;
+class Driver;
+class Message;
 
 /// Generated functions return 0, or the number (from 1) of the message that says what went wrong.
 using Fault = int32_t;
@@ -40,6 +42,24 @@ struct Function {
   Fault (*run)(void* const* buffers, int64_t* dims, int64_t, Call* call);
   /// Where its weights start among the program's.
   int64_t weight_offset;
+  /// The same for its kernels on a GPU.
+  int32_t kernel_offset;
+  /// For each input, whether it is written to.
+  const bool* is_written;
+};
+
+struct DeviceCode {
+  int32_t device_type;
+  /// Returns null, and says why, if the code can't run here.
+  Driver* (*open)(const DeviceCode& code, Message& error);
+  /// Forms of the code, each as its count of words and then those, which end with a NUL. A count of
+  /// 0 ends the list.
+  const uint64_t* images;
+  /// As in "sm_80, sm_90".
+  const char* levels;
+  int64_t weight_bytes;
+  int32_t kernel_count;
+  int32_t kernels_can_fail;
 };
 
 struct Program {
@@ -51,6 +71,8 @@ struct Program {
   const unsigned char* weights;
   /// The same model for a lesser CPU, or null.
   const Program* fallback;
+  /// Null if the kernels run on the CPU.
+  const DeviceCode* device;
 };
 
 /// The first program that this CPU can run, or else the last.
@@ -82,6 +104,26 @@ Fault embedded_launch(Call* call, int32_t step, Kernel kernel, void* const* buff
 Fault embedded_invoke(Call* call, int32_t step, const IngotOpLibrary* (*library)(),
                       const char* name, int32_t count, void* const* data, int64_t* layout,
                       Fault place);
+
+// The same for a GPU, where the slots hold addresses on the device.
+Fault embedded_device_reserve(Call* call, int64_t arena, int64_t bytes, int64_t kept);
+Fault embedded_device_recall(Call* call, int64_t arena, int64_t bytes);
+Fault embedded_device_provide(Call* call, int32_t output, const int64_t* shape);
+Fault embedded_device_invoke(Call* call, int32_t step, const IngotOpLibrary* (*library)(),
+                             const char* name, int32_t count, void* const* data, int64_t* layout,
+                             Fault place);
+/// It holds for the next launch only.
+Fault embedded_device_reserve_scratch(Call* call, int64_t bytes);
+/// `words` are the buffers' addresses and then the dimensions that the kernel reads. The kernel may
+/// run later, so its fault comes from a later call.
+Fault embedded_device_launch(Call* call, int32_t step, int32_t kernel, int32_t threads,
+                             const uint64_t* words, int32_t buffer_count, int32_t dim_count,
+                             int64_t tasks, int64_t flops, int64_t bytes, Fault first_fault);
+/// Waits for the launches so far, and copies from the device.
+Fault embedded_device_fetch(Call* call, void* to, const void* from, int64_t bytes);
+
+Driver* embedded_open_cuda(const DeviceCode& code, Message& error);
+Driver* embedded_open_opencl(const DeviceCode& code, Message& error);
 
 /// The linker exports this one function, as `ingot_<name>`.
 const IngotArtifact* embedded_entry();

@@ -46,6 +46,10 @@ bool overlap(const void* a, size_t a_bytes, const void* b, size_t b_bytes) {
   return a_bytes > 0 && b_bytes > 0 && (distance < a_bytes || -distance < b_bytes);
 }
 
+bool takes_cuda_tensors() {
+  return chosen_program().device && chosen_program().device->device_type == INGOT_CUDA;
+}
+
 /// Numbers a call's tensors as `buffers` does: the inputs, then the outputs.
 class Binder {
  public:
@@ -77,7 +81,8 @@ class Binder {
 
   IngotStatus bind_output(int32_t output, const int64_t* shape, IngotTensor& tensor) {
     const int32_t slot = input_count_ + output;
-    const IngotTensor planned = {.device = {INGOT_CPU, 0},
+    const bool is_on_gpu = tensor.device.type == INGOT_CUDA && takes_cuda_tensors();
+    const IngotTensor planned = {.device = is_on_gpu ? tensor.device : IngotDevice{INGOT_CPU, 0},
                                  .ndim = info(slot).ndim,
                                  .dtype = info(slot).dtype,
                                  .shape = const_cast<int64_t*>(shape)};
@@ -134,8 +139,14 @@ class Binder {
   }
 
   IngotStatus bind_memory(int32_t slot, const IngotTensor& tensor) {
-    if (tensor.device.type != INGOT_CPU) {
-      return refuse(slot, " must be on the CPU (device type 1), but has device type ",
+    if (tensor.device.type == INGOT_CUDA && takes_cuda_tensors()) {
+      if (tensor.device.id != 0) {
+        return refuse(slot, " is on CUDA device ", tensor.device.id,
+                      ", but the model is on device 0; CUDA_VISIBLE_DEVICES chooses that");
+      }
+    } else if (tensor.device.type != INGOT_CPU) {
+      return refuse(slot, " must be on the CPU (device type 1)",
+                    takes_cuda_tensors() ? " or a CUDA device (2)" : "", ", but has device type ",
                     tensor.device.type);
     }
     if (!count_bytes(tensor, bytes_[slot])) return refuse(slot, " is too large: ", tensor);
@@ -169,6 +180,8 @@ class Binder {
     void* data = nullptr;
     if (context_.options.allocate) {
       data = context_.options.allocate(context_.options.user, output, bytes);
+    } else if (planned.device.type != INGOT_CPU) {
+      return refuse(slot, " is on the GPU, so it needs `data`, or `allocate` in the options");
     } else {
       Arena& lent = context_.lent_data[output];
       if (const int32_t other = find_overlap(lent.data(), lent.capacity(), slot); other >= 0) {

@@ -1,0 +1,39 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "driver/targets.hpp"
+#include "ingot/device.hpp"
+
+namespace ingot::cli {
+
+ExitStatus DevicesCommand::execute() const {
+  const auto best = static_cast<DeviceKind>(find_target("auto").core.device);
+  nlohmann::ordered_json all = nlohmann::ordered_json::array();
+  Table rows = {{"device", "name", "memory", "target", ""}};
+  for (const DeviceKind kind : {DeviceKind::Cpu, DeviceKind::Cuda, DeviceKind::OpenCl}) {
+    const std::string device(name_of(kind));
+    const std::vector<DeviceInfo> found = devices(kind);
+    if (found.empty() && !json) print_note(why_no_device(kind));
+    for (const DeviceInfo& x : found) {
+      const bool is_cpu = kind == DeviceKind::Cpu;
+      const std::string name = is_cpu ? emit::host_cpu_name() : printable(x.name);
+      const std::string target = is_cpu        ? find_target("host").machine.cpu
+                                 : x.level > 0 ? fmt::format("sm_{}", x.level)
+                                               : device;
+      const bool is_best = kind == best && &x == found.data();
+      all.push_back({{"device", device},
+                     {"name", name},
+                     {"memory_bytes", x.memory_bytes},
+                     {"target", target},
+                     {"auto", is_best}});
+      rows.push_back({device, name, fmt::format("{:.1f} GB", x.memory_bytes / 1e9), target,
+                      is_best ? "auto" : ""});
+    }
+  }
+  json ? print_json(all) : print_table(stdout, rows, "<<><<", "");
+  return ExitStatus::Success;
+}
+
+}  // namespace ingot::cli

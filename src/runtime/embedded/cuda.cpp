@@ -1,0 +1,198 @@
+#include <string.h>
+
+#include "arena.hpp"
+#include "cuda_api.hpp"
+#include "driver.hpp"
+#include "system.hpp"
+
+namespace ingot::embedded {
+
+/// A chain of kernels as a graph.
+struct Replay {
+  void* graph;
+  void* executable;
+  void** nodes;
+  /// What the nodes are set to.
+  Arena launches;
+  size_t count;
+  size_t bytes;
+};
+
+namespace {
+
+class CudaDriver final : public Driver {
+ public:
+  void open(const DeviceCode& code) {
+    if (const char* problem = api_.open()) return fail(INGOT_UNSUPPORTED_DEVICE, problem);
+    check(api_.cuDeviceGet(&device_, 0));
+    if (!check(api_.cuDevicePrimaryCtxRetain(&context_, device_))) return;
+    enter(nullptr);
+    load(code);
+    leave();
+  }
+
+  void close() override {
+    if (module_) {
+      enter(nullptr);
+      api_.cuModuleUnload(module_);
+      leave();
+    }
+    if (context_) api_.cuDevicePrimaryCtxRelease_v2(device_);
+    free(kernels_);
+    free(this);
+  }
+
+  void enter(void* stream) override {
+    stream_ = stream;
+    check(api_.cuCtxPushCurrent_v2(context_));
+  }
+  void leave() override {
+    void* popped = nullptr;
+    api_.cuCtxPopCurrent_v2(&popped);
+  }
+
+  DeviceAddress allocate(size_t bytes) override {
+    DeviceAddress address = 0;
+    const int result = api_.cuMemAlloc_v2(&address, bytes);
+    if (result == CudaApi::kOutOfMemory) fail_to_allocate(bytes);
+    return check(result) ? address : 0;
+  }
+  void release(DeviceAddress address) override { api_.cuMemFree_v2(address); }
+  void clear(DeviceAddress to, size_t bytes) override {
+    check(api_.cuMemsetD8Async(to, 0, bytes, stream_));
+  }
+  void copy(DeviceAddress to, DeviceAddress from, size_t bytes) override {
+    check(api_.cuMemcpyDtoDAsync_v2(to, from, bytes, stream_));
+  }
+  void upload(DeviceAddress to, const void* from, size_t bytes) override {
+    check(api_.cuMemcpyHtoDAsync_v2(to, from, bytes, stream_));
+  }
+  void download(void* to, DeviceAddress from, size_t bytes) override {
+    check(api_.cuMemcpyDtoHAsync_v2(to, from, bytes, stream_));
+  }
+
+  void run(KernelLaunches launches, Replay** replay) override {
+    if (replay && !(*replay && update(**replay, launches))) {
+      forget(*replay);
+      *replay = record(launches);
+    }
+    if (replay && *replay) {
+      check(api_.cuGraphLaunch((*replay)->executable, stream_));
+      return;
+    }
+    const KernelLaunch* launch = launches.first;
+    for (size_t i = 0; i < launches.count && status == INGOT_OK; ++i, launch = launch->next()) {
+      const CudaKernelNode node = describe(*launch);
+      check(api_.cuLaunchKernel(node.function, launch->blocks, 1, 1, launch->threads, 1, 1, 0,
+                                stream_, node.parameters, nullptr));
+    }
+  }
+
+  void forget(Replay* replay) override {
+    if (!replay) return;
+    if (replay->executable) api_.cuGraphExecDestroy(replay->executable);
+    if (replay->graph) api_.cuGraphDestroy(replay->graph);
+    replay->launches.release();
+    free(replay->nodes);
+    free(replay);
+  }
+
+  void wait() override { check(api_.cuStreamSynchronize(stream_)); }
+  void wait_for_all_streams() override { check(api_.cuCtxSynchronize()); }
+
+ private:
+  bool check(int result) {
+    if (result != 0)
+      fail(result == CudaApi::kOutOfMemory ? INGOT_OUT_OF_MEMORY : INGOT_DEVICE_FAILURE,
+           "the CUDA driver failed: ", api_.explain(result));
+    return result == 0;
+  }
+
+  void load(const DeviceCode& code) {
+    int result = 0;
+    for (const uint64_t* image = code.images; *image != 0; image += 1 + *image) {
+      result = api_.cuModuleLoadData(&module_, image + 1);
+      if (result == 0 || result == CudaApi::kOutOfMemory) break;
+    }
+    if (result != 0) {
+      module_ = nullptr;
+      if (result == CudaApi::kOutOfMemory) check(result);
+      const int64_t level = api_.level_of(device_);
+      return fail(
+          INGOT_UNSUPPORTED_DEVICE, "the artifact is for ", code.levels, ", and this GPU is sm_",
+          level, " (", api_.explain(result),
+          level < 80
+              ? "); Ingot needs sm_80 or later"
+              : "); compile the model for this one, with a toolkit no newer than the driver");
+    }
+    kernels_ = allocate_zeroed<void*>(code.kernel_count);
+    if (!kernels_) return fail(INGOT_OUT_OF_MEMORY, "there is not enough memory for a context");
+    Message name;
+    for (int64_t i = 0; i < code.kernel_count; ++i)
+      check(api_.cuModuleGetFunction(&kernels_[i], module_, (name.clear() << "k" << i).text()));
+  }
+
+  /// Valid until the next.
+  CudaKernelNode describe(const KernelLaunch& launch) {
+    for (int i = 0; i < launch.parameter_count; ++i)
+      parameters_[i] = const_cast<uint64_t*>(&launch.parameters()[i]);
+    return {kernels_[launch.kernel], {launch.blocks, 1, 1}, {launch.threads, 1, 1}, 0, parameters_};
+  }
+
+  /// Gives null if the driver can't; then the kernels are launched one by one.
+  Replay* record(KernelLaunches launches) {
+    auto* replay = allocate_zeroed<Replay>();
+    if (!replay) return nullptr;
+    replay->nodes = allocate_zeroed<void*>(launches.count);
+    bool is_fine = replay->nodes && replay->launches.reserve(launches.bytes) &&
+                   api_.cuGraphCreate(&replay->graph, 0) == 0;
+    const KernelLaunch* launch = launches.first;
+    for (size_t i = 0; i < launches.count && is_fine; ++i, launch = launch->next()) {
+      const CudaKernelNode node = describe(*launch);
+      is_fine =
+          api_.cuGraphAddKernelNode(&replay->nodes[i], replay->graph,
+                                    i > 0 ? &replay->nodes[i - 1] : nullptr, i > 0, &node) == 0;
+    }
+    if (!is_fine || api_.cuGraphInstantiateWithFlags(&replay->executable, replay->graph, 0) != 0) {
+      forget(replay);
+      return nullptr;
+    }
+    memcpy(replay->launches.data(), launches.first, launches.bytes);
+    replay->count = launches.count;
+    replay->bytes = launches.bytes;
+    return replay;
+  }
+
+  /// Tensors at other addresses, or of other sizes, change only the nodes that see them. Returns
+  /// false if the kernels differ.
+  bool update(Replay& replay, KernelLaunches launches) {
+    if (replay.count != launches.count || replay.bytes != launches.bytes) return false;
+    char* known = replay.launches.data();
+    const KernelLaunch* launch = launches.first;
+    for (size_t i = 0; i < launches.count; ++i, known += launch->bytes(), launch = launch->next()) {
+      if (memcmp(known, launch, launch->bytes()) == 0) continue;
+      const CudaKernelNode node = describe(*launch);
+      if (reinterpret_cast<KernelLaunch*>(known)->kernel != launch->kernel ||
+          api_.cuGraphExecKernelNodeSetParams(replay.executable, replay.nodes[i], &node) != 0)
+        return false;
+      memcpy(known, launch, launch->bytes());
+    }
+    return true;
+  }
+
+  CudaApi api_;
+  int device_ = 0;
+  void* context_ = nullptr;
+  void* module_ = nullptr;
+  void** kernels_ = nullptr;
+  void* stream_ = nullptr;
+  void* parameters_[kMostKernelParameters] = {};
+};
+
+}  // namespace
+
+Driver* embedded_open_cuda(const DeviceCode& code, Message& error) {
+  return open_driver<CudaDriver>(code, error);
+}
+
+}  // namespace ingot::embedded
