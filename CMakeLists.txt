@@ -21,6 +21,12 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
 # libstdc++ 12's own stable_sort uses a function that it deprecates.
 add_compile_options(-Wno-deprecated-declarations)
 
+find_program(CCACHE ccache)
+if(CCACHE)
+  # Relative paths let all checkouts share what they have compiled.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+
 include(cmake/Layers.cmake)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -90,6 +96,10 @@ if(INGOT_LLVM)
   if(INGOT_PYTHON)
     add_subdirectory(python)
   endif()
+endif()
+
+if(INGOT_LLVM)
+  include(cmake/Install.cmake)
 endif()
 
 if(INGOT_TESTS)

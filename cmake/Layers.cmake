@@ -24,9 +24,12 @@ function(ingot_shared_library name)
   set(target ingot_${name}_library)
   add_library(${target} SHARED)
   add_library(ingot::${name} ALIAS ${target})
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ingot_${name})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ingot_${name} EXPORT_NAME ${name})
   target_link_libraries(${target} PRIVATE ${arg_LAYERS})
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_compile_features(${target} INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
+  # LLVM names libraries that nothing here calls.
+  target_link_options(${target} PRIVATE LINKER:--as-needed)
   # Hides what static libraries bring in, so that Ingot loads beside another LLVM.
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections
                                         LINKER:-Bsymbolic-functions)

@@ -33,6 +33,8 @@ if(INGOT_LLVM)
   ingot_test(nn)
 endif()
 
+add_subdirectory(fuzz)
+
 ingot_test(runtime)
 set_source_files_properties(runtime/sample_program.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The test compiles the embedded runtime for itself, so that the sanitisers see it.

@@ -46,6 +46,13 @@ struct Config {
   std::vector<int64_t> stops;
 };
 
+/// On a mesh, each process computes some of a layer's outputs, or takes some of its inputs.
+enum Split : uint8_t { kByOutputs, kByInputs };
+
+inline nn::Linear sharded(const nn::WeightStore& store, Split split) {
+  return nn::Linear(shard(store.weight("weight"), int{split}), store.weight_if_any("bias"));
+}
+
 /// One layer's keys and values of the text so far.
 struct Cache {
   Array keys;
@@ -55,10 +62,10 @@ struct Cache {
 
 struct Attention {
   Attention(const nn::WeightStore& store, const Config& config)
-      : q_proj(store["q_proj"]),
-        k_proj(store["k_proj"]),
-        v_proj(store["v_proj"]),
-        o_proj(store["o_proj"]),
+      : q_proj(sharded(store["q_proj"], kByOutputs)),
+        k_proj(sharded(store["k_proj"], kByOutputs)),
+        v_proj(sharded(store["v_proj"], kByOutputs)),
+        o_proj(sharded(store["o_proj"], kByInputs)),
         rotary(config.head_size, config.rotary_base),
         head_size(config.head_size) {}
 
@@ -85,7 +92,9 @@ struct Attention {
 
 struct Mlp {
   explicit Mlp(const nn::WeightStore& store)
-      : gate_proj(store["gate_proj"]), up_proj(store["up_proj"]), down_proj(store["down_proj"]) {}
+      : gate_proj(sharded(store["gate_proj"], kByOutputs)),
+        up_proj(sharded(store["up_proj"], kByOutputs)),
+        down_proj(sharded(store["down_proj"], kByInputs)) {}
 
   Array operator()(const Array& x) const { return down_proj(silu(gate_proj(x)) * up_proj(x)); }
 
@@ -112,9 +121,10 @@ struct Layer {
 
 struct Llama {
   Llama(const nn::WeightStore& store, const Config& config)
-      : embed_tokens(store["model.embed_tokens"]),
+      : embed_tokens(shard(store.weight("model.embed_tokens.weight"), 0)),
         norm(store["model.norm"], config.epsilon),
-        lm_head(store[store.contains("lm_head") ? "lm_head" : "model.embed_tokens"]) {
+        lm_head(sharded(store[store.contains("lm_head") ? "lm_head" : "model.embed_tokens"],
+                        kByOutputs)) {
     for (int i = 0; i < store["model.layers"].count(); ++i)
       layers.emplace_back(store["model.layers"][i], config);
   }

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <future>
 #include <iostream>
+#include <sstream>
 
 #include "generator.hpp"
 #include "tokenizer.hpp"
@@ -52,9 +53,11 @@ void generate(const Flags& flags) {
     token = generator.next({&token, 1});
   }
   std::cout << std::endl;
-  std::cerr << "read " << prompt.size() << " tokens at " << prompt.size() / reading
-            << " a second, and decoded " << decoded << " at " << decoded / seconds_since(start)
-            << '\n';
+  std::ostringstream report;
+  report << "read " << prompt.size() << " tokens at " << prompt.size() / reading
+         << " a second, and decoded " << decoded << " at " << decoded / seconds_since(start)
+         << ", with " << generator.model().weight_bytes() / 1e6 << " MB of weights\n";
+  std::cerr << report.str();  // In one piece, since several processes may write.
 }
 
 }  // namespace
@@ -62,7 +65,7 @@ void generate(const Flags& flags) {
 
 int main(int argc, char** argv) try {
   llama::Flags flags;
-  CLI::App app("Continues a text.");
+  CLI::App app("Continues a text. Under mpirun, the processes share the weights and the work.");
   app.add_option("folder", flags.folder, "With config.json, tokenizer.json and safetensors")
       ->required();
   app.add_option("prompt", flags.prompt, "The text; - reads it from standard input")->required();
@@ -83,7 +86,13 @@ int main(int argc, char** argv) try {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
+  if (flags.prompt == "-" && ingot::Mesh::world().size > 1)
+    throw ingot::UserError(
+        "mpirun gives standard input to only one process; give the prompt itself");
   if (flags.prompt == "-") flags.prompt.assign(std::istreambuf_iterator<char>(std::cin), {});
+  flags.platform.options.mesh = ingot::Mesh::world();
+  // All processes draw the same tokens.
+  if (flags.platform.options.mesh.rank > 0) std::cout.setstate(std::ios::failbit);
   llama::generate(flags);
 } catch (const std::exception& error) {
   std::cerr << "llama: error: " << error.what() << '\n';

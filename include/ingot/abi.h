@@ -20,7 +20,8 @@ enum {
   INGOT_INVALID_ARGUMENT = 1, /* a wrong count, type, shape or value */
   INGOT_OUT_OF_MEMORY = 2,
   INGOT_UNSUPPORTED_DEVICE = 3, /* this machine lacks the instructions, the GPU or its driver */
-  INGOT_DEVICE_FAILURE = 4      /* the GPU's driver failed */
+  INGOT_DEVICE_FAILURE = 4,     /* the GPU's driver failed */
+  INGOT_STOPPED = 5             /* `should_stop` asked for that */
 };
 
 /* Devices, types and tensors have DLPack's layout and codes: a DLTensor* may be cast. */
@@ -109,6 +110,16 @@ typedef struct IngotContextOptions {
   int32_t profile; /* not 0: time each step */
 } IngotContextOptions;
 
+/* What a context's calls may take. Zeroed fields select the defaults. */
+typedef struct IngotLimits {
+  uint32_t struct_size;
+  /* Of the host's memory, for intermediate values and for each output; by default, all it has. */
+  uint64_t max_bytes;
+  /* The calling thread asks it some 20 times a second. Anything but 0 ends the call. */
+  int32_t (*should_stop)(void* user);
+  void* user;
+} IngotLimits;
+
 /* Totals of one step of a function, over the calls of a profiling context. */
 typedef struct IngotStepProfile {
   int64_t runs;
@@ -149,6 +160,9 @@ typedef struct IngotArtifact {
   /* The CUDA stream of the context's next calls; at first the default one. A call whose tensors
    * are all on the device may return before it is done. */
   void (*set_stream)(IngotContext* context, void* stream);
+
+  /* NULL in portable C. */
+  void (*set_limits)(IngotContext* context, const IngotLimits* limits);
 } IngotArtifact;
 
 #ifdef __cplusplus

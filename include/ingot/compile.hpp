@@ -36,6 +36,15 @@ struct QuantizedWeight {
   double error;
 };
 
+/// The processes that share a model's work, and which of them the code is for.
+struct Mesh {
+  /// Those that mpirun started, or else this one alone.
+  static Mesh world();
+
+  int size = 1;
+  int rank = 0;
+};
+
 struct CompileOptions {
   /// "host" (or "llvm"), "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "c", "cuda", "opencl" or
   /// "auto"; docs/targets.md has all. Several, with commas between, give one artifact that picks
@@ -62,6 +71,8 @@ struct CompileOptions {
   std::function<void(const QuantizedWeight&)> on_quantized;
   /// Gets what the user should know, such as that an operator stays on the host.
   std::function<void(const std::string&)> on_note;
+  /// What a traced function shards is split among these.
+  Mesh mesh;
 };
 
 struct ExportOptions {
@@ -94,6 +105,9 @@ class Executable {
 
   /// The bytes of the shared library, which exports `ingot_model`.
   std::string library() const;
+
+  /// From such bytes, as another process made them. They are code: take only those you trust.
+  static Executable from_library(std::string bytes);
 
   /// The JSON that the artifact carries.
   std::string description() const;

@@ -37,6 +37,9 @@ struct ModuleOptions {
   int threads = 0;
   /// Times each step of each call.
   bool profile = false;
+  /// The most bytes for a call's intermediate values, and for each output. 0 is the machine's
+  /// memory.
+  uint64_t max_memory = 0;
 };
 
 /// A compiled model, loaded into this process. Threads may call it at once.
@@ -53,6 +56,9 @@ class Module {
   const FunctionInfo& function(std::string_view name = "main") const;
   /// The JSON that the artifact carries.
   std::string_view description() const;
+  /// The bytes of the artifact.
+  std::span<const std::byte> library() const;
+  const ModuleOptions& options() const;
   int threads() const;
   DeviceKind device() const;
 

@@ -30,7 +30,9 @@ nb::tuple describe(const std::vector<TensorInfo>& infos) {
   return nb::tuple(described);
 }
 
-void run_signal_handlers(std::string_view /*stage*/) {
+void run_signal_handlers() {
+  // Only the main thread runs them, so the others needn't wait for the GIL.
+  if (gettid() != getpid()) return;
   const nb::gil_scoped_acquire gil;
   if (gil.is_valid() && PyErr_CheckSignals() != 0) throw nb::python_error();
 }

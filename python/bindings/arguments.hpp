@@ -28,8 +28,8 @@ CompileOptions to_compile_options(const nb::dict& given);
 /// A tuple of ingot.TensorInfo.
 nb::tuple describe(const std::vector<TensorInfo>& infos);
 
-/// As `on_stage`, it lets Ctrl-C stop a compile.
-void run_signal_handlers(std::string_view stage);
+/// Lets Ctrl-C stop a compile or a call.
+void run_signal_handlers();
 
 /// Calls `use` without the GIL, with the model's bytes or its path.
 template <typename Use>

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -76,9 +77,7 @@ Executable compile_model(nb::handle model, const nb::dict& given) {
 
 Executable compile_kernels(const std::vector<std::string>& texts, std::string target,
                            const std::optional<Path>& dump_to) {
-  const CompileOptions options = {.target = std::move(target),
-                                  .dump_to = dump_to.value_or(Path()),
-                                  .on_stage = run_signal_handlers};
+  const CompileOptions options = {.target = std::move(target), .dump_to = dump_to.value_or(Path())};
   return without_gil(
       [&] { return compile(transformed(texts, kernels::parse_definition), options); });
 }
@@ -104,13 +103,13 @@ CompileOptions to_compile_options(const nb::dict& given) {
                             .input_shapes = by_name(given["input_shapes"], "input_shapes", to_dims),
                             .constants = copies_by_name(given["constants"], "constants"),
                             .dump_to = option("dump_to", Path()),
-                            .on_stage = run_signal_handlers,
                             .tune_seconds = option("tune", 0.0),
                             .operators = to_operators(given["ops"]),
                             .quantize = option("quantize", std::string()),
                             .on_note = warn};
   for (const nb::handle name : given["disabled_passes"])
     options.disabled_passes.push_back(encode_name(name));
+  std::tie(options.mesh.size, options.mesh.rank) = option("mesh", std::pair(1, 0));
   if (const nb::object report = given["on_quantized"]; !report.is_none()) {
     options.on_quantized = nb::cast<std::function<void(const QuantizedWeight&)>>(report);
   }
@@ -121,6 +120,19 @@ void bind_compile(nb::module_& scope) {
   const nb::call_guard<ReleasedGil> releases_gil;
   nb::class_<Executable>(scope, "Compiled")
       .def("jit", &Executable::jit, releases_gil)
+      .def(
+          "load",
+          [](const Executable& self, int threads) { return self.load({.threads = threads}); },
+          releases_gil)
+      .def("__getstate__",
+           [](const Executable& self) {
+             const std::string library = without_gil([&] { return self.library(); });
+             return nb::bytes(library.data(), library.size());
+           })
+      .def("__setstate__",
+           [](Executable* self, const nb::bytes& library) {
+             new (self) Executable(Executable::from_library({library.c_str(), library.size()}));
+           })
       .def("export_library", export_library, "path"_a, "name"_a, "workspace_dir"_a.none(),
            releases_gil);
 

@@ -1,7 +1,9 @@
 #include <exception>
 
 #include <fmt/ranges.h>
+#include "arguments.hpp"
 #include "arrays.hpp"
+#include "base/interrupt.hpp"
 #include "bindings.hpp"
 #include "driver/cache_key.hpp"
 #include "import/onnx/operators.hpp"
@@ -32,6 +34,7 @@ NB_MODULE(_core, scope) {
   // Daemon threads and stored tracebacks keep objects past exit, through no fault of Ingot's.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
+  set_interrupt_check(run_signal_handlers);
   import_numpy();
   scope.attr("version") = INGOT_VERSION;
   scope.def("build_digest", [] { return fmt::format("{:02x}", fmt::join(cache_key({}, {}), "")); });

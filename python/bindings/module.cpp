@@ -12,6 +12,7 @@
 #include "gil.hpp"
 #include "ingot/device.hpp"
 #include "name.hpp"
+#include "runtime/load.hpp"
 
 namespace ingot::python {
 namespace {
@@ -106,6 +107,11 @@ void bind_module(nb::module_& scope) {
       .def("__call__", call_with_keywords,
            "Takes the inputs in order. Gives one array, or a tuple of several.")
       .def("_with_binder", with_binder)
+      .def("__reduce__",
+           [](const Function& self) {
+             return nb::make_tuple(nb::module_::import_("operator").attr("getitem"),
+                                   nb::make_tuple(self.owner, decode_name(self.info->name)));
+           })
       .def_prop_ro("name", [](const Function& self) { return decode_name(self.info->name); })
       .def_prop_ro("inputs", [](const Function& self) { return describe(self.info->inputs); })
       .def_prop_ro("outputs", [](const Function& self) { return describe(self.info->outputs); });
@@ -116,14 +122,23 @@ void bind_module(nb::module_& scope) {
           "reset_state", [](Module& self) { without_gil([&] { self.reset_state(); }); },
           "Makes a model with state as it was before its first call.")
       .def("__getitem__", find_function)
+      .def("__reduce__",
+           [](const Module& self) {
+             const nb::bytes library(self.library().data(), self.library().size());
+             return nb::make_tuple(
+                 nb::module_::import_("ingot._executable").attr("unpickle_module"),
+                 nb::make_tuple(library, self.options().threads, self.options().max_memory));
+           })
       .def_prop_ro("functions", function_names)
       .def_prop_ro("inputs", [](const Module& self) { return describe(self.function().inputs); })
       .def_prop_ro("outputs", [](const Module& self) { return describe(self.function().outputs); })
       .def_prop_ro("device", [](const Module& self) { return name_of(self.device()); })
       .def_prop_ro("threads", &Module::threads);
 
-  scope.def("load_module", [](const std::filesystem::path& path, int threads) {
-    return without_gil([&] { return load_module(path, {.threads = threads}); });
+  scope.def("load_module", [](nb::handle artifact, int threads, uint64_t max_memory) {
+    return with_model(artifact, [&](const auto& source) {
+      return load_module(source, {.threads = threads, .max_memory = max_memory});
+    });
   });
 }
 

@@ -108,7 +108,9 @@ void bind_operations(nb::module_& scope) {
       .def("slice", nn::slice)
       .def("take", nn::take)
       .def("update", nn::update)
-      .def("assign", nn::assign);
+      .def("assign", nn::assign)
+      .def("shard", nn::shard);
+  scope.def("world", [] { return std::pair(Mesh::world().size, Mesh::world().rank); });
   scope.def("linear", nn::linear)
       .def("layer_norm", nn::layer_norm)
       .def("rms_norm", nn::rms_norm)
@@ -207,6 +209,7 @@ void bind_compiling(nb::module_& scope) {
           "trace"_a, "weights"_a.none());
   nb::class_<nn::Model>(scope, "Model")
       .def(nb::init<std::shared_ptr<Module>, const nn::WeightStore&>(), releases_gil)
+      .def("weight_bytes", &nn::Model::weight_bytes)
       .def("call", call_model);
 
   scope.def("describe_difference", [](nb::handle actual, nb::handle expected, double tolerance) {

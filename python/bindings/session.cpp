@@ -14,9 +14,8 @@ namespace {
 using namespace nb::literals;
 
 std::unique_ptr<Session> open_session(nb::handle model, int threads, const nb::list& operators) {
-  const SessionOptions options = {
-      .compile = {.on_stage = run_signal_handlers, .operators = to_operators(operators)},
-      .module = {.threads = threads}};
+  const SessionOptions options = {.compile = {.operators = to_operators(operators)},
+                                  .module = {.threads = threads}};
   return with_model(model, [&](const auto& source) {
     return std::make_unique<Session>(ModelSource(source), options);
   });

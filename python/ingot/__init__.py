@@ -70,10 +70,11 @@ if TYPE_CHECKING:
     from ingot import jax as jax
     from ingot import onnx_backend as onnx_backend
     from ingot import testing as testing
+    from ingot import torch as torch
 else:
 
     def __getattr__(name: str) -> ModuleType:
         # These need other packages, so each is imported on its first use.
-        if name in ("jax", "onnx_backend", "testing"):
+        if name in ("jax", "onnx_backend", "testing", "torch"):
             return importlib.import_module(f"ingot.{name}")
         raise AttributeError(f"module 'ingot' has no attribute {name!r}")

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import (
@@ -57,6 +58,9 @@ class Executable:
             module = self._module = self.mod.jit(bool(force_recompile))
         return module
 
+    def __reduce__(self) -> tuple[type[Executable], tuple[_core.Compiled]]:
+        return type(self), (self.mod,)
+
     def __getitem__(self, name: str, /) -> _core.Function:
         """A function of the module that `jit` returns."""
         return self.jit()[name]
@@ -91,8 +95,8 @@ def build(
     weights: Weights | None = None,
     **options: Unpack[Options],
 ) -> _core.Compiled:
-    """Compiles a model (a path, bytes, MLIR text or an `onnx.ModelProto`), kernels (one, a list or
-    a class), or a function of `ingot.nn`'s arrays.
+    """Compiles a model (a path, bytes, MLIR text, an `onnx.ModelProto` or a `torch.export`
+    program), kernels (one, a list or a class), or a function of `ingot.nn`'s arrays.
 
     Args:
         target: "host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "c", "cuda", "opencl"
@@ -111,6 +115,13 @@ def build(
         return _core.compile_kernels(
             [x.definition for x in kernels], target, options.get("dump_to")
         )
+    if (export := sys.modules.get("torch.export")) and isinstance(model, export.ExportedProgram):
+        from ingot.torch import as_onnx_file
+
+        with as_onnx_file(model) as path:
+            return build(path, target, weights=weights, **options)
+    if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
+        raise UserError("give torch.export.export(model, inputs), or use torch.compile's backend")
     if isinstance(model, Trace) or (callable(model) and not isinstance(model, type)):
         shapes = options.pop("input_shapes", None) or {}
         trace = model if isinstance(model, Trace) else Trace.by_name(model, shapes)
@@ -120,9 +131,17 @@ def build(
     return _core.compile(as_path_or_bytes(cast(Model, model)), for_core(target, options))
 
 
-def load_module(path: _Path, *, threads: int | None = None) -> _core.Module:
+def load_module(
+    path: _Path, *, threads: int | None = None, max_memory: int | None = None
+) -> _core.Module:
     """Loads an artifact. It is code, so load only those you trust.
 
-    By default it runs on all the CPUs that this process may use.
+    By default it runs on all the CPUs that this process may use. A call that needs more than
+    `max_memory` bytes for its intermediate values, or for an output, is refused.
     """
-    return _core.load_module(path, threads or 0)
+    return _core.load_module(os.fsdecode(path), threads or 0, max_memory or 0)
+
+
+def unpickle_module(library: bytes, threads: int, max_memory: int) -> _core.Module:
+    """Pickles name this function, so it stays as it is."""
+    return _core.load_module(library, threads, max_memory)

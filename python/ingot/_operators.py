@@ -47,7 +47,7 @@ class Operator:
             given = None if out is None else list(out) if isinstance(out, Sequence) else [out]
             outputs = self.core.call(values, attributes, given)
             if any(is_torch) and out is None:
-                outputs = [_as_torch(torch, array) for array in outputs]
+                outputs = [as_torch(torch, array) for array in outputs]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def _call_on_cuda(self, torch: Any, inputs: list[Any], attributes: dict[str, Any]) -> list[Any]:
@@ -77,7 +77,7 @@ class Operator:
         return f"<ingot operator {self.core.signature}>"
 
 
-def _as_torch(torch: Any, array: Any) -> Any:
+def as_torch(torch: Any, array: Any) -> Any:
     if array.dtype.isbuiltin == 1:
         return torch.from_numpy(array)
     # By way of integers, since PyTorch doesn't know NumPy's narrow floats.

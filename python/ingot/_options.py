@@ -9,7 +9,7 @@ from ingot._operators import for_compile
 
 if TYPE_CHECKING:
     from ingot._core import QuantizedWeight, _Array, _Path
-    from ingot.nn import Shape
+    from ingot.nn import Mesh, Shape
 
 
 class Options(TypedDict, total=False):
@@ -29,6 +29,8 @@ class Options(TypedDict, total=False):
     # "int8" or "int4" stores large weights in so many bits.
     quantize: str | None
     on_quantized: Callable[[QuantizedWeight], object] | None
+    # What a traced function shards is split among these processes.
+    mesh: Mesh | None
 
 
 def for_core(target: str, options: Options) -> dict[str, Any]:

@@ -6,7 +6,11 @@
 
 namespace ingot {
 
+/// Of a model's own file. Its external data and stores of weights are mapped, and may be larger.
+inline constexpr int64_t kMaxModelBytes = int64_t{16} << 30;
+
 inline constexpr int kMaxRank = 32;
+inline constexpr int kMaxProcesses = 4096;
 
 /// Elements in one tensor. Offsets in bytes then stay far from overflow.
 inline constexpr int64_t kMaxElements = int64_t{1} << 40;

@@ -10,7 +10,8 @@ namespace ingot::cli {
 
 Callable::Callable(const ModelFlags& given, const CallFlags& call, bool profile)
     : function_(call.function) {
-  const ModuleOptions options{.threads = call.threads, .profile = profile};
+  ModuleOptions options = module_options(call);
+  options.profile = profile;
   if (is_artifact(given)) {
     refuse_compile_flags(given);
     artifact_ = load_module(given.file, options);

@@ -30,6 +30,7 @@ struct ModelFlags {
 struct CallFlags {
   std::string function = "main";
   int threads = 0;
+  std::string max_memory;
   std::vector<std::string> input_values;
   std::string inputs_file;
   std::string fill_mode;

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "cli/commands.hpp"
+#include "cli/completion.hpp"
 #include "cli/console.hpp"
 #include "cli/iree.hpp"
 #include "cli/signals.hpp"
@@ -84,6 +85,8 @@ void add_flags(CLI::App& app, CallFlags& flags, bool runs_on_boards = false) {
       ->check(CLI::IsMember(devices));
   add_flag(app, "--threads", "N", flags.threads, "By default, the CPUs that this process may use")
       ->transform(whole_number_from(0));
+  add_flag(app, "--max-memory", "BYTES", flags.max_memory,
+           "Refuse a call whose intermediate values need more, such as 2GB");
   add_flag(app, "--input", "VALUE", flags.input_values,
            "The next input: \"2x2xf32=1 2 3 4\", 1x3xf32=0, @file.npy or 2x2xf32=@file.bin");
   add_flag(app, "--inputs", "IN.npz", flags.inputs_file, "Inputs by name");
@@ -253,6 +256,13 @@ ExitStatus parse_and_execute(int argc, char** argv) {
       *app.add_subcommand("op", "Build and list custom operators")->require_subcommand(1);
   add_command<OpBuildCommand>(op, "build", "Build a library of operators", status);
   add_command<OpListCommand>(op, "list", "List a library's operators", status);
+  std::string shell;
+  CLI::App& completion =
+      *app.add_subcommand("completion", "Print a script that completes these commands");
+  add_flag(completion, "SHELL", "", shell, "bash or zsh")
+      ->required()
+      ->check(CLI::IsMember({"bash", "zsh"}));
+  completion.callback([&] { write_to(stdout, completion_script(app, shell)); });
   try {
     std::vector<std::string> arguments = translate_iree({argv + std::min(argc, 1), argv + argc});
     std::ranges::reverse(arguments);  // CLI11 takes them from the back.

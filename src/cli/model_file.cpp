@@ -7,6 +7,7 @@
 #include "base/vectors.hpp"
 #include "cli/console.hpp"
 #include "cli/progress.hpp"
+#include "driver/byte_count.hpp"
 #include "driver/targets.hpp"
 #include "formats/literal.hpp"
 #include "ingot/device.hpp"
@@ -92,6 +93,14 @@ ModelFlags for_device(ModelFlags flags, const std::string& device) {
   check_device(static_cast<DeviceKind>(find_target(flags.target).core.device), device,
                "the target " + quote(flags.target));
   return flags;
+}
+
+ModuleOptions module_options(const CallFlags& flags) {
+  ModuleOptions options{.threads = flags.threads};
+  if (!flags.max_memory.empty())
+    options.max_memory = with_context([] { return "--max-memory"; },
+                                      [&] { return parse_byte_count(flags.max_memory); });
+  return options;
 }
 
 CompileOptions compile_options(const ModelFlags& flags) {

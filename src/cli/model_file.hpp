@@ -22,6 +22,7 @@ ModelFlags for_device(ModelFlags flags, const std::string& device);
 /// Refuses code for another device than the one that was asked for.
 void check_device(DeviceKind kind, const std::string& device, std::string_view what);
 
+ModuleOptions module_options(const CallFlags& flags);
 CompileOptions compile_options(const ModelFlags& flags);
 
 /// Compiles the model, and counts what `use` does with it as part of the compile.

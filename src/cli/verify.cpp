@@ -83,7 +83,7 @@ verify::Report make_report(const VerifyCommand& command) {
       .options = compile_options(for_device(command.model, command.call.device)),
       .reproducer = command.reproducer};
   request.subject = {standard_pipeline(find_target(request.options.target)),
-                     {.threads = command.call.threads}};
+                     module_options(command.call)};
   if (!command.activations_file.empty())
     request.activations = verify::read_activations(command.activations_file);
   request.inputs = [&](const Signature& signature) {

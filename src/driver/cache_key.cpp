@@ -75,9 +75,9 @@ void add_target(emit::Hasher& hasher, const Target& target) {
 
 void add_options(emit::Hasher& hasher, const CompileOptions& options) {
   const auto& [target, input_shapes, constants, disabled_passes, dump_to, on_stage, tune_seconds,
-               operators, quantize, on_quantized, on_note] = options;
+               operators, quantize, on_quantized, on_note, mesh] = options;
   add_target(hasher, find_target(target));
-  hasher.add(digest_of_inputs(options)).add(quantize);
+  hasher.add(digest_of_inputs(options)).add(quantize).add(mesh.size).add(mesh.rank);
   for (const std::string& pass : disabled_passes) hasher.add(pass);
   for (const auto& custom : operators) hasher.add(custom->name).add(custom->identity);
 }

@@ -73,6 +73,7 @@ std::set<std::string> needs_of(const Variant& variant) {
   if (!variant.machine.gpu.empty())
     names.insert(variant.machine.gpu == "cuda" ? "libcuda.so.1" : "libOpenCL.so.1");
   for (const auto& code : linked_code(variant.programs)) {
+    if (code->object.empty()) names.insert("libmpi.so.40");
     for (const auto& [name, path] : code->libraries) {
       if (name != "libc.so.6" && name != "libm.so.6" && !name.starts_with("ld-linux"))
         names.insert(name);

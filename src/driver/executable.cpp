@@ -7,6 +7,7 @@
 #include "driver/pipeline.hpp"
 #include "emit/c/source.hpp"
 #include "emit/llvm/bundled.hpp"
+#include "runtime/artifact_file.hpp"
 #include "runtime/c_header.hpp"
 #include "runtime/load.hpp"
 
@@ -18,6 +19,11 @@ constexpr const char* kDefaultSymbol = "ingot_model";
 std::string symbol_for(const std::filesystem::path& path, const ExportOptions& options) {
   check_c_name(options.name);
   return "ingot_" + (options.name.empty() ? c_name(path.stem()) : options.name);
+}
+
+std::string description_of(const Executable::State& state, const std::string& symbol) {
+  return state.linked.empty() ? describe(state.variants[0], state.variants, symbol)
+                              : read_artifact_file(as_bytes(std::span(state.linked))).description;
 }
 
 std::string c_source(const Executable::State& state, const std::string& symbol) {
@@ -55,6 +61,7 @@ std::string build_c(const Executable::State& state, const std::string& symbol,
 
 std::string link(const Executable::State& state, const std::string& symbol,
                  const std::filesystem::path& workspace = {}) {
+  if (!state.linked.empty()) return state.linked;
   if (state.variants[0].machine.is_firmware()) {
     fail(
         "code for a microcontroller makes no library; write it with `ingot compile --output-format "
@@ -79,8 +86,13 @@ std::string link(const Executable::State& state, const std::string& symbol,
 
 }  // namespace
 
-std::string Executable::description() const {
-  return describe(state_->variants[0], state_->variants, kDefaultSymbol);
+std::string Executable::description() const { return description_of(*state_, kDefaultSymbol); }
+
+Executable Executable::from_library(std::string bytes) {
+  const auto state = std::make_shared<State>();
+  state->linked = std::move(bytes);
+  read_artifact_file(as_bytes(std::span(state->linked)));
+  return Executable(state);
 }
 
 std::string Executable::library() const { return link(*state_, kDefaultSymbol); }
@@ -112,17 +124,23 @@ void Executable::export_library(const std::filesystem::path& path,
   check_not_same_file(path, state_->source);
   check_not_same_file(header_path, state_->source);
   const std::string symbol = symbol_for(path, options);
-  const std::string description = describe(state_->variants[0], state_->variants, symbol);
+  const std::string description = description_of(*state_, symbol);
+  if (!state_->linked.empty() && (!options.name.empty() || path.extension() == ".c"))
+    fail(
+        "this executable is linked already, so it can be written only as a library under its own "
+        "name");
 
   const bool is_source = path.extension() == ".c";
   if (is_source && !state_->variants[0].machine.is_c())
     fail("only the target 'c' writes source, such as {}; choose it, or end the name in .so",
          quote(path.string()));
 
+  // This comes first, so that a process that is killed meanwhile leaves no pending files.
+  const std::string content =
+      is_source ? c_source(*state_, symbol) : link(*state_, symbol, options.workspace_dir);
   PendingFile library(path, !is_source);
   PendingFile header(header_path);
-  library.write(is_source ? c_source(*state_, symbol)
-                          : link(*state_, symbol, options.workspace_dir));
+  library.write(content);
   header.write(c_header(description, emit::bundled::abi_header()));
   library.commit();
   header.commit();

@@ -4,6 +4,7 @@
 
 #include "base/check.hpp"
 #include "base/file.hpp"
+#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "driver/pipeline.hpp"
@@ -47,6 +48,9 @@ std::optional<std::filesystem::path> ModelSource::folder() const {
 }
 
 emit::Digest ModelSource::compute_digest() const {
+  if (bytes_.size() > kMaxModelBytes)
+    fail("it has {} bytes, and a model's file may have {} GiB", bytes_.size(),
+         kMaxModelBytes >> 30);
   const auto locations = format_of(bytes_).external_locations(bytes_);
   emit::Hasher hasher;
   hasher.add(bytes_);

@@ -8,6 +8,7 @@
 #include "driver/weights.hpp"
 #include "graph/printer.hpp"
 #include "kernels/lower.hpp"
+#include "rewrite/partition.hpp"
 #include "rewrite/passes.hpp"
 #include "runtime/embedded/cpu.hpp"
 #include "schedule/gpu.hpp"
@@ -148,6 +149,11 @@ loops::Program lower_model(const ImportedFunction& function, const Pipeline& pip
                                [](const NamedValue& x) { return x.value.node().is_fixed; });
   };
   std::optional<WeightValues> weights = has_weights() ? function.weights : WeightValues();
+  if (std::ranges::any_of(graph->nodes(), is_sharding_mark)) {
+    observer.start("partition");
+    graph = partition(*graph, observer.options().mesh);
+    observer.dump(*graph);
+  }
   if (!observer.options().quantize.empty()) {
     observer.start("quantize");
     graph = quantize(*graph, weights, pipeline.core, observer.options());
@@ -205,9 +211,13 @@ void add_variant(Executable::State& state, loops::Programs programs, emit::Machi
     if (observer.options().on_note)
       std::ranges::for_each(program.notes, observer.options().on_note);
     has_dot |= std::ranges::any_of(program.kernels, &loops::Function::has_dot);
-    if (!program.linked.empty() && machine.is_arm() && !runs_here(machine))
-      fail("the custom operators were built for this machine, and can't be linked for {}",
-           machine.cpu);
+    for (const auto& code : program.linked) {
+      if (code->object.empty() && (machine.is_c() || machine.is_firmware()))
+        fail("a model of several processes can't be written as C");
+      if (!code->object.empty() && machine.is_arm() && !runs_here(machine))
+        fail("the custom operators were built for this machine, and can't be linked for {}",
+             machine.cpu);
+    }
   }
   // A model that multiplies no bytes also runs where those instructions are lacking.
   if (!has_dot) machine.required_features &= ~embedded::kDotFeatures;

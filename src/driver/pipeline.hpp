@@ -30,6 +30,8 @@ struct Executable::State {
   std::filesystem::path source;
   /// The best first.
   std::vector<Variant> variants;
+  /// In their place, a library that is linked already.
+  std::string linked;
 
   std::mutex jit_mutex;
   std::shared_ptr<Module> jitted;

@@ -1,6 +1,7 @@
 #include "graph/graph.hpp"
 
 #include "base/check.hpp"
+#include "base/interrupt.hpp"
 #include "base/vectors.hpp"
 #include "graph/binders.hpp"
 #include "graph/ops.hpp"
@@ -120,6 +121,7 @@ void Graph::add_update(Value input, Value next) {
 }
 
 const Node& Graph::add(Primitive primitive, Values operands) {
+  check_for_interrupt();
   for (const Value& operand : operands) {
     invariant(operand && &operand.graph() == this, "an operand belongs to its node's graph");
   }

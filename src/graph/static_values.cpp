@@ -11,8 +11,6 @@ namespace {
 using MaybeSym = std::optional<Sym>;
 
 constexpr int64_t kMaxSymbolicElements = 1024;
-/// No shape or attribute needs more, and a tiny file must not make Ingot build a huge tensor.
-constexpr int64_t kMaxComputedElements = int64_t{1} << 26;
 
 bool is_fixed(const Shape& shape) { return std::ranges::all_of(shape, &Sym::is_constant); }
 
@@ -190,15 +188,21 @@ std::optional<Tensor> StaticValues::tensor(Value value) {
     return result;
   }
   const auto known = [&](Value x) { return tensors_.at(&x.node())[x.result()]; };
+  // All is paid for first, so that a refusal is quick.
+  std::vector<const Node*> missing;
+  std::unordered_set<const Node*> seen;
   visit_ancestors(
-      value, [&](Value x) { return !tensors_.contains(&x.node()); },
+      value, [&](Value x) { return !tensors_.contains(&x.node()) && !seen.contains(&x.node()); },
       [&](Value x) {
-        if (!x.node().as<prim::Constant>() &&
-            *product(x.shape()).constant() > kMaxComputedElements) {
-          fail("a shape or attribute depends on a computed {}, which is too large", x.type());
-        }
-        tensors_[&x.node()] = interpret(x.node(), transformed(x.node().operands, known));
+        seen.insert(missing.emplace_back(&x.node()));
+        if (const auto* source = x.node().as<prim::Constant>()) budget_.earn(*source);
       });
+  for (const Node* node : missing) {
+    if (!budget_.spend(*node))
+      fail("a shape or attribute depends on a computed {}, which is too large", node->types[0]);
+  }
+  for (const Node* node : missing)
+    tensors_[node] = interpret(*node, transformed(node->operands, known));
   return known(value);
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/least_sizes.hpp"
+#include "graph/fold_budget.hpp"
 #include "graph/graph.hpp"
 
 namespace ingot {
@@ -42,6 +43,7 @@ class StaticValues {
   std::unordered_map<const Node*, std::vector<Tensor>> tensors_;
   std::unordered_map<Value, Integers> integers_;
   LeastSizes least_sizes_;
+  FoldBudget budget_;
 };
 
 }  // namespace ingot

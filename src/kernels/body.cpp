@@ -20,6 +20,7 @@ constexpr int kVectorsInStep = 4;
 constexpr int64_t kLeastCountToAlign = 2048;
 /// For the cost of a loop whose count isn't a size.
 constexpr int64_t kUsualCount = 16;
+constexpr int64_t kIterationsBetweenStops = 1 << 18;
 
 bool has_counters(const Sym& x) {
   return std::ranges::any_of(variables(x), [](const Sym& v) { return v.atom()->has_index; });
@@ -67,9 +68,10 @@ BodyWriter::BodyWriter(loops::Builder& b, const Definition& kernel, Scope& scope
       scope_(scope),
       target_(target),
       guard_(b.literal({DType::Bool, true})),
-      variables_(transformed(kernel.variables, [&](const Variable& x) {
-        return loops::Variable(loops::hold(b, {x.dtype, 0}));
-      })) {
+      variables_(transformed(
+          kernel.variables,
+          [&](const Variable& x) { return loops::Variable(loops::hold(b, {x.dtype, 0})); })),
+      iterations_(b.evaluate(0)) {
   scope.read = [this](int number) {
     return (vectors_ && vectors_->own.contains(number) ? vectors_->own.at(number)
                                                        : variables_[number])
@@ -162,6 +164,15 @@ void BodyWriter::reduce(const Statement& statement) {
   variable.set(total);
 }
 
+void BodyWriter::count_towards_stop(const Sym& iterations) {
+  if (target_.is_gpu() || target_.is_small) return;
+  iterations_.set(iterations_.get() + b_.evaluate(iterations));
+  b_.branch(greater(iterations_.get(), kIterationsBetweenStops), [&] {
+    iterations_.set(b_.evaluate(0));
+    b_.check(b_.goes_on(), scope_.fault("the call was stopped"));
+  });
+}
+
 void BodyWriter::write_if(const Statement& statement) {
   const Register condition = evaluator().compute(statement.expressions[0]).value;
   const auto known = scope_.known;
@@ -189,7 +200,10 @@ void BodyWriter::write_while(const Statement& loop) {
   forget(assigned_in(loop.body));
   const Sym outer = std::exchange(repeats_, times(repeats_, kUsualCount));
   b_.repeat_while([&] { return evaluator().compute(loop.expressions[0]).value; },
-                  [&] { write(loop.body); });
+                  [&] {
+                    write(loop.body);
+                    count_towards_stop(1);
+                  });
   repeats_ = outer;
   forget(assigned_in(loop.body));
 }
@@ -206,7 +220,9 @@ void BodyWriter::write_for(const Statement& loop) {
       exact ? *exact : b_.adopt("count", minimum(maximum(count, 0), kMost), kMost + 1);
   const Sym outer =
       std::exchange(repeats_, times(repeats_, has_counters(extent) ? kUsualCount : max(extent, 0)));
+  const bool is_nested = !scope_.facts.empty();
   write_iterations(loop, extent, 0, extent);
+  if (is_nested && !provably_le(extent, kUsualCount)) count_towards_stop(extent);
   repeats_ = outer;
 }
 
@@ -227,7 +243,12 @@ void BodyWriter::write_iterations(const Statement& loop, const Sym& total, const
       vectors_ || b_.function().may_overlap ? VectorPlan{} : plan_vectors(loop, first, count);
   const int lanes = plan.lanes;
   if (lanes == 1) {
-    b_.loop("i", count, [&](const Sym& i) { write_iteration(loop, first + i); });
+    // A loop over a tensor's axis ends soon enough.
+    const bool is_endless = !provably_le(count, kMaxDim);
+    b_.loop("i", count, [&](const Sym& i) {
+      write_iteration(loop, first + i);
+      if (is_endless) count_towards_stop(1);
+    });
     return forget(assigned_in({&loop, 1}));
   }
   has_vectors_ = true;

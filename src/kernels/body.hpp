@@ -47,6 +47,8 @@ class BodyWriter {
   void write(const Statement& statement);
   void assign(const Statement& statement);
   void reduce(const Statement& statement);
+  /// Counts iterations, and after many lets the caller stop the kernel.
+  void count_towards_stop(const Sym& iterations);
   void write_if(const Statement& statement);
   void write_while(const Statement& loop);
   void write_for(const Statement& loop);
@@ -63,12 +65,13 @@ class BodyWriter {
   const schedule::Target& target_;
   loops::Register guard_;
   std::vector<loops::Variable> variables_;
+  loops::Variable iterations_;
   std::optional<Vectors> vectors_;
   bool has_vectors_ = false;
   Sym cost_;
-  /// How often the statement that is being written runs.
   /// Of the loops that are being written, by their counters.
   std::map<int, Sym> counts_;
+  /// How often the statement that is being written runs.
   Sym repeats_ = 1;
 };
 

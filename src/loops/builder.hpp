@@ -67,6 +67,7 @@ class Builder {
   void prefetch(Address at);
   Register address_of(Address at);
   void check(Register condition, int fault);
+  Register goes_on() { return define({DType::Bool}, GoesOn{}); }
 
   /// Makes so many threads share each task, and returns the variable that tells them apart.
   Sym thread(int count) { return function_.thread = Sym::index("thread", count); }

@@ -153,6 +153,8 @@ struct Check {
   RegisterId condition;
   int fault;
 };
+/// A bool: whether the caller lets the call go on. Where it can't be asked, it does.
+struct GoesOn {};
 /// Runs a kernel's tasks on the thread pool. A fault is returned, with `first_fault` - 1 added.
 struct Launch {
   int step;
@@ -203,8 +205,8 @@ struct Parameter {
 
 struct Statement {
   std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, Load, Store, Prefetch, Let,
-               Adopt, AddressOf, For, If, While, Barrier, TileProduct, Check, Launch, Invoke,
-               Reserve, ReserveScratch, Recall, Provide, Parameter>
+               Adopt, AddressOf, For, If, While, Barrier, TileProduct, Check, GoesOn, Launch,
+               Invoke, Reserve, ReserveScratch, Recall, Provide, Parameter>
       action;
   /// -1 if it defines none.
   RegisterId result = -1;

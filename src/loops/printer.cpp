@@ -75,6 +75,7 @@ struct Printer {
   std::string operator()(const While& s) const {
     return fmt::format("while {} %{} {}", print(s.test), s.condition, print(s.body));
   }
+  std::string operator()(const GoesOn&) const { return "goes on"; }
   std::string operator()(const Barrier&) const { return "barrier"; }
   std::string operator()(const TileProduct& s) const {
     return fmt::format("@{} += {}x{} {} tiles of {}, {} pitch={}", s.sums, s.row_tiles,

@@ -30,6 +30,7 @@ class DimTable {
 /// A user's operators, as object code to link in.
 struct LinkedCode {
   std::string symbol;
+  /// Empty for the runtime's own operators.
   std::string object;
   /// The shared libraries that it needs: each one's name, and its path on this machine.
   std::vector<std::pair<std::string, std::string>> libraries;

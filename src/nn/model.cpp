@@ -57,6 +57,12 @@ std::span<const TensorInfo> Model::inputs() const {
   return all.first(all.size() - weights_.size());
 }
 
+size_t Model::weight_bytes() const {
+  size_t bytes = 0;
+  for (const Tensor& weight : weights_) bytes += weight.byte_size();
+  return bytes;
+}
+
 std::vector<Tensor> Model::operator()(std::vector<Tensor> arguments) const {
   if (arguments.size() != inputs().size())
     fail("the model takes {} arguments, and is given {}", inputs().size(), arguments.size());

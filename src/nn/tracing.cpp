@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/limits.hpp"
+#include "rewrite/partition.hpp"
 
 namespace ingot::nn {
 namespace {
@@ -118,12 +119,26 @@ Value value_of(const Array& x) {
   if (state.trace && state.trace != active)
     fail("an array from another compile is used in this one");
   if (state.trace) return state.value;
-  if (state.elements) return ingot::constant(trace.graph, *state.elements);
+  const auto marked = [&](Value y) {
+    return state.sharded_axis ? mark_sharded(y, *state.sharded_axis) : y;
+  };
+  if (state.elements) return marked(ingot::constant(trace.graph, *state.elements));
   Value& weight = trace.weights[state.weight];
   if (!weight) weight = trace.graph.add_input(state.weight, type_of(state.shape), true);
   if (weight.type() != type_of(state.shape))
     fail("the weight {} is both {} and {}", quote(state.weight), weight.type(), state.shape);
-  return weight;
+  return marked(weight);
+}
+
+Array shard(const Operand& x, const Axis& axis) {
+  Array::State copy = x.array.state();
+  if (!copy.trace) {
+    copy.sharded_axis = copy.shape.position(axis);
+    return make_array(std::move(copy));
+  }
+  return operation("shard", {x}, [&] {
+    return wrap(mark_sharded(value_of(x.array), copy.shape.position(axis)), copy.shape.tags());
+  });
 }
 
 Array wrap(Value value, Tags tags) {

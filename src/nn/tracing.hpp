@@ -30,6 +30,8 @@ struct Array::State {
   Value value;
   std::optional<Tensor> elements;
   std::string weight;
+  /// Of a constant or a weight.
+  std::optional<int> sharded_axis;
 };
 
 struct Place {

@@ -2,6 +2,7 @@
 #include "graph/interpreter.hpp"
 #include "graph/ops.hpp"
 
+#include "graph/fold_budget.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -46,9 +47,13 @@ bool is_worth_folding(const Node& node, const Values& operands) {
 }  // namespace
 
 std::unique_ptr<Graph> fold_constants(const Graph& graph) {
+  // Each node alone stays small, but a chain of them could double again and again.
+  FoldBudget budget;
   return rebuild(
       graph, [&](Graph& target, const Node& node, const Values& operands) -> std::optional<Values> {
-        if (!node.is_constant || !is_worth_folding(node, operands)) return std::nullopt;
+        if (const auto* own = node.as<prim::Constant>()) budget.earn(*own);
+        if (!node.is_constant || !is_worth_folding(node, operands) || !budget.spend(node))
+          return std::nullopt;
         return transformed(interpret(node, transformed(operands, read)),
                            [&](const Tensor& result) { return constant(target, result); });
       });

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/check.hpp"
+#include "base/interrupt.hpp"
 #include "base/text.hpp"
 #include "ingot/device.hpp"
 #include "runtime/cuda_memory.hpp"
@@ -28,13 +29,14 @@ DeviceKind device_of(const IngotArtifact& artifact) {
   return tells ? static_cast<DeviceKind>(artifact.device_type) : DeviceKind::Cpu;
 }
 
-Caller::Caller(const IngotArtifact& artifact, IngotPool& pool, bool profile)
+Caller::Caller(const IngotArtifact& artifact, IngotPool& pool, const ModuleOptions& options)
     : artifact_(artifact),
       options_{.struct_size = sizeof(options_),
                .pool = &pool,
                .allocate = allocate,
                .user = this,
-               .profile = profile} {
+               .profile = options.profile},
+      limits_{sizeof(limits_), options.max_memory, should_stop, this} {
   renew_context();
 }
 
@@ -43,6 +45,18 @@ void Caller::renew_context() {
   if (artifact_.create_context(&options_, &fresh) != INGOT_OK)
     fail("{}", artifact_.last_error(nullptr));
   artifact_.destroy_context(std::exchange(context_, fresh));
+  if (artifact_.struct_size > offsetof(IngotArtifact, set_limits) && artifact_.set_limits)
+    artifact_.set_limits(context_, &limits_);
+}
+
+int32_t Caller::should_stop(void* caller) noexcept {
+  try {
+    check_for_interrupt();
+    return 0;
+  } catch (...) {
+    static_cast<Caller*>(caller)->interrupt_ = std::current_exception();
+    return 1;
+  }
 }
 
 Caller::~Caller() { artifact_.destroy_context(context_); }
@@ -103,6 +117,7 @@ std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
   if (artifact_.call(context_, function, inputs.data(), static_cast<int32_t>(inputs.size()),
                      outputs_.data(), static_cast<int32_t>(outputs_.size())) != INGOT_OK) {
     output_memory_.clear();
+    if (interrupt_) std::rethrow_exception(std::exchange(interrupt_, nullptr));
     fail("{}", printable(artifact_.last_error(context_)));
   }
 

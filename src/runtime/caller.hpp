@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <span>
 #include <vector>
@@ -18,7 +19,7 @@ DeviceKind device_of(const IngotArtifact& artifact);
 /// A context, and what a call through it needs. It serves one thread at a time.
 class Caller {
  public:
-  Caller(const IngotArtifact& artifact, IngotPool& pool, bool profile);
+  Caller(const IngotArtifact& artifact, IngotPool& pool, const ModuleOptions& options);
   ~Caller();
   Caller(const Caller&) = delete;
   Caller& operator=(const Caller&) = delete;
@@ -45,8 +46,13 @@ class Caller {
   std::shared_ptr<std::byte[]> memory_for(int32_t output, size_t bytes);
   static void* allocate(void* caller, int32_t output, size_t bytes) noexcept;
 
+  static int32_t should_stop(void* caller) noexcept;
+
   const IngotArtifact& artifact_;
   IngotContextOptions options_;
+  IngotLimits limits_;
+  /// What has stopped the call.
+  std::exception_ptr interrupt_;
   IngotContext* context_ = nullptr;
   /// In this call.
   bool has_outputs_on_gpu_ = false;

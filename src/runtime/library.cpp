@@ -75,7 +75,8 @@ Library load(const OpenFile& file) {
   });
   void* entry = dlsym(owner.get(), artifact.symbol.c_str());
   if (!entry) fail("the artifact doesn't export {}; compile it again", quote(artifact.symbol));
-  return {owner, reinterpret_cast<const IngotArtifact* (*)()>(entry)()};
+  return {{owner, reinterpret_cast<const IngotArtifact* (*)()>(entry)()},
+          std::make_shared<MappedFile>(file.unique_path())};
 }
 
 /// Without O_NONBLOCK, opening a named pipe would wait for a writer.

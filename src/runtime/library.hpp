@@ -7,12 +7,20 @@
 #include <memory>
 #include <span>
 
+#include "base/file.hpp"
 #include "ingot/abi.h"
 
 namespace ingot {
 
-/// The code stays loaded while the pointer lives.
-using Library = std::shared_ptr<const IngotArtifact>;
+/// The code stays loaded while a copy lives.
+struct Library {
+  const IngotArtifact* operator->() const { return artifact.get(); }
+  const IngotArtifact& operator*() const { return *artifact; }
+
+  std::shared_ptr<const IngotArtifact> artifact;
+  /// What it was loaded from.
+  std::shared_ptr<const MappedFile> file;
+};
 
 /// Loads what the file holds now, even if an earlier file of that name is still loaded.
 Library load_library(const std::filesystem::path& path);

@@ -102,8 +102,8 @@ class CallerList {
 
   Entry* first() const { return first_; }
 
-  void add(const IngotArtifact& artifact, IngotPool& pool, bool profile) {
-    auto* entry = new Entry{.caller = Caller(artifact, pool, profile)};
+  void add(const IngotArtifact& artifact, IngotPool& pool, const ModuleOptions& options) {
+    auto* entry = new Entry{.caller = Caller(artifact, pool, options)};
     while (!first_.compare_exchange_weak(entry->next, entry)) {
     }
   }
@@ -120,9 +120,7 @@ struct PoolDeleter {
 
 struct Module::State {
   State(Library loaded, const ModuleOptions& options)
-      : library(std::move(loaded)),
-        profile(options.profile),
-        is_stateful(has_state(library->description)) {
+      : library(std::move(loaded)), options(options), is_stateful(has_state(library->description)) {
     for (const IngotFunctionInfo* info : std::span(library->functions, library->function_count)) {
       functions.push_back({.name = info->name,
                            .inputs = convert_infos(info->inputs, info->input_count),
@@ -135,7 +133,7 @@ struct Module::State {
     }
     pool.reset(created);
     // The first context is made now, so that an unfit CPU is refused on loading.
-    callers.add(*library, *pool, profile);
+    callers.add(*library, *pool, options);
   }
 
   int32_t index_of(const FunctionInfo& function) const {
@@ -151,7 +149,7 @@ struct Module::State {
                                       : std::unique_lock(entry->in_use, std::try_to_lock);
         if (lock) return entry->caller.call(index_of(function), function, inputs, outputs...);
       }
-      callers.add(*library, *pool, profile);
+      callers.add(*library, *pool, options);
     }
   }
 
@@ -160,7 +158,7 @@ struct Module::State {
   std::unique_ptr<IngotPool, PoolDeleter> pool;
   CallerList callers;
 
-  bool profile;
+  ModuleOptions options;
   bool is_stateful;
   std::vector<FunctionInfo> functions;
 };
@@ -170,6 +168,8 @@ Module::~Module() = default;
 
 const std::vector<FunctionInfo>& Module::functions() const { return state_->functions; }
 std::string_view Module::description() const { return state_->library->description; }
+std::span<const std::byte> Module::library() const { return state_->library.file->bytes(); }
+const ModuleOptions& Module::options() const { return state_->options; }
 int Module::threads() const { return state_->pool->threads; }
 DeviceKind Module::device() const { return device_of(*state_->library); }
 

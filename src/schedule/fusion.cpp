@@ -1,5 +1,6 @@
 // Walks from the outputs to the inputs. Each value learns where it is used, and then either joins
 // the stages that use it or gets a stage and memory of its own.
+#include "base/interrupt.hpp"
 #include "base/vectors.hpp"
 #include "graph/grouped_product.hpp"
 #include "graph/softmax_product.hpp"
@@ -153,6 +154,7 @@ class Fusion {
   }
 
   void place(const Node& node) {
+    check_for_interrupt();
     const Value value(&node, 0);
     if (node.as<prim::Contract>() && joins_attention(value)) return;
     if (node.as<prim::Reduce>() || node.as<prim::Contract>() || node.as<prim::Call>())

@@ -1,5 +1,6 @@
 #include "schedule/layout.hpp"
 
+#include "base/interrupt.hpp"
 #include "base/vectors.hpp"
 
 namespace ingot::schedule {
@@ -38,6 +39,7 @@ std::vector<Axis> by_stride(std::vector<Axis> axes, const Sym& offset) {
 
 /// The offset whose locality matters most to a stage.
 Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
+  check_for_interrupt();
   if (stage.has_tiles()) return linearize(variables_of(stage.axes), extents_of(stage.axes));
   const auto weight = [&](const Read& read) {
     const Storage& storage = storages[read.storage];

@@ -8,6 +8,7 @@
 #include "base/vectors.hpp"
 #include "graph/binders.hpp"
 
+#include "graph/collectives.hpp"
 #include "loops/memory_plan.hpp"
 #include "schedule/bands.hpp"
 #include "schedule/lowered_operator.hpp"
@@ -261,6 +262,13 @@ class GraphLowering {
     const Addresses tensors = transformed(joined(node.operands, node.results()), [&](Value x) {
       return place_of(stages_.storage_of.at(x));
     });
+    if (const auto* exchange =
+            dynamic_cast<const Exchange*>(node.as<prim::Extern>()->custom.get())) {
+      // Its code is part of the runtime.
+      static const auto code =
+          std::make_shared<const loops::LinkedCode>(loops::LinkedCode{"embedded_collectives"});
+      return run_.invoke(code, exchange->name, node, tensors, step);
+    }
     at_origin(node, [&] {
       dynamic_cast<const LoweredOperator&>(*node.as<prim::Extern>()->custom)
           .lower(run_, target_, node, tensors, step);

@@ -1,5 +1,6 @@
 #include "schedule/run_builder.hpp"
 
+#include "base/interrupt.hpp"
 #include "base/vectors.hpp"
 #include "loops/hindrances.hpp"
 #include "loops/memory_plan.hpp"
@@ -89,6 +90,7 @@ void RunBuilder::assign(const Bindings& dims) {
 
 void RunBuilder::launch(Kernel kernel, std::vector<Address> arguments, const Sym& bytes,
                         loops::Program::Step step) {
+  check_for_interrupt();
   step.schedule = kernel.schedule;
   const int first = kernel.recipe.empty()
                         ? step_count()
@@ -124,7 +126,7 @@ void RunBuilder::invoke(const std::shared_ptr<const loops::LinkedCode>& code,
   append(loops::Invoke{step_count(), code->symbol, name, std::move(tensors), layout,
                        static_cast<int>(program_.messages.size())});
   step.kernel = -1;
-  step.schedule = "custom operator";
+  step.schedule = code->object.empty() ? name : "custom operator";
   program_.steps.push_back(std::move(step));
 }
 

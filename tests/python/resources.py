@@ -21,7 +21,8 @@ def _usage():
     return facts.in_use + facts.mapped, len(mappings), len(os.listdir("/proc/self/fd"))
 
 
-def assert_no_growth(action, rounds):
+def assert_no_growth(action, rounds, allowed=32 << 10):
+    """By default, less is allowed than the smallest block of the heap in each of 1,000 rounds."""
     for _ in range(min(rounds, 20)):
         action()
     heap, *counts = _usage()
@@ -29,4 +30,4 @@ def assert_no_growth(action, rounds):
         action()
     heap_after, *counts_after = _usage()
     assert counts_after == counts
-    assert heap_after - heap < 32 << 10, "the smallest block in each of 1,000 rounds is 32 bytes"
+    assert heap_after - heap < allowed

@@ -1,7 +1,6 @@
 import gc
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -218,27 +217,6 @@ def test_the_gil_is_released(dense, action):
         other.join()
 
 
-def test_ctrl_c_stops_a_compile():
-    model = small_models.chain(20).SerializeToString()
-    ingot.compile(model, dump_to="whole")
-
-    # Signals keep arriving, and the first to be handled after a stage acts as Ctrl-C does.
-    def interrupt(*_):
-        if os.path.isdir("cut") and os.listdir("cut"):
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            raise KeyboardInterrupt
-
-    previous = signal.signal(signal.SIGALRM, interrupt)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
-        with pytest.raises(KeyboardInterrupt):
-            ingot.compile(model, dump_to="cut")
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
-    assert len(os.listdir("cut")) < len(os.listdir("whole"))
-
-
 def test_names_that_are_not_utf8():
     module = ingot.compile(
         small_models.renamed([b"in\xff\xfe", "größe".encode(), b"\x80ode"])
@@ -257,8 +235,9 @@ def test_names_that_are_not_utf8():
         ({"x": X.astype(np.int32)}, r"but is i32\[4,3\]"),
         ({"x": X[0]}, r"but is f32\[3\]"),
         ({"x": X.T}, r"but is f32\[3,4\]"),
-        ({"x": X.astype(np.complex64)}, "input 'x': .* no type for NumPy's 'complex64'"),
-        ({"x": Foreign(X.astype(np.complex64))}, "no type for its DLPack code 5"),
+        ({"x": X.astype(np.complex64)}, r"input 'x' must be f32.* but is complex<f32>"),
+        ({"x": X.astype(np.longdouble)}, "input 'x': .* no type for NumPy's 'float128'"),
+        ({"x": Foreign(X.astype(np.complex64))}, "but is complex<f32>"),
         ({"x": X.astype(object)}, "'object'"),
         ({"x": X.tolist()}, "input 'x': a 'list' is not an array"),
         ({"x": None}, "'NoneType' is not an array"),

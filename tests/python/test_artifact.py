@@ -165,7 +165,7 @@ def test_an_artifact_for_several_targets_picks_the_best(build_example, ingot_cli
 
 @pytest.mark.parametrize(
     ("targets", "cause"),
-    [("x86-64-v3,aarch64", "two architectures"), ("x86-64-v3,", "unknown target ''")],
+    [("x86-64-v3,aarch64", "two architectures"), ("x86-64-v3,v4", "unknown target 'v4'")],
 )
 def test_a_bad_list_of_targets_is_refused(ingot_cli, tmp_path, targets, cause):
     flags = ["-o", tmp_path / "digits.so", "--target", targets]

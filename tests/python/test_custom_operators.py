@@ -319,6 +319,18 @@ def test_an_artifact_with_operators_unloads_cleanly():
     assert_no_growth(lambda: ingot.load_module("model.so")["main"](X), 1000)
 
 
+def test_an_exit_handler_does_not_outlive_its_artifact(ingot_cli):
+    Path("op.cpp").write_text("""#include <cstdio>
+        #include <ingot/op.hpp>
+        INGOT_OPERATOR(Leave).input("x").output("y").cpu([](const ingot::op::Call&) {
+          std::atexit([] { std::puts("left"); });
+        });""")
+    library = custom.build_and_load("leave", ["op.cpp"], extra_cflags=QUICK, build_dir=".")
+    custom.unload(library)
+    onnx.save(model_of("g (float[1] x) => (float[1] y) { y = my.Leave(x) }"), "model.onnx")
+    assert "left" in ingot_cli("run", "model.onnx", "--ops", library, "--input=1xf32=0").stdout
+
+
 @pytest.mark.usefixtures("loaded")
 def test_on_a_gpu_an_operator_without_a_kernel_there_runs_on_the_host():
     with pytest.warns(UserWarning, match="no kernel for the GPU, so it runs on the host"):

@@ -2,7 +2,10 @@
 
 import itertools
 import json
+import os
 import random
+import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -17,6 +20,7 @@ from bench import models
 from examples.llama import llama
 from ingot import nn
 from ingot.testing import Mismatch, capture_activations, check_model, compile_and_call, env
+from processes import mpirun
 
 PROSE = (Path(__file__).parents[2] / "README.md").read_text()
 
@@ -106,6 +110,42 @@ def test_a_prompt_longer_than_the_cache(example, tiny):
     assert "the cache holds 8" in example(tiny, PROSE, "--context=8", status=2)
     with pytest.raises(ingot.UserError, match="the cache holds"):
         next(llama.Generator(env(), tiny, 8)(range(9)))
+
+
+def assert_two_processes_share_it(cli_path, folder, *flags):
+    def run(count):
+        command = mpirun(count, cli_path.resolve().with_name("llama"), folder, "Once upon", *flags)
+        job = subprocess.run(
+            [*command, "--tokens", "--threads=1"], capture_output=True, text=True, check=True
+        )
+        return job.stdout.split(), [*map(float, re.findall(r"([\d.]+) MB", job.stderr))]
+
+    (tokens, [megabytes]), (shared_tokens, shares) = run(1), run(2)
+    assert len(set(tokens)) > 5
+    assert shared_tokens == tokens
+    assert len(shares) == 2
+    assert max(shares) <= 0.6 * megabytes
+
+
+def test_two_processes_give_the_same_tokens(cli_path, tiny):
+    assert_two_processes_share_it(cli_path, tiny, "-n30")
+
+
+@pytest.mark.full
+def test_two_processes_give_smollms_tokens(cli_path):
+    assert_two_processes_share_it(cli_path, models.language_model(), "-n64")
+
+
+def test_killing_a_process_ends_the_job(cli_path, tiny):
+    flags = ["--tokens", "--threads=1", "-n1000000", "--context=1000000"]
+    command = mpirun(2, cli_path.resolve().with_name("llama"), tiny, "The", *flags)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
+        job.stdout.read(20)
+        children = Path(f"/proc/{job.pid}/task").glob("*/children")
+        ranks = [int(x) for path in children for x in path.read_text().split()]
+        os.kill(ranks[-1], signal.SIGKILL)
+        job.communicate(timeout=60)
+    assert job.returncode != 0
 
 
 @pytest.fixture(scope="module")

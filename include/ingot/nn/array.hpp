@@ -139,6 +139,10 @@ Array update(const Operand& x, const Axis& axis, const Size& first, const Operan
 /// no copy if `next` is one `update` of the argument, and nothing else reads the argument.
 Array assign(const Operand& argument, const Operand& next);
 
+/// `x`, of whose axis each process of the compile's mesh is to hold an equal part. A weight may be
+/// sharded before a trace.
+Array shard(const Operand& x, const Axis& axis);
+
 /// Calls a custom operator or a kernel. The results have no tags.
 Arrays call(const std::shared_ptr<const CustomOperator>& custom, const Arrays& inputs,
             const std::map<std::string, Tensor>& attributes = {},

@@ -66,6 +66,7 @@ struct Linear {
 
 struct Embedding {
   explicit Embedding(const WeightStore& store) : weight(store.weight("weight", {"...", "d"})) {}
+  explicit Embedding(const Array& weight) : weight(weight.tagged({"...", "d"})) {}
   Array operator()(const Operand& tokens) const { return take({weight, tokens.place}, 0, tokens); }
 
   Array weight;

@@ -82,6 +82,8 @@ class Model {
 
   /// Without those for the weights.
   std::span<const TensorInfo> inputs() const;
+  /// Of the weights that it holds, packed or mapped.
+  size_t weight_bytes() const;
   Module& module() const { return *module_; }
 
  private:

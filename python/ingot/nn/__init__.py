@@ -29,7 +29,7 @@ from ingot.nn._functions import (
     where,
 )
 from ingot.nn._layers import Convolution, Embedding, LayerNorm, Linear, RmsNorm, Rotary
-from ingot.nn._platform import Model, Platform, Program, Trace
+from ingot.nn._platform import Mesh, Model, Platform, Program, Trace
 from ingot.nn._shape import Shape, Size
 from ingot.nn._weights import WeightStore
 
@@ -39,6 +39,7 @@ __all__ = [
     "Embedding",
     "LayerNorm",
     "Linear",
+    "Mesh",
     "Model",
     "Platform",
     "Program",

@@ -185,6 +185,10 @@ class Array:
         """The axes of `positions` replace `axis`. A position outside it is an error."""
         return Array(core.take(self.handle, axis, handle_of(positions)))
 
+    def shard(self, axis: Axis) -> Array:
+        """The same, but each process of the compile's mesh is to hold an equal part of the axis."""
+        return Array(core.shard(self.handle, axis))
+
     def update(self, axis: Axis, first: SizeLike, values: Array) -> Array:
         """This array, with `values` from `first` on along the axis."""
         return Array(core.update(self.handle, axis, to_core(first), handle_of(values)))

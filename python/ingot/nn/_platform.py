@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from ingot import _core
 from ingot._core import nn as core
@@ -71,6 +71,11 @@ class Model:
         self._handle = core.Model(module, WeightStore(weights).handle)
         self._trace = trace
 
+    @property
+    def weight_bytes(self) -> int:
+        """Of the weights that it holds, packed or mapped."""
+        return int(self._handle.weight_bytes())
+
     def __call__(self, *arguments: Any) -> Any:
         if self._trace is None:
             outputs = self._handle.call([*arguments])
@@ -90,6 +95,18 @@ class Program:
 
     def bind(self, weights: Weights | None = None) -> Model:
         return Model(self.module, weights, self.trace)
+
+
+class Mesh(NamedTuple):
+    """The processes that share a model's work, and which of them the code is for."""
+
+    size: int = 1
+    rank: int = 0
+
+    @classmethod
+    def world(cls) -> Mesh:
+        """Those that mpirun started, or else this one alone."""
+        return cls(*core.world())
 
 
 class Platform:

@@ -184,6 +184,7 @@ std::string FunctionWriter::lane_of(const Statement& statement, int lane) const 
   return std::visit(
       Overloaded{
           [&](const Literal& s) { return spell(s.value); },
+          [](const GoesOn&) { return std::string("1"); },
           [&](const Evaluate& s) { return index(s.value); },
           [&](const Test& s) { return index(s.non_negative) + " >= 0"; },
           [&](const AddressOf& s) { return "(int64_t)(uintptr_t)" + pointer(s.at); },

@@ -114,7 +114,7 @@ static const IngotArtifact* this_artifact(void) {{
   static const IngotArtifact artifact = {{
       sizeof artifact, INGOT_ABI_VERSION, (const char*)&description, {2}, functions,
       create_pool, create_context, destroy_context, call, last_error, profile,
-      INGOT_CPU, set_stream}};
+      INGOT_CPU, set_stream, NULL}};
   return &artifact;
 }}
 

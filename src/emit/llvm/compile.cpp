@@ -4,6 +4,7 @@
 #include <atomic>
 #include <future>
 
+#include "base/interrupt.hpp"
 #include "base/vectors.hpp"
 #include "emit/llvm/translate.hpp"
 
@@ -57,7 +58,16 @@ std::vector<Object> compile(const loops::Programs& programs, const Machine& mach
   std::vector<std::future<void>> workers(
       std::min<size_t>(objects.size(), llvm::hardware_concurrency().compute_thread_count()));
   for (auto& worker : workers) worker = std::async(std::launch::async, work);
-  for (auto& worker : workers) worker.get();
+  try {
+    for (auto& worker : workers) {
+      while (worker.wait_for(std::chrono::milliseconds(25)) == std::future_status::timeout)
+        check_for_interrupt();
+      worker.get();
+    }
+  } catch (...) {
+    next = objects.size();  // The workers end with their present modules.
+    throw;
+  }
   return objects;
 }
 

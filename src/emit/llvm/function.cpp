@@ -315,6 +315,14 @@ class FunctionTranslator {
                   b_.getInt32(s.fault));
   }
 
+  Value* emit(const GoesOn&) {
+    llvm::CallInst* call = b_.CreateCall(
+        target_.getParent()->getOrInsertFunction("embedded_goes_on", b_.getInt1Ty(), b_.getPtrTy()),
+        dims_argument());
+    call->addFnAttr(llvm::Attribute::Cold);
+    return call;
+  }
+
   /// Pointers or int64s, in memory that is good until the next such array.
   Value* array_of(const std::vector<Value*>& items) {
     Value*& array = arrays_[std::bit_ceil(items.size())];

@@ -85,7 +85,7 @@ std::string link(std::vector<Object> objects, const Machine& machine, const std:
   // Two libraries of operators may each have one of the C++ library's unique symbols.
   std::vector<std::string> for_operators{"--allow-multiple-definition"};
   for (const auto& code : operators) {
-    objects.push_back(code->object);
+    if (!code->object.empty()) objects.push_back(code->object);
     for (const auto& [name, path] : code->libraries) for_operators.push_back(path);
     if (!code->search_path.empty()) for_operators.push_back("--rpath=" + code->search_path);
   }

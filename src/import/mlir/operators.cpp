@@ -8,10 +8,11 @@ namespace {
 const std::map<std::string_view, Operator>& all_operators() {
   static const auto table = [] {
     std::map<std::string_view, Operator> by_name;
-    for (const Operator& op : joined(
-             arithmetic_operators(), bits_operators(), check_operators(), control_operators(),
-             gather_operators(), linear_algebra_operators(), math_operators(), product_operators(),
-             random_operators(), reduce_operators(), shape_operators(), sort_operators()))
+    for (const Operator& op :
+         joined(arithmetic_operators(), bits_operators(), check_operators(), collective_operators(),
+                control_operators(), gather_operators(), linear_algebra_operators(),
+                math_operators(), product_operators(), random_operators(), reduce_operators(),
+                shape_operators(), sort_operators()))
       by_name.emplace(op.name, op);
     return by_name;
   }();

@@ -19,6 +19,7 @@ using Family = std::vector<Operator>;
 Family arithmetic_operators();
 Family bits_operators();
 Family check_operators();
+Family collective_operators();
 Family control_operators();
 Family gather_operators();
 Family linear_algebra_operators();

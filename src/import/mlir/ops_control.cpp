@@ -55,8 +55,6 @@ Item tuple_element_op(Op& op) {
 
 Items identity_op(Op& op) { return op.operands(); }
 Item token_op(Op& /*op*/) { return {}; }
-Item only_process_op(Op& op) { return constant(op.graph(), Scalar(DType::U32, 0)); }
-
 }  // namespace
 
 Family control_operators() {
@@ -72,8 +70,6 @@ Family control_operators() {
       {"stablehlo.get_tuple_element", tuple_element_op},
       {"stablehlo.if", if_op},
       {"stablehlo.optimization_barrier", identity_op},
-      {"stablehlo.partition_id", only_process_op},
-      {"stablehlo.replica_id", only_process_op},
       {"stablehlo.tuple", tuple_op},
       {"stablehlo.while", loop_op},
       {"util.optimization_barrier", identity_op},

@@ -46,8 +46,27 @@ void*& slot_of_arena(const Call& call, int64_t arena) {
 
 }  // namespace
 
+bool Call::goes_on() {
+  constexpr int64_t kNanosecondsApart = 50'000'000;
+  if (is_stopped.load(std::memory_order_relaxed)) return false;
+  if (!context.limits.should_stop || !pthread_equal(caller, pthread_self())) return true;
+  const int64_t now = now_in_nanoseconds(CLOCK_MONOTONIC_COARSE);
+  if (now < next_question) return true;
+  if (next_question != 0 && context.limits.should_stop(context.limits.user)) is_stopped = true;
+  next_question = now + kNanosecondsApart;
+  return !is_stopped;
+}
+
+bool embedded_goes_on(const int64_t* dims) { return reinterpret_cast<Call*>(dims[-1])->goes_on(); }
+
 Fault embedded_reserve(Call* call, int64_t arena, int64_t bytes, int64_t kept) {
-  if (!call->context.arenas[arena].reserve(bytes, kept)) return out_of_memory(*call);
+  IngotContext& context = call->context;
+  const size_t others = context.arena_bytes - context.arenas[arena].capacity();
+  const bool grows = static_cast<size_t>(bytes) > context.arenas[arena].capacity();
+  if (grows && others + bytes > context.limits.max_bytes) return out_of_memory(*call);
+  const bool has_room = context.arenas[arena].reserve(bytes, kept);
+  context.arena_bytes = others + context.arenas[arena].capacity();
+  if (!has_room) return out_of_memory(*call);
   slot_of_arena(*call, arena) = call->context.arenas[arena].data();
   return 0;
 }
@@ -69,7 +88,7 @@ Fault embedded_reserve_scratch(Call* call, int64_t bytes) {
   if (call->scratch && stride <= call->scratch_stride) return 0;
   size_t total = 0;
   if (__builtin_mul_overflow(stride, call->pool->threads, &total) ||
-      !call->context.scratch.reserve(total)) {
+      total > call->context.limits.max_bytes || !call->context.scratch.reserve(total)) {
     return out_of_memory(*call);
   }
   call->scratch = call->context.scratch.data();
@@ -104,12 +123,18 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
                .outputs = outputs,
                .pool = context->pool,
                .dims = context->dims,
-               .steps = steps_of(*context, index)};
+               .steps = steps_of(*context, index),
+               .caller = pthread_self()};
+  context->dims[-1] = reinterpret_cast<int64_t>(&call);
   context->buffers[kWeights] =
       const_cast<unsigned char*>(chosen_program().weights) + function.weight_offset;
   const Fault fault = chosen_program().device
                           ? run_on_device(call, index, inputs)
                           : function.run(context->buffers, context->dims, 0, &call);
+  if (fault != 0 && call.is_stopped) {
+    error.clear() << "the call was stopped";
+    return INGOT_STOPPED;
+  }
   if (fault == 0 || fault == kReported) return call.status;
   explain(call, function.messages[fault - 1]);
   return INGOT_INVALID_ARGUMENT;

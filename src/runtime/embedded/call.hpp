@@ -1,6 +1,8 @@
 // One call of a function, from its tensors to its last step.
 #pragma once
 
+#include <pthread.h>
+
 #include "context.hpp"
 #include "system.hpp"
 
@@ -20,6 +22,14 @@ struct Call {
   size_t scratch_stride;
   /// Null unless the context profiles.
   IngotStepProfile* steps;
+
+  pthread_t caller;
+  /// When to ask `should_stop` next, or 0 before the first step.
+  int64_t next_question;
+  std::atomic<bool> is_stopped;
+
+  /// Any worker may ask. It costs a few nanoseconds.
+  bool goes_on();
 };
 
 /// Adds its lifetime to a step's profile, if the context keeps one.

@@ -1,5 +1,7 @@
 #include "context.hpp"
 
+#include <unistd.h>
+
 #include "system.hpp"
 
 namespace ingot::embedded {
@@ -44,6 +46,7 @@ IngotContext* new_context(const IngotContextOptions& options) {
   auto* context = allocate_zeroed<IngotContext>();
   if (!context) return nullptr;
   context->options = options;
+  set_limits(context, nullptr);
 
   bool complete = true;
   const auto allocate = [&]<typename T>(T*& array, size_t count) {
@@ -51,7 +54,8 @@ IngotContext* new_context(const IngotContextOptions& options) {
     complete = complete && array;
   };
   const Extents most = measure_program();
-  allocate(context->dims, most.dims);
+  allocate(context->dims, 1 + most.dims);
+  if (context->dims) ++context->dims;
   allocate(context->arenas, most.arenas);
   allocate(context->buffers, most.slots());
   allocate(context->buffer_bytes, kFirstTensor + most.inputs + most.outputs);
@@ -61,6 +65,14 @@ IngotContext* new_context(const IngotContextOptions& options) {
   if (complete) return context;
   destroy_context(context);
   return nullptr;
+}
+
+void set_limits(IngotContext* context, const IngotLimits* limits) {
+  if (!context) return;
+  context->limits = limits ? *limits : IngotLimits{};
+  // The system may promise more, and end the process once that is used.
+  if (context->limits.max_bytes == 0)
+    context->limits.max_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
 IngotStatus open_device(IngotContext& context) {
@@ -80,7 +92,7 @@ void destroy_context(IngotContext* context) {
   context->device.close();
   context->scratch.release();
   context->state.release();
-  free(context->dims);
+  if (context->dims) free(context->dims - 1);
   free(context->buffers);
   free(context->buffer_bytes);
 

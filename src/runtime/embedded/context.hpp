@@ -9,6 +9,9 @@
 /// Its arrays are long enough for any of the program's functions.
 struct IngotContext {
   IngotContextOptions options;
+  IngotLimits limits;
+  /// Of all `arenas`.
+  size_t arena_bytes;
   /// `options.pool`, or the context's own.
   IngotPool* pool;
   ingot::embedded::Arena* arenas;
@@ -17,6 +20,7 @@ struct IngotContext {
   /// Closed unless the program has device code.
   ingot::embedded::Device device;
 
+  /// The element before the first points to the Call, for kernels that ask whether to stop.
   int64_t* dims;
 
   /// Both by RunSlot.
@@ -36,6 +40,8 @@ namespace ingot::embedded {
 
 /// Returns null if there is no memory. The caller sets `pool`.
 IngotContext* new_context(const IngotContextOptions& options);
+
+void set_limits(IngotContext* context, const IngotLimits* limits);
 
 IngotStatus open_device(IngotContext& context);
 

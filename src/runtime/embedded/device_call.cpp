@@ -151,6 +151,7 @@ Fault embedded_device_launch(Call* call, int32_t step, int32_t kernel, int32_t t
                              const uint64_t* words, int32_t buffer_count, int32_t dim_count,
                              int64_t tasks, int64_t flops, int64_t bytes, Fault first_fault) {
   Device& device = call->context.device;
+  if (!call->goes_on()) return kReported;
   if (call->steps) device.driver().wait();
   const StepTimer timer(*call, step, flops, bytes);
   device.launch(call->function.kernel_offset + kernel, threads, tasks, words, buffer_count,

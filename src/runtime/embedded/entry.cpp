@@ -85,7 +85,8 @@ const IngotArtifact* embedded_entry() {
                                              .call = call_function,
                                              .last_error = last_error,
                                              .profile = profile,
-                                             .set_stream = set_stream};
+                                             .set_stream = set_stream,
+                                             .set_limits = set_limits};
   once([] {
     static_assert(offsetof(Function, info) == 0);
     artifact.device_type =

@@ -5,8 +5,12 @@
 namespace ingot::embedded {
 namespace {
 
+/// For a task that a stopped call leaves out. `run` adds to it, and it must not become 0.
+constexpr Fault kLeftOut = 1;
+
 /// One cache line, which each worker fetches once.
 struct alignas(64) Launch {
+  Call& call;
   Kernel kernel;
   void* const* buffers;
   const int64_t* dims;
@@ -22,7 +26,8 @@ struct alignas(64) Launch {
 void run_task(void* closure, int64_t task, int32_t worker) {
   Launch& launch = *static_cast<Launch*>(closure);
   void* scratch = launch.scratch + worker * launch.scratch_stride;
-  const Fault fault = launch.kernel(launch.buffers, launch.dims, task, scratch);
+  const Fault fault =
+      launch.call.goes_on() ? launch.kernel(launch.buffers, launch.dims, task, scratch) : kLeftOut;
   if (fault == 0) return;
   while (launch.locked.exchange(true)) sched_yield();
   if (task < launch.failed_task) {
@@ -32,13 +37,14 @@ void run_task(void* closure, int64_t task, int32_t worker) {
   launch.locked = false;
 }
 
-Fault run_step(const Call& call, Kernel kernel, void* const* buffers, int64_t tasks) {
+Fault run_step(Call& call, Kernel kernel, void* const* buffers, int64_t tasks) {
   if (tasks > 1 && call.pool->threads > 1) {
-    Launch launch = {kernel, buffers, call.dims, call.scratch, call.scratch_stride};
+    Launch launch = {call, kernel, buffers, call.dims, call.scratch, call.scratch_stride};
     call.pool->run(call.pool, run_task, &launch, tasks);
     return launch.fault;
   }
   for (int64_t task = 0; task < tasks; ++task) {
+    if (!call.goes_on()) return kLeftOut;
     if (const Fault fault = kernel(buffers, call.dims, task, call.scratch)) return fault;
   }
   return 0;

@@ -7,7 +7,7 @@
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the C++ ABI's own.
 extern "C" {
 /// It points to itself: constructors register with its address, and `atexit` with its value.
-[[gnu::visibility("hidden")]] void* __dso_handle = static_cast<void*>(&__dso_handle);
+[[gnu::weak, gnu::visibility("hidden")]] void* __dso_handle = static_cast<void*>(&__dso_handle);
 }
 extern "C" [[gnu::visibility("default")]] void __cxa_finalize(void* library);
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -99,6 +99,9 @@ Fault embedded_provide(Call* call, int32_t output, const int64_t* shape);
 Fault embedded_launch(Call* call, int32_t step, Kernel kernel, void* const* buffers, int64_t tasks,
                       int64_t flops, int64_t bytes);
 
+/// For a kernel that may run long: whether the call that gave it `dims` is to go on.
+bool embedded_goes_on(const int64_t* dims);
+
 /// Runs a user's operator. `layout` is that of loops::Invoke, and `place` the number of the message
 /// that names the model's node.
 Fault embedded_invoke(Call* call, int32_t step, const IngotOpLibrary* (*library)(),
@@ -124,6 +127,9 @@ Fault embedded_device_fetch(Call* call, void* to, const void* from, int64_t byte
 
 Driver* embedded_open_cuda(const DeviceCode& code, Message& error);
 Driver* embedded_open_opencl(const DeviceCode& code, Message& error);
+
+/// The operators of graph/collectives.hpp.
+const IngotOpLibrary* embedded_collectives();
 
 /// The linker exports this one function, as `ingot_<name>`.
 const IngotArtifact* embedded_entry();

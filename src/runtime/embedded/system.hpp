@@ -21,9 +21,9 @@ T* allocate_zeroed(size_t count = 1) {
   return static_cast<T*>(calloc(count > 0 ? count : 1, sizeof(T)));
 }
 
-inline int64_t now_in_nanoseconds() {
+inline int64_t now_in_nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
   timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
+  clock_gettime(clock, &time);
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 

@@ -178,7 +178,9 @@ class Binder {
     size_t bytes = 0;
     if (!count_bytes(planned, bytes)) return refuse(slot, " is too large: ", planned);
     void* data = nullptr;
-    if (context_.options.allocate) {
+    if (bytes > context_.limits.max_bytes) {
+      // It is refused below.
+    } else if (context_.options.allocate) {
       data = context_.options.allocate(context_.options.user, output, bytes);
     } else if (planned.device.type != INGOT_CPU) {
       return refuse(slot, " is on the GPU, so it needs `data`, or `allocate` in the options");

@@ -1,0 +1,18 @@
+find_package(ZLIB REQUIRED)
+
+add_library(fuzz_readers STATIC readers.cpp ../../src/micro/frames.cpp)
+target_include_directories(fuzz_readers PUBLIC .. ../../src)
+# Only these layers, so that the fuzzers build soon.
+foreach(layer base formats graph import_interface import_mlir import_onnx import_tflite)
+  target_link_libraries(fuzz_readers PUBLIC ingot_${layer})
+endforeach()
+target_link_libraries(fuzz_readers PRIVATE ZLIB::ZLIB)
+
+add_executable(fuzz_test findings_test.cpp)
+target_link_libraries(fuzz_test PRIVATE fuzz_readers GTest::gtest_main)
+target_compile_definitions(fuzz_test PRIVATE FINDINGS="${CMAKE_CURRENT_SOURCE_DIR}/findings")
+add_test(NAME fuzz COMMAND fuzz_test)
+
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzzer.cpp)
+target_link_libraries(fuzzer PRIVATE fuzz_readers)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
