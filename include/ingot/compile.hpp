@@ -81,6 +81,8 @@ struct ExportOptions {
   std::string name;
   /// If not empty, a folder that keeps the object files, or the C source.
   std::filesystem::path workspace_dir;
+  /// The weights go into a file beside the library, which has its stem and ends in .weights.
+  bool external_weights = false;
 };
 
 /// A compiled model. Copies share it, and threads may use it at once.

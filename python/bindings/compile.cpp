@@ -83,8 +83,10 @@ Executable compile_kernels(const std::vector<std::string>& texts, std::string ta
 }
 
 void export_library(const Executable& executable, const Path& path, const std::string& name,
-                    const std::optional<Path>& workspace_dir) {
-  executable.export_library(path, {.name = name, .workspace_dir = workspace_dir.value_or(Path())});
+                    const std::optional<Path>& workspace_dir, bool external_weights) {
+  executable.export_library(path, {.name = name,
+                                   .workspace_dir = workspace_dir.value_or(Path()),
+                                   .external_weights = external_weights});
 }
 
 }  // namespace
@@ -134,7 +136,7 @@ void bind_compile(nb::module_& scope) {
              new (self) Executable(Executable::from_library({library.c_str(), library.size()}));
            })
       .def("export_library", export_library, "path"_a, "name"_a, "workspace_dir"_a.none(),
-           releases_gil);
+           "external_weights"_a, releases_gil);
 
   scope.def("check_target", [](const std::string& name) { find_targets(name); });
   nb::class_<QuantizedWeight>(scope, "QuantizedWeight")

@@ -66,15 +66,20 @@ class Executable:
         return self.jit()[name]
 
     def export_library(
-        self, path: _Path, *, workspace_dir: _Path | None = None, name: str | None = None
+        self,
+        path: _Path,
+        *,
+        workspace_dir: _Path | None = None,
+        name: str | None = None,
+        external_weights: bool = False,
     ) -> None:
         """Writes the shared library, and its C header beside it.
 
         The library exports `ingot_<name>`, where the name is by default the file's stem.
         `workspace_dir` keeps the intermediate files. For the target "c", a path that ends in .c
-        gets the source.
+        gets the source. `external_weights` go into a file beside it, which ends in .weights.
         """
-        self.mod.export_library(path, name or "", workspace_dir)
+        self.mod.export_library(path, name or "", workspace_dir, external_weights)
 
 
 def compile(

@@ -43,6 +43,7 @@ struct CompileCommand {
   std::string output;
   std::string name;
   std::string output_format;
+  std::string weights;
   std::string max_flash;
   std::string max_ram;
   /// Those of tvmc: the core that its flags name, and the flags that mean nothing here.

@@ -52,12 +52,13 @@ ExitStatus CompileCommand::execute() const {
   const CompileRequest request = translate(*this);
   check_output_path(output, model);
   if (request.is_firmware) {
+    if (weights == "external") fail("firmware holds its weights in flash; leave out --weights");
     compile_firmware(*this, request);
     return ExitStatus::Success;
   }
   check_output_path(std::filesystem::path(output).replace_extension(".h"), model);
   compile_model(request.model, [&](const Executable& executable) {
-    executable.export_library(output, {.name = name});
+    executable.export_library(output, {.name = name, .external_weights = weights == "external"});
   });
   return ExitStatus::Success;
 }

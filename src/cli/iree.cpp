@@ -58,8 +58,9 @@ Arguments read_flag_file(const std::string& path) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   Arguments flags;
   std::istringstream lines{std::string(text)};
+  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   int number = 0;
-  for (std::string whole; std::getline(lines, whole);) {
+  for (std::string whole; std::getline(lines, whole, line_end);) {
     const std::string_view line = trimmed(whole);
     ++number;
     if (line.empty() || line.starts_with('#') || line.starts_with("//")) continue;

@@ -106,6 +106,9 @@ void add_flags(CLI::App& app, CompileCommand& command) {
   add_flag(app, "-f,--output-format", "FORMAT", command.output_format,
            "so for a library; mlf for firmware, as a tar of C")
       ->check(CLI::IsMember({"so", "mlf"}));
+  add_flag(app, "--weights", "WHERE", command.weights,
+           "external puts them beside the library, in a file that it maps")
+      ->check(CLI::IsMember({"embed", "external"}));
   add_flag(app, "--max-flash", "BYTES", command.max_flash,
            "Fail if firmware needs more, such as 256KiB");
   add_flag(app, "--max-ram", "BYTES", command.max_ram, "The same for its RAM");

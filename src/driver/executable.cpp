@@ -9,6 +9,7 @@
 #include "emit/llvm/bundled.hpp"
 #include "runtime/artifact_file.hpp"
 #include "runtime/c_header.hpp"
+#include "runtime/embedded/weights.hpp"
 #include "runtime/load.hpp"
 
 namespace ingot {
@@ -60,7 +61,7 @@ std::string build_c(const Executable::State& state, const std::string& symbol,
 }
 
 std::string link(const Executable::State& state, const std::string& symbol,
-                 const std::filesystem::path& workspace = {}) {
+                 const std::filesystem::path& workspace = {}, std::string* weights_file = nullptr) {
   if (!state.linked.empty()) return state.linked;
   if (state.variants[0].machine.is_firmware()) {
     fail(
@@ -71,9 +72,11 @@ std::string link(const Executable::State& state, const std::string& symbol,
   std::vector<emit::Object> objects;
   for (const Variant& variant : state.variants) {
     objects.push_back(emit::data_object(variant.programs, variant.machine,
-                                        describe(variant, state.variants, symbol), variant.images));
+                                        describe(variant, state.variants, symbol), variant.images,
+                                        weights_file));
     objects = joined(std::move(objects), variant.objects);
   }
+  if (weights_file) objects.push_back(emit::seal_weights(*weights_file, state.variants[0].machine));
   if (!workspace.empty()) {
     make_folder(workspace);
     for (int i = 0; const std::string_view object : objects) {
@@ -135,13 +138,29 @@ void Executable::export_library(const std::filesystem::path& path,
     fail("only the target 'c' writes source, such as {}; choose it, or end the name in .so",
          quote(path.string()));
 
+  const auto weights_path = std::filesystem::path(path).replace_extension(embedded::kWeightsSuffix);
+  if (options.external_weights) {
+    if (!state_->linked.empty() || state_->variants[0].machine.is_c())
+      fail("portable C, and an executable that is linked already, hold their weights themselves");
+    if (weights_path == path)
+      fail("{} is the name for the weights; end it in .so", quote(path.string()));
+    // A model's external data may have such a name.
+    if (exists(weights_path) &&
+        !MappedFile(weights_path).text().starts_with(embedded::WeightsHeader().magic))
+      fail("{} is not Ingot's, and would be replaced; choose another name",
+           quote(weights_path.string()));
+  }
+
+  std::string weights;
   // This comes first, so that a process that is killed meanwhile leaves no pending files.
-  const std::string content =
-      is_source ? c_source(*state_, symbol) : link(*state_, symbol, options.workspace_dir);
+  const std::string content = is_source ? c_source(*state_, symbol)
+                                        : link(*state_, symbol, options.workspace_dir,
+                                               options.external_weights ? &weights : nullptr);
   PendingFile library(path, !is_source);
   PendingFile header(header_path);
   library.write(content);
   header.write(c_header(description, emit::bundled::abi_header()));
+  if (options.external_weights) write_file(weights_path, weights);
   library.commit();
   header.commit();
 }

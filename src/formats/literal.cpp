@@ -210,6 +210,8 @@ Tensor parse_elements(const Type& type, std::string_view text) {
 
 Tensor read_elements(const Type& type, const std::filesystem::path& path) {
   const MappedFile file(path);
+  if (path.extension() == ".csv" || path.extension() == ".tsv" || path.extension() == ".txt")
+    fail("after @ comes raw bytes or a .npy file; for numbers as text, write \"TYPE=$(cat FILE)\"");
   if (!looks_like_npy(file.bytes())) return decode_raw(type.dtype, type.shape, file.bytes());
   Tensor tensor = decode_npy(file.bytes(), [&] { return type.dtype; });
   if (tensor.dtype() != type.dtype || tensor.shape() != type.shape) {

@@ -136,6 +136,8 @@ TEST_F(LiteralFile, ReadsRawBytes) {
   EXPECT_THAT([&] { parse_literal("3xi16=@" + path); }, is_refused("4 bytes of data"));
   EXPECT_THAT([&] { parse_literal("@" + path); }, is_refused("not a .npy file"));
   EXPECT_THAT([&] { parse_literal("@" + path + "x"); }, is_refused("No such file"));
+  EXPECT_THAT([&] { parse_literal("2xi16=@" + write("a.csv", "1,2\n").string()); },
+              is_refused("as text"));
 }
 
 TEST_F(LiteralFile, NeverTakesANpyHeaderForData) {

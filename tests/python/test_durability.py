@@ -104,3 +104,29 @@ def test_two_folders_get_the_same_bytes(name, flags, cli_path):
         results.append({x.name: x.read_bytes() for x in folder.iterdir()})
         shutil.rmtree(folder)
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("target", ["host", "x86-64-v2,x86-64-v4", "opencl"])
+def test_weights_beside_the_artifact_move_with_it_and_are_checked(target, model, ingot_cli):
+    os.mkdir("first")
+    ingot_cli("compile", model, "-o", "first/a.b.so", "--weights=external", "--target", target)
+    os.rename("first", "second")
+    artifact, weights = Path("second/a.b.so"), Path("second/a.b.weights")
+    assert artifact.stat().st_size < 1 << 20
+    results = ingot.load_module(artifact)["main"](np.float32([2]))
+    np.testing.assert_array_equal(results, 2 * np.arange(2_000_000))
+
+    whole = weights.read_bytes()
+    for content, cause in [
+        (whole[:-1], "length"),
+        (whole[:40] + bytes(8) + whole[48:], "not the file"),
+    ]:
+        weights.write_bytes(content)
+        assert cause in ingot_cli("run", artifact, INPUT, status=2).stderr
+    weights.unlink()
+    assert "a.b.weights: No such file" in ingot_cli("run", artifact, INPUT, status=2).stderr
+    weights.write_text("the model's own data")
+    assert (
+        "not Ingot's"
+        in ingot_cli("compile", model, "-o", artifact, "--weights=external", status=2).stderr
+    )

@@ -59,7 +59,7 @@ def test_outputs(ingot_cli):
 def test_flag_files(ingot_cli):
     lines = ["# The call.", "--module=m.vmfb", "", "// More.", "  --flagfile=inner.txt  "]
     Path("flags.txt").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
-    Path("inner.txt").write_text('--function=both\n--input="2x2xf32=-1 2 -3.5 4"')
+    Path("inner.txt").write_text('--function=both\r--input="2x2xf32=-1 2 -3.5 4"')
     assert ingot_cli("run", "--flagfile=flags.txt").stdout == RESULTS
     Path("inner.txt").write_text("--flagfile=flags.txt")
     assert "nested" in ingot_cli("run", "--flagfile=flags.txt", status=2).stderr

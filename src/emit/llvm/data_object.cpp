@@ -4,8 +4,10 @@
 #include <cstring>
 
 #include "emit/llvm/emit.hpp"
+#include "emit/llvm/hasher.hpp"
 #include "loops/memory_plan.hpp"
 #include "runtime/artifact_file.hpp"
+#include "runtime/embedded/weights.hpp"
 
 namespace ingot::emit {
 namespace {
@@ -25,7 +27,7 @@ class ElfWriter {
         {.sh_name = add_name(section), .sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC}, size);
   }
 
-  Object finish(Elf64_Half architecture) {
+  Object finish(const Machine& machine) {
     const Elf64_Word symbols_name = add_name(".symtab");
     const Elf64_Word names_name = add_name(".strtab");
     const Elf64_Half names_section = sections_.size();
@@ -43,7 +45,7 @@ class ElfWriter {
     const Elf64_Ehdr header{
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
         .e_type = ET_REL,
-        .e_machine = architecture,
+        .e_machine = static_cast<Elf64_Half>(machine.is_arm() ? EM_AARCH64 : EM_X86_64),
         .e_version = EV_CURRENT,
         .e_shoff = file_.size(),
         .e_ehsize = sizeof(Elf64_Ehdr),
@@ -93,10 +95,11 @@ std::string as_list(const std::vector<std::string>& images) {
 }  // namespace
 
 Object data_object(const loops::Programs& programs, const Machine& machine,
-                   std::string_view description, const std::vector<std::string>& images) {
+                   std::string_view description, const std::vector<std::string>& images,
+                   std::string* weights_file) {
   constexpr size_t kRoomForHeaders = 4096;
   const int64_t weight_bytes = weight_offset(programs, programs.size());
-  ElfWriter writer(weight_bytes + description.size() + kRoomForHeaders);
+  ElfWriter writer((weights_file ? 0 : weight_bytes) + description.size() + kRoomForHeaders);
   description.copy(writer.add_data(kDescriptionSection, machine.symbol("embedded_description"),
                                    description.size() + 1),
                    description.size());
@@ -104,14 +107,33 @@ Object data_object(const loops::Programs& programs, const Machine& machine,
     const std::string bytes = as_list(images);
     bytes.copy(writer.add_data(".ingot.device", "embedded_images", bytes.size()), bytes.size());
   }
-  char* weights =
-      writer.add_data(".ingot.weights", machine.symbol("embedded_weights"), weight_bytes);
+  char* weights = writer.add_data(".ingot.weights", machine.symbol("embedded_weights"),
+                                  weights_file ? sizeof(int64_t) : weight_bytes);
+  if (weights_file) {
+    const int64_t offset =
+        *loops::aligned_size(std::max(weights_file->size(), sizeof(embedded::WeightsHeader)))
+             .constant();
+    std::memcpy(weights, &offset, sizeof offset);
+    weights_file->resize(offset + weight_bytes);
+    weights = weights_file->data() + offset;
+  }
   for (const loops::Program& program : programs) {
     for (const auto& [offset, tensor] : program.weights)
       std::ranges::copy(tensor.bytes(), reinterpret_cast<std::byte*>(weights + offset));
     weights += program.weight_bytes;
   }
-  return writer.finish(machine.is_arm() ? EM_AARCH64 : EM_X86_64);
+  return writer.finish(machine);
+}
+
+Object seal_weights(std::string& weights_file, const Machine& machine) {
+  embedded::WeightsHeader header{.file_bytes = weights_file.size()};
+  std::ranges::copy(Hasher().add(std::string_view(weights_file).substr(sizeof header)).digest(),
+                    header.digest);
+  std::memcpy(weights_file.data(), &header, sizeof header);
+  ElfWriter writer(0);
+  std::memcpy(writer.add_data(".rodata", "embedded_weights_header", sizeof header), &header,
+              sizeof header);
+  return writer.finish(machine);
 }
 
 }  // namespace ingot::emit

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "loops/program.hpp"
 
 namespace ingot::emit {
@@ -51,9 +51,13 @@ using Object = std::string;
 std::vector<Object> compile(const loops::Programs& programs, const Machine& machine);
 
 /// An object that holds the weights, which never pass through LLVM, the description, and any
-/// images of a GPU's code.
+/// images of a GPU's code. Given a file for the weights, it appends them to that instead.
 Object data_object(const loops::Programs& programs, const Machine& machine,
-                   std::string_view description, const std::vector<std::string>& images);
+                   std::string_view description, const std::vector<std::string>& images,
+                   std::string* weights_file = nullptr);
+
+/// Fills in the header of that file, and gives the object by which the artifact knows it.
+Object seal_weights(std::string& weights_file, const Machine& machine);
 
 /// Links the objects with the runtime into a library that exports only `symbol`.
 std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol,

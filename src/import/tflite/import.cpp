@@ -1,9 +1,10 @@
 #include "import/tflite/import.hpp"
 
+#include <cstring>
 #include <set>
 
 #include "base/text.hpp"
-#include "graph/interpreter.hpp"
+#include "graph/static_values.hpp"
 #include "import/interface/inputs.hpp"
 #include "import/tflite/operators.hpp"
 
@@ -34,18 +35,22 @@ void initialize_variables(Context& context) {
       Graph graph;
       Scope scope(context, op.options.get<int32_t>(0), graph, initial_values(context, graph));
       scope.run({});
-      for (const Value& x : scope.variables) graph.add_output("", x);
-      context.variables.initial = interpret(graph, {});
+      context.variables.initial = transformed(scope.variables, [&](Value x) {
+        const std::optional<Tensor> value = graph.statics().tensor(x);
+        if (!value) fail("CALL_ONCE must give variables their values without branches or loops");
+        return *value;
+      });
     }
   }
 }
 
 /// A graph's state starts as zeros, so it holds a variable's bits where they differ from the first.
 Value toggled(Value x, const Tensor& initial) {
-  if (std::ranges::count(initial.bytes(), std::byte()) == initial.byte_size()) return x;
-  bool is_uniform = true;
-  for (int64_t i = 0; i < initial.size(); ++i)
-    is_uniform &= get_element(initial, i) == get_element(initial, 0);
+  if (initial.size() == 0) return x;
+  const std::span<const std::byte> all = initial.bytes();
+  const size_t size = size_of(x.dtype());
+  const bool is_uniform = std::memcmp(all.data(), all.data() + size, all.size() - size) == 0;
+  if (is_uniform && std::ranges::count(all.first(size), std::byte()) == size) return x;
   const DType bits = is_float(x.dtype())
                          ? parse_dtype(fmt::format("uint{}", 8 * size_of(x.dtype()))).value()
                          : x.dtype();

@@ -1,7 +1,8 @@
 #include "import/tflite/variables.hpp"
 
+#include <cstring>
+
 #include "base/check.hpp"
-#include "base/scalar.hpp"
 #include "base/text.hpp"
 
 namespace ingot::tflite {
@@ -41,7 +42,7 @@ int Variables::of_handle(const OperatorEntry& entry) const {
   return found->second;
 }
 
-int Variables::add(const TensorEntry& like, int64_t value) {
+int Variables::add(const TensorEntry& like, int64_t each_byte) {
   double bytes = size_of(like.dtype());
   for (const int size : like.shape) bytes *= size;
   if (bytes_ + bytes > kMostStateBytes)
@@ -49,8 +50,7 @@ int Variables::add(const TensorEntry& like, int64_t value) {
   const Tensor& tensor = initial.emplace_back(
       like.dtype(), std::vector<int64_t>(like.shape.begin(), like.shape.end()));
   bytes_ += tensor.byte_size();
-  for (int64_t i = 0; value != 0 && i < tensor.size(); ++i)
-    set_element(tensor, i, {tensor.dtype(), value});
+  if (each_byte != 0) std::memset(tensor.data(), static_cast<int>(each_byte), tensor.byte_size());
   return initial.size() - 1;
 }
 

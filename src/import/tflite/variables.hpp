@@ -17,7 +17,7 @@ class Variables {
   std::vector<Tensor> initial;
 
  private:
-  int add(const TensorEntry& like, int64_t value);
+  int add(const TensorEntry& like, int64_t each_byte);
 
   std::map<const TensorEntry*, int> tensors_;
   std::map<std::vector<std::string>, int> resources_;

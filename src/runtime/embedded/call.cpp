@@ -4,6 +4,7 @@
 
 #include "system.hpp"
 #include "tensors.hpp"
+#include "weights.hpp"
 
 namespace ingot::embedded {
 namespace {
@@ -126,8 +127,7 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
                .steps = steps_of(*context, index),
                .caller = pthread_self()};
   context->dims[-1] = reinterpret_cast<int64_t>(&call);
-  context->buffers[kWeights] =
-      const_cast<unsigned char*>(chosen_program().weights) + function.weight_offset;
+  context->buffers[kWeights] = chosen_weights() + function.weight_offset;
   const Fault fault = chosen_program().device
                           ? run_on_device(call, index, inputs)
                           : function.run(context->buffers, context->dims, 0, &call);

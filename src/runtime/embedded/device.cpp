@@ -6,6 +6,7 @@
 #include <initializer_list>
 
 #include "system.hpp"
+#include "weights.hpp"
 
 namespace ingot::embedded {
 namespace {
@@ -51,7 +52,7 @@ IngotStatus Device::open(size_t slot_count, Message& error) {
   enter(error);
   const size_t bytes = device_code().weight_bytes;
   if (bytes > 0 && !gpu.weights.address && reserve(gpu.weights, bytes))
-    driver().upload(weights(), chosen_program().weights, bytes);
+    driver().upload(weights(), chosen_weights(), bytes);
   if (reserve(status_, sizeof(Fault))) driver().clear(status_.address, sizeof(Fault));
   driver().wait();
   return leave();

@@ -6,6 +6,7 @@
 #include "pool.hpp"
 #include "system.hpp"
 #include "thread_count.hpp"
+#include "weights.hpp"
 
 namespace ingot::embedded {
 namespace {
@@ -33,6 +34,7 @@ IngotStatus create_context(const IngotContextOptions* given, IngotContext** resu
   if (!result) return refuse(INGOT_INVALID_ARGUMENT, "the place for the new context is NULL");
   *result = nullptr;
   if (const char* complaint = cpu_complaint()) return refuse(INGOT_UNSUPPORTED_DEVICE, complaint);
+  if (const char* complaint = weights_complaint()) return refuse(INGOT_INVALID_ARGUMENT, complaint);
   // A size of zero stands for that of the first version.
   if (given && given->struct_size != 0 && given->struct_size < sizeof(IngotContextOptions)) {
     return refuse(INGOT_INVALID_ARGUMENT, "struct_size must be sizeof(IngotContextOptions)");

@@ -3,6 +3,7 @@
 
 #include "call.hpp"
 #include "system.hpp"
+#include "weights.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the C++ ABI's own.
 extern "C" {
@@ -88,8 +89,7 @@ Fault embedded_device_invoke(Call* call, int32_t step, const IngotOpLibrary* (*l
     const auto address = reinterpret_cast<DeviceAddress>(data[i]);
     if (i >= info.input_count && i < first_output) {
       // An attribute is a constant, so the host has it too.
-      tensor.data =
-          const_cast<unsigned char*>(chosen_program().weights) + (address - device.weights());
+      tensor.data = chosen_weights() + (address - device.weights());
     } else if (has_kernel) {
       tensor.device.type = code.device_type;
     } else {
