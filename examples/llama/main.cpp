@@ -52,7 +52,7 @@ void generate(const Flags& flags) {
     if (decoded + 1 == flags.count || generator.room() == 0) break;
     token = generator.next({&token, 1});
   }
-  std::cout << std::endl;
+  std::cout << '\n' << std::flush;
   std::ostringstream report;
   report << "read " << prompt.size() << " tokens at " << prompt.size() / reading
          << " a second, and decoded " << decoded << " at " << decoded / seconds_since(start)

@@ -24,15 +24,13 @@ class Scorer:
 
 def score(model: str, source: str, destination: str, workers: int, target: str = "host") -> None:
     executable = ingot.compile(model, target)
+    # Ray replaces a worker that dies, and scores its batches again.
     scored = ray.data.read_parquet(source).map_batches(
         Scorer,
         fn_constructor_args=(executable,),
         batch_size=256,
         compute=ray.data.ActorPoolStrategy(size=workers),
         num_cpus=1,
-        # A worker that dies is replaced, and its batches are scored again.
-        max_restarts=-1,
-        max_task_retries=-1,
     )
     scored.write_parquet(destination)
 

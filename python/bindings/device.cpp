@@ -69,10 +69,9 @@ std::optional<std::pair<Tensor, nb::object>> borrow_from_cuda(nb::handle value) 
       nb::cast<int>(nb::int_(value.attr("__dlpack_device__")()[0])) != INGOT_CUDA)
     return std::nullopt;
   nb::ndarray<nb::ro> array;
-  if (!nb::try_cast(
-          value.attr("__dlpack__")("stream"_a = dlpack_stream(CudaStreamScope::current())), array,
-          /*convert=*/false))
-    fail("it gives no DLPack tensor");
+  const nb::object capsule =
+      value.attr("__dlpack__")("stream"_a = dlpack_stream(CudaStreamScope::current()));
+  if (!nb::try_cast(capsule, array, /*convert=*/false)) fail("it gives no DLPack tensor");
   const auto [code, bits, lanes] = array.dtype();
   const std::optional<DType> type = from_abi({code, bits, lanes});
   if (!type || bits < 8) fail("Ingot takes no DLPack code {} with {} bits", code, bits);

@@ -54,7 +54,8 @@ void bind_shapes(nb::module_& scope) {
       .def(nb::init_implicit<int64_t>())
       .def(nb::init_implicit<std::string>())
       .def(nb::self + nb::self)
-      .def(nb::self - nb::self)
+      .def(
+          "__sub__", [](const Size& a, const Size& b) { return a - b; }, nb::is_operator())
       .def(nb::self * nb::self)
       .def("__floordiv__", [](const Size& a, const Size& b) { return a / b; })
       .def("fixed", &Size::fixed)

@@ -187,8 +187,9 @@ void add_flags(CLI::App& app, InspectCommand& command) {
   add_flags(app, command.model, kModelOrArtifact);
   auto* json = app.add_flag("--json", command.json, "Print the whole description as JSON");
   auto* html =
-      add_flag(app, "--html", "OUT.html", command.html_file,
-               "Time the model, and write a page on its kernels, their speed and its memory")
+      add_flag(
+          app, "--html", "OUT.html", command.html_file,
+          "Run and time the model, and write a page on its kernels, their speed and its memory")
           ->excludes(json);
   const size_t earlier = app.get_options().size();
   add_flags(app, command.call);

@@ -16,6 +16,8 @@ namespace ingot {
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
+/// The most bytes that Deflate makes of one.
+constexpr uint64_t kBestCompression = 1032;
 
 using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
@@ -62,6 +64,8 @@ std::vector<NamedTensor> decode_npz(const MappedFile& file, const TypeOfBytes& t
     if (zip_stat_index(archive.get(), index, ZIP_FL_ENC_RAW, &entry) != 0) {
       fail("it is damaged: {}", zip_strerror(archive.get()));
     }
+    if (entry.size / kBestCompression > file.bytes().size())
+      fail("it is damaged: an array is said to have {} bytes", entry.size);
     std::string name = entry.name;
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
     if (!names.insert(name).second) fail("it has two arrays named {}", quote(name));

@@ -54,7 +54,7 @@ class Updates {
   loops::Address place(int update) {
     const Value next =
         graph_.outputs()[graph_.outputs().size() - graph_.updated().size() + update].value;
-    const loops::Address own = run_.input(graph_.updated()[update]);
+    loops::Address own = run_.input(graph_.updated()[update]);
     const bool is_own = updates_in_place(next, uses_) &&
                         next.node().operands[0] == graph_.inputs()[graph_.updated()[update]].value;
     if (is_own) return own;

@@ -1,5 +1,6 @@
 """The example that scores a data set with Ray Data."""
 
+import contextlib
 import os
 import signal
 import threading
@@ -33,11 +34,13 @@ def test_every_row_is_scored_though_a_worker_is_killed(monkeypatch, tmp_path):
 
     def kill_a_worker_midway():
         while not killed:
-            time.sleep(0.01)
+            time.sleep(0.2)
             for process in psutil.Process().children(recursive=True):
-                if "Scorer)).submit" in "".join(process.cmdline()) and any(tmp_path.glob("out/*")):
-                    process.send_signal(signal.SIGKILL)
-                    return killed.append(process)
+                # A worker's title tells what it is running.
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    if "Scorer)).submit" in "".join(process.cmdline()):
+                        process.send_signal(signal.SIGKILL)
+                        return killed.append(process)
         return None
 
     ray.cloudpickle.register_pickle_by_value(score)

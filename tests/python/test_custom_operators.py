@@ -336,9 +336,10 @@ def test_on_a_gpu_an_operator_without_a_kernel_there_runs_on_the_host():
     with pytest.warns(UserWarning, match="no kernel for the GPU, so it runs on the host"):
         on_gpu = ingot.compile(model_of(NETWORK), "opencl")["main"]
     for _ in range(2):
-        np.testing.assert_allclose(
-            on_gpu(X), ingot.compile(model_of(NETWORK))["main"](X), rtol=1e-6
-        )
+        for ours, on_cpu in zip(
+            on_gpu(X), ingot.compile(model_of(NETWORK))["main"](X), strict=True
+        ):
+            np.testing.assert_allclose(ours, on_cpu, rtol=1e-6)
 
 
 @pytest.fixture(scope="module")

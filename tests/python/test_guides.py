@@ -20,7 +20,9 @@ DOCS = Path(__file__).parents[2] / "docs"
         "kernels.md",
         "custom-operators.md",
         "stablehlo.md",
+        "sharding.md",
         pytest.param("porting.md", marks=pytest.mark.full),
+        pytest.param("pytorch.md", marks=pytest.mark.full),
     ],
 )
 def test_guide(guide, cli_path, monkeypatch):

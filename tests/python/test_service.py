@@ -167,3 +167,21 @@ def test_a_file_past_the_limit_is_refused(ingot_cli):
         file.write(small_models.dense().SerializeToString())
         file.truncate(17 << 30)
     assert "may have 16 GiB" in ingot_cli("compile", "huge.onnx", "-o", "a.so", status=2).stderr
+
+
+def test_inspect_runs_none_of_an_artifacts_code(ingot_cli):
+    Path("op.cpp").write_text("""#include <cstdio>
+        #include <ingot/op.hpp>
+        static const auto* trace = std::fopen("loaded", "w");
+        INGOT_OPERATOR(Nothing).input("x").output("y").cpu([](const ingot::op::Call&) {});""")
+    ingot_cli("op", "build", "op.cpp", "-o", "op.so")
+    model = parse("g (float[1] x) => (float[1] y) { y = my.Nothing(x) }")
+    model.opset_import.add(domain="my", version=1)
+    onnx.save(model, "model.onnx")
+    ingot_cli("compile", "model.onnx", "--ops", "op.so", "-o", "model.so")
+    os.remove("loaded")
+    for flags in ([], ["--json"]):
+        ingot_cli("inspect", "model.so", *flags)
+    assert not Path("loaded").exists()
+    ingot_cli("run", "model.so", "--fill-mode=ones")
+    assert Path("loaded").exists()

@@ -150,7 +150,7 @@ Items scatter_op(Op& op) {
       return convert(op.alike(first, first + count)[i], op.result_type(i).element);
     });
   };
-  const Items data = promoted(0);
+  Items data = promoted(0);
   const Shape& whole = data[0].shape();
   const Indexing indexing(op, op.real(count), whole.size(),
                           {"update_window_dims", "inserted_window_dims", "input_batching_dims",
