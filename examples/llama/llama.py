@@ -2,6 +2,7 @@
 
 Its axes are "b" for the batch, "s" along the text, "d" for the features, "h" for the heads and "hd"
 within one. The attributes have PyTorch's names, so `ingot.testing.check_model` can walk them.
+The command needs `pip install "tokenizers<1"`.
 """
 
 import argparse

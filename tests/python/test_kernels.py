@@ -273,9 +273,15 @@ def test_only_safe_loops_become_vectors(kernel, has_vectors, tmp_path):
     assert ("f32x8" in next(tmp_path.iterdir()).read_text()) == has_vectors
 
 
-def test_an_index_that_is_proved_needs_no_check(tmp_path):
-    ingot.compile([stencil, matmul], dump_to=tmp_path)
-    assert not any("check" in dump.read_text() for dump in tmp_path.iterdir())
+def test_only_an_index_that_is_not_proved_is_checked(tmp_path):
+    def checks(kernel):
+        """Apart from those that look for an interrupt."""
+        ingot.compile(kernel, dump_to=(folder := tmp_path / kernel.__name__))
+        text = "".join(dump.read_text() for dump in folder.iterdir())
+        return text.count("check %") - text.count("goes on")
+
+    assert checks(stencil) == checks(matmul) == 0
+    assert checks(risky) > 0
 
 
 @ingot.kernel

@@ -155,10 +155,10 @@ DOUBLINGS = " ".join(f"t{i + 1} = Concat<axis=0>(t{i}, t{i})" for i in range(33)
 )
 def test_folding_builds_nothing_huge_from_a_tiny_file(body, cli_path):
     onnx.save(parse(f"g (float[1] x) => (float[1] y) {{ {body} y = Add(x, s) }}"), "bomb.onnx")
-    process = subprocess.Popen([cli_path, "compile", "bomb.onnx", "-o", "bomb.so"])
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    assert usage.ru_maxrss < 1 << 20, "in KiB"
+    # A child of this process would inherit its peak.
+    measured = ["time", "--format=%M", "--output=peak"]
+    subprocess.run([*measured, cli_path, "compile", "bomb.onnx", "-o", "bomb.so"], check=True)
+    assert int(Path("peak").read_text()) < 1 << 20, "in KiB"
     assert os.path.getsize("bomb.so") < 64 << 20
 
 
