@@ -1,6 +1,5 @@
 """torch.compile with Ingot and with Inductor: python -m bench.pytorch"""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -47,7 +46,7 @@ def main() -> None:
                 f"{error:.0e}",
             ]
         )
-    title = f"{len(os.sched_getaffinity(0))} threads, PyTorch {torch.__version__.split('+')[0]}"
+    title = f"{torch.get_num_threads()} threads, PyTorch {torch.__version__.split('+')[0]}"
     columns = ["Ingot, ms", "eager", "Inductor", "with freezing", "speed-up", "error"]
     print(tables.table([title, *columns], rows))
 
