@@ -8,15 +8,15 @@ namespace ingot {
 
 Value single_codes(Value codes, int axis) {
   if (codes.dim(axis) == kGroupSize) return codes;
-  const Value bits = bitcast(codes, DType::U8);
   Shape shape = codes.shape();
   shape[normalize_axis(axis, codes.rank())] = kGroupSize;
-  const Value twice = view(bits, shape, [&](Index i) {
+  const Value twice = view(codes, shape, [&](Index i) {
     Sym& k = i[normalize_axis(axis, codes.rank())];
     k = k % (kGroupSize / 2);
     return i;
   });
-  return where(less(iota(codes.graph(), shape, axis), kGroupSize / 2), twice & 15, twice >> 4);
+  return where(less(iota(codes.graph(), shape, axis), kGroupSize / 2), half_of_code(twice, 0),
+               half_of_code(twice, 1));
 }
 
 Value grouped_product(const Values& operands, int panel_width) {

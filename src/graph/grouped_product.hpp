@@ -4,8 +4,8 @@
 //       row_scales[m..., g] * scales[g, n] * (starts[m..., g] + sum over k of bytes[m..., g, k] *
 //       codes[g, k, n])
 //
-// With half as many codes as bytes in a group, each holds two: that of k in its low four bits, and
-// that of k plus half a group in its high ones.
+// With half as many codes as bytes in a group, each holds two: that of k in the low half of its
+// bits, and that of k plus half a group in the high half.
 #pragma once
 
 #include "graph/graph.hpp"
@@ -14,7 +14,8 @@ namespace ingot {
 
 inline constexpr int kGroupSize = 32;
 
-/// The operands' positions. They are int8, float32, int32, bytes of either sign, and bfloat16.
+/// The operands' positions. They are int8, float32, int32, bytes of either sign, and bfloat16. For
+/// a target that multiplies no bytes, the rows' bytes and the codes may both be int16.
 enum GroupedOperand : uint8_t { kRowBytes, kRowScales, kRowStarts, kWeightCodes, kWeightScales };
 
 /// The weights are views of panels that hold `panel_width` consecutive n, the last padded.
@@ -23,7 +24,13 @@ Value grouped_product(const Values& operands, int panel_width);
 bool is_grouped_product(const Node& node);
 int panel_width_of(const Node& grouped_product);
 
-/// Codes that hold two each, as one a byte. Any others stay as they are.
+/// Codes that hold two each, as one an element. Any others stay as they are.
 Value single_codes(Value codes, int axis);
+
+/// The first or the second of the two that a code holds.
+auto half_of_code(auto code, int half) {
+  const int bits = 4 * size_of(code.dtype());
+  return (half == 0 ? code : code >> bits) & ((1 << bits) - 1);
+}
 
 }  // namespace ingot

@@ -22,7 +22,7 @@ Value in_groups(Value x) {
 Value reciprocal_or_zero(Value x) { return where(equal(x, 0), 0, 1 / x); }
 
 /// Rounds what is known to fit. Adding this power of two leaves the integer in the low bits.
-Expr low_byte_of_nearest(Expr x) { return cast(bitcast(x + 0x1.8p23, DType::U32), DType::U8); }
+Expr nearest(Expr x, DType integer) { return cast(bitcast(x + 0x1.8p23, DType::I32), integer); }
 
 /// Of a tensor of weights whose sums run along its last axis.
 struct WeightGroups {
@@ -35,12 +35,12 @@ struct WeightGroups {
     const Value low = reduce(reals, ScalarOp::Min, {-1});
     scales = cast(where(greater(high, -low), high, low) / -half, DType::BF16);
     codes = map({reals, unsqueeze(reciprocal_or_zero(widen(scales)), {-1})}, [&](const Exprs& e) {
-      return low_byte_of_nearest(minimum(maximum(e[0] * e[1], -half), half - 1)) + zero;
+      return nearest(minimum(maximum(e[0] * e[1], -half), half - 1), format.codes) + zero;
     });
-    if (format.bits == 4)
-      codes = slice(codes, -1, 0, kGroupSize / 2) | slice(codes, -1, kGroupSize / 2, kGroupSize / 2)
-                                                        << 4;
-    codes = bitcast(codes, format.codes);
+    if (format.bits < 8 * size_of(format.codes)) {
+      const Value second = slice(codes, -1, kGroupSize / 2, kGroupSize / 2);
+      codes = slice(codes, -1, 0, kGroupSize / 2) | second << format.bits;
+    }
   }
 
   /// What some of the codes stand for.
@@ -89,7 +89,7 @@ class Quantizer {
     };
     const auto squares = [](Value x) { return reshape(sum(x * x, sequence(0, x.rank())), {1}); };
     on_quantized_(bytes(weights, source.dtype()),
-                  bytes(groups.codes, DType::U8) + bytes(groups.scales, DType::BF16),
+                  bytes(groups.codes, format_.codes) + bytes(groups.scales, DType::BF16),
                   concat({squares(groups.restored(groups.codes, groups.scales) - groups.reals),
                           squares(groups.reals)},
                          0));
@@ -112,15 +112,16 @@ class Quantizer {
     const WeightGroups weights =
         quantized(transpose(reshape(rhs, {depth, product(columns)}), {1, 0}));
     const Shape codes = weights.codes.shape();
-    const Shape steps{codes[1], codes[2] / kBytesInDot};
+    const int64_t in_dot = kBytesInDot / size_of(format_.codes);
+    const Shape steps{codes[1], codes[2] / in_dot};
     const Value by_step =
-        reshape(move_axis(weights.codes, 0, -1), joined(steps, Shape{kBytesInDot, codes[0]}));
+        reshape(move_axis(weights.codes, 0, -1), joined(steps, Shape{in_dot, codes[0]}));
 
     const Value reals = in_groups(reshape(lhs, joined(rows, Shape{depth})));
     const Value scales = stored(reduce(abs(reals), ScalarOp::Max, {-1}) / INT8_MAX);
     const Value bytes =
-        stored(map({reals, unsqueeze(reciprocal_or_zero(scales), {-1})}, [](const Exprs& e) {
-          return bitcast(low_byte_of_nearest(e[0] * e[1]), DType::I8);
+        stored(map({reals, unsqueeze(reciprocal_or_zero(scales), {-1})}, [&](const Exprs& e) {
+          return nearest(e[0] * e[1], format_.codes == DType::I16 ? DType::I16 : DType::I8);
         }));
     const Value starts = weights.zero == 0 ? full(lhs.graph(), scales.shape(), {DType::I32, 0})
                                            : sum(cast(bytes, DType::I32), {-1}) * -weights.zero;
@@ -128,7 +129,7 @@ class Quantizer {
     const int width = format_.panel_width;
     const Value sums = grouped_product(
         {bytes, scales, stored(starts),
-         reshape(through_panels(by_step, {}, steps, {kBytesInDot}, width),
+         reshape(through_panels(by_step, {}, steps, {in_dot}, width),
                  {codes[1], codes[2], codes[0]}),
          through_panels(transpose(weights.scales, {1, 0}), {}, {codes[1]}, {}, width)},
         width);

@@ -14,7 +14,7 @@ inline constexpr int64_t kFewestQuantizedElements = 1024;
 struct GroupFormat {
   /// 8 or 4.
   int bits;
-  /// The type of bytes that the target multiplies by int8.
+  /// The type of bytes that the target multiplies by int8, or int16 if it is to multiply those.
   DType codes;
   int panel_width;
   /// Whether tables that are gathered from are quantised too.

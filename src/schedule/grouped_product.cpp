@@ -27,24 +27,24 @@ class GroupedSchedule {
         width_(panel_width_of(*job.stage.anchor)),
         vectors_(width_ / lanes_),
         codes_in_group_(job.stage.anchor->operands[kWeightCodes].dim(1).constant_term()),
+        code_bytes_(size_of(job.stage.anchor->operands[kWeightCodes].dtype())),
         rows_(part(job.stage.axes, 0, job.stage.axes.size() - 1)),
         columns_(job.stage.axes.back()),
         groups_(job.stage.reduction[0]),
         within_(job.stage.reduction[1]),
         row_count_(product(extents_of(rows_))),
-        // Each sum has a register for its integers and one for its floats.
-        height_(std::min<int64_t>(
-            std::clamp((job.target.vector_registers - 2 * vectors_) / (2 * vectors_), 1, 6),
-            std::max<int64_t>(range(row_count_).high, 1))),
+        height_(std::clamp<int64_t>(range(row_count_).high, 1, tallest(job.target))),
         tiles_(ceil_div(row_count_, height_)) {
-    const int64_t most = std::max<int64_t>(
-        job.target.level2_cache_bytes / 4 / (groups_.extent.constant_term() * kGroupSize * height_),
-        1);
+    const int64_t most =
+        std::max<int64_t>(job.target.level2_cache_bytes / 4 /
+                              (groups_.extent.constant_term() * kGroupSize * code_bytes_ * height_),
+                          1);
     tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most)), 1);
   }
 
   std::string name() const {
-    return fmt::format("grouped int{} {}x{}", holds_pairs() ? 4 : 8, height_, width_);
+    return fmt::format("grouped int{} {}x{}", 8 * code_bytes_ * codes_in_group_ / kGroupSize,
+                       height_, width_);
   }
   Shape units() const {
     return {ceil_div(tiles_, tiles_in_block_), ceil_div(columns_.extent, width_)};
@@ -81,6 +81,12 @@ class GroupedSchedule {
  private:
   bool holds_pairs() const { return codes_in_group_ < kGroupSize; }
 
+  int tallest(const Target& target) const {
+    // Each sum has a register for its integers and one for its floats.
+    const int for_operands = (holds_pairs() ? 3 : 2) * vectors_;
+    return std::clamp((target.vector_registers - for_operands) / (2 * vectors_), 1, 6);
+  }
+
   Point at_row(const Point& point, const Sym& row) const {
     return point.with(rows_, delinearize(row, extents_of(rows_)));
   }
@@ -103,13 +109,14 @@ class GroupedSchedule {
     const RegisterTile sums(rows.size(), vectors_, [&](int row, int) {
       return b.broadcast(operand(b, kRowStarts, rows[row]), lanes_);
     });
-    const Lanes word = Lanes::of(kBytesInLane);
-    const Lanes words = Lanes::of(lanes_ * kBytesInLane);
-    for (int k = 0; k < codes_in_group_; k += kBytesInLane) {
+    const int in_lane = kBytesInLane / code_bytes_;
+    const Lanes word = Lanes::of(in_lane);
+    const Lanes words = Lanes::of(lanes_ * in_lane);
+    for (int k = 0; k < codes_in_group_; k += in_lane) {
       const Registers codes = transformed(sequence(0, vectors_), [&](int v) {
         return operand(b, kWeightCodes,
-                       panel.with(within_, k + words.index % kBytesInLane)
-                           .with(columns_, first_column + v * lanes_ + words.index / kBytesInLane),
+                       panel.with(within_, k + words.index % in_lane)
+                           .with(columns_, first_column + v * lanes_ + words.index / in_lane),
                        words);
       });
       for (int half = 0; half < kGroupSize / codes_in_group_; ++half) {
@@ -119,9 +126,7 @@ class GroupedSchedule {
                              rows[row].with(within_, half * codes_in_group_ + k + word.index),
                              word);
             },
-            [&](int v) {
-              return holds_pairs() ? (half == 0 ? codes[v] : codes[v] >> 4) & 15 : codes[v];
-            });
+            [&](int v) { return holds_pairs() ? half_of_code(codes[v], half) : codes[v]; });
       }
     }
     return sums;
@@ -136,8 +141,10 @@ class GroupedSchedule {
     b.loop("group", groups_.extent, [&](const Sym& group) {
       const Point panel = point.with(groups_, group);
       const Point corner = panel.with(columns_, first_column);
-      prefetch(b, kWeightCodes, corner, kBytesFetchedAhead, codes_in_group_ * width_, 1);
-      prefetch(b, kWeightScales, corner, kBytesFetchedAhead / codes_in_group_, width_, 2);
+      prefetch(b, kWeightCodes, corner, kBytesFetchedAhead / code_bytes_, codes_in_group_ * width_,
+               code_bytes_);
+      prefetch(b, kWeightScales, corner, kBytesFetchedAhead / code_bytes_ / codes_in_group_, width_,
+               2);
       const auto rows =
           transformed(sequence(0, height), [&](int row) { return at_row(panel, first_row + row); });
       const RegisterTile sums = sum_group(b, rows, panel, first_column);
@@ -173,6 +180,8 @@ class GroupedSchedule {
   int width_;
   int vectors_;
   int codes_in_group_;
+  /// Also of an element of a row.
+  int code_bytes_;
   std::vector<Axis> rows_;
   Axis columns_;
   Axis groups_;

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "compile/harness.hpp"
 #include "driver/weights.hpp"
 #include "graph/composites.hpp"
 #include "graph/ops.hpp"
@@ -38,7 +39,8 @@ TEST(Quantize, ProductsAndTablesOnEachTarget) {
   graph.add_output(
       "table", take(random_weights(graph, {70, 40}), arg_extreme(x, ScalarOp::Max, -1, false), 0));
 
-  for (const char* name : {"host", "x86-64-v2", "x86-64-v3", "c", "opencl"}) {
+  for (const char* name : {"x86-64-v2", "x86-64-v3", "x86-64-v3-vnni", "x86-64-v4",
+                           "x86-64-v4-vnni", "aarch64", "aarch64-nodot", "c", "opencl"}) {
     const Target target = find_target(name);
     for (const auto& [format, bound] : {std::pair("int8", 0.01), {"int4", 0.12}}) {
       SCOPED_TRACE(fmt::format("{} on {}", format, name));
@@ -51,19 +53,18 @@ TEST(Quantize, ProductsAndTablesOnEachTarget) {
       std::optional<WeightValues> values = WeightValues();
       const auto quantized = quantize(graph, values, target.core, options);
       EXPECT_EQ(reports, 4);
-      const auto module =
-          runs_here(target.machine) ? compile(graph, target, {.quantize = format}).jit() : nullptr;
+      Compiled code(graph, target, {.quantize = format});
       for (const int rows : {1, 7}) {
         std::vector<Tensor> inputs = random_inputs(graph, 0, {{"n", rows}});
         const auto exact = interpret(graph, inputs);
-        const auto compiled = module ? module->call(inputs) : std::vector<Tensor>();
+        const auto compiled = code.call(inputs);
         for (size_t i = inputs.size(); i < quantized->inputs().size(); ++i)
           inputs.push_back(values->at(quantized->inputs()[i].name));
         const auto expected = interpret(*quantized, inputs);
-        for (size_t i = 0; i < exact.size(); ++i)
+        for (size_t i = 0; i < exact.size(); ++i) {
           EXPECT_LT(relative_distance(expected[i], exact[i]), bound) << i;
-        for (size_t i = 0; i < compiled.size(); ++i)
           EXPECT_LT(relative_distance(compiled[i], expected[i]), 1e-6) << i;
+        }
       }
     }
   }

@@ -1,5 +1,6 @@
 // A Dot as the CPU's own instruction, where it has one for these types.
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
@@ -36,34 +37,33 @@ Intrinsic::ID vnni_for(const Machine& machine, unsigned lanes) {
   return 0;
 }
 
-/// The instruction that sums the products of pairs of int16, or 0. Its kin for bytes saturates.
+/// The instruction that sums the products of pairs of int16, or 0.
 Intrinsic::ID pair_sums_for(const Machine& machine, unsigned lanes) {
   if (lanes == 16 && machine.has("avx512bw")) return Intrinsic::x86_avx512_pmaddw_d_512;
   if (lanes == 8 && machine.has("avx2")) return Intrinsic::x86_avx2_pmadd_wd;
   return lanes == 4 && machine.has("sse3") ? Intrinsic::x86_sse2_pmadd_wd : Intrinsic::ID{0};
 }
 
-/// Of unsigned and signed bytes, by way of pairs of int16.
-Value* dot_by_pairs(llvm::IRBuilder<>& b, Intrinsic::ID pair_sums, DotOperand lhs, DotOperand rhs,
-                    Value* sums) {
-  const unsigned lanes = lanes_of(sums);
-  llvm::Type* pairs = llvm::FixedVectorType::get(b.getInt16Ty(), 2 * lanes);
-  const auto add_products = [&](Value* x, Value* y) {
-    sums = b.CreateAdd(sums, b.CreateIntrinsic(pair_sums, {}, {x, y}));
-  };
-  if (lhs.is_small) {
-    const Intrinsic::ID byte_pairs = lanes == 16  ? Intrinsic::x86_avx512_pmaddubs_w_512
-                                     : lanes == 8 ? Intrinsic::x86_avx2_pmadd_ub_sw
-                                                  : Intrinsic::x86_ssse3_pmadd_ub_sw_128;
-    add_products(b.CreateIntrinsic(byte_pairs, {}, {lhs.value, rhs.value}),
-                 llvm::ConstantInt::get(pairs, 1));
-    return sums;
-  }
-  Value* x = b.CreateBitCast(lhs.value, pairs);
-  Value* y = b.CreateBitCast(rhs.value, pairs);
-  add_products(b.CreateAnd(x, 0xff), b.CreateAShr(b.CreateShl(y, 8), 8));
-  add_products(b.CreateLShr(x, 8), b.CreateAShr(y, 8));
-  return sums;
+/// LLVM would regroup a tile's integer additions, reorder them and move their sums about, and each
+/// of these overflows the registers that the tile has filled. Volatile assembly stays as it is.
+Value* add_in_place(llvm::IRBuilder<>& b, const Machine& machine, Value* sums, Value* terms) {
+  llvm::Type* vector = sums->getType();
+  auto* add = llvm::InlineAsm::get(llvm::FunctionType::get(vector, {vector, vector}, false),
+                                   machine.has("avx2") ? "vpaddd $2, $0, $0" : "paddd $2, $0",
+                                   "=v,0,v", /*hasSideEffects=*/true);
+  llvm::CallInst* result = b.CreateCall(add, {sums, terms});
+  result->setDoesNotAccessMemory();
+  result->setDoesNotThrow();
+  return result;
+}
+
+/// The int16 sums of pairs of products of unsigned and signed bytes. They saturate.
+Value* byte_pair_sums(llvm::IRBuilder<>& b, Value* lhs, Value* rhs) {
+  const unsigned bytes = lanes_of(lhs);
+  return b.CreateIntrinsic(bytes == 64   ? Intrinsic::x86_avx512_pmaddubs_w_512
+                           : bytes == 32 ? Intrinsic::x86_avx2_pmadd_ub_sw
+                                         : Intrinsic::x86_ssse3_pmadd_ub_sw_128,
+                           {}, {lhs, rhs});
 }
 
 }  // namespace
@@ -81,9 +81,14 @@ Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group, 
   if (const Intrinsic::ID id = vnni_for(machine, lanes); id && are(DType::U8, DType::I8))
     return b.CreateIntrinsic(id, {}, {sums, lhs.value, rhs.value});
   if (const Intrinsic::ID id = pair_sums_for(machine, lanes); id && are(DType::I16, DType::I16))
-    return b.CreateAdd(sums, b.CreateIntrinsic(id, {}, {lhs.value, rhs.value}));
-  if (const Intrinsic::ID id = pair_sums_for(machine, lanes); id && are(DType::U8, DType::I8))
-    return dot_by_pairs(b, id, lhs, rhs, sums);
+    return add_in_place(b, machine, sums, b.CreateIntrinsic(id, {}, {lhs.value, rhs.value}));
+  if (const Intrinsic::ID id = pair_sums_for(machine, lanes);
+      id && are(DType::U8, DType::I8) && lhs.is_small) {
+    Value* pairs = byte_pair_sums(b, lhs.value, rhs.value);
+    return add_in_place(
+        b, machine, sums,
+        b.CreateIntrinsic(id, {}, {pairs, llvm::ConstantInt::get(pairs->getType(), 1)}));
+  }
   if (lanes == 4 && machine.has("dotprod") && are(DType::I8, DType::I8)) {
     return b.CreateIntrinsic(Intrinsic::aarch64_neon_sdot, {sums->getType(), rhs.value->getType()},
                              {sums, rhs.value, lhs.value});
