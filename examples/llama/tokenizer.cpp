@@ -2,15 +2,16 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
+#include <simdjson.h>
 
 #include <queue>
 
-#include "llama.hpp"
+#include "ingot/error.hpp"
 
 namespace llama {
 namespace {
 
-using nlohmann::json;
+using json = simdjson::dom::element;
 
 constexpr const char* kWordsOfGpt2 =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
@@ -42,21 +43,26 @@ std::string key_of(std::string_view both, size_t first_length) {
   return std::to_string(first_length).append(" ").append(both);
 }
 
-void list_patterns(const json& step, std::vector<std::string>& patterns, bool& works_on_bytes) {
-  const std::string type = step.at("type");
+/// A member that is missing or null gives `otherwise`.
+template <typename T>
+T member_or(json object, std::string_view name, T otherwise) {
+  return object[name].error() || object[name].is_null() ? otherwise : T(object[name]);
+}
+
+void list_patterns(json step, std::vector<std::string>& patterns, bool& works_on_bytes) {
+  const std::string_view type = step["type"];
   if (type == "Sequence") {
-    for (const json& inner : step.at("pretokenizers"))
-      list_patterns(inner, patterns, works_on_bytes);
+    for (const json inner : step["pretokenizers"]) list_patterns(inner, patterns, works_on_bytes);
   } else if (type == "Digits") {
-    patterns.emplace_back(step.at("individual_digits") ? R"(\p{N})" : R"(\p{N}+)");
-  } else if (type == "Split" && step.at("behavior") == "Isolated" &&
-             step.at("pattern").contains("Regex")) {
-    patterns.push_back(step.at("pattern").at("Regex"));
-  } else if (type == "ByteLevel" && !step.value("add_prefix_space", false)) {
+    patterns.emplace_back(bool(step["individual_digits"]) ? R"(\p{N})" : R"(\p{N}+)");
+  } else if (type == "Split" && std::string_view(step["behavior"]) == "Isolated" &&
+             step["pattern"]["Regex"].is_string()) {
+    patterns.emplace_back(std::string_view(step["pattern"]["Regex"]));
+  } else if (type == "ByteLevel" && !member_or(step, "add_prefix_space", false)) {
     works_on_bytes = true;
-    if (step.value("use_regex", true)) patterns.emplace_back(kWordsOfGpt2);
+    if (member_or(step, "use_regex", true)) patterns.emplace_back(kWordsOfGpt2);
   } else {
-    refuse("the step " + step.dump());
+    refuse("the step " + simdjson::minify(step));
   }
 }
 
@@ -97,32 +103,38 @@ class Tokenizer::Pattern {
 };
 
 Tokenizer::Tokenizer(const std::filesystem::path& path) {
-  const json file = read_json(path);
-  const json& model = file.at("model");
-  if (model.value("type", "BPE") != "BPE" || !file.value("normalizer", json()).is_null() ||
-      !file.at("pre_tokenizer").is_object())
+  simdjson::dom::parser parser;
+  json file;
+  if (parser.load(path.string()).get(file))
+    throw ingot::UserError(path.string() + " is missing, or is not JSON");
+  const json model = file["model"];
+  if (member_or<std::string_view>(model, "type", "BPE") != "BPE" ||
+      file["normalizer"].is_object() || !file["pre_tokenizer"].is_object())
     refuse("a normaliser, or another model than BPE");
   std::vector<std::string> patterns;
   bool works_on_bytes = false;
-  list_patterns(file.at("pre_tokenizer"), patterns, works_on_bytes);
+  list_patterns(file["pre_tokenizer"], patterns, works_on_bytes);
   if (!works_on_bytes) refuse("tokens of characters");
   for (const std::string& pattern : patterns)
     patterns_.push_back(std::make_unique<Pattern>(pattern));
-  takes_whole_words_ = model.value("ignore_merges", false);
+  takes_whole_words_ = member_or(model, "ignore_merges", false);
 
-  texts_.resize(model.at("vocab").size() + file.at("added_tokens").size());
-  for (const auto& entry : model.at("vocab").items())
-    tokens_[texts_.at(entry.value()) = bytes_of(entry.key())] = entry.value();
-  for (const json& entry : file.at("added_tokens"))
-    added_[texts_.at(entry.at("id")) = entry.at("content")] = entry.at("id");
+  const simdjson::dom::object vocabulary = model["vocab"];
+  const simdjson::dom::array added = file["added_tokens"];
+  const simdjson::dom::array merges = model["merges"];
+  texts_.resize(vocabulary.size() + added.size());
+  tokens_.reserve(vocabulary.size());
+  merge_ranks_.reserve(merges.size());
+  for (const auto [text, token] : vocabulary) tokens_[texts_.at(token) = bytes_of(text)] = token;
+  for (const json entry : added)
+    added_[texts_.at(entry["id"]) = std::string_view(entry["content"])] = entry["id"];
   added_.erase("");
-  for (size_t rank = 0; const json& merge : model.at("merges")) {
-    const std::string both =
-        merge.is_string() ? merge.get<std::string>()
-                          : merge.at(0).get<std::string>() + " " + merge.at(1).get<std::string>();
-    const std::string first = bytes_of(both.substr(0, both.find(' ')));
-    merge_ranks_.emplace(key_of(first + bytes_of(both.substr(both.find(' ') + 1)), first.size()),
-                         rank++);
+  for (size_t rank = 0; const json merge : merges) {
+    const std::string_view text = merge.is_string() ? merge : merge.at(0).value();
+    const std::string first = bytes_of(text.substr(0, text.find(' ')));
+    const std::string second = bytes_of(merge.is_string() ? text.substr(text.find(' ') + 1)
+                                                          : std::string_view(merge.at(1)));
+    merge_ranks_.emplace(key_of(first + second, first.size()), rank++);
   }
 }
 

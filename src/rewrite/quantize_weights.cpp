@@ -24,6 +24,14 @@ Value reciprocal_or_zero(Value x) { return where(equal(x, 0), 0, 1 / x); }
 /// Rounds what is known to fit. Adding this power of two leaves the integer in the low bits.
 Expr nearest(Expr x, DType integer) { return cast(bitcast(x + 0x1.8p23, DType::I32), integer); }
 
+/// Along the last axis. With the sign as their lowest bit, floats sort by magnitude.
+Value furthest_from_zero(Value x) {
+  const auto rotated = [](Expr bits, int left) { return bits << left | bits >> (32 - left); };
+  const Value keys = map(x, [&](Expr e) { return rotated(bitcast(e, DType::U32), 1); });
+  return map(reduce(keys, ScalarOp::Max, {-1}),
+             [&](Expr e) { return bitcast(rotated(e, 31), DType::F32); });
+}
+
 /// Of a tensor of weights whose sums run along its last axis.
 struct WeightGroups {
   WeightGroups(Value weights, const GroupFormat& format)
@@ -31,16 +39,17 @@ struct WeightGroups {
         half(1 << (format.bits - 1)),
         zero(format.bits == 8 && format.codes == DType::I8 ? 0 : half) {
     // The element of the largest magnitude gets the lowest code, which has no opposite.
-    const Value high = reduce(reals, ScalarOp::Max, {-1});
-    const Value low = reduce(reals, ScalarOp::Min, {-1});
-    scales = cast(where(greater(high, -low), high, low) / -half, DType::BF16);
-    codes = map({reals, unsqueeze(reciprocal_or_zero(widen(scales)), {-1})}, [&](const Exprs& e) {
-      return nearest(minimum(maximum(e[0] * e[1], -half), half - 1), format.codes) + zero;
-    });
-    if (format.bits < 8 * size_of(format.codes)) {
-      const Value second = slice(codes, -1, kGroupSize / 2, kGroupSize / 2);
-      codes = slice(codes, -1, 0, kGroupSize / 2) | second << format.bits;
-    }
+    scales = cast(furthest_from_zero(reals) / -half, DType::BF16);
+    const Value factors = unsqueeze(reciprocal_or_zero(widen(scales)), {-1});
+    const auto codes_from = [&](int first, int count) {
+      return map({slice(reals, -1, first, count), factors}, [&](const Exprs& e) {
+        return nearest(minimum(maximum(e[0] * e[1], -half), half - 1), format.codes) + zero;
+      });
+    };
+    constexpr int kPairs = kGroupSize / 2;
+    codes = stored(format.bits == 8 * size_of(format.codes)
+                       ? codes_from(0, kGroupSize)
+                       : codes_from(0, kPairs) | codes_from(kPairs, kPairs) << format.bits);
   }
 
   /// What some of the codes stand for.

@@ -45,6 +45,14 @@ bool has_own_memory(const Node& node) {
   return node.as<prim::Input>() || node.as<prim::Constant>() || node.control();
 }
 
+/// A copy of such a value would take more room, and longer to read, than its source.
+bool only_widens_memory(const Node& node) {
+  const auto* map = node.as<prim::Map>();
+  return map && map->function.steps.size() == 1 && map->function.steps[0].op == ScalarOp::Cast &&
+         size_of(node.types[0].dtype) > size_of(node.operands[0].dtype()) &&
+         has_own_memory(node.operands[0].node());
+}
+
 /// The operand's axes in the order in which the view has them, if it only transposes.
 std::optional<Axes> order_of_axes(const prim::View& view, const Shape& operand) {
   Axes order;
@@ -217,14 +225,17 @@ class Fusion {
     if (view && !view->fill) return "";
     if (contains(needs, Use::Need::Address))
       return "a matmul reads it, and takes its operands from memory";
-    if (is_free) return "";
+    const auto is_once_over = [&](const Use& how) {
+      return how.evaluations <= typical_size(value.shape());
+    };
+    if (is_free || (only_widens_memory(node) && std::ranges::all_of(uses, is_once_over))) return "";
     if (uses.size() != 1) return kUsedTwice;
     const Stage& stage = result_.stages[uses[0].stage];
     if (stage.anchor && narrows_sums(node))
       return "it takes less room than the sums that it comes from";
     if (stage.nodes.size() >= kMostNodesInStage * (stage.writes.size() > 1 ? 2 : 1))
       return "the kernel that uses it would grow too long";
-    return view || uses[0].evaluations <= typical_size(value.shape())
+    return view || is_once_over(uses[0])
                ? ""
                : "each element is used many times, and would be computed as often";
   }

@@ -90,6 +90,18 @@ def test_the_tokenizer(example, tiny):
     assert_tokenizes_alike(example, tiny)
 
 
+def test_the_tokenizer_takes_merges_as_strings(example, tiny, tmp_path):
+    file = json.loads((tiny / "tokenizer.json").read_text())
+    file["model"]["merges"] = [f"{first} {second}" for first, second in file["model"]["merges"]]
+    (tmp_path / "tokenizer.json").write_text(json.dumps(file))
+    assert_tokenizes_alike(example, tmp_path)
+
+
+def test_a_tokenizer_that_is_cut_short(example, tiny, tmp_path):
+    (tmp_path / "tokenizer.json").write_bytes((tiny / "tokenizer.json").read_bytes()[:-9])
+    assert "tokenizer.json is missing, or is not" in example(tmp_path, "a", "--tokenize", status=2)
+
+
 def test_both_twins_decode_with_a_cache_what_one_pass_gives(example, tiny):
     prompt = PROSE[:600]
     tokens = generate(tiny, prompt, 20)

@@ -66,6 +66,12 @@ TEST_F(Lowering, ASoftmaxOfANormIsOneKernel) {
   EXPECT_EQ(program.arena_bytes, 0);
 }
 
+TEST_F(Lowering, AWidenedInputIsNotCopied) {
+  const Value x = cast(graph.add_input("narrow", {BF16, {64, 64}}), F32);
+  EXPECT_THAT(schedules(x + transpose(x, {1, 0})), ElementsAre("map"));
+  EXPECT_EQ(program.arena_bytes, 0);
+}
+
 TEST_F(Lowering, ChannelsStayInnermostBetweenConvolutions) {
   Value x = maximum(convolution(image, weights({32, 32, 1, 1}), Window(2, {1}), 1), 0);
   x = maximum(convolution(x, weights({32, 1, 3, 3}), same_size, 32), 0);
