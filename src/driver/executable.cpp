@@ -1,6 +1,7 @@
 // A compiled model is linked the same way for a file and for this process.
 #include "base/c_text.hpp"
 #include "base/file.hpp"
+#include "base/interrupt.hpp"
 #include "base/process.hpp"
 #include "base/vectors.hpp"
 #include "driver/description.hpp"
@@ -83,8 +84,10 @@ std::string link(const Executable::State& state, const std::string& symbol,
       write_file(workspace / fmt::format("{}-{}.o", symbol, i++), object);
     }
   }
-  return emit::link(std::move(objects), state.variants[0].machine, symbol,
-                    linked_code(state.variants[0].programs));
+  return run_abandonably([objects = std::move(objects), machine = state.variants[0].machine, symbol,
+                          operators = linked_code(state.variants[0].programs)]() mutable {
+    return emit::link(std::move(objects), machine, symbol, operators);
+  });
 }
 
 }  // namespace

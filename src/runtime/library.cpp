@@ -11,6 +11,7 @@
 
 #include "base/check.hpp"
 #include "base/file.hpp"
+#include "base/interrupt.hpp"
 #include "base/text.hpp"
 #include "runtime/artifact_file.hpp"
 
@@ -97,7 +98,9 @@ Library load_library(std::span<const std::byte> bytes) {
   constexpr std::string_view kAction = "hold the compiled model in memory";
   const OpenFile file(memfd_create("ingot", MFD_CLOEXEC), kAction);
   while (!bytes.empty()) {
-    const ssize_t written = write(file.descriptor(), bytes.data(), bytes.size());
+    check_for_interrupt();
+    const ssize_t written =
+        write(file.descriptor(), bytes.data(), std::min(bytes.size(), kBytesBetweenChecks));
     if (written < 0 && errno != EINTR) fail_to(kAction);
     if (written > 0) bytes = bytes.subspan(written);
   }

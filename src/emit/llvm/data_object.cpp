@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "base/interrupt.hpp"
 #include "emit/llvm/emit.hpp"
 #include "emit/llvm/hasher.hpp"
 #include "loops/memory_plan.hpp"
@@ -11,6 +12,14 @@
 
 namespace ingot::emit {
 namespace {
+
+void pad_with_zeros(std::string& file, size_t size) {
+  file.reserve(size);
+  while (file.size() < size) {
+    check_for_interrupt();
+    file.resize(std::min(size, file.size() + kBytesBetweenChecks));
+  }
+}
 
 class ElfWriter {
  public:
@@ -70,7 +79,7 @@ class ElfWriter {
     section.sh_size = size;
     section.sh_addralign = loops::kBufferAlignment;
     sections_.push_back(section);
-    file_.resize(*loops::aligned_size(file_.size() + size).constant());
+    pad_with_zeros(file_, *loops::aligned_size(file_.size() + size).constant());
     return file_.data() + section.sh_offset;
   }
 
@@ -114,12 +123,14 @@ Object data_object(const loops::Programs& programs, const Machine& machine,
         *loops::aligned_size(std::max(weights_file->size(), sizeof(embedded::WeightsHeader)))
              .constant();
     std::memcpy(weights, &offset, sizeof offset);
-    weights_file->resize(offset + weight_bytes);
+    pad_with_zeros(*weights_file, offset + weight_bytes);
     weights = weights_file->data() + offset;
   }
   for (const loops::Program& program : programs) {
-    for (const auto& [offset, tensor] : program.weights)
+    for (const auto& [offset, tensor] : program.weights) {
+      check_for_interrupt();
       std::ranges::copy(tensor.bytes(), reinterpret_cast<std::byte*>(weights + offset));
+    }
     weights += program.weight_bytes;
   }
   return writer.finish(machine);
