@@ -52,8 +52,8 @@ std::string run_abandonably(std::function<std::string()> work) {
     while (result.wait_for(kPause) != std::future_status::ready) check_for_interrupt();
   } catch (...) {
     thread.detach();
-    std::atexit(
-        wait_for_threads);  // The latest runs first, before the work's globals are destroyed.
+    // The latest handler runs first, before the work's globals are destroyed.
+    std::atexit(wait_for_threads);
     throw;
   }
   thread.join();
