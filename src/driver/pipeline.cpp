@@ -12,6 +12,7 @@
 #include "rewrite/passes.hpp"
 #include "runtime/embedded/cpu.hpp"
 #include "schedule/gpu.hpp"
+#include "schedule/long_sums.hpp"
 #include "schedule/lower.hpp"
 #include "schedule/patches.hpp"
 #include "schedule/tile.hpp"
@@ -76,6 +77,9 @@ std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
       // After that, since a product needs its integers.
       {"simplify-quantization", true, simplify_quantization, true, is_composite},
       {"inline-composites", false, inline_composites, false, is_composite},
+      {"widen-scatter-sums", false,
+       [](const Graph& graph) { return widen_scatter_sums(graph, schedule::kLongestRun); }, true,
+       [](const Node& node) { return node.as<prim::Scatter>() || node.control(); }},
       // Before projections merge, since the last layer may need every key but only one query.
       {"narrow", true, narrow_to_uses},
       {"merge-projections", true, merge_projections, false, is_product},

@@ -66,8 +66,7 @@ struct Semantics {
   void operator()(const prim::Reduce& reduce) const {
     const int64_t length = in[0].size() / out[0].size();
     const ScalarFunction& f = reduce.combiner;
-    const bool float_sum = in.size() == 1 && is_float(in[0].dtype()) && f.steps.size() == 1 &&
-                           f.steps[0].op == ScalarOp::Add;
+    const bool float_sum = adds_floats(f);
     std::vector<Scalar> slots(2 * in.size());
     for (int64_t i = 0; i < out[0].size(); ++i) {
       std::vector<Scalar> accumulators = reduce.identity;
@@ -90,6 +89,15 @@ struct Semantics {
 
   void operator()(const prim::Scan& scan) const {
     const int64_t length = in[0].shape().back();
+    if (adds_floats(scan.combiner)) {
+      double sum = 0;
+      for (int64_t i = 0; i < out[0].size(); ++i) {
+        if (i % length == 0) sum = scan.identity[0].to_double();
+        sum += get_element(in[0], i).to_double();
+        set_element(out[0], i, Scalar(out[0].dtype(), sum));
+      }
+      return;
+    }
     std::vector<Scalar> slots;
     for (int64_t i = 0; i < out[0].size(); ++i) {
       slots = {i % length == 0 ? scan.identity[0] : get_element(out[0], i - 1),
@@ -231,6 +239,14 @@ int64_t size_at(const Sym& size, const DimValues& dims) {
 
 Tensor allocate(const TensorType& type, const DimValues& dims) {
   return {type.dtype, transformed(type.shape, [&](const Sym& x) { return size_at(x, dims); })};
+}
+
+bool adds_floats(const ScalarFunction& combiner) {
+  // Importers may leave steps that nothing uses.
+  if (combiner.parameters.size() != 2 || combiner.results[0] < 2) return false;
+  const ScalarFunction::Step& last = combiner.steps[combiner.results[0] - 2];
+  return last.op == ScalarOp::Add && is_float(last.dtype()) &&
+         std::ranges::is_permutation(last.operands, std::array{0, 1});
 }
 
 Tensors compute_elements(const Node& node, std::span<const Tensor> operands,

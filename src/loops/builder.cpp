@@ -217,7 +217,7 @@ void Builder::repeat_while(const std::function<Register()>& condition, const Bod
 Variable::Variable(Register initial)
     : builder_(&initial.builder()),
       type_(initial.type()),
-      buffer_(builder_->add_buffer({Buffer::Space::Local, type_.dtype, type_.lanes})) {
+      place_{builder_->add_buffer({Buffer::Space::Local, type_.dtype, type_.lanes}), 0} {
   set(initial);
 }
 

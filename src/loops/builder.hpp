@@ -116,16 +116,20 @@ class Builder {
 class Variable {
  public:
   explicit Variable(Register initial);
+  /// One that lies in a buffer that exists.
+  Variable(Builder& b, Address place, Type type)
+      : builder_(&b), type_(type), place_(std::move(place)) {}
 
-  Register get() const { return builder_->load({buffer_, 0}, type_); }
+  Type type() const { return type_; }
+  Register get() const { return builder_->load(place_, type_); }
   void set(Register value) const {
-    builder_->store({buffer_, 0}, builder_->broadcast(value, type_.lanes));
+    builder_->store(place_, builder_->broadcast(value, type_.lanes));
   }
 
  private:
   Builder* builder_;
   Type type_;
-  BufferId buffer_;
+  Address place_;
 };
 
 }  // namespace ingot::loops

@@ -1,3 +1,4 @@
+#include "graph/fallback.hpp"
 #include "graph/grouped_product.hpp"
 #include "graph/softmax_product.hpp"
 #include "rewrite/passes.hpp"
@@ -8,7 +9,8 @@ namespace {
 
 std::optional<Values> inline_call(Graph& target, const Node& node, const Values& operands) {
   const auto* call = node.as<prim::Call>();
-  if (!call || is_softmax_product(node) || is_grouped_product(node)) return std::nullopt;
+  if (!call || is_softmax_product(node) || is_grouped_product(node) || is_fallback(node))
+    return std::nullopt;
   return splice(*call->body, target, operands, inline_call);
 }
 

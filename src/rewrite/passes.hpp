@@ -13,8 +13,8 @@ using WinogradTile = std::function<int(const Node& convolution)>;
 /// The choice by a model of the cost on a core that does so many multiply-adds in a cycle.
 int choose_winograd_tile(int multiply_adds, const Shape& result, const Sym& channels);
 
-/// Computes 3x3 convolutions with fewer products. This rounds differently, and an infinity or a NaN
-/// in the image can make a whole tile NaN.
+/// Computes 3x3 convolutions with fewer products, which rounds differently. Tiles where that would
+/// matter are found as the model runs, and computed directly.
 std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile);
 
 /// Swaps the operands of a product that is only used transposed.
@@ -46,6 +46,10 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph);
 
 /// Cuts long products with weights into parts of at least so many terms, and adds those.
 std::unique_ptr<Graph> split_sums(const Graph& graph, int64_t terms_in_part);
+
+/// Makes a scatter that adds floats do so in float32 at least, and in float64 if more than
+/// `longest_run` updates may meet.
+std::unique_ptr<Graph> widen_scatter_sums(const Graph& graph, int64_t longest_run);
 
 /// As in prim::Contract.
 struct Panel {

@@ -7,10 +7,12 @@
 #include <cmath>
 
 #include "base/vectors.hpp"
+#include "graph/fallback.hpp"
 #include "graph/ops.hpp"
 #include "graph/static_values.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
+#include "rewrite/winograd_risk.hpp"
 
 namespace ingot {
 namespace {
@@ -108,11 +110,30 @@ Tensor transform_weights(const Tensor& weights, const Matrix& g) {
   return result;
 }
 
+/// The same tiles by the plain formula: [batch, tile row, tile column, place in the tile, output].
+Value convolve_directly(Value pixels, Value weights, const Shape& pads, const Shape& tiles, int m) {
+  const int a = m + kTaps - 1;
+  const Sym& channels = pixels.dim(3);
+  const auto source = [&](const Index& i) {
+    return Index{i[0], i[1] * m + i[3] - pads[0], i[2] * m + i[4] - pads[1], i[5]};
+  };
+  const Value inputs =
+      stored(view(pixels, joined(tiles, Shape{a, a, channels}), source, Scalar(DType::F32, 0)));
+  const Value windows =
+      view(inputs, joined(tiles, Shape{m * m, kTaps, kTaps, channels}), [&](const Index& i) {
+        return Index{i[0], i[1], i[2], i[3] / m + i[4], i[3] % m + i[5], i[6]};
+      });
+  return contract(windows, transpose(weights, {2, 3, 1, 0}), 0, 3);
+}
+
 Value convolve(Value image, const Tensor& weights, const Shape& pads, const Shape& result, int m) {
   const Transforms transforms(m);
   const int a = m + kTaps - 1;
   const Shape tiles{result[0], ceil_div(result[2], m), ceil_div(result[3], m)};
   const Value pixels = stored(move_axis(image, 1, 3));
+  // These come first, so that the three steps after them can share a kernel.
+  const Value at_risk = tiles_at_risk(pixels, weights, pads, result, m);
+  const Value direct = convolve_directly(pixels, constant(image.graph(), weights), pads, tiles, m);
   // Each of these is [batch, tile row, tile column, place in the tile, channel].
   const Value inputs = transform(transforms.input, [&](int row, int column) {
     const auto source = [&](const Index& i) {
@@ -125,7 +146,7 @@ Value convolve(Value image, const Tensor& weights, const Shape& pads, const Shap
   const Value outputs = transform(transforms.output, [&](int row, int column) {
     return slice(products, 3, row * a + column, 1);
   });
-  return view(outputs, result, [&](const Index& i) {
+  return view(with_fallback(outputs, at_risk, direct), result, [&](const Index& i) {
     return Index{i[0], i[2] / m, i[3] / m, i[2] % m * m + i[3] % m, i[1]};
   });
 }
@@ -149,11 +170,14 @@ double cycles(const Shape& result, const Sym& channels, int m, int multiply_adds
 
 bool is_plain_3x3(const prim::Call& call, Value weights) {
   const Shape ones{1, 1};
+  // With negative padding, a tile would reach pixels that are in no window.
+  const auto pads = [](const Sym& x) { return provably_le(0, x); };
   return call.name == "convolution" && weights.dtype() == DType::F32 &&
          behind_views(weights).node().as<prim::Constant>() && weights.node().is_constant &&
          part(weights.shape(), 2) == Shape{kTaps, kTaps} &&
          call.attributes.at("groups") == Shape{1} && call.attributes.at("strides") == ones &&
-         call.attributes.at("dilations") == ones;
+         call.attributes.at("dilations") == ones &&
+         std::ranges::all_of(call.attributes.at("pads_after"), pads);
 }
 
 }  // namespace
@@ -174,10 +198,11 @@ std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile
     const Shape& result = node.types[0].shape;
     const int m = tile(node);
     if (m == 1) return std::nullopt;
+    const Tensor weights = *StaticValues().tensor(in[1]);
+    if (expects_exact_results(weights)) return std::nullopt;
     const Value image = view(in[0], {in[0].dim(0), in[1].dim(1), in[0].dim(2), in[0].dim(3)},
                              [](const Index& i) { return i; });
-    return Values{convolve(image, *StaticValues().tensor(in[1]), call->attributes.at("pads_before"),
-                           result, m)};
+    return Values{convolve(image, weights, call->attributes.at("pads_before"), result, m)};
   });
 }
 

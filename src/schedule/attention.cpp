@@ -31,6 +31,8 @@ constexpr int kVectorsWeighedAtOnce = 4;
 constexpr int64_t kMostInBlock = 256;
 /// A block of queries, keys, values or results has at most about this many elements.
 constexpr int64_t kElementsInBlock = 1 << 14;
+/// Each block of keys is summed by itself. After so many, their sums are carried as LongSums does.
+constexpr int64_t kPlainBlocks = 64;
 
 enum AttentionOperand : uint8_t { kValues, kQueries, kKeys };
 
@@ -68,6 +70,8 @@ class AttentionSchedule {
     new_largest_ = scratch(height_);
     totals_ = scratch(most_queries * lanes_);
     sums_ = scratch(most_queries * padded_columns_);
+    if (!provably_le(keys_.extent, kPlainBlocks * keys_in_block_))
+      carried_ = scratch(most_queries * (lanes_ + padded_columns_));
   }
 
   Shape units() const {
@@ -156,6 +160,21 @@ class AttentionSchedule {
            [&](const Sym& v) { body(sum_at(query, v * lanes_)); });
   }
 
+  /// Visits a query's total and its sums, each with what has been carried out of it, if there are
+  /// more than a few blocks in so many keys.
+  void for_each_carried(Builder& b, const Sym& query, const Sym& keys,
+                        const std::function<void(const Address& partial, const Address& carried,
+                                                 bool is_total)>& body) const {
+    if (!carried_) return;
+    b.branch(b.test(keys - kPlainBlocks * keys_in_block_ - 1), [&] {
+      const Sym row = query * (lanes_ + padded_columns_);
+      body(total_at(query), {*carried_, row}, true);
+      for_each_sum(b, query, [&](const Address& sum) {
+        body(sum, {*carried_, row + lanes_ + sum.offset - sum_at(query, 0).offset}, false);
+      });
+    });
+  }
+
   void start(Builder& b, const Point& query, const Sym& i) const {
     for_each_whole_vector(b, depth_.extent, lanes_, [&](const Sym& d, const Lanes& lanes) {
       b.store({query_rows_, i * padded_depth_ + d}, operand(b, kQueries, query, depth_, d, lanes));
@@ -164,6 +183,9 @@ class AttentionSchedule {
     b.store({largest_, i}, b.literal({DType::F32, std::numeric_limits<float>::lowest()}));
     b.store(total_at(i), vector_of(b, 0));
     for_each_sum(b, i, [&](const Address& sum) { b.store(sum, vector_of(b, 0)); });
+    for_each_carried(b, i, keys_.extent, [&](const Address&, const Address& carried, bool) {
+      b.store(carried, vector_of(b, 0));
+    });
   }
 
   void pack_keys(Builder& b, const Point& head, const Span& keys) const {
@@ -268,15 +290,16 @@ class AttentionSchedule {
   void multiply(Builder& b, const Sym& rows, const Product& p) const {
     const auto tile = [&](int height, const Sym& first_column, int vectors) {
       const auto column = [&](int v) { return first_column + v * lanes_; };
-      const RegisterTile sums(height, vectors, [&](int row, int v) {
-        return p.adds_to_result ? load(b, p.result(row, column(v))) : vector_of(b, 0);
-      });
+      const RegisterTile sums(height, vectors, [&](int, int) { return vector_of(b, 0); });
       unrolled_loop(b, p.depth, 2, [&](const Sym& k) {
         sums.multiply_add([&](int row) { return b.load(p.lhs(row, k), {DType::F32}); },
                           [&](int v) { return load(b, p.rhs(k, column(v))); });
       });
-      for (int i = 0; i < height * vectors; ++i)
-        b.store(p.result(i / vectors, column(i % vectors)), sums.get(i / vectors, i % vectors));
+      for (int i = 0; i < height * vectors; ++i) {
+        const Address place = p.result(i / vectors, column(i % vectors));
+        const Register sum = sums.get(i / vectors, i % vectors);
+        b.store(place, p.adds_to_result ? load(b, place) + sum : sum);
+      }
     };
     const auto all_columns = [&](int height) {
       const Sym panels = p.vectors / kVectorsInPanel;
@@ -340,9 +363,21 @@ class AttentionSchedule {
       for_each_sum(b, query,
                    [&](const Address& sum) { b.store(sum, load(b, sum) * as_weight(decay)); });
     });
+    for_each_carried(b, query, keys.first + 1,
+                     [&](const Address& partial, const Address& carried, bool is_total) {
+                       const Register earlier =
+                           load(b, carried) * (is_total ? decay : as_weight(decay));
+                       const auto [sum, rest] = carry(earlier, load(b, partial));
+                       b.store(carried, sum);
+                       b.store(partial, rest);
+                     });
   }
 
   void finish(Builder& b, const Point& point, const Sym& query) const {
+    for_each_carried(b, query, keys_.extent,
+                     [&](const Address& partial, const Address& carried, bool) {
+                       b.store(partial, load(b, carried) + load(b, partial));
+                     });
     const Register total =
         fold_lanes({load(b, total_at(query))}, lanes_,
                    [](const auto& x, const auto& y) { return Registers{x[0] + y[0]}; })[0];
@@ -380,6 +415,7 @@ class AttentionSchedule {
   /// Of the weights, with a vector for each query.
   BufferId totals_;
   BufferId sums_;
+  std::optional<BufferId> carried_;
 };
 
 }  // namespace

@@ -177,7 +177,7 @@ std::vector<bool> find_links(const std::vector<Group>& groups, const std::vector
   const auto takes_regions = [](const Group& group) {
     const Stage& stage = *group.stages[0];
     return group.stages.size() == 1 && !stage.is_control() && !stage.is_ordered() &&
-           !stage.is_attention() && !stage.is_grouped_product();
+           !stage.is_attention() && !stage.is_grouped_product() && !stage.condition;
   };
   std::vector<bool> links(groups.size());
   for (size_t i = 1; i < groups.size(); ++i) {

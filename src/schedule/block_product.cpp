@@ -42,6 +42,16 @@ Register BlockProduct::as_operand(Register x) const {
   return bitcast(where(is_nan(x), 0x7fc00000U, rounded), DType::F32);
 }
 
+LongSums BlockProduct::long_sums(const Sym& depth) const {
+  // Operands of at most 11 bits are off by more than such a run loses.
+  constexpr int64_t kLongestRunOnTensorCores = 8192;
+  std::vector<loops::Variable> sums;
+  for_each_sum([&](const Sym&, const Sym&, const Address& sum) {
+    sums.emplace_back(b_, sum, loops::Type{sum_type_});
+  });
+  return {b_, sums, depth, uses_tensor_cores_ ? kLongestRunOnTensorCores : kLongestRunOfProducts};
+}
+
 void BlockProduct::for_each_sum(const Visit& visit) const {
   for (int i = 0; i < shape_.row_tiles * shape_.column_tiles * 4; ++i) {
     const int tile = i / 4;

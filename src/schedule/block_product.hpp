@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "loops/builder.hpp"
+#include "schedule/long_sums.hpp"
 #include "schedule/target.hpp"
 
 namespace ingot::schedule {
@@ -38,6 +39,9 @@ class BlockProduct {
 
   /// Adds lhs[row, k] * rhs[column, k] for each k below `depth`, which fills whole 32 bytes.
   void add(loops::BufferId lhs, loops::BufferId rhs, int depth) const;
+
+  /// For this thread's sums, in the order of `for_each_sum`.
+  LongSums long_sums(const Sym& depth) const;
 
   using Visit = std::function<void(const Sym& row, const Sym& column, const loops::Address& sum)>;
   /// Those of this thread.

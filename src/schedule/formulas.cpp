@@ -1,6 +1,8 @@
 #include "schedule/formulas.hpp"
 
 #include "base/vectors.hpp"
+#include "graph/fallback.hpp"
+#include "graph/semantics.hpp"
 #include "loops/lower_scalar.hpp"
 
 namespace ingot::schedule {
@@ -124,6 +126,7 @@ class Evaluator {
     if (const auto* iota = node.as<prim::Iota>())
       return b_.evaluate(at_position(iota->value, value, index));
     if (node.as<prim::View>()) return compute_view(value, index, guard);
+    if (is_fallback(node)) return compute_fallback(node.operands, index, guard);
     if (const auto* gather = node.as<prim::Gather>()) {
       return b_.load(locate(node.operands[0], gather->index, node, 1, index, guard),
                      {loops::holder_of(value.dtype())});
@@ -133,6 +136,17 @@ class Evaluator {
     const auto operands =
         transformed(node.operands, [&](Value x) { return element(x, index, guard); });
     return call(map->function, operands, node, guard)[0];
+  }
+
+  Register compute_fallback(const Values& operands, const Index& index, Register guard) {
+    const Value condition = operands[kFallbackCondition];
+    const Index slice = part(index, 0, condition.rank());
+    // Without a guard, one load serves all the parts of a tile, even those that are cropped.
+    const bool is_inside = slice == part(variables_of(stage_.axes), 0, slice.size()) &&
+                           condition.shape() == part(extents_of(stage_.axes), 0, slice.size());
+    const Register falls_back = element(condition, slice, is_inside ? always_ : guard);
+    const Register usual = element(operands[kUsual], index, guard);
+    return where(falls_back, element(operands[kReplacement], index, guard & falls_back), usual);
   }
 
   Register compute_view(Value value, const Index& index, Register guard) {
@@ -257,6 +271,8 @@ Formulas formulas_of(const Stage& stage, const Stages& stages, const KernelScope
       });
     });
   } else if (stage.anchor) {
+    f.is_float_sum =
+        stage.fold() ? adds_floats(stage.fold()->combiner) : is_float(f.identity[0].dtype());
     f.update = trace([&](Evaluator& e) {
       const Registers accumulators = e.parameters(f.identity);
       return e.combine(accumulators,

@@ -13,6 +13,8 @@ namespace ingot::schedule {
 struct Formulas {
   /// Where the accumulators start. A sort's one accumulator is a position.
   std::vector<Scalar> identity;
+  /// Whether `update` adds a float to the one accumulator.
+  bool is_float_sum = false;
   /// From the accumulators to their next values. A matmul and a sort have `operands` instead. For
   /// attention it gives a score, and the operands are the values, the queries and the keys.
   loops::Formula update;

@@ -2,6 +2,7 @@
 // the stages that use it or gets a stage and memory of its own.
 #include "base/interrupt.hpp"
 #include "base/vectors.hpp"
+#include "graph/fallback.hpp"
 #include "graph/grouped_product.hpp"
 #include "graph/softmax_product.hpp"
 #include "schedule/invert.hpp"
@@ -165,7 +166,8 @@ class Fusion {
     check_for_interrupt();
     const Value value(&node, 0);
     if (node.as<prim::Contract>() && joins_attention(value)) return;
-    if (node.as<prim::Reduce>() || node.as<prim::Contract>() || node.as<prim::Call>())
+    if (node.as<prim::Reduce>() || node.as<prim::Contract>() ||
+        (node.as<prim::Call>() && !is_fallback(node)))
       return place_anchor(node);
     if (node.as<prim::Scan>() || node.as<prim::Sort>()) return place_along_rows(value);
     if (const auto* scatter = node.as<prim::Scatter>()) return place_scatter(value, *scatter);
@@ -268,6 +270,11 @@ class Fusion {
       use(operands[0], {how.stage, transformed(gather->index, here), how.evaluations,
                         Use::Need::Storage, how.in_reduction});
       operands.erase(operands.begin());
+    } else if (is_fallback(node)) {
+      for (const Value x : {operands[kFallbackCondition], operands[kReplacement]})
+        use(x, {how.stage, part(how.index, 0, x.rank()), how.evaluations, Use::Need::Storage,
+                how.in_reduction});
+      operands = {operands[kUsual]};
     }
     for (const Value& operand : operands) use(operand, how);
   }

@@ -27,9 +27,12 @@ Work schedule_points(const Job& job) {
     const Point point = enclosing.with(axes, split_position(b, unit, extents_of(axes)));
     const Accumulators totals(b, f.identity, 1);
     if (reduces) {
+      const LongSums sums = long_sums(b, f, {totals}, product(extents_of(job.order.reduction)));
       for_each_point(b, job.order.reduction, point, [&](const Point& at) {
+        sums.make_room();
         totals.set(instantiate(b, f.update, at.bindings(), {}, totals.get()));
       });
+      sums.finish();
     }
     instantiate(b, f.finish, point.bindings(), {}, totals.get());
   };

@@ -124,7 +124,7 @@ class GpuAttention {
 
   /// Turns the products into weights, and leaves in `of_queries` what earlier sums decay by.
   void weigh(const Unit& u, const BlockProduct& sums, const Sym& first_key, const Variable& largest,
-             const Variable& total) const {
+             const Variable& total, const LongSums& weights) const {
     Builder& b = u.b;
     const Sym thread = b.thread(kThreads);
     const Sym query = thread / kParts;
@@ -158,7 +158,8 @@ class GpuAttention {
     for (int i = 0; i < kParts; ++i) raise(load(u, {u.of_threads, query * kParts + i}));
     const Register decay = loops::exp_of_negative(earlier - largest.get());
     b.store({u.of_queries, query, std::nullopt, b.test(-(thread % kParts)).id()}, as_weight(decay));
-    total.set(total.get() * decay);
+    weights.scale(0, decay);
+    weights.make_room(kSide / kParts);
     for_each_own_score([&](const Sym&, const Address& place) {
       const Register weight = loops::exp_of_negative(load(u, place) - largest.get());
       total.set(total.get() + weight);
@@ -202,19 +203,24 @@ class GpuAttention {
     // Not minus infinity, or keys that are all masked would give NaN.
     const Variable largest(b.literal({DType::F32, std::numeric_limits<float>::lowest()}));
     const Variable total(b.literal({DType::F32, 0}));
+    const LongSums weights(b, {total}, ceil_div(keys_.extent, kParts));
+    const LongSums results = sums.long_sums(keys_.extent);
     b.loop("step", ceil_div(keys_.extent, kSide), [&](const Sym& step) {
       multiply_queries_by_keys(u, step);
-      weigh(u, sums, step * kSide, largest, total);
+      weigh(u, sums, step * kSide, largest, total, weights);
       fill(u, sums, u.others, kValues, {keys_, step * kSide, kSide, 1},
            {columns_, u.first_column, result_.columns(), pitch(kSide)});
       b.barrier();
-      sums.for_each_sum([&](const Sym& query, const Sym&, const Address& sum) {
-        const Register decay = load(u, {u.of_queries, query});
-        b.store(sum, load(u, sum) * decay);
+      int which = 0;
+      sums.for_each_sum([&](const Sym& query, const Sym&, const Address&) {
+        results.scale(which++, load(u, {u.of_queries, query}));
       });
+      results.make_room(kSide);
       sums.add(u.scores, u.others, kSide);
       b.barrier();
     });
+    weights.finish();
+    results.finish();
     finish(u, sums, total);
   }
 

@@ -54,10 +54,13 @@ Work schedule_block_reduction(const Job& job) {
     const Sym thread = b.thread(threads);
     const Point row = row_of(b, job, enclosing, unit);
     const Accumulators totals(b, f.identity, 1);
+    const LongSums sums = long_sums(b, f, {totals}, ceil_div(product(extents_of(along)), threads));
     share_out(b, threads, product(extents_of(along)), [&](const Sym& k) {
+      sums.make_room();
       const Point at = row.with(along, split_position(b, k, extents_of(along)));
       totals.set(instantiate(b, f.update, at.bindings(), {}, totals.get()));
     });
+    sums.finish();
     const Partials partials(b, job);
     partials.publish(thread, totals);
     b.barrier();
@@ -83,21 +86,23 @@ Work schedule_block_scan(const Job& job) {
     const Sym thread = b.thread(threads);
     const Point row = row_of(b, job, enclosing, unit);
     const Sym length = ceil_div(along.extent, threads);
-    const auto fold_own_part = [&](const Accumulators& totals, bool writes) {
-      b.loop("k", min(length, along.extent - thread * length), [&](const Sym& k) {
-        const Point at = row.with(along, b.let("at", thread * length + k, along.extent));
-        totals.set(instantiate(b, f.update, at.bindings(), {}, totals.get()));
-        if (writes) instantiate(b, f.finish, at.bindings(), {}, totals.get());
-      });
+    const Sym count = max(min(length, along.extent - thread * length), 0);
+    const auto element = [&](const Sym& k) {
+      return row.with(along, b.let("at", thread * length + k, along.extent));
     };
     const Accumulators own(b, f.identity, 1);
-    fold_own_part(own, false);
+    const LongSums sums = long_sums(b, f, {own}, count);
+    b.loop("k", count, [&](const Sym& k) {
+      sums.make_room();
+      own.set(instantiate(b, f.update, element(k).bindings(), {}, own.get()));
+    });
+    sums.finish();
     const Partials partials(b, job);
     partials.publish(thread, own);
     b.barrier();
     const Accumulators running(b, f.identity, 1);
     partials.merge_into(running, 0, thread, 1);
-    fold_own_part(running, true);
+    scan_along(b, f, running, count, element);
   };
   return {"block scan", product(extents_of(job.order.axes)), 1, emit, threads};
 }

@@ -127,14 +127,17 @@ class GpuMatmul {
     const std::vector<Share> of_rows = shares_of(b, kRows, batch, first_row);
     const std::vector<Share> shares = joined(of_rows, shares_of(b, kColumns, batch, first_column));
 
+    const LongSums totals = sums.long_sums(depth_);
     fetch(b, shares, 0);
     b.loop("slice", ceil_div(depth_, slice_), [&](const Sym& slice) {
       for (const Share& x : shares) b.store(x.place, sums.as_operand(x.held.get()));
+      totals.make_room(slice_);
       b.barrier();
       fetch(b, shares, slice + 1);
       sums.add(shares.front().place.buffer, shares.back().place.buffer, slice_);
       b.barrier();
     });
+    totals.finish();
 
     const loops::BufferId staged =
         b.add_buffer({loops::Buffer::Space::Shared, sum_type_, shape_.staged_sums()});

@@ -138,7 +138,9 @@ class GroupedSchedule {
       return b.broadcast(b.literal({DType::F32, 0}), lanes_);
     });
     const Lanes lanes = Lanes::of(lanes_);
+    const LongSums of_groups(b, totals.variables(), groups_.extent, kLongestRunOfProducts);
     b.loop("group", groups_.extent, [&](const Sym& group) {
+      of_groups.make_room();
       const Point panel = point.with(groups_, group);
       const Point corner = panel.with(columns_, first_column);
       prefetch(b, kWeightCodes, corner, kBytesFetchedAhead / code_bytes_, codes_in_group_ * width_,
@@ -157,6 +159,7 @@ class GroupedSchedule {
                          scale * operand(b, kRowScales, rows[row]), totals.get(row, v)));
       }
     });
+    of_groups.finish();
     for (int i = 0; i < height * vectors_; ++i)
       b.store({result.buffer, result.offset + i * lanes_}, totals.get(i / vectors_, i % vectors_));
   }

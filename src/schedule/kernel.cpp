@@ -50,6 +50,17 @@ Work schedule_rows(const std::deque<Job>& jobs, const Shape& rows) {
   return {"rows", product(rows), cost, emit, threads};
 }
 
+/// Skips the rows whose condition is false, which nearly all are taken to be.
+Work only_where(const Work& rows, loops::BufferId flags, const Storage& condition) {
+  constexpr int64_t kRowsInTask = 16;
+  return {"fallback", rows.units, kTaskCost / kRowsInTask,
+          [=](Builder& b, const Point& point, const Sym& unit) {
+            const Sym offset = condition.offset(split_position(b, unit, condition.type.shape));
+            b.branch(b.load({flags, offset}, {DType::Bool}), [&] { rows.emit(b, point, unit); });
+          },
+          rows.threads};
+}
+
 /// One unit takes a band through every stage.
 Work schedule_bands(const std::deque<Job>& jobs, const Bands& bands) {
   const std::vector<Work> works = transformed(jobs, choose_schedule);
@@ -145,7 +156,8 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
     return static_cast<int>(kernel.messages.size());
   };
 
-  const bool has_rows = group.stages.size() > 1 && !group.bands;
+  const std::optional<StorageId> condition = group.stages[0]->condition;
+  const bool has_rows = (group.stages.size() > 1 || condition) && !group.bands;
   std::deque<Stage> parts;
   std::deque<Job> jobs;
   for (size_t i = 0; i < group.stages.size(); ++i) {
@@ -158,9 +170,9 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
                     formulas_of(stage, stages, {buffer_of, add_fault, target.is_gpu()}),
                     within_unit(group.orders[i], stage, extents), add_scratch,
                     threads_for_rows(*group.stages[0])});
-    kernel.flops += count_flops(stage);
+    if (!condition) kernel.flops += count_flops(stage);
   }
-  if (jobs.size() == 1 && jobs[0].stage.matmul() && !target.is_small) {
+  if (jobs.size() == 1 && jobs[0].stage.matmul() && !condition && !target.is_small) {
     kernel.recipe = recipe_of_matmul(jobs[0], kernel.function);
     if (const auto earlier = known.find(kernel.recipe); earlier != known.end()) {
       kernel.schedule = earlier->second.schedule;
@@ -169,10 +181,11 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
       return kernel;
     }
   }
-  const Work work =
-      group.bands ? schedule_bands(jobs, *group.bands)
-      : has_rows  ? schedule_rows(jobs, part(extents_of(group.stages[0]->axes), 0, group.row_rank))
+  Work work = group.bands ? schedule_bands(jobs, *group.bands)
+              : has_rows
+                  ? schedule_rows(jobs, part(extents_of(group.stages[0]->axes), 0, group.row_rank))
                   : choose_schedule(jobs[0]);
+  if (condition) work = only_where(work, buffer_of(*condition), stages.storages[*condition]);
 
   kernel.schedule = work.schedule;
   (target.is_gpu() ? add_gpu_tasks : add_tasks)(kernel, b, work, Point(jobs[0].stage), target);

@@ -11,6 +11,7 @@
 #include "graph/collectives.hpp"
 #include "loops/memory_plan.hpp"
 #include "schedule/bands.hpp"
+#include "schedule/conditions.hpp"
 #include "schedule/lowered_operator.hpp"
 #include "schedule/size_check.hpp"
 #include "schedule/streams.hpp"
@@ -38,6 +39,7 @@ std::vector<std::pair<std::string, std::string>> covered_nodes(const Group& grou
 
 /// All of a tensor, unless the group has fewer points, as when it gathers from a large table.
 Sym bytes_touched(const Group& group, StorageId id, const Storage& storage) {
+  if (group.stages[0]->condition) return 0;
   Sym points;
   for (const Stage* stage : group.stages)
     points += product(extents_of(joined(stage->axes, stage->reduction))) *
@@ -64,6 +66,7 @@ class GraphLowering {
         requirements_(requirements_by_binder(graph)),
         stages_(fuse(graph)) {
     choose_layouts(stages_);
+    add_conditions(stages_, graph);
     groups_ = group_rows(stages_);
     if (target.is_small) {
       streams_ = plan_streams(groups_, stages_.storages);

@@ -181,7 +181,8 @@ class MatmulSchedule {
                          lanes.count());
     };
     const Lanes panel = Lanes::of(lanes_ * grouped());
-    for_each_step(b, tile, [&](const Point& at) {
+    const LongSums totals(b, sums.variables(), depth_, kLongestRunOfProducts);
+    for_each_step(b, tile, totals, [&](const Point& at) {
       sums.multiply_add(
           [&](int row) {
             return operand(0, at_row(at, tile.first_row + row), Lanes::of(grouped()));
@@ -192,6 +193,7 @@ class MatmulSchedule {
                 panel);
           });
     });
+    totals.finish();
     return sums;
   }
 
@@ -222,29 +224,35 @@ class MatmulSchedule {
       b.store({sums, i * lanes_}, registers.get(i / vectors(), i % vectors()));
   }
 
-  void for_each_step(Builder& b, const Tile& tile,
+  void for_each_step(Builder& b, const Tile& tile, const LongSums& totals,
                      const std::function<void(const Point&)>& step) const {
     std::vector<Axis> outer = looped_;
     if (!unrolled_.empty()) {
       const Shape extents = extents_of(unrolled_);
       return for_each_point(b, outer, tile.point, [&](const Point& point) {
+        totals.make_room(product(extents));
         for (int i = 0; i < *product(extents).constant(); ++i)
           step(point.with(unrolled_, delinearize(i, extents)));
       });
     }
     const Axis inner = take_innermost(outer);
     for_each_point(b, outer, tile.point, [&](const Point& point) {
-      unrolled_loop(
-          b, inner.extent, kUnrolledSteps, [&](const Sym& k) { step(point.with(inner, k)); },
-          [&](const Sym& k) {
-            prefetch_next_panel(b, tile, point.with(inner, k));
-            if (looped_.size() == 1) prefetch_next_rows(b, tile, inner, k);
-            if (!spreads_prefetches()) return;
-            const Sym row = k / kUnrolledSteps;
-            b.branch(b.test(tile.rows - 1 - row), [&] {
-              prefetch_epilogue(b, at_row(tile.point, tile.first_row + row), tile.first_column);
-            });
-          });
+      totals.for_each_run(inner.extent, kUnrolledSteps, [&](const Sym& first, const Sym& count) {
+        unrolled_loop(
+            b, count, kUnrolledSteps, [&](const Sym& k) { step(point.with(inner, first + k)); },
+            [&](const Sym& k) { prefetch_for_round(b, tile, point, inner, first + k); });
+      });
+    });
+  }
+
+  void prefetch_for_round(Builder& b, const Tile& tile, const Point& point, const Axis& inner,
+                          const Sym& k) const {
+    prefetch_next_panel(b, tile, point.with(inner, k));
+    if (looped_.size() == 1) prefetch_next_rows(b, tile, inner, k);
+    if (!spreads_prefetches()) return;
+    const Sym row = k / kUnrolledSteps;
+    b.branch(b.test(tile.rows - 1 - row), [&] {
+      prefetch_epilogue(b, at_row(tile.point, tile.first_row + row), tile.first_column);
     });
   }
 

@@ -128,4 +128,24 @@ void Accumulators::set(const loops::Registers& values) const {
   for (size_t i = 0; i < values.size(); ++i) variables_[i].set(values[i]);
 }
 
+LongSums long_sums(Builder& b, const Formulas& fold, const std::vector<Accumulators>& accumulators,
+                   const Sym& terms) {
+  if (!fold.is_float_sum) return {b, {}, terms};
+  return {b, transformed(accumulators, [](const Accumulators& x) { return x.variables()[0]; }),
+          terms};
+}
+
+void scan_along(Builder& b, const Formulas& fold, const Accumulators& running, const Sym& count,
+                const std::function<Point(const Sym&)>& element, const Lanes& lanes) {
+  const LongSums sums = long_sums(b, fold, {running}, count);
+  sums.carry();
+  sums.for_each_run(count, 1, [&](const Sym& first, const Sym& steps) {
+    b.loop("k", steps, [&](const Sym& k) {
+      const Bindings at = element(first + k).bindings();
+      running.set(instantiate(b, fold.update, at, lanes, running.get()));
+      instantiate(b, fold.finish, at, lanes, {sums.total(0, running.get()[0])});
+    });
+  });
+}
+
 }  // namespace ingot::schedule

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "loops/formula.hpp"
+#include "schedule/formulas.hpp"
+#include "schedule/long_sums.hpp"
 #include "schedule/stage.hpp"
 
 namespace ingot::schedule {
@@ -64,9 +66,19 @@ class Accumulators {
 
   loops::Registers get() const;
   void set(const loops::Registers& values) const;
+  const std::vector<loops::Variable>& variables() const { return variables_; }
 
  private:
   std::vector<loops::Variable> variables_;
 };
+
+/// For the accumulators of any fold. It does nothing unless that is a sum of floats.
+LongSums long_sums(loops::Builder& b, const Formulas& fold,
+                   const std::vector<Accumulators>& accumulators, const Sym& terms);
+
+/// Folds `count` elements in order, and finishes each partial result.
+void scan_along(loops::Builder& b, const Formulas& fold, const Accumulators& running,
+                const Sym& count, const std::function<Point(const Sym&)>& element,
+                const loops::Lanes& lanes = {});
 
 }  // namespace ingot::schedule

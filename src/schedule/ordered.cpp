@@ -17,11 +17,10 @@ Work schedule_scan(const Job& job) {
   const auto emit = [=, &job, &f](Builder& b, const Point& enclosing, const Sym& unit) {
     const Point row = enclosing.with(outer, split_position(b, unit, extents_of(outer)));
     for_each_vector(b, across.extent, job.lanes(), [&](const Sym& first, const Lanes& lanes) {
-      const Accumulators total(b, f.identity, lanes.count());
-      for_each_point(b, {along}, row.with(across, first + lanes.index), [&](const Point& point) {
-        total.set(instantiate(b, f.update, point.bindings(), lanes, total.get()));
-        instantiate(b, f.finish, point.bindings(), lanes, total.get());
-      });
+      const Point start = row.with(across, first + lanes.index);
+      scan_along(
+          b, f, Accumulators(b, f.identity, lanes.count()), along.extent,
+          [&](const Sym& k) { return start.with(along, k); }, lanes);
     });
   };
   const Sym steps = ceil_div(across.extent, job.lanes()) * along.extent;

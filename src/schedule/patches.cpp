@@ -204,18 +204,21 @@ class PatchSchedule {
     for_each_vector(b, columns_.extent, width_, [&](const Sym& first, const Lanes& lanes) {
       const Address panel = start_of(1, row.with(columns_, first));
       const std::vector<loops::Variable> sums = zeros(b, lanes.count());
-      short_loop(
-          b, steps_,
-          [&](const Sym& step) {
-            const Register x = b.load(patch + step * group_, {dtype_, group_});
-            for (int column = 0; const loops::Variable& sum : sums) {
-              const Register weights =
-                  b.load(panel + (step * width_ + column++) * group_, {dtype_, group_});
-              sum.set(dtype_ == sum.get().dtype() ? fma(x, weights, sum.get())
-                                                  : b.dot(x, weights, sum.get()));
-            }
-          },
-          std::min(kStepsInRound, kReachOfLoad / (width_ * group_)));
+      const auto add = [&](const Sym& step) {
+        const Register x = b.load(patch + step * group_, {dtype_, group_});
+        for (int column = 0; const loops::Variable& sum : sums) {
+          const Register weights =
+              b.load(panel + (step * width_ + column++) * group_, {dtype_, group_});
+          sum.set(dtype_ == sum.get().dtype() ? fma(x, weights, sum.get())
+                                              : b.dot(x, weights, sum.get()));
+        }
+      };
+      const int in_round = std::min(kStepsInRound, kReachOfLoad / (width_ * group_));
+      const LongSums totals(b, sums, steps_, kLongestRunOfProducts);
+      totals.for_each_run(steps_, in_round, [&](const Sym& start, const Sym& count) {
+        short_loop(b, count, [&](const Sym& step) { add(start + step); }, in_round);
+      });
+      totals.finish();
       instantiate(b, f_.finish, row.with(columns_, first + lanes.index).bindings(), lanes,
                   {b.pack(transformed(sums, std::mem_fn(&loops::Variable::get)))});
     });

@@ -20,6 +20,7 @@ class RegisterTile {
                     const std::function<loops::Register(int vector)>& rhs) const;
   loops::Register get(int row, int vector) const { return sums_[row * vectors_ + vector].get(); }
   void set(int row, int vector, loops::Register x) const { sums_[row * vectors_ + vector].set(x); }
+  const std::vector<loops::Variable>& variables() const { return sums_; }
 
  private:
   int rows_;

@@ -33,7 +33,10 @@ class RowReduction {
   void emit(Builder& b, const Point& row) const {
     const auto chains = transformed(sequence(0, chains_),
                                     [&](int) { return Accumulators(b, f_.identity, lanes_); });
-    for_each_point(b, outer_, row, [&](const Point& point) { accumulate(b, point, chains); });
+    const LongSums sums =
+        long_sums(b, f_, chains, product(extents_of(outer_)) * (rounds() + steps_after_rounds()));
+    for_each_point(b, outer_, row, [&](const Point& point) { accumulate(b, point, chains, sums); });
+    sums.finish();
 
     Registers total = chains[0].get();
     for (const Accumulators& chain : part(chains, 1)) total = merge(b, total, chain.get());
@@ -43,11 +46,15 @@ class RowReduction {
   }
 
  private:
+  Sym rounds() const { return inner_.extent / lanes_ / chains_; }
+  Sym steps_after_rounds() const { return ceil_div(inner_.extent, lanes_) - rounds() * chains_; }
+
   Registers merge(Builder& b, const Registers& x, const Registers& y) const {
     return instantiate(b, f_.merge, {}, {}, joined(x, y));
   }
 
-  void accumulate(Builder& b, const Point& point, const std::vector<Accumulators>& chains) const {
+  void accumulate(Builder& b, const Point& point, const std::vector<Accumulators>& chains,
+                  const LongSums& sums) const {
     const auto update = [&](const Accumulators& chain, const Sym& vector, const Lanes& lanes) {
       const Registers before = chain.get();
       Registers after =
@@ -59,13 +66,15 @@ class RowReduction {
     };
     const Lanes all = Lanes::of(lanes_);
     const Sym vectors = inner_.extent / lanes_;
-    const Sym rounds = vectors / chains_;
-    b.loop("round", rounds, [&](const Sym& round) {
-      for (int chain = 0; chain < chains_; ++chain)
-        update(chains[chain], round * chains_ + chain, all);
+    sums.for_each_run(rounds(), 1, [&](const Sym& first, const Sym& count) {
+      b.loop("round", count, [&](const Sym& round) {
+        for (int chain = 0; chain < chains_; ++chain)
+          update(chains[chain], (first + round) * chains_ + chain, all);
+      });
     });
+    if (steps_after_rounds() != 0) sums.make_room(steps_after_rounds());
     b.loop("vector", vectors % chains_,
-           [&](const Sym& i) { update(chains[0], rounds * chains_ + i, all); });
+           [&](const Sym& i) { update(chains[0], rounds() * chains_ + i, all); });
     const Sym rest = inner_.extent % lanes_;
     b.branch(b.test(rest - 1), [&] {
       update(chains.back(), vectors, {all.index, test_lanes(b, rest - 1 - all.index, all)});

@@ -35,6 +35,8 @@ bool keeps_to_rows(const Group& group, const Stage& stage, const std::vector<Sto
 }
 
 bool joins(const Group& group, const Stage& stage, const std::vector<Storage>& storages) {
+  if (stage.condition || group.stages[0]->condition)
+    return stage.condition == group.stages[0]->condition;
   return group.orders[0].reduces_rows && group.stages.size() < kMostStages &&
          std::ranges::any_of(
              stage.reads, [&](const Read& read) { return writes(group, read.storage); }) &&
@@ -67,7 +69,9 @@ std::vector<Group> group_rows(Stages& stages) {
   for (const Stage& stage : stages.stages) {
     if (product(extents_of(stage.axes)) == 0) continue;
     if (groups.empty() || !joins(groups.back(), stage, stages.storages)) {
-      groups.push_back({.row_rank = static_cast<int>(stage.axes.size())});
+      const size_t rank =
+          stage.condition ? stages.storages[*stage.condition].type.shape.size() : stage.axes.size();
+      groups.push_back({.row_rank = static_cast<int>(rank)});
     }
     groups.back().stages.push_back(&stage);
     groups.back().orders.push_back(loop_order(stage, stages.storages));

@@ -31,7 +31,8 @@ struct Group {
 };
 
 /// Joins each reduction of rows with the stages after it that work on the same rows, as those of a
-/// softmax or a norm do. Temporaries that never leave such a group become Scratch.
+/// softmax or a norm do, and stages that have the same condition. Temporaries that never leave such
+/// a group become Scratch.
 std::vector<Group> group_rows(Stages& stages);
 
 }  // namespace ingot::schedule

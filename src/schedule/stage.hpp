@@ -82,6 +82,9 @@ struct Stage {
   /// reduces over the keys, and then over that product's depth.
   const Node* scores = nullptr;
   Index scores_index;
+  /// Bools along the stage's leading axes. Where one is false, nothing reads that slice of the
+  /// result, and the stage skips it.
+  std::optional<StorageId> condition;
 
   /// The anchor, if it is a contraction of packed panels.
   const prim::Contract* matmul() const;

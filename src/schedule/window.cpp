@@ -154,7 +154,9 @@ class WindowSchedule {
             bool is_flat) const {
     const auto results = transformed(
         sequence(0, width), [&](int) { return Accumulators(b, f_.identity, lanes.count()); });
+    const LongSums sums = long_sums(b, f_, results, product(extents_of(looped_)) * taps());
     const auto add_row = [&](const Point& point) {
+      sums.make_room(taps());
       specialize(b, tests_outside(f_.update, point, {along_, across_, unrolled_}), [&] {
         for (int i = 0; i < width; ++i) {
           loops::Registers values = results[i].get();
@@ -170,6 +172,7 @@ class WindowSchedule {
     for (int row = 0; is_flat && row < looped_[0].extent.constant_term(); ++row)
       add_row(corner.with(looped_[0], row));
     if (!is_flat) for_each_point(b, looped_, corner, add_row);
+    sums.finish();
     instantiate_interleaved(b, f_.finish,
                             transformed(sequence(0, width),
                                         [&](int i) {

@@ -5,6 +5,7 @@
 #include "base/narrow_float.hpp"
 #include "base/vectors.hpp"
 #include "graph/semantics.hpp"
+#include "schedule/long_sums.hpp"
 
 namespace ingot::verify {
 namespace {
@@ -96,7 +97,7 @@ class Noise {
     // Errors in the terms stand for a sum that cancels, and errors in the result for one that
     // grows.
     // Those of equal terms all fall the same way, and add up faster than random ones.
-    const double terms = terms_in(node, operands);
+    const double terms = std::min<double>(terms_in(node, operands), kLongestPlainSum);
     const double roundings = 1 + std::sqrt(terms) / 2;
     const Tensors shaken_operands =
         transformed(operands, [&](const Tensor& x) { return shaken(x, roundings); });
@@ -106,6 +107,8 @@ class Noise {
 
  private:
   static constexpr double kExaggeration = 8;
+  /// Longer sums are added in runs, and lose no more than these do.
+  static constexpr int64_t kLongestPlainSum = schedule::kLongestRunOfProducts;
 
   static double terms_in(const Node& node, std::span<const Tensor> operands) {
     const auto* contract = node.as<prim::Contract>();

@@ -34,8 +34,9 @@ TEST_P(Bands, AnExpansionADepthwiseConvolutionAndAProjection) {
 TEST_P(Bands, WinogradWithCroppedTilesAndAResidual) {
   target.core.level2_cache_bytes = 512 << 10;
   const Value image = layer(input({1, 2, 62, 30}), 48, {1}) / 16;
-  EXPECT_THAT(check({maximum(layer(image, 48, {3, 1, 1, 1, 1}) / 256 + image, 0)}, {0}, 1e-4),
-              HasSubstr("bands of map, matmul"));
+  const Value filters = constant(graph, trained_weights(random, {48, 48, 3, 3}));
+  const Value y = convolution(image, filters, Window(2, {3, 1, 1, 1, 1}), 1);
+  EXPECT_THAT(check({maximum(y + image, 0)}, {0}, 1e-4), HasSubstr("bands of map, matmul"));
 }
 
 TEST_P(Bands, RandomChains) {

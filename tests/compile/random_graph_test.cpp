@@ -19,8 +19,7 @@ TEST_P(RandomGraphs, MatchTheInterpreter) {
   for (unsigned seed = GetParam() * count; seed < (GetParam() + 1) * count; ++seed) {
     SCOPED_TRACE(seed);
     const auto graph = random_graph(seed);
-    // These graphs wrap and compare exact sums, which Winograd's are not. It has tests of its own.
-    CompileOptions options{.disabled_passes = {"winograd"}};
+    CompileOptions options;
     if (seed % 10 == 1) options.disabled_passes.emplace_back("pack-operands");
     if (seed % 10 == 2) options.disabled_passes.emplace_back("fold-constants");
     Compiled compiled(*graph, kEveryTarget[GetParam()], options);

@@ -5,7 +5,6 @@
 #include "compile/schedule_test.hpp"
 #include "graph/composites.hpp"
 #include "graph/ops.hpp"
-#include "graph/printer.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 
@@ -66,18 +65,6 @@ TEST_P(Schedules, NarrowGroupsAndStridedLanes) {
   const Value row = input({63});
   check({grouped(4, 4), grouped(8, 8), grouped(1, 2), grouped(2, 3), slice(row, 0, 0, 32, 2),
          slice(row, 0, 62, 63, -1)});
-}
-
-TEST_P(Schedules, WinogradOnFixedAndDynamicImages) {
-  const auto layer = [&](Value x) {
-    return convolution(x, weights({100, x.dim(1).constant_term(), 3, 3}),
-                       Window(2, {3, 1, 1, 1, 1}), 1) /
-           1024;
-  };
-  const Value fixed = layer(input({2, 99, 16, 19}));
-  check({maximum(layer(fixed), 0) + fixed, layer(input({1, 99, n, n}))}, {1, 6, 13}, 1e-4);
-  EXPECT_THAT(print(*standard_pipeline(find_target(GetParam())).passes[0].run(graph)),
-              ::testing::Not(HasSubstr("call")));
 }
 
 TEST_P(Schedules, PaddingMasksOffWholeRegistersOfALoad) {

@@ -260,9 +260,9 @@ def test_an_artifact_is_refused(ingot_cli):
     assert "give the model" in ingot_cli("verify", "model.so", status=2).stderr
 
 
-def test_a_long_sum_of_equal_terms_is_rounding(verify):
+def test_a_long_sum_of_equal_terms_stays_near_the_float64_run(verify):
     model = "g (float[100000,16] x) => (float[1,16] y) <int64[1] a = {0}> { y = ReduceSum(x, a) }"
-    assert verify(model, "--input", "100000x16xf32=0.1")["outputs"][0]["compiled_error"] > 1e-5
+    assert verify(model, "--input", "100000x16xf32=0.1")["outputs"][0]["compiled_error"] < 1e-5
 
 
 @pytest.mark.parametrize("name", ["mnist-8", "paddleocr-cls", "yunet-n-320"])
@@ -279,6 +279,7 @@ def test_the_rounding_of_winograd_is_no_fault(ingot_cli, tmp_path):
     weights = random.standard_normal((64, 64, 3, 3), dtype=np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     onnx.save(model, tmp_path / "model.onnx")
-    # A few large values spoil the small results that share their tile.
+    assert "fallback" in ingot_cli("inspect", tmp_path / "model.onnx").stdout
+    # Large values add to the error of the small results that share their tile.
     np.save(tmp_path / "x.npy", np.exp(4 * random.standard_normal((1, 64, 24, 24), np.float32)))
     ingot_cli("verify", tmp_path / "model.onnx", "--input", f"@{tmp_path / 'x.npy'}")

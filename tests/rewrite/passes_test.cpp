@@ -20,12 +20,16 @@ std::unique_ptr<Graph> pack_by_eights(const Graph& graph) {
   return pack_operands(graph, [](const Node&, const Sym&, const Sym&) { return Panel{8}; });
 }
 
+std::unique_ptr<Graph> widen_short_scatters(const Graph& graph) {
+  return widen_scatter_sums(graph, 2);
+}
+
 TEST(Rewrites, EachKeepsTheOutputsOfRandomGraphs) {
   for (unsigned seed = 0; seed < seed_count(150); ++seed) {
     std::unique_ptr<Graph> graph = random_graph(seed);
     const std::vector<Tensor> inputs = random_inputs(*graph, seed);
-    for (const auto pass : {orient_products, inline_composites, narrow_to_uses, pack_by_eights,
-                            hoist_copies, fold_constants}) {
+    for (const auto pass : {orient_products, inline_composites, widen_short_scatters,
+                            narrow_to_uses, pack_by_eights, hoist_copies, fold_constants}) {
       std::unique_ptr<Graph> rewritten = pass(*graph);
       ASSERT_TRUE(behave_alike([&] { return interpret(*rewritten, inputs); },
                                [&] { return interpret(*graph, inputs); }, 0))

@@ -1,9 +1,12 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "graph/composites.hpp"
 #include "graph/ops.hpp"
 #include "graph/printer.hpp"
 #include "rewrite/passes.hpp"
+#include "rewrite/winograd_risk.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 
@@ -21,9 +24,9 @@ TEST(Winograd, KeepsTheOutputsForAnySizeAndPadding) {
     const Sym height = seed % 3 == 0 ? Sym::dim("n") : 3 + below(8);
     Graph graph;
     const Value image = graph.add_input("x", {DType::F32, {1 + below(2), 3, height, 3 + below(8)}});
-    const Value weights = constant(graph, random_tensor(random, DType::F32, {2, 3, 3, 3}));
+    const Value weights = constant(graph, trained_weights(random, {2, 3, 3, 3}));
     const Window window{{3, 1, 1, below(3), below(3)}, {3, 1, 1, below(3), below(3)}};
-    graph.add_output("y", convolution(image, weights, window, 1) / 64);
+    graph.add_output("y", convolution(image, weights, window, 1) / 4);
 
     const auto rewritten = with_tiles_of(seed % 2 == 0 ? 2 : 4, graph);
     ASSERT_THAT(print(*rewritten), testing::HasSubstr("together"));
@@ -37,8 +40,9 @@ TEST(Winograd, KeepsTheOutputsForAnySizeAndPadding) {
 TEST(Winograd, LeavesOtherConvolutions) {
   Graph graph;
   const Value image = graph.add_input("x", {DType::F32, {1, 4, 9, 9}});
+  std::mt19937 random;
   const auto weights = [&](int64_t channels) {
-    return constant(graph, Tensor(DType::F32, {4, channels, 3, 3}));
+    return constant(graph, trained_weights(random, {4, channels, 3, 3}));
   };
   const Value given = graph.add_input("w", weights(4).type());
   graph.add_output("strided", convolution(image, weights(4), Window(2, {3, 2}), 1));
@@ -46,6 +50,51 @@ TEST(Winograd, LeavesOtherConvolutions) {
   graph.add_output("grouped", convolution(image, weights(2), Window(2, {3}), 2));
   graph.add_output("given", convolution(image, given, Window(2, {3}), 1));
   EXPECT_THAT(print(*with_tiles_of(4, graph)), testing::Not(testing::HasSubstr("together")));
+}
+
+TEST(Winograd, LeavesFiltersThatAreMadeToBeExact) {
+  const auto is_exact = [](const std::function<float(int output, int channel, int tap, float)>& f) {
+    std::mt19937 random;
+    const Tensor weights = trained_weights(random, {8, 8, 3, 3});
+    for (int i = 0; float& x : weights.elements<float>()) {
+      x = f(i / 72, i / 9 % 8, i % 9, x);
+      ++i;
+    }
+    return expects_exact_results(weights);
+  };
+  EXPECT_TRUE(is_exact([](int, int, int, float) { return 1.0F / 9; })) << "a box";
+  EXPECT_TRUE(is_exact([](int, int, int, float x) { return std::round(x * 40) / 16; })) << "counts";
+  EXPECT_TRUE(is_exact([](int, int, int tap, float x) { return tap < 5 ? x : 0; })) << "causal";
+  EXPECT_TRUE(is_exact([](int o, int c, int, float x) { return o == c ? x : 0; })) << "diagonal";
+  EXPECT_FALSE(is_exact([](int, int, int, float x) { return x; })) << "trained";
+  EXPECT_FALSE(is_exact([](int o, int, int, float x) { return o == 3 ? 0 : x; }))
+      << "a dead filter";
+  EXPECT_FALSE(is_exact([](int, int, int, float x) { return Scalar(DType::BF16, x).to_double(); }))
+      << "trained in 16 bits";
+}
+
+/// Of an image of ones with one other value in it.
+std::vector<double> risk_around(float value, int channel) {
+  Graph graph;
+  Tensor weights(DType::F32, {1, 2, 3, 3});
+  // The second channel is in units that are 1000 times smaller.
+  for (int i = 0; float& x : weights.elements<float>()) x = i++ < 9 ? 1 : 1e-3;
+  Tensor pixels(DType::F32, {1, 6, 7, 2});
+  for (int i = 0; float& x : pixels.elements<float>()) x = i++ % 2 == 0 ? 1 : 1e3;
+  pixels.elements<float>()[(1 * 7 + 4) * 2 + channel] = value;
+  graph.add_output("", tiles_at_risk(constant(graph, pixels), weights, {1, 1}, {1, 1, 6, 7}, 4));
+  return elements_of(interpret(graph, {})[0]);
+}
+
+TEST(Winograd, OnlyTheTilesAroundAnOutlierAreAtRisk) {
+  const std::vector<double> none{0, 0, 0, 0};
+  const std::vector<double> upper{1, 1, 0, 0};
+  EXPECT_EQ(risk_around(-60, 0), none);
+  EXPECT_EQ(risk_around(0, 0), none);
+  EXPECT_EQ(risk_around(60e3, 1), none);
+  EXPECT_EQ(risk_around(-70, 0), upper);
+  EXPECT_EQ(risk_around(70e3, 1), upper);
+  EXPECT_EQ(risk_around(NAN, 1), upper);
 }
 
 TEST(Winograd, IsChosenWhereProductsCostMoreThanTransformsAndWeights) {

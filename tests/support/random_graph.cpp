@@ -344,6 +344,13 @@ Tensor random_tensor(std::mt19937& random, DType dtype, std::vector<int64_t> sha
   return tensor;
 }
 
+Tensor trained_weights(std::mt19937& random, std::vector<int64_t> shape) {
+  const Tensor tensor(DType::F32, std::move(shape));
+  std::normal_distribution<float> draw(0, std::sqrt(1.0 * tensor.shape()[0] / tensor.size()));
+  for (float& x : tensor.elements<float>()) x = draw(random);
+  return tensor;
+}
+
 std::vector<Tensor> random_inputs(const Graph& graph, unsigned seed, DimValues dims) {
   std::mt19937 random(seed);
   const auto size_of_dim = [&](const Atom& dim) {

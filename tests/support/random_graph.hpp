@@ -15,6 +15,9 @@ std::unique_ptr<Graph> random_graph(unsigned seed);
 /// Small whole numbers, so that sums and products of them are exact in any order.
 Tensor random_tensor(std::mt19937& random, DType dtype, std::vector<int64_t> shape);
 
+/// Float32 weights like those that training gives: none is special, and a layer keeps its scale.
+Tensor trained_weights(std::mt19937& random, std::vector<int64_t> shape);
+
 /// Inputs for any graph. Dimensions that `dims` leaves out get random sizes.
 std::vector<Tensor> random_inputs(const Graph& graph, unsigned seed, DimValues dims = {});
 

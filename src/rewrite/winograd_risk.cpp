@@ -1,0 +1,108 @@
+#include "rewrite/winograd_risk.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/vectors.hpp"
+#include "graph/ops.hpp"
+
+namespace ingot {
+namespace {
+
+constexpr int kSide = 3;
+constexpr int kTapsInKernel = kSide * kSide;
+
+/// A result's error follows the largest pixel of its tile, so it is at most this many times what it
+/// would be among pixels like those of its own window.
+constexpr double kWidestRange = 64;
+/// This leaves room for the transforms and the weights to enlarge a pixel 2^28 times.
+constexpr double kLargestSafePixel = 0x1p100;
+constexpr double kMostChannelScale = 0x1p20;
+
+/// Float32 multiplies and sums such weights with small integers exactly. Those that were trained,
+/// even in 16 bits, span far more than 12 bits.
+bool are_small_multiples(std::span<const float> weights, float largest) {
+  const double unit = std::min(std::ldexp(1.0, std::ilogb(largest) - 11), 1.0);
+  return std::ranges::all_of(weights, [&](double x) { return x / unit == std::round(x / unit); });
+}
+
+bool have_one_magnitude(std::span<const float> weights, float largest) {
+  return std::ranges::all_of(weights, [&](float x) { return x == 0 || std::abs(x) == largest; });
+}
+
+/// Whether one output's filter, though not all zeros, ignores a tap or most of the channels.
+bool ignores_inputs(std::span<const float> filter) {
+  std::array<bool, kTapsInKernel> uses_tap{};
+  size_t channels_used = 0;
+  for (size_t first = 0; first < filter.size(); first += kTapsInKernel) {
+    const auto kernel = filter.subspan(first, kTapsInKernel);
+    for (int tap = 0; tap < kTapsInKernel; ++tap) uses_tap[tap] |= kernel[tap] != 0;
+    channels_used += std::ranges::count(kernel, 0) < kTapsInKernel;
+  }
+  return channels_used > 0 &&
+         (contains(uses_tap, false) || 2 * channels_used * kTapsInKernel <= filter.size());
+}
+
+/// Channels may be in different units, which their weights then make up for. These factors, from 1
+/// up, put them into one.
+Tensor channel_scales(const Tensor& weights) {
+  const int64_t channels = weights.shape()[1];
+  Tensor result(DType::F32, {channels});
+  const std::span<float> scales = result.elements<float>();
+  std::ranges::fill(scales, 0);
+  for (int64_t i = 0; const float x : weights.elements<float>()) {
+    float& scale = scales[i++ / kTapsInKernel % channels];
+    scale = std::max(scale, std::abs(x));
+  }
+  const double largest = std::ranges::max(scales);
+  for (float& scale : scales) scale = std::max(scale / largest * kMostChannelScale, 1.0);
+  return result;
+}
+
+}  // namespace
+
+bool expects_exact_results(const Tensor& weights) {
+  const std::span<const float> all = weights.elements<float>();
+  float largest = 0;
+  for (const float x : all) {
+    // The transform would spread it to the other taps.
+    if (!std::isfinite(x)) return true;
+    largest = std::max(largest, std::abs(x));
+  }
+  if (have_one_magnitude(all, largest) || are_small_multiples(all, largest)) return true;
+  const size_t length = all.size() / weights.shape()[0];
+  for (size_t first = 0; first < all.size(); first += length) {
+    if (ignores_inputs(all.subspan(first, length))) return true;
+  }
+  return false;
+}
+
+Value tiles_at_risk(Value pixels, const Tensor& weights, const Shape& pads, const Shape& result,
+                    int tile) {
+  // As integers, magnitudes keep their order, NaN is the largest, and a maximum is one instruction.
+  const Value scaled = pixels * constant(pixels.graph(), channel_scales(weights));
+  const Value of_pixels = reduce(bitcast(scaled, DType::I32) & INT32_MAX, ScalarOp::Max, {3});
+
+  const Shape positions{result[0], result[2], result[3]};
+  const auto in_window = [&](const Index& i) {
+    return Index{i[0], i[1] + i[3] - pads[0], i[2] + i[4] - pads[1]};
+  };
+  const Value of_windows = reduce(
+      view(of_pixels, joined(positions, Shape{kSide, kSide}), in_window, Scalar(DType::I32, 0)),
+      ScalarOp::Max, {3, 4});
+
+  const Shape tiles{result[0], ceil_div(result[2], tile), ceil_div(result[3], tile), tile, tile};
+  const auto in_tile = [&](const Index& i) {
+    return Index{i[0], i[1] * tile + i[3], i[2] * tile + i[4]};
+  };
+  const auto extreme = [&](ScalarOp op) {
+    const Value windows = view(of_windows, tiles, in_tile, identity_of(op, DType::I32));
+    return bitcast(reduce(windows, op, {3, 4}), DType::F32);
+  };
+  const Value largest = extreme(ScalarOp::Max);
+  const Value smallest = extreme(ScalarOp::Min);
+  return ~less_equal(largest, minimum(smallest * kWidestRange, kLargestSafePixel));
+}
+
+}  // namespace ingot

@@ -1,0 +1,21 @@
+// Where Winograd's method would give a worse answer than the direct convolution.
+//
+// It mixes all the pixels of a tile into each result, and counts on those outside a result's window
+// to cancel. They do so only up to rounding, and a NaN or an infinity doesn't at all.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace ingot {
+
+/// Whether these weights, [outputs, channels, 3, 3], were made to give exact results or to ignore
+/// some inputs exactly, as those of a box filter, an edge detector or a causal convolution are.
+bool expects_exact_results(const Tensor& weights);
+
+/// A bool for each tile of results, [batch, tile row, tile column]: whether its pixels are not
+/// finite, could overflow, or dwarf all those in one of its windows. `pixels` has its channels
+/// last, and `result` is the convolution's shape.
+Value tiles_at_risk(Value pixels, const Tensor& weights, const Shape& pads, const Shape& result,
+                    int tile);
+
+}  // namespace ingot

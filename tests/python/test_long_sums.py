@@ -1,0 +1,58 @@
+"""Sums, means and norms of ten million float32 elements, against float64."""
+
+import numpy as np
+import onnx
+import pytest
+
+import ingot
+
+pytestmark = pytest.mark.parametrize("target", ["host", "c", "opencl"])
+
+
+def run(target, nodes, x, **constants):
+    sizes = ",".join(map(str, x.shape))
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[{sizes}] x) => (y) {{ {nodes} }}""")
+    for name, value in constants.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
+    return ingot.compile(model, target=target)["main"](x)
+
+
+def nearly_flat(*shape):
+    return 0.7 + 0.02 * np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((10_000_000,), (0,)), ((10_000_000, 3), (0,)), ((2_000_000, 2, 5), (0, 2))],
+)
+def test_the_mean_of_equal_elements_is_that_element(target, shape, axes):
+    y = run(target, "y = ReduceMean(x, axes)", np.full(shape, 0.1, np.float32), axes=axes)
+    np.testing.assert_allclose(y, 0.1, rtol=1e-5)
+
+
+def test_each_prefix_sum(target):
+    x = np.full(10_000_000, 0.1, np.float32)
+    y = run(target, "y = CumSum(x, axis)", x, axis=0)
+    np.testing.assert_allclose(y, np.cumsum(x, dtype=np.float64), rtol=1e-5)
+
+
+def test_a_product_of_gram_matrices(target):
+    x = np.full((2, 10_000_000), 0.3, np.float32)
+    y = run(target, "t = Transpose(x) y = MatMul(x, t)", x)
+    np.testing.assert_allclose(y, 1e7 * float(x[0, 0]) ** 2, rtol=1e-5)
+
+
+def test_a_norm_of_the_channels_last_image_that_a_convolution_leaves(target):
+    x = nearly_flat(1, 8, 1600, 1600)
+    y = run(
+        target,
+        "c = Conv(x, w) y = GroupNormalization<num_groups = 2>(c, scale, bias)",
+        x,
+        w=np.eye(8, dtype=np.float32).reshape(8, 8, 1, 1),
+        scale=np.ones(8, np.float32),
+        bias=np.zeros(8, np.float32),
+    )
+    groups = x.reshape(2, -1).astype(np.float64)
+    expected = (groups - groups.mean(1, keepdims=True)) / np.sqrt(groups.var(1)[:, None] + 1e-5)
+    assert np.linalg.norm(y.reshape(2, -1) - expected) < 1e-4 * np.linalg.norm(expected)
