@@ -5,5 +5,7 @@ import sys
 
 
 def main() -> None:
-    program = os.path.join(os.path.dirname(__file__), "ingot", "bin", "ingot")
-    os.execv(program, ["ingot", *sys.argv[1:]])
+    folder = os.path.join(os.path.dirname(__file__), "ingot", "bin")
+    # Without /proc, only this tells the loader where the program is, and so its libraries.
+    environment = os.environ | {"LD_ORIGIN_PATH": folder}
+    os.execve(os.path.join(folder, "ingot"), ["ingot", *sys.argv[1:]], environment)

@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "base/check.hpp"
+#include "base/interrupt.hpp"
 #include "base/text.hpp"
 
 namespace ingot {
@@ -27,19 +28,50 @@ void refuse_special_file(std::string_view verb, const std::filesystem::path& pat
   if (is_other(status)) fail("can't {} {}: it is not a regular file", verb, quote(path.string()));
 }
 
-}  // namespace
-
-MappedFile::MappedFile(const std::filesystem::path& path) {
+int open_regular_file(const std::filesystem::path& path) {
   refuse_special_file("read", path);
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) fail_to("read", path, errno);
+  return descriptor;
+}
+
+struct ClosedAfterUse {
+  ~ClosedAfterUse() { close(descriptor); }
+  int descriptor;
+};
+
+void write_all(int descriptor, std::span<const std::byte> bytes,
+               const std::filesystem::path& name) {
+  while (!bytes.empty()) {
+    check_for_interrupt();
+    const ssize_t written =
+        write(descriptor, bytes.data(), std::min(bytes.size(), kBytesBetweenChecks));
+    if (written < 0 && errno != EINTR) fail_to("write", name, errno);
+    if (written > 0) bytes = bytes.subspan(written);
+  }
+}
+
+/// Nobody may come to read what they couldn't before, so a group that can't be kept loses its
+/// rights.
+void take_permissions(int descriptor, const struct stat& old, bool executable) {
+  mode_t mode = old.st_mode & ACCESSPERMS;
+  if (executable) mode |= (mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
+  if (fchown(descriptor, old.st_uid, old.st_gid) != 0 && fchown(descriptor, -1, old.st_gid) != 0)
+    mode &= ~S_IRWXG;
+  fchmod(descriptor, mode);
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const std::filesystem::path& path)
+    : MappedFile(ClosedAfterUse{open_regular_file(path)}.descriptor, path) {}
+
+MappedFile::MappedFile(int descriptor, const std::filesystem::path& name) {
   struct stat status{};
   fstat(descriptor, &status);
   size_ = status.st_size;
   if (size_ > 0) data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  const int code = errno;
-  close(descriptor);
-  if (data_ == MAP_FAILED) fail_to("read", path, code);
+  if (data_ == MAP_FAILED) fail_to("read", name, errno);
 }
 
 MappedFile::~MappedFile() {
@@ -49,9 +81,13 @@ MappedFile::~MappedFile() {
 PendingFile::PendingFile(const std::filesystem::path& path, bool executable) : path_(path) {
   refuse_special_file("write", path);
   temporary_ = path.parent_path() / fmt::format(".ingot-{:08x}.tmp", std::random_device()());
-  descriptor_ =
-      open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, executable ? 0777 : 0666);
+  struct stat old{};
+  const bool replaces = stat(path.c_str(), &old) == 0;
+  const mode_t mode = executable ? 0777 : 0666;
+  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                     replaces ? mode & S_IRWXU : mode);
   if (descriptor_ < 0) fail_to("write", path, errno);
+  if (replaces) take_permissions(descriptor_, old, executable);
 }
 
 PendingFile::~PendingFile() {
@@ -59,17 +95,38 @@ PendingFile::~PendingFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-void PendingFile::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail_to("write", path_, errno);
-    if (written > 0) bytes = bytes.subspan(written);
-  }
-}
+void PendingFile::write(std::span<const std::byte> bytes) { write_all(descriptor_, bytes, path_); }
 
 void PendingFile::commit() {
   if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_to("write", path_, errno);
   temporary_.clear();
+}
+
+bool has_descriptor_paths() { return access("/proc/self/fd", X_OK) == 0; }
+
+std::filesystem::path path_of_descriptor(int descriptor) {
+  // A debugger opens a library's path too, and to it "self" is the debugger.
+  return std::filesystem::canonical("/proc/self/fd") / std::to_string(descriptor);
+}
+
+ScratchFile::ScratchFile(std::string_view content) : ScratchFile() { write(content); }
+
+ScratchFile::ScratchFile() {
+  if (!has_descriptor_paths()) {
+    path_ = folder_.emplace() / "ingot";
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRWXU);
+  } else {
+    descriptor_ = memfd_create("ingot", MFD_CLOEXEC);
+  }
+  if (descriptor_ < 0)
+    fail("can't make a temporary file: {}", std::generic_category().message(errno));
+  if (!folder_) path_ = path_of_descriptor(descriptor_);
+}
+
+ScratchFile::~ScratchFile() { close(descriptor_); }
+
+void ScratchFile::write(std::string_view content) {
+  write_all(descriptor_, std::as_bytes(std::span(content)), path_);
 }
 
 void write_file(const std::filesystem::path& path, std::string_view content) {

@@ -3,8 +3,11 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string_view>
+
+#include "base/process.hpp"
 
 namespace ingot {
 
@@ -12,6 +15,8 @@ namespace ingot {
 class MappedFile {
  public:
   explicit MappedFile(const std::filesystem::path& path);
+  /// An open file, which `name` stands for in errors.
+  MappedFile(int descriptor, const std::filesystem::path& name);
   ~MappedFile();
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
@@ -24,7 +29,8 @@ class MappedFile {
   size_t size_ = 0;
 };
 
-/// A new file that takes the place of `path` on `commit`, and otherwise leaves no trace.
+/// A new file that takes the place of `path` on `commit`, and otherwise leaves no trace. It keeps
+/// the permissions of a file that it replaces.
 class PendingFile {
  public:
   explicit PendingFile(const std::filesystem::path& path, bool executable = false);
@@ -40,6 +46,30 @@ class PendingFile {
   std::filesystem::path path_;
   std::filesystem::path temporary_;
   int descriptor_ = -1;
+};
+
+/// False on a machine without /proc.
+bool has_descriptor_paths();
+/// If it has them: a path that leads to an open file, whatever happens to its name.
+std::filesystem::path path_of_descriptor(int descriptor);
+
+/// A private file for code that takes only paths. It is in memory if /proc can name it there, and
+/// otherwise in a temporary folder.
+class ScratchFile {
+ public:
+  ScratchFile();
+  explicit ScratchFile(std::string_view content);
+  ~ScratchFile();
+  ScratchFile(const ScratchFile&) = delete;
+  ScratchFile& operator=(const ScratchFile&) = delete;
+
+  void write(std::string_view content);
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::optional<TemporaryFolder> folder_;
+  std::filesystem::path path_;
+  int descriptor_;
 };
 
 /// Writes a whole file through a PendingFile.

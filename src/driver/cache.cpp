@@ -65,17 +65,26 @@ class Descriptor {
   Descriptor(const fs::path& path, int flags)
       : number_(open(path.c_str(), flags | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR)) {
     if (number_ < 0) fail("can't open the cache");
+    path_ = has_descriptor_paths() ? path_of_descriptor(number_) : path;
   }
   ~Descriptor() { close(number_); }
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
 
   int number() const { return number_; }
-  /// Leads to the same file, whatever happens to its name.
-  fs::path path() const { return fmt::format("/proc/self/fd/{}", number_); }
+  /// With /proc, it leads to the same file whatever happens to its name.
+  const fs::path& path() const { return path_; }
+
+  /// Its mode, if this user owns it.
+  std::optional<mode_t> own_mode() const {
+    struct stat status{};
+    const bool is_own = fstat(number_, &status) == 0 && status.st_uid == geteuid();
+    return is_own ? std::optional(status.st_mode) : std::nullopt;
+  }
 
  private:
   int number_;
+  fs::path path_;
 };
 
 /// An entry is code, so only this user may be able to write it. The folder is reached through a
@@ -83,15 +92,10 @@ class Descriptor {
 class PrivateFolder {
  public:
   explicit PrivateFolder(const fs::path& path) : descriptor_(path, O_RDONLY | O_DIRECTORY) {
-    struct stat status{};
-    if (fstat(descriptor_.number(), &status) != 0 || status.st_uid != geteuid() ||
-        (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-      fail("the cache is not private");
-    }
+    const std::optional<mode_t> mode = descriptor_.own_mode();
+    if (!mode || (*mode & (S_IWGRP | S_IWOTH)) != 0) fail("the cache is not private");
     // Restoring a backup often lets others read it.
-    if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0) {
-      fchmod(descriptor_.number(), status.st_mode & S_IRWXU);
-    }
+    if ((*mode & (S_IRWXG | S_IRWXO)) != 0) fchmod(descriptor_.number(), *mode & S_IRWXU);
   }
 
   fs::path path() const { return descriptor_.path(); }
@@ -175,7 +179,9 @@ struct OpenEntry {
     const bool is_found = attempt([&] {
       const PrivateFolder folder(folder_path);
       file.emplace(folder.entry(key), O_RDONLY | O_NONBLOCK);
-      mapping.emplace(file->path());
+      // Without /proc, another folder may have taken the name since it was checked.
+      if (!file->own_mode()) fail("the entry is someone else's");
+      mapping.emplace(file->number(), file->path());
       mark_as_used(folder.entry(key));
     });
     if (!is_found || mapping->bytes().size() < sizeof(emit::Digest)) return;
@@ -212,7 +218,7 @@ std::shared_ptr<Module> Cache::load(const emit::Digest& key, const ModuleOptions
   // Ingot never writes into an entry. A copy is safe from other programs too, and also loads from a
   // file system that is mounted noexec.
   std::shared_ptr<Module> module;
-  if (library.size() > kLargestCopy)
+  if (library.size() > kLargestCopy && has_descriptor_paths())
     attempt([&] { module = load_module(entry.file->path(), options); });
   return module ? module : load_module(library, options);
 }

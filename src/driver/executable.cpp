@@ -129,6 +129,11 @@ void Executable::export_library(const std::filesystem::path& path,
     fail("{} is the name for the library's header; end it in .so", quote(path.string()));
   check_not_same_file(path, state_->source);
   check_not_same_file(header_path, state_->source);
+  // The user named only the library, and may have a header of their own beside it.
+  if (is_regular_file(header_path) && !is_empty(header_path) &&
+      MappedFile(header_path).text().find("Written by Ingot") == std::string_view::npos)
+    fail("{} is not Ingot's, and would be replaced; choose another name",
+         quote(header_path.string()));
   const std::string symbol = symbol_for(path, options);
   const std::string description = description_of(*state_, symbol);
   if (!state_->linked.empty() && (!options.name.empty() || path.extension() == ".c"))

@@ -126,10 +126,13 @@ ArtifactFile read_artifact_file(Bytes bytes) {
   if (!description.is_object()) fail_damaged("its description is not a JSON object");
   check_version(description, "format_version", kArtifactFormatVersion);
   check_version(description, "abi_version", INGOT_ABI_VERSION);
+  // Weights fill whole blocks of 64 bytes. In the place of external ones, there is their offset.
+  const std::optional<Elf64_Shdr> weights = section_named(bytes, header, ".ingot.weights");
   return {.description = std::string(text),
           .symbol = text_field(description, "symbol"),
           .target = text_field(description, "target"),
-          .native = header.e_machine == kNativeMachine};
+          .native = header.e_machine == kNativeMachine,
+          .has_external_weights = weights && weights->sh_size % 64 == sizeof(int64_t)};
 }
 
 }  // namespace ingot

@@ -29,6 +29,7 @@ struct ArtifactFile {
   std::string target;
   /// Whether it is for this process's architecture.
   bool native;
+  bool has_external_weights;
 };
 
 /// A truncated, foreign or newer file is a UserError.

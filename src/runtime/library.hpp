@@ -20,6 +20,8 @@ struct Library {
   std::shared_ptr<const IngotArtifact> artifact;
   /// What it was loaded from.
   std::shared_ptr<const MappedFile> file;
+  /// Null unless its weights are in a file beside it.
+  std::shared_ptr<const MappedFile> weights;
 };
 
 /// Loads what the file holds now, even if an earlier file of that name is still loaded.

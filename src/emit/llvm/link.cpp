@@ -1,14 +1,14 @@
-// Runs lld inside this process, on files that exist only in memory.
+// Runs lld inside this process, on scratch files.
 #include <fcntl.h>
 #include <lld/Common/Driver.h>
 #include <llvm/Support/raw_ostream.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <future>
 #include <mutex>
 
 #include "base/check.hpp"
+#include "base/file.hpp"
 #include "base/vectors.hpp"
 #include "emit/llvm/bundled.hpp"
 #include "emit/llvm/emit.hpp"
@@ -18,36 +18,17 @@ LLD_HAS_DRIVER(elf)
 namespace ingot::emit {
 namespace {
 
-std::string path_of(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
-
-class InputFile {
+/// lld replaces a regular file by renaming another over it, but writes straight into a pipe. Only
+/// /proc can name one, so without that it does write a file.
+class LinkerOutput {
  public:
-  explicit InputFile(std::string_view content)
-      : descriptor_(memfd_create("ingot", MFD_CLOEXEC)), stream_(descriptor_, true, true) {
-    if (descriptor_ < 0) fail("can't link: no file descriptor is left");
-    append(content);
-  }
-
-  void append(std::string_view content) {
-    stream_ << content;
-    if (const std::error_code error = stream_.error()) {
-      stream_.clear_error();
-      fail("can't hold an object file in memory: {}", error.message());
+  explicit LinkerOutput(size_t expected_bytes) {
+    if (!has_descriptor_paths()) {
+      path_ = folder_.emplace() / "model.so";
+      return;
     }
-  }
-
-  std::string path() const { return path_of(descriptor_); }
-
- private:
-  int descriptor_;
-  llvm::raw_fd_ostream stream_;
-};
-
-/// lld replaces a regular file by renaming another over it, but writes straight into a pipe.
-class OutputPipe {
- public:
-  explicit OutputPipe(size_t expected_bytes) {
     if (pipe2(ends_, O_CLOEXEC) != 0) fail("can't link: no file descriptor is left");
+    path_ = path_of_descriptor(ends_[1]);
     content_ = std::async(std::launch::async, [=, this] {
       std::string content;
       content.reserve(expected_bytes);
@@ -60,15 +41,18 @@ class OutputPipe {
     });
   }
 
-  std::string path() const { return path_of(ends_[1]); }
+  const std::string& path() const { return path_; }
 
   /// Must be called, once.
   std::string finish() {
+    if (folder_) return std::filesystem::exists(path_) ? std::string(MappedFile(path_).text()) : "";
     close(ends_[1]);
     return content_.get();
   }
 
  private:
+  std::optional<TemporaryFolder> folder_;
+  std::string path_;
   int ends_[2] = {};
   std::future<std::string> content_;
 };
@@ -79,7 +63,7 @@ std::string link(std::vector<Object> objects, const Machine& machine, const std:
                  const std::vector<std::shared_ptr<const loops::LinkedCode>>& operators) {
   const bundled::Platform platform = machine.is_arm() ? bundled::aarch64() : bundled::x86_64();
   // An archive takes one descriptor, however many objects there are.
-  InputFile archive("!<arch>\n");
+  ScratchFile archive("!<arch>\n");
   size_t bytes = 0;
   objects.emplace_back(platform.runtime);
   // Two libraries of operators may each have one of the C++ library's unique symbols.
@@ -90,20 +74,20 @@ std::string link(std::vector<Object> objects, const Machine& machine, const std:
     if (!code->search_path.empty()) for_operators.push_back("--rpath=" + code->search_path);
   }
   for (int number = 0; const Object& object : objects) {
-    archive.append(fmt::format("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
-                               fmt::format("{}.o/", number++), 0, 0, 0, 644, object.size()));
-    archive.append(object);
-    archive.append(object.size() % 2 == 0 ? "" : "\n");
+    archive.write(fmt::format("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
+                              fmt::format("{}.o/", number++), 0, 0, 0, 644, object.size()));
+    archive.write(object);
+    archive.write(object.size() % 2 == 0 ? "" : "\n");
     bytes += object.size();
   }
   objects.clear();  // One of them holds all the weights, of which lld is about to make more copies.
-  const InputFile libc(platform.libc_stub);
-  const InputFile libm(platform.libm_stub);
-  const InputFile exports(fmt::format("{{ global: {}; local: *; }};", symbol));
+  const ScratchFile libc(platform.libc_stub);
+  const ScratchFile libm(platform.libm_stub);
+  const ScratchFile exports(fmt::format("{{ global: {}; local: *; }};", symbol));
 
   static std::mutex lld_has_globals;
   const std::lock_guard lock(lld_has_globals);
-  OutputPipe output(bytes);
+  LinkerOutput output(bytes);
   std::vector<std::string> arguments{"ld.lld",
                                      "-shared",
                                      "-o",
@@ -114,11 +98,12 @@ std::string link(std::vector<Object> objects, const Machine& machine, const std:
                                      "--eh-frame-hdr",
                                      "-znow",
                                      "-znoexecstack",
-                                     "--version-script=" + exports.path(),
+                                     "--version-script=" + exports.path().string(),
                                      fmt::format("--defsym={}=embedded_entry", symbol),
                                      "--whole-archive",
                                      archive.path()};
-  arguments = joined(arguments, for_operators, std::array{libc.path(), libm.path()});
+  arguments =
+      joined(arguments, for_operators, std::array{libc.path().string(), libm.path().string()});
   std::string problems;
   llvm::raw_string_ostream problem_stream(problems);
   // lld frees its sections only when the thread that made them ends.
