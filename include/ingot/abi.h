@@ -14,6 +14,9 @@ extern "C" {
 
 #define INGOT_ABI_VERSION 1
 
+/* What each call of a function that draws adds to its context's seed. */
+#define INGOT_SEED_STEP UINT64_C(0x9e3779b97f4a7c15)
+
 typedef int32_t IngotStatus;
 enum {
   INGOT_OK = 0,
@@ -163,6 +166,13 @@ typedef struct IngotArtifact {
 
   /* NULL in portable C. */
   void (*set_limits)(IngotContext* context, const IngotLimits* limits);
+
+  /* Starts a repeatable sequence of draws for the random operators that have no seed of their own.
+   * Until then, each call takes its seed from the system's entropy. */
+  void (*set_seed)(IngotContext* context, uint64_t seed);
+  /* An operator with a seed of its own draws by the count of the context's calls so far, which
+   * `set_seed` makes 0. With this, contexts can share out the calls of one sequence. */
+  void (*set_call_count)(IngotContext* context, uint64_t count);
 } IngotArtifact;
 
 #ifdef __cplusplus

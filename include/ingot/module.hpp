@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,7 +41,11 @@ struct ModuleOptions {
   /// The most bytes for a call's intermediate values, and for each output. 0 is the machine's
   /// memory.
   uint64_t max_memory = 0;
+  /// As `Module::set_seed` takes it.
+  std::optional<uint64_t> seed;
 };
+
+class RandomSequence;
 
 /// A compiled model, loaded into this process. Threads may call it at once.
 class Module {
@@ -58,6 +63,8 @@ class Module {
   std::string_view description() const;
   /// The bytes of the artifact.
   std::span<const std::byte> library() const;
+  /// Those of the file of weights beside it, or none.
+  std::span<const std::byte> external_weights() const;
   const ModuleOptions& options() const;
   int threads() const;
   DeviceKind device() const;
@@ -78,8 +85,13 @@ class Module {
                                std::string_view function = "main");
 
   /// Makes a model with state, such as an LSTM's, as it was before its first call. Calls of such a
-  /// model take turns.
+  /// model take turns. Random operators that have a seed of their own start again too.
   void reset_state();
+
+  /// Starts a repeatable sequence of draws, whatever `ingot::set_seed` says. No seed undoes that.
+  void set_seed(std::optional<uint64_t> seed);
+  /// For Ingot's sessions, whose modules go on with each other's draws. No call may be running.
+  void draw_from(std::shared_ptr<RandomSequence> sequence);
 
   /// Totals for each of the description's steps, if the module was loaded with `profile`.
   std::vector<IngotStepProfile> profile(std::string_view function = "main") const;
@@ -87,6 +99,11 @@ class Module {
  private:
   std::unique_ptr<State> state_;
 };
+
+/// Starts one repeatable sequence of draws, which the calls of all modules share. It is for random
+/// operators and modules that have no seed of their own. Without one, they use the system's
+/// entropy.
+void set_seed(std::optional<uint64_t> seed);
 
 /// Loads an artifact. An artifact is code: load only those you trust.
 std::shared_ptr<Module> load_module(const std::filesystem::path& path,

@@ -90,6 +90,20 @@ Function with_binder(Function function, nb::object bind) {
   return function;
 }
 
+std::optional<uint64_t> to_seed(nb::handle seed) {
+  if (seed.is_none()) return std::nullopt;
+  return with_context([] { return "the seed"; },
+                      [&] { return to_scalar(seed, DType::U64).bits(); });
+}
+
+nb::tuple pickle_module(const Module& module) {
+  const auto copy = [](std::span<const std::byte> x) { return nb::bytes(x.data(), x.size()); };
+  return nb::make_tuple(
+      nb::module_::import_("ingot._executable").attr("unpickle_module"),
+      nb::make_tuple(copy(module.library()), module.options().threads, module.options().max_memory,
+                     copy(module.external_weights())));
+}
+
 nb::tuple function_names(const Module& module) {
   nb::list names;
   for (const FunctionInfo& function : module.functions()) names.append(decode_name(function.name));
@@ -121,20 +135,20 @@ void bind_module(nb::module_& scope) {
       .def(
           "reset_state", [](Module& self) { without_gil([&] { self.reset_state(); }); },
           "Makes a model with state as it was before its first call.")
+      .def(
+          "set_seed", [](Module& self, nb::handle seed) { self.set_seed(to_seed(seed)); },
+          "seed"_a.none(), "Starts a repeatable sequence of draws for this module.")
       .def("__getitem__", find_function)
-      .def("__reduce__",
-           [](const Module& self) {
-             const nb::bytes library(self.library().data(), self.library().size());
-             return nb::make_tuple(
-                 nb::module_::import_("ingot._executable").attr("unpickle_module"),
-                 nb::make_tuple(library, self.options().threads, self.options().max_memory));
-           })
+      .def("__reduce__", pickle_module)
       .def_prop_ro("functions", function_names)
       .def_prop_ro("inputs", [](const Module& self) { return describe(self.function().inputs); })
       .def_prop_ro("outputs", [](const Module& self) { return describe(self.function().outputs); })
       .def_prop_ro("device", [](const Module& self) { return name_of(self.device()); })
       .def_prop_ro("threads", &Module::threads);
 
+  scope.def(
+      "set_seed", [](nb::handle seed) { set_seed(to_seed(seed)); }, "seed"_a.none(),
+      "Starts a repeatable sequence of draws for random operators that have no seed of their own.");
   scope.def("load_module", [](nb::handle artifact, int threads, uint64_t max_memory) {
     return with_model(artifact, [&](const auto& source) {
       return load_module(source, {.threads = threads, .max_memory = max_memory});

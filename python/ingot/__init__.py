@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ingot import _core, custom, nn
-from ingot._core import CudaTensor, Function, Module, cuda_stream
+from ingot._core import CudaTensor, Function, Module, cuda_stream, set_seed
 from ingot._devices import Target, Tensor, device_count, tensor
 from ingot._errors import Error, InternalError, UserError
 from ingot._executable import Executable, build, compile, load_module
@@ -63,6 +63,7 @@ __all__ = [
     "nn",
     "parallel",
     "set_default_logger_severity",
+    "set_seed",
     "tensor",
 ]
 

@@ -2,8 +2,10 @@ from __future__ import annotations
 
 import os
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import (
     TYPE_CHECKING,
     Protocol,
@@ -147,6 +149,14 @@ def load_module(
     return _core.load_module(os.fsdecode(path), threads or 0, max_memory or 0)
 
 
-def unpickle_module(library: bytes, threads: int, max_memory: int) -> _core.Module:
-    """Pickles name this function, so it stays as it is."""
-    return _core.load_module(library, threads, max_memory)
+def unpickle_module(
+    library: bytes, threads: int, max_memory: int, weights: bytes = b""
+) -> _core.Module:
+    """Pickles name this function, so it keeps its name and takes their arguments."""
+    if not weights:
+        return _core.load_module(library, threads, max_memory)
+    # An artifact maps external weights from its own folder, and they outlive their name.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.so").write_bytes(library)
+        Path(folder, "model.weights").write_bytes(weights)
+        return _core.load_module(Path(folder, "model.so"), threads, max_memory)

@@ -60,7 +60,7 @@ ExitStatus BenchCommand::execute() const {
     if (profile) fail("--profile is not for a microcontroller");
     if (repetitions > 0 || !google_format.empty())
       fail("the --benchmark flags are not for a microcontroller");
-    (json ? print_json : print_board_report)(measure_on_board(*project, call.function, inputs));
+    (json ? print_json : print_board_report)(measure_on_board(*project, call, inputs));
     return ExitStatus::Success;
   }
   Callable callable(model, call, profile);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,7 @@ struct CallFlags {
   std::string function = "main";
   int threads = 0;
   std::string max_memory;
+  std::optional<uint64_t> seed;
   std::vector<std::string> input_values;
   std::string inputs_file;
   std::string fill_mode;

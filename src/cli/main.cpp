@@ -1,5 +1,6 @@
 // Parses the command line, and turns whatever happens next into an exit status.
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <cstdio>
 #include <exception>
 #include <new>
@@ -40,6 +41,16 @@ CLI::Validator whole_number_from(int lowest) {
     return "";
   };
   return {check, ""};
+}
+
+/// CLI11 would read a leading zero as octal.
+std::string as_plain_seed(std::string& text) {
+  uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (error != std::errc() || end != text.data() + text.size())
+    return fmt::format("{} is not a whole number from 0 to 2^64 - 1", quote(text));
+  text = std::to_string(seed);
+  return "";
 }
 
 void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
@@ -87,6 +98,8 @@ void add_flags(CLI::App& app, CallFlags& flags, bool runs_on_boards = false) {
       ->transform(whole_number_from(0));
   add_flag(app, "--max-memory", "BYTES", flags.max_memory,
            "Refuse a call whose intermediate values need more, such as 2GB");
+  add_flag(app, "--seed", "N", flags.seed, "Makes the draws of random operators repeatable")
+      ->transform(CLI::Validator(as_plain_seed, ""));
   add_flag(app, "--input", "VALUE", flags.input_values,
            "The next input: \"2x2xf32=1 2 3 4\", 1x3xf32=0, @file.npy or 2x2xf32=@file.bin");
   add_flag(app, "--inputs", "IN.npz", flags.inputs_file, "Inputs by name");

@@ -55,13 +55,13 @@ std::optional<micro::Project> open_project(const ModelFlags& model, const CallFl
   return project;
 }
 
-std::vector<NamedTensor> run_on_board(const micro::Project& project, const std::string& function,
+std::vector<NamedTensor> run_on_board(const micro::Project& project, const CallFlags& call,
                                       const Inputs& inputs) {
-  const int position = position_of(project, function);
+  const int position = position_of(project, call.function);
   const FunctionInfo& info = project.interface().functions[position];
   const std::vector<Tensor> arguments = inputs.arrange_for(info);
   std::vector<NamedTensor> named;
-  for (const Tensor& output : micro::Device(project).call(position, arguments).outputs)
+  for (const Tensor& output : micro::Device(project, call.seed).call(position, arguments).outputs)
     named.push_back({info.outputs[named.size()].name, output});
   return named;
 }
@@ -70,15 +70,15 @@ void watch_board(const micro::Project& project) {
   watch(project, [](std::string_view line) { print_to(stdout, "{}\n", printable(line)); });
 }
 
-nlohmann::ordered_json measure_on_board(const micro::Project& project, const std::string& function,
+nlohmann::ordered_json measure_on_board(const micro::Project& project, const CallFlags& call,
                                         const Inputs& inputs) {
   constexpr int kRuns = 3;
-  const int position = position_of(project, function);
+  const int position = position_of(project, call.function);
   const FunctionInfo& info = project.interface().functions[position];
   const std::vector<Tensor> arguments = inputs.arrange_for(info);
   const micro::Footprint footprint =
       measure_footprint(project.model_folder(), project.interface(), project.board());
-  micro::Device device(project);
+  micro::Device device(project, call.seed);
   const auto calls =
       transformed(sequence(0, kRuns), [&](int) { return device.call(position, arguments); });
   auto times = transformed(calls, [](const auto& x) {

@@ -96,7 +96,7 @@ ModelFlags for_device(ModelFlags flags, const std::string& device) {
 }
 
 ModuleOptions module_options(const CallFlags& flags) {
-  ModuleOptions options{.threads = flags.threads};
+  ModuleOptions options{.threads = flags.threads, .seed = flags.seed};
   if (!flags.max_memory.empty())
     options.max_memory = with_context([] { return "--max-memory"; },
                                       [&] { return parse_byte_count(flags.max_memory); });

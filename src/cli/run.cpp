@@ -158,12 +158,12 @@ ExitStatus RunCommand::execute() const {
   const std::optional<micro::Project> project = open_project(model, call);
   if (project && project->is_standalone() && call.input_values.empty() &&
       call.inputs_file.empty() && call.fill_mode.empty() && outputs_file.empty() &&
-      destinations.empty() && expected.empty()) {
+      destinations.empty() && expected.empty() && !call.seed) {
     watch_board(*project);
     return ExitStatus::Success;
   }
   const std::vector<NamedTensor> outputs =
-      project ? run_on_board(*project, call.function, inputs) : run_here(*this, inputs);
+      project ? run_on_board(*project, call, inputs) : run_here(*this, inputs);
   check_counts(*this, outputs.size());
   save(*this, outputs);
 

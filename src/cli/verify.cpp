@@ -73,6 +73,7 @@ std::string replay_command(const VerifyCommand& command) {
   for (const std::string& library : command.model.operator_libraries)
     text += " --ops " + shell_word(library);
   if (command.call.threads > 0) text += fmt::format(" --threads {}", command.call.threads);
+  if (command.call.seed) text += fmt::format(" --seed {}", *command.call.seed);
   return text;
 }
 

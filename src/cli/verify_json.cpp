@@ -86,10 +86,12 @@ struct JsonOf {
             {"expected_type", x.in_model.str()}};
   }
   ordered_json operator()(const verify::ActivationReport& x) const {
-    return {{"matched", x.matched},
-            {"unmatched", x.unmatched},
-            {"mismatches", (*this)(x.mismatches)},
-            {"first_difference", (*this)(x.first)}};
+    ordered_json report{{"matched", x.matched},
+                        {"unmatched", x.unmatched},
+                        {"mismatches", (*this)(x.mismatches)},
+                        {"first_difference", (*this)(x.first)}};
+    if (!x.drawn.empty()) report["drawn"] = x.drawn;
+    return report;
   }
 };
 

@@ -116,6 +116,8 @@ std::string activations_text(const verify::ActivationReport& report) {
                   count_of(report.matched + report.unmatched.size(), "name"));
   if (!report.unmatched.empty())
     text += line("unmatched", first_few(transformed(report.unmatched, quote)));
+  if (!report.drawn.empty())
+    text += line("drawn", first_few(transformed(report.drawn, quote)) + ", taken as they are");
   if (!report.mismatches.empty()) {
     const auto mismatch = [](const verify::ActivationReport::Mismatch& x) {
       return fmt::format("{} is {} in the file, and {} in the model", quote(x.tensor), x.in_file,

@@ -63,6 +63,7 @@ Json describe_function(const Program& program) {
        program.arena_bytes.is_constant() ? Json(program.arena_bytes.constant_term()) : Json()},
       {"kernel_count", program.kernels.size()},
       {"state_bytes", program.state_bytes},
+      {"draws", program.draws},
       {"steps", transformed(program.steps, describe_step)},
   };
 }
@@ -73,7 +74,7 @@ std::set<std::string> needs_of(const Variant& variant) {
   if (!variant.machine.gpu.empty())
     names.insert(variant.machine.gpu == "cuda" ? "libcuda.so.1" : "libOpenCL.so.1");
   for (const auto& code : linked_code(variant.programs)) {
-    if (code->object.empty()) names.insert("libmpi.so.40");
+    if (code->symbol == "embedded_collectives") names.insert("libmpi.so.40");
     for (const auto& [name, path] : code->libraries) {
       if (name != "libc.so.6" && name != "libm.so.6" && !name.starts_with("ld-linux"))
         names.insert(name);

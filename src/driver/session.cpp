@@ -120,6 +120,7 @@ std::shared_ptr<Module> Session::load(const CompileOptions& options) const {
     start("write-cache");
     cache_.store(key, library);
   }
+  module->draw_from(random_);
   if (options_.on_loaded) options_.on_loaded();
   return module;
 }

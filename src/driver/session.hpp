@@ -14,6 +14,7 @@
 #include "driver/signature.hpp"
 #include "import/interface/declarations.hpp"
 #include "ingot/compile.hpp"
+#include "runtime/random_sequence.hpp"
 
 namespace ingot {
 
@@ -58,6 +59,8 @@ class Session {
   ModelSource source_;
   const SessionOptions options_;
   const Cache cache_;
+  const std::shared_ptr<RandomSequence> random_ =
+      std::make_shared<RandomSequence>(options_.module.seed);
   Declarations declarations_;
   Signature signature_;
   /// Null if every call needs a specialisation.

@@ -144,7 +144,7 @@ class Tuner {
     };
     if (options_.on_stage) options_.on_stage("tune");
     contestant.module = compile(*graph_, pipeline, {.disabled_passes = options_.disabled_passes})
-                            .load({.profile = true});
+                            .load({.profile = true, .seed = 0});
     return contestant;
   }
 

@@ -100,6 +100,12 @@ Sym Graph::fresh_dim() {
   }
 }
 
+const Shape& Graph::add_random_key() {
+  Shape& key = dim_names_->random_key;
+  while (key.size() < 2 * kKeyDigits) key.push_back(fresh_dim());
+  return key;
+}
+
 Value Graph::add_input(std::string name, TensorType type, bool is_weight) {
   dim_names_->of_inputs.insert(type.shape.begin(), type.shape.end());
   const Value value(

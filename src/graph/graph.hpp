@@ -98,6 +98,11 @@ struct NamedValue {
   Value value;
 };
 
+/// A call's seed, and then the count of earlier calls, reach random operators as dimensions, which
+/// every body and kernel can see. Each number is split into digits, the lowest first.
+inline constexpr int kKeyDigits = 4;
+inline constexpr int kKeyDigitBits = 16;
+
 class Graph {
  public:
   /// A graph that is a part of another, or its successor, names that, so that their new dimensions
@@ -132,6 +137,11 @@ class Graph {
   /// A dimension that is like no other, for a node to bind.
   Sym fresh_dim();
 
+  /// The dimensions of those digits, which the graph's relatives share. There are none until
+  /// `add_random_key`. The interpreter takes them as 0.
+  const Shape& random_key() const { return dim_names_->random_key; }
+  const Shape& add_random_key();
+
   /// The counters of the loops that this graph is in.
   const Shape& iterations() const { return iterations_; }
   void add_iteration(Sym iteration) { iterations_.push_back(std::move(iteration)); }
@@ -152,6 +162,7 @@ class Graph {
   struct DimNames {
     std::unordered_set<Sym> of_inputs;
     int next = 0;
+    Shape random_key;
   };
 
   std::deque<Node> nodes_;

@@ -77,6 +77,7 @@ DimValues bind_dims(const Graph& graph, std::span<const Tensor> inputs) {
     fail("expected {} inputs, got {}", graph.inputs().size(), inputs.size());
   }
   DimValues dims;
+  for (const Sym& digit : graph.random_key()) dims[digit.atom()->name] = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto& [name, value] = graph.inputs()[i];
     bool fits = inputs[i].dtype() == value.dtype() && inputs[i].shape().size() == value.rank();

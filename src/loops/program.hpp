@@ -79,6 +79,9 @@ struct Program {
   DimTable dims;
   /// The inputs give the first dimensions their values, and `run` the others.
   int input_dim_count = 0;
+  /// The runtime gives the next eight: the call's seed and the count of earlier calls, each as four
+  /// digits of 16 bits, the lowest first.
+  bool draws = false;
 
   std::vector<Weight> weights;
   int64_t weight_bytes = 0;

@@ -5,6 +5,7 @@
 #include "base/vectors.hpp"
 #include "micro/emulator.hpp"
 #include "micro/sources.hpp"
+#include "runtime/random_sequence.hpp"
 
 namespace ingot::micro {
 namespace {
@@ -32,7 +33,8 @@ Clock::duration patience_for_call(const Project& project) {
 
 }  // namespace
 
-Device::Device(const Project& project) : project_(project), line_(connect(project)) {
+Device::Device(const Project& project, std::optional<uint64_t> seed)
+    : project_(project), line_(connect(project)) {
   const std::string hello = ask('H', "", 4 * sizeof(uint32_t),
                                 std::min<Clock::duration>(kPatience, patience_for_call(project)));
   if (word_at(hello, 0) != kProtocolVersion)
@@ -42,6 +44,9 @@ Device::Device(const Project& project) : project_(project), line_(connect(projec
     fail("the board runs another model than the project's; build and flash the project again");
   chunk_bytes_ = std::clamp<uint32_t>(word_at(hello, 8), 1, 1024);
   arena_bytes_ = word_at(hello, 12);
+  if (!project.interface().draws) return;
+  if (!seed) seed = system_entropy();
+  ask('S', word_bytes(*seed) + word_bytes(*seed >> 32), 0, kPatience);
 }
 
 std::string Device::ask(char command, const std::string& data, size_t reply_bytes,

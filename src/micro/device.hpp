@@ -19,7 +19,8 @@ class Device {
   };
 
   /// Boots an emulated board, and resets the model's state. The project must outlive this.
-  explicit Device(const Project& project);
+  /// Without a seed, a model that draws gets one from the host's entropy.
+  explicit Device(const Project& project, std::optional<uint64_t> seed = {});
 
   /// The inputs must have the function's types.
   Call call(int function, const std::vector<Tensor>& inputs);

@@ -35,8 +35,8 @@ Code code_of(const Variant& variant, const Interface& interface) {
   Code code = variant.machine.cpu == "cortex-m55"  ? Code{"helium", &emit::c::kHelium}
               : variant.machine.cpu == "cortex-m4" ? Code{"dsp", &emit::c::kDsp}
                                                    : Code{"plain", nullptr};
-  code.firmware = emit::c::firmware(variant.programs, interface.symbols(),
-                                    interface.prefix() + "_reset", code.instructions);
+  code.firmware = emit::c::firmware(variant.programs, interface.symbols(), interface.prefix(),
+                                    code.instructions);
   return code;
 }
 
@@ -69,6 +69,10 @@ std::string header(const Interface& interface, const std::vector<Code>& codes,
                           interface.macro("USES_" + code.name), interface.macro("ARENA_BYTES"),
                           code.firmware.memory.total_bytes);
   }
+  const std::string seeding = fmt::format(
+      "/* Starts a sequence of draws. The seed is 0 after a boot, so give it noise from the board. "
+      "*/\nvoid {}_set_seed(uint64_t seed);\n\n",
+      interface.prefix());
   return fmt::format(
       R"(/* Written by Ingot for one compiled model.
  *
@@ -89,7 +93,7 @@ extern "C" {{
 {2}/* Makes a model with state, such as an LSTM's, as it was before its first call. */
 void {3}_reset(void);
 
-#ifdef __cplusplus
+{4}#ifdef __cplusplus
 }}
 #endif
 
@@ -99,7 +103,7 @@ void {3}_reset(void);
       fmt::join(
           transformed(programs, [&](const loops::Program& x) { return declaration(interface, x); }),
           ""),
-      interface.prefix());
+      interface.prefix(), interface.draws ? seeding : "");
 }
 
 /// The packed weights, as TVM saves a dictionary of arrays. The sources hold them too.
@@ -172,6 +176,7 @@ std::string metadata(const Interface& interface, const std::vector<Code>& codes,
       {"compiler", "ingot " INGOT_VERSION},
       {"name", interface.name},
       {"board", interface.board},
+      {"draws", interface.draws},
       {"functions", transformed(sequence(0, interface.functions.size()), function)},
       {"variants", transformed(codes, variant)}};
   return OrderedJson{
@@ -186,7 +191,8 @@ Library make_library(const Executable& executable, const std::string& name,
                      const std::string& board) {
   const std::vector<Variant>& variants = executable.state().variants;
   const loops::Programs& programs = variants[0].programs;
-  const Interface interface{name, transformed(programs, function_of), board};
+  const Interface interface{name, transformed(programs, function_of), board,
+                            std::ranges::any_of(programs, &loops::Program::draws)};
   const std::vector<Code> codes =
       transformed(variants, [&](const Variant& x) { return code_of(x, interface); });
   Files files{{"metadata.json", metadata(interface, codes, variants[0].machine.cpu)},

@@ -31,6 +31,8 @@ struct Interface {
   std::vector<Function> functions;
   /// The board that the compile named, or empty.
   std::string board;
+  /// It has random operators, and so takes a seed.
+  bool draws = false;
   /// The least that any of its variants needs.
   int64_t arena_bytes = 0;
   int64_t weight_bytes = 0;

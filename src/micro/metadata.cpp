@@ -32,6 +32,7 @@ Interface read_interface(const nlohmann::json& metadata) {
          kLibraryFormatVersion);
   Interface interface{.name = own.at("name"),
                       .board = own.at("board"),
+                      .draws = own.value("draws", false),
                       .arena_bytes = INT32_MAX,
                       .weight_bytes = INT32_MAX};
   check_c_name(interface.name);

@@ -42,6 +42,9 @@ Files host_driven_sources(const Interface& interface, uint32_t id) {
     calls += fmt::format("  if (function == {}) return {}({});\n", i, interface.symbol(i),
                          fmt::join(pointers, ", "));
   }
+  const std::string seeding =
+      interface.draws ? fmt::format("#define MODEL_SET_SEED {}_set_seed\n", interface.prefix())
+                      : "";
   const std::string binding =
       fmt::format(R"(/* Written by Ingot: the model, as server.c sees it. */
 #include "model/{0}.h"
@@ -49,14 +52,14 @@ Files host_driven_sources(const Interface& interface, uint32_t id) {
 #define MODEL_ID {1:#x}ul
 #define MODEL_PORT_BYTES {2}ul
 #define MODEL_ARENA_BYTES {3}
-
+{5}
 static inline void model_reset(void) {{ {0}_reset(); }}
 
 static inline int model_call(uint8_t function, uint8_t* ports) {{
 {4}  return -1;
 }}
 )",
-                  interface.prefix(), id, bytes, interface.macro("ARENA_BYTES"), calls);
+                  interface.prefix(), id, bytes, interface.macro("ARENA_BYTES"), calls, seeding);
   return {{"port.h", kPortHeader}, {"server.c", kServer}, {"binding.h", binding}};
 }
 
@@ -80,6 +83,9 @@ Files standalone_sources(const Interface& interface) {
         "print_text(\"\\r\\n\");\n",
         name, count, is_float(type) ? "real" : "integer");
   }
+  const std::string seeding = fmt::format(
+      "  /* Give it noise from the board, for other draws after each boot. */\n  {}_set_seed(0);\n",
+      interface.prefix());
   const std::string application = fmt::format(
       R"(/* Runs the model once, and prints its outputs. Make it your own. */
 #include "model/{}.h"
@@ -87,12 +93,13 @@ Files standalone_sources(const Interface& interface) {
 
 {}
 void ingot_main(void) {{
-  /* Fill the inputs here. They start as zeros. */
+{}  /* Fill the inputs here. They start as zeros. */
   if ({}({}) != 0) print_text("the model met a fault\r\n");
 {}  print_text("{}\r\n");
 }}
 )",
-      interface.prefix(), arrays, interface.symbol(0), fmt::join(names, ", "), prints, kLastLine);
+      interface.prefix(), arrays, interface.draws ? seeding : "", interface.symbol(0),
+      fmt::join(names, ", "), prints, kLastLine);
   return {{"port.h", kPortHeader}, {"print.h", kPrintHeader}, {"application.c", application}};
 }
 

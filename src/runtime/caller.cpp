@@ -49,6 +49,11 @@ void Caller::renew_context() {
     artifact_.set_limits(context_, &limits_);
 }
 
+void Caller::set_key(RandomSequence::Key key) {
+  artifact_.set_seed(context_, key.seed);
+  artifact_.set_call_count(context_, key.call_count);
+}
+
 int32_t Caller::should_stop(void* caller) noexcept {
   try {
     check_for_interrupt();

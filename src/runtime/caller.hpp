@@ -11,6 +11,7 @@
 
 #include "ingot/abi.h"
 #include "ingot/module.hpp"
+#include "runtime/random_sequence.hpp"
 
 namespace ingot {
 
@@ -30,6 +31,9 @@ class Caller {
   std::vector<Tensor> call(int32_t function, const FunctionInfo& info,
                            std::span<const IngotTensor> inputs,
                            std::span<const Tensor> outputs = {});
+
+  /// For the next call, of an artifact that draws.
+  void set_key(RandomSequence::Key key);
 
   /// Forgets the state and the profile.
   void renew_context();

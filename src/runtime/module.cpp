@@ -57,6 +57,15 @@ bool has_state(std::string_view description) {
   return found != std::string_view::npos && description[found + kKey.size()] != '0';
 }
 
+bool has_draws(std::string_view description) {
+  return description.find("\"draws\":true") != std::string_view::npos;
+}
+
+bool has_exchanges(std::string_view description) {
+  return description.find(R"("schedule":"all_gather")") != std::string_view::npos ||
+         description.find(R"("schedule":"all_to_all")") != std::string_view::npos;
+}
+
 template <typename Named>
 std::string list_names(const std::vector<Named>& items) {
   std::string list;
@@ -147,7 +156,12 @@ struct Module::State {
       for (CallerList::Entry* entry = callers.first(); entry; entry = entry->next) {
         const auto lock = is_stateful ? std::unique_lock(entry->in_use)
                                       : std::unique_lock(entry->in_use, std::try_to_lock);
-        if (lock) return entry->caller.call(index_of(function), function, inputs, outputs...);
+        // Each process would order such calls in its own way, and mix up their data.
+        if (!lock && exchanges)
+          fail("a model of several processes takes one call at a time, and another is running");
+        if (!lock) continue;
+        if (draws) entry->caller.set_key(random->next());
+        return entry->caller.call(index_of(function), function, inputs, outputs...);
       }
       callers.add(*library, *pool, options);
     }
@@ -160,6 +174,9 @@ struct Module::State {
 
   ModuleOptions options;
   bool is_stateful;
+  bool exchanges = has_exchanges(library->description);
+  bool draws = has_draws(library->description);
+  std::shared_ptr<RandomSequence> random = std::make_shared<RandomSequence>(options.seed);
   std::vector<FunctionInfo> functions;
 };
 
@@ -169,6 +186,9 @@ Module::~Module() = default;
 const std::vector<FunctionInfo>& Module::functions() const { return state_->functions; }
 std::string_view Module::description() const { return state_->library->description; }
 std::span<const std::byte> Module::library() const { return state_->library.file->bytes(); }
+std::span<const std::byte> Module::external_weights() const {
+  return state_->library.weights ? state_->library.weights->bytes() : std::span<const std::byte>();
+}
 const ModuleOptions& Module::options() const { return state_->options; }
 int Module::threads() const { return state_->pool->threads; }
 DeviceKind Module::device() const { return device_of(*state_->library); }
@@ -211,6 +231,13 @@ void Module::reset_state() {
   CallerList::Entry& entry = *state_->callers.first();
   const std::scoped_lock lock(entry.in_use);
   if (state_->is_stateful) entry.caller.renew_context();
+  state_->random->forget_calls();
+}
+
+void Module::set_seed(std::optional<uint64_t> seed) { state_->random->set_seed(seed); }
+
+void Module::draw_from(std::shared_ptr<RandomSequence> sequence) {
+  state_->random = std::move(sequence);
 }
 
 std::vector<IngotStepProfile> Module::profile(std::string_view name) const {

@@ -97,6 +97,8 @@ loops::Program lower(const Graph& graph, const Target& target) {
     }
   }
   program.input_dim_count = program.dims.names().size();
+  program.draws = !graph.random_key().empty();
+  for (const Sym& digit : graph.random_key()) program.dims.add(digit.atom()->name);
 
   RunBuilder run(program);
   const Addresses inputs =

@@ -21,9 +21,28 @@ std::string examples(const Names& names) {
                      names.size() > kExampleNames ? "..." : "");
 }
 
+/// Another system draws other numbers, so its own draws take the place of the interpreter's.
+struct TheirDraws {
+  TheirDraws(const Model& model, const Activations& activations) {
+    for (const ModelNode& node : model.nodes()) {
+      const bool is_cut_off =
+          std::ranges::any_of(node.reads, [&](auto name) { return unknown.contains(name); });
+      if (!node.draws && !is_cut_off) continue;
+      for (const std::string_view name : node.writes) {
+        const auto found = activations.find(name);
+        found != activations.end() && model.find(name) ? void(known.emplace(name, found->second))
+                                                       : void(unknown.insert(name));
+      }
+    }
+  }
+
+  Part::Given known;
+  std::set<std::string_view> unknown;
+};
+
 void compare_batch(const Model& model, const Names& names, const Activations& activations,
-                   ActivationReport& report) {
-  const auto [graph, inputs] = Part(model, names).import();
+                   const TheirDraws& draws, ActivationReport& report) {
+  const auto [graph, inputs] = Part(model, names, draws.known).import();
   Reference reference(*graph, inputs);
   for (int k = 0; k < names.size(); ++k) {
     const Tensor& theirs = activations.find(names[k])->second;
@@ -68,20 +87,25 @@ ActivationReport compare_activations(const Model& model, const Activations& acti
   for (const auto& [name, tensor] : activations) {
     if (!model.find(name)) report.unmatched.push_back(name);
   }
+  const TheirDraws draws(model, activations);
   Names batch;
   int64_t elements = 0;
   for (const ModelTensor& tensor : model.tensors()) {
     const auto found = activations.find(tensor.name);
     if (found == activations.end()) continue;
     ++report.matched;
+    if (draws.known.contains(tensor.name)) {
+      report.drawn.emplace_back(tensor.name);
+      continue;
+    }
     if (elements > kBatchElements) {
-      compare_batch(model, std::exchange(batch, {}), activations, report);
+      compare_batch(model, std::exchange(batch, {}), activations, draws, report);
       elements = 0;
     }
     batch.push_back(tensor.name);
     elements += found->second.size();
   }
-  if (!batch.empty()) compare_batch(model, batch, activations, report);
+  if (!batch.empty()) compare_batch(model, batch, activations, draws, report);
   return report;
 }
 

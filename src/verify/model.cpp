@@ -1,11 +1,24 @@
 #include "verify/model.hpp"
 
+#include <unordered_set>
+
 #include "base/vectors.hpp"
 #include "driver/formats.hpp"
 #include "driver/pipeline.hpp"
 #include "driver/signature.hpp"
 
 namespace ingot::verify {
+namespace {
+
+bool reads_random_key(const Node& node) {
+  if (const auto* iota = node.as<prim::Iota>())
+    return contains(node.graph->random_key(), iota->value);
+  return node.control() && std::ranges::any_of(node.control()->bodies, [](const auto& body) {
+           return std::ranges::any_of(body->nodes(), reads_random_key);
+         });
+}
+
+}  // namespace
 
 std::unique_ptr<ModelFile> ModelFile::open(const std::filesystem::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
@@ -20,22 +33,24 @@ std::unique_ptr<ModelFile> ModelFile::open(const std::filesystem::path& path) {
 }
 
 Model::Model(const ModelFile& file, const CompileOptions& options,
-             std::span<const NamedTensor> inputs)
-    : file_(file), operators_(options.operators) {
+             std::span<const NamedTensor> inputs, uint64_t seed)
+    : file_(file), operators_(options.operators), seed_(seed) {
   const auto note = [&](std::string_view name, Value value) { tensors_.push_back({name, value}); };
   graph_ = file.import({.input_shapes = options.input_shapes,
                         .constants = options.constants,
                         .on_tensor = note,
-                        .operators = options.operators});
+                        .operators = options.operators,
+                        .added_seed = seed});
   inputs_ = transformed(graph_->inputs(),
                         [&](const NamedValue& x) { return *find_input(inputs, x.name); });
   index();
+  find_draws();
 }
 
 void Model::index() {
   std::vector<bool> reads_data;
   for (const Node& node : graph_->nodes()) {
-    reads_data.push_back(node.as<prim::Input>() ||
+    reads_data.push_back(node.as<prim::Input>() || reads_random_key(node) ||
                          std::ranges::any_of(node.operands, [&](Value x) -> bool {
                            return reads_data[x.node().id];
                          }));
@@ -53,6 +68,21 @@ void Model::index() {
                   [&](std::string_view name) { return !find(name) && writer(name) < 0; });
     for (const std::string_view name : node.writes) writers_.emplace(name, position);
     ++position;
+  }
+}
+
+/// A node draws if the key reaches one of its tensors through no other node's.
+void Model::find_draws() {
+  std::unordered_set<Value> named;
+  for (const ModelTensor& tensor : tensors_) named.insert(tensor.value);
+  std::vector<bool> is_reached;
+  for (const Node& node : graph_->nodes()) {
+    is_reached.push_back(reads_random_key(node) || std::ranges::any_of(node.operands, [&](Value x) {
+                           return is_reached[x.node().id] && !named.contains(x);
+                         }));
+  }
+  for (const ModelTensor& tensor : tensors_) {
+    if (is_reached[tensor.value.node().id]) nodes_[writer(tensor.name)].draws = true;
   }
 }
 

@@ -26,11 +26,13 @@ struct ModelTensor {
 /// The model, imported for one set of inputs.
 class Model {
  public:
-  /// The file must outlive this.
-  Model(const ModelFile& file, const CompileOptions& options, std::span<const NamedTensor> inputs);
+  /// The file must outlive this. The graph draws as the first call after `seed` does.
+  Model(const ModelFile& file, const CompileOptions& options, std::span<const NamedTensor> inputs,
+        uint64_t seed);
 
   const ModelFile& file() const { return file_; }
   const CustomOperators& operators() const { return operators_; }
+  uint64_t seed() const { return seed_; }
   const Graph& graph() const { return *graph_; }
   /// In the graph's order.
   const Tensors& inputs() const { return inputs_; }
@@ -48,9 +50,11 @@ class Model {
 
  private:
   void index();
+  void find_draws();
 
   const ModelFile& file_;
   CustomOperators operators_;
+  uint64_t seed_;
   std::shared_ptr<const Graph> graph_;
   Tensors inputs_;
   std::vector<ModelNode> nodes_;

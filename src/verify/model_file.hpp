@@ -21,6 +21,8 @@ struct ModelNode {
   Origin origin;
   Names reads;
   Names writes;
+  /// It is, or holds, a random operator. A Model finds that out.
+  bool draws = false;
 };
 
 class ModelFile {

@@ -65,13 +65,17 @@ void write_named(const fs::path& path, const std::vector<NamedValue>& ports,
 
 }  // namespace
 
-Part::Part(const Model& model, const Names& outputs)
+Part::Part(const Model& model, const Names& outputs, const Given& known)
     : model_(&model), fixed_sizes_(!model.file().can_name_sizes()) {
   const std::vector<int> all = sequence(0, model.nodes().size());
-  for (const std::string_view name : select({all.begin(), all.end()}, outputs)) {
+  NodeSet available(all.begin(), all.end());
+  for (const auto& [name, tensor] : known) available.erase(model.writer(name));
+  for (const std::string_view name : select(available, outputs)) {
     const Node& source = model.find(name)->value.node();
     const auto* input = source.as<prim::Input>();
-    given_[name] = input ? model.inputs()[input->position] : source.as<prim::Constant>()->tensor;
+    given_[name] = known.contains(name) ? known.at(name)
+                   : input              ? model.inputs()[input->position]
+                                        : source.as<prim::Constant>()->tensor;
   }
 }
 
@@ -192,7 +196,8 @@ std::string Part::encode(bool embed_constants) const {
 }
 
 Part::Imported Part::import() const {
-  ImportOptions options{.operators = model_->operators(), .forgets_state = true};
+  ImportOptions options{
+      .operators = model_->operators(), .forgets_state = true, .added_seed = model_->seed()};
   for (const auto& [name, tensor] : given_) {
     if (!is_input(name)) options.constants.emplace(name, tensor);
   }

@@ -22,8 +22,11 @@ class Part {
     Tensors inputs;
   };
 
-  /// What it takes to compute these tensors from the model's inputs.
-  Part(const Model& model, const Names& outputs);
+  using Given = std::map<std::string_view, Tensor>;
+
+  /// What it takes to compute these tensors from the model's inputs, and from `known`, which
+  /// stands for the nodes that write it.
+  Part(const Model& model, const Names& outputs, const Given& known = {});
 
   const NodeSet& nodes() const { return nodes_; }
   /// In the model's order.
@@ -56,7 +59,7 @@ class Part {
   const Model* model_;
   NodeSet nodes_;
   Names outputs_;
-  std::map<std::string_view, Tensor> given_;
+  Given given_;
   /// The shapes of the inputs are those of `given_`.
   bool fixed_sizes_;
 };

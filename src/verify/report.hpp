@@ -93,6 +93,8 @@ struct ActivationReport {
 
   int matched = 0;
   std::vector<std::string> unmatched;
+  /// Matched, but not compared: random draws, and what comes from draws that the file lacks.
+  std::vector<std::string> drawn;
   /// Those with another shape or type, in the model's order.
   std::vector<Mismatch> mismatches;
   /// The first with another shape or other values, and how many before it agree.

@@ -19,6 +19,8 @@ Trial run_trial(const Subject& subject, Reference& reference, const CompileOptio
   std::shared_ptr<Module> module;
   try {
     module = compile(reference.graph(), pipeline, options).load(subject.module);
+    // As in the interpreter. The graph itself adds the user's seed.
+    module->set_seed(0);
     if (options.on_stage) options.on_stage("run");
     trial.outputs = module->call(reference.inputs());
   } catch (const Error& error) {

@@ -99,9 +99,10 @@ Report import_and_examine(const ModelFile& file, const Request& request) {
   while (true) {
     try {
       start_stage(request, "import");
-      Report report = examine(
-          Model(file, signature.specialize(request.options, inputs, specialization), inputs),
-          request);
+      Report report =
+          examine(Model(file, signature.specialize(request.options, inputs, specialization), inputs,
+                        request.subject.module.seed.value_or(0)),
+                  request);
       report.specialized.assign(specialization.constants.begin(), specialization.constants.end());
       return report;
     } catch (const NotStatic& need) {

@@ -1,9 +1,11 @@
 """A compile that is killed or runs out of room breaks nothing, and one that ends is repeatable."""
 
 import os
+import pickle
 import random
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -130,3 +132,81 @@ def test_weights_beside_the_artifact_move_with_it_and_are_checked(target, model,
         "not Ingot's"
         in ingot_cli("compile", model, "-o", artifact, "--weights=external", status=2).stderr
     )
+
+
+def scaled_by(factor):
+    return small_models.parse(
+        f"g (float[2] x) => (float[2] y) <float[2] w = {{{factor}, 1}}> {{ y = Mul(x, w) }}"
+    )
+
+
+def test_external_weights_travel_in_a_pickle():
+    ingot.compile(scaled_by(3)).export_library("model.so", external_weights=True)
+    module = ingot.load_module("model.so")
+    ingot.compile(scaled_by(4)).export_library("model.so", external_weights=True)
+    for _ in range(2):
+        module = pickle.loads(pickle.dumps(module))
+        assert module["main"](np.float32([2, 2])).tolist() == [6, 2]
+
+
+def test_weights_that_are_overwritten_in_use_give_no_result():
+    for name, factor in ("used.so", 3), ("other.so", 4):
+        ingot.compile(scaled_by(factor)).export_library(name, external_weights=True)
+    main = ingot.load_module("used.so")["main"]
+    shutil.copyfile("other.weights", "used.weights")
+    with pytest.raises(ingot.UserError, match="overwritten"):
+        main(np.float32([2, 2]))
+
+
+def test_a_private_file_stays_private_when_it_is_replaced():
+    executable = ingot.compile(scaled_by(3))
+    executable.export_library("model.so", external_weights=True)
+    modes = {"model.so": 0o700, "model.h": 0o640, "model.weights": 0o600}
+    for name, mode in modes.items():
+        os.chmod(name, mode)
+    executable.export_library("model.so", external_weights=True)
+    assert {name: os.stat(name).st_mode & 0o777 for name in modes} == modes
+
+
+def test_the_users_own_header_is_not_replaced():
+    Path("model.h").write_text("int classify(void);")
+    with pytest.raises(ingot.UserError, match="not Ingot's"):
+        ingot.compile(scaled_by(3)).export_library("model.so")
+    assert (os.listdir(), Path("model.h").read_text()) == (["model.h"], "int classify(void);")
+
+
+def check_without_proc(cli_path):
+    assert not os.listdir("/proc")
+    x = np.float32([2, 2])
+    modules = []
+    for factor in range(6):
+        executable = ingot.compile(scaled_by(factor))
+        executable.export_library("model.so", external_weights=factor % 2 == 1)
+        loaded = ingot.load_module("model.so")
+        modules.append([executable.jit(), loaded, pickle.loads(pickle.dumps(loaded))])
+    for factor, alike in enumerate(modules):
+        assert [each["main"](x)[0] for each in alike] == [2 * factor] * 3
+    onnx.save(scaled_by(7), "model.onnx")
+    assert ingot.InferenceSession("model.onnx").run(None, {"x": x})[0][0] == 14
+    command = [cli_path, "run", "model.onnx", "--input=2xf32=2", "--timing"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout == "y: 2xf32=14 2\n"
+    assert "read-cache" in done.stderr
+    assert "link" not in done.stderr
+
+
+def test_a_machine_without_proc(cli_path, tmp_path):
+    if subprocess.run([*PRIVATE_MOUNTS, "true"], check=False).returncode != 0:
+        pytest.skip("this user may not hide /proc")
+    os.mkdir("scratch")
+    script = 'mount -t tmpfs none /proc && exec "$@"'
+    subprocess.run(
+        [*PRIVATE_MOUNTS, "sh", "-c", script, "sh", sys.executable, __file__, cli_path],
+        env=os.environ | {"TMPDIR": str(tmp_path / "scratch")},
+        check=True,
+    )
+    assert not os.listdir("scratch")
+
+
+if __name__ == "__main__":
+    check_without_proc(sys.argv[1])

@@ -21,6 +21,7 @@ DOCS = Path(__file__).parents[2] / "docs"
         "custom-operators.md",
         "stablehlo.md",
         "sharding.md",
+        "random.md",
         pytest.param("porting.md", marks=pytest.mark.full),
         pytest.param("pytorch.md", marks=pytest.mark.full),
     ],

@@ -1,4 +1,4 @@
-"""The random operators. Their draws are fixed, so each statistic always has the same value."""
+"""The random operators. Their seed is fixed, so each statistic always has the same value."""
 
 import math
 
@@ -14,7 +14,9 @@ MOST_DISTANCE = 1.95 / math.sqrt(COUNT)
 
 
 def run(graph, **inputs):
-    return list(ingot.compile(parse(graph)).jit().run(inputs).values())
+    module = ingot.compile(parse(graph)).jit()
+    module.set_seed(0)
+    return list(module.run(inputs).values())
 
 
 def distance_from_uniform(x):
@@ -42,10 +44,19 @@ def test_rounding_never_gives_the_upper_bound():
     assert 0 <= y.min() < y.max() == 1 - 2**-11
 
 
-def test_normal():
-    graph = """g (bool[n] x) => (double[n] y) {
-        y = RandomNormalLike <dtype = 11, mean = 2.0, scale = 0.5, seed = 2.0> (x)
-    }"""
+def test_the_widest_range_does_not_overflow():
+    graph = (
+        "g (float[n] x) => (float[n] y) { y = RandomUniformLike <low = -3e38, high = 3e38> (x) }"
+    )
+    (y,) = run(graph, x=np.zeros(COUNT, np.float32))
+    assert distance_from_uniform(y.astype(np.float64) / 6e38 + 0.5) < MOST_DISTANCE
+
+
+@pytest.mark.parametrize(("name", "code"), [("float", 1), ("double", 11)])
+def test_normal(name, code):
+    graph = f"""g (bool[n] x) => ({name}[n] y) {{
+        y = RandomNormalLike <dtype = {code}, mean = 2.0, scale = 0.5, seed = 2.0> (x)
+    }}"""
     (y,) = run(graph, x=np.zeros(COUNT, bool))
     below = (1 + np.vectorize(math.erf)((y - 2) / 0.5 / math.sqrt(2))) / 2
     assert distance_from_uniform(below) < MOST_DISTANCE
@@ -66,15 +77,36 @@ def test_nodes_seeds_and_neighbours_are_independent():
 
 
 @pytest.mark.parametrize("op_type", ["RandomUniformLike", "RandomNormalLike"])
-def test_the_same_bits_on_every_call_thread_count_and_from_the_interpreter(op_type, tmp_path):
+def test_the_same_bits_on_any_count_of_threads_and_with_fixed_sizes(op_type, tmp_path):
     model = parse(f"g (float[n] x) => (float[n] y) {{ y = {op_type}(x) }}")
     ingot.compile(model).export_library(tmp_path / "model.so")
     x = np.zeros(COUNT, np.float32)
     modules = [ingot.load_module(tmp_path / "model.so", threads=n) for n in (1, 3)]
-    first, *others = (module["main"](x) for module in modules * 2)
-    assert all(y.tobytes() == first.tobytes() for y in others)
-    folded = ingot.compile(model, input_shapes={"x": [1000]}).jit()["main"](x[:1000])
-    assert folded.tobytes() == first[:1000].tobytes()
+    fixed = ingot.compile(model, input_shapes={"x": [1000]}).jit()
+    for module in *modules, fixed:
+        module.set_seed(5)
+    for _ in range(2):
+        first, second = (module["main"](x) for module in modules)
+        assert first.tobytes() == second.tobytes()
+        assert fixed["main"](x[:1000]).tobytes() == first[:1000].tobytes()
+
+
+def test_bodies_and_calls_that_are_alike_draw_apart():
+    loop = """Loop (m, "") <body = b (int64 i, bool go) => (bool more, double[4] row) {
+        more = Identity (go)
+        row = RandomUniform <shape = [4], dtype = 11> ()
+    }>"""
+    graph = f"""g (int64 m) => (double[?,4] a, double[?,4] b, double[4] p, double[4] q) {{
+        a = {loop}
+        b = {loop}
+        p = local.noise ()
+        q = local.noise ()
+    }}
+    <domain: "local", opset_import: ["" : 21]>
+    noise () => (r) {{ r = RandomUniform <shape = [4], dtype = 11, seed = 1.0> () }}"""
+    main = ingot.compile(parse(graph))["main"]
+    draws = [x.ravel() for _ in range(2) for x in main(np.int64(3))]
+    assert len(set(np.concatenate(draws))) == 64
 
 
 def test_bernoulli():
@@ -99,7 +131,9 @@ def test_dropout_follows_its_mode_at_run_time():
     model = parse("""g (float[n] x, float ratio, bool training) => (float[n] y, bool[n] mask) {
         y, mask = Dropout(x, ratio, training)
     }""")
-    dropout = ingot.compile(model).jit()["main"]
+    module = ingot.compile(model).jit()
+    module.set_seed(0)
+    dropout = module["main"]
     x = np.arange(COUNT, dtype=np.float32)
     y, mask = dropout(x, np.float32(0.75), np.True_)
     assert_shares(mask.sum(), COUNT, 0.25)

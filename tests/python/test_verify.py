@@ -283,3 +283,29 @@ def test_the_rounding_of_winograd_is_no_fault(ingot_cli, tmp_path):
     # Large values add to the error of the small results that share their tile.
     np.save(tmp_path / "x.npy", np.exp(4 * random.standard_normal((1, 64, 24, 24), np.float32)))
     ingot_cli("verify", tmp_path / "model.onnx", "--input", f"@{tmp_path / 'x.npy'}")
+
+
+SAMPLER = """g (float[5,3] x) => (float[5,3] y, int32[5,9] tokens) {
+    noise = RandomNormalLike(x)
+    noisy = Add(x, noise)
+    y = Tanh(noisy)
+    tokens = Multinomial <sample_size = 9, seed = 2.0> (y)
+}"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--seed=7"], ["--target=c"]])
+def test_both_sides_get_the_same_draws(verify, flags):
+    assert verify(SAMPLER, *flags, x=X)["outputs"][0]["compiled_error"] < 1e-4
+
+
+def test_another_system_is_compared_on_its_own_draws(verify):
+    noise = X[::-1]
+    theirs = {"x": X, "noise": noise, "noisy": X + noise, "y": np.tanh(X + noise)}
+    np.savez("theirs.npz", **theirs, tokens=np.zeros((5, 9), np.int32))
+    report = verify(SAMPLER, "--activations", "theirs.npz")
+    assert report["activations"]["drawn"] == ["noise", "tokens"]
+
+    del theirs["noise"]
+    np.savez("theirs.npz", **theirs | {"y": theirs["y"] + 1})
+    report = verify(SAMPLER, "--activations", "theirs.npz", status=1)["activations"]
+    assert (report["drawn"], report["first_difference"]["tensor"]) == (["noisy"], "y")

@@ -45,6 +45,24 @@ INLINE int32_t quotient(int32_t a, int32_t b) {
 }
 )";
 
+constexpr std::string_view kFirmwareDraws = R"(static uint64_t next_seed, call_count;
+
+void {}_set_seed(uint64_t seed) {{
+  next_seed = seed;
+  call_count = 0;
+}}
+
+static void bind_random_key(int32_t* digits) {{
+  for (int k = 0; k < 4; ++k) {{
+    digits[k] = (int32_t)(next_seed >> 16 * k & 0xffff);
+    digits[4 + k] = (int32_t)(call_count >> 16 * k & 0xffff);
+  }}
+  next_seed += {:#x}ull;
+  ++call_count;
+}}
+
+)";
+
 /// The C type of the elements, or of their bits.
 std::string element_type(DType type) { return type_name(holder_of(part_type(type))); }
 
@@ -111,6 +129,8 @@ class RunWriter : FunctionWriter {
     out_.open(prototype(symbol, program_));
     out_.add(fmt::format("int32_t dims[{}] = {{0}}; (void)dims;",
                          std::max<size_t>(program_.dims.names().size(), 1)));
+    if (program_.draws)
+      out_.add(fmt::format("bind_random_key(dims + {});", program_.input_dim_count));
     out_.add("int fault = 0; (void)fault;");
     for (int slot = 1; slot < first_arena(); ++slot)
       out_.add(fmt::format("(void){};", port_at(slot)));
@@ -242,7 +262,7 @@ std::string prototype(const std::string& symbol, const Program& program) {
 }
 
 Firmware firmware(const Programs& programs, const std::vector<std::string>& symbols,
-                  const std::string& reset, const InstructionSet* instructions) {
+                  const std::string& prefix, const InstructionSet* instructions) {
   for (const Program& program : programs) prototype("", program);
   Firmware result{.memory = StaticMemory(programs[0])};
   std::string functions;
@@ -265,18 +285,20 @@ Firmware firmware(const Programs& programs, const std::vector<std::string>& symb
   text += fmt::format("{}\n{}\n", kFirmwarePreamble, instructions ? instructions->preamble : "");
   if (computes_in(programs, [](DType x) { return x == DType::F64; }))
     text += "typedef char this_model_needs_a_double_of_64_bits[sizeof(double) == 8 ? 1 : -1];\n\n";
+  const bool draws = std::ranges::any_of(programs, &Program::draws);
+  if (draws) text += fmt::format(kFirmwareDraws, prefix, INGOT_SEED_STEP);
   text += fmt::format(R"(static union {{
   uint8_t bytes[{}];
   int64_t aligned;
 }} arena;
 
-void {}(void) {{
+void {}_reset(void) {{
   for (int32_t i = 0; i < {}; ++i) arena.bytes[i] = 0;
-}}
+{}}}
 
 {})",
-                      std::max<int64_t>(result.memory.total_bytes, 1), reset,
-                      result.memory.state_bytes, functions);
+                      std::max<int64_t>(result.memory.total_bytes, 1), prefix,
+                      result.memory.state_bytes, draws ? "  call_count = 0;\n" : "", functions);
   return result;
 }
 

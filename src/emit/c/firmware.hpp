@@ -22,9 +22,10 @@ struct Firmware {
   std::vector<int64_t> weight_bytes_of_steps;
 };
 
-/// Defines a function for each program, by the name in `symbols`, and `reset`, which clears their
-/// state. Without `instructions`, any compiler takes it.
+/// Defines a function for each program, by the name in `symbols`, and `prefix`_reset, which clears
+/// their state. If any draws, there is `prefix`_set_seed too. Without `instructions`, any compiler
+/// takes it.
 Firmware firmware(const loops::Programs& programs, const std::vector<std::string>& symbols,
-                  const std::string& reset, const InstructionSet* instructions);
+                  const std::string& prefix, const InstructionSet* instructions);
 
 }  // namespace ingot::emit::c

@@ -57,6 +57,8 @@ typedef struct Function {
   const char* const* messages;
   const char* weights;
   Run run;
+  /* NULL unless it draws, so that other models need no files and no calendar. */
+  void (*bind_random_key)(IngotContext* context, int64_t* digits);
 } Function;
 
 static const IngotArtifact* this_artifact(void);
@@ -114,6 +116,10 @@ struct IngotContext {
   IngotStepProfile* all_steps;
   Block scratch;
   void* state;
+  /* For the next call that draws. */
+  int has_seed;
+  uint64_t seed;
+  uint64_t call_count;
   char error[2048];
 
   /* Of the call that is running. */
@@ -259,6 +265,29 @@ static Fault bind_inputs(IngotContext* context, const IngotTensor* inputs) {
     if (bind_memory(context, slot, tensor)) return kReported;
   }
   return 0;
+}
+
+/* C99 has no entropy, so what it does have serves where there is no such device. */
+HELPER uint64_t entropy(const IngotContext* context) {
+  uint64_t bits = 0;
+  FILE* device = fopen("/dev/urandom", "rb");
+  if (device) {
+    setbuf(device, NULL);
+    if (fread(&bits, sizeof bits, 1, device) != 1) bits = 0;
+    fclose(device);
+  }
+  return bits + ((uint64_t)time(NULL) << 32) + (uint64_t)clock() + (uintptr_t)context;
+}
+
+/* The dimensions after the inputs' are the digits of the seed and of the count of calls. */
+HELPER void bind_random_key(IngotContext* context, int64_t* digits) {
+  if (!context->has_seed) context->seed += entropy(context);
+  for (int k = 0; k < 4; ++k) {
+    digits[k] = (int64_t)(context->seed >> 16 * k & 0xffff);
+    digits[4 + k] = (int64_t)(context->call_count >> 16 * k & 0xffff);
+  }
+  context->seed += INGOT_SEED_STEP;
+  ++context->call_count;
 }
 
 /* The first slot of a tensor but `own` that shares memory with a range, or 0. */
@@ -500,9 +529,10 @@ static IngotStatus call(IngotContext* context, int32_t index, const IngotTensor*
   context->buffers[0] = (void*)function->weights;
   for (int32_t dim = 0; dim < function->input_dim_count; ++dim) context->dims[dim] = -1;
   for (int32_t slot = 0; slot < context->slot_count; ++slot) context->slots[slot].bytes = 0;
-  const Fault fault = bind_inputs(context, inputs)
-                          ? kReported
-                          : function->run(context->buffers, context->dims, context);
+  if (bind_inputs(context, inputs)) return context->status;
+  if (function->bind_random_key)
+    function->bind_random_key(context, context->dims + function->input_dim_count);
+  const Fault fault = function->run(context->buffers, context->dims, context);
   if (fault > 0) explain(context, INGOT_INVALID_ARGUMENT, function->messages[fault - 1]);
   return context->status;
 }
@@ -512,6 +542,17 @@ static const char* last_error(const IngotContext* context) {
 }
 
 static void set_stream(IngotContext* context, void* stream) { (void)context, (void)stream; }
+
+static void set_seed(IngotContext* context, uint64_t seed) {
+  if (!context) return;
+  context->has_seed = 1;
+  context->seed = seed;
+  context->call_count = 0;
+}
+
+static void set_call_count(IngotContext* context, uint64_t count) {
+  if (context) context->call_count = count;
+}
 
 static int32_t profile(const IngotContext* context, int32_t function,
                        const IngotStepProfile** steps) {

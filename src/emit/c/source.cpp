@@ -83,6 +83,7 @@ std::string function_table(const loops::Programs& programs, const loops::Program
       fmt::format(".weights = (const char*)&weights + {}",
                   weight_offset(programs, program.position)),
       fmt::format(".run = run_{}", program.shares_with.value_or(program.position)),
+      fmt::format(".bind_random_key = {}", program.draws ? "bind_random_key" : "NULL"),
   };
   return fmt::format("static const Function function_{} = {{\n  {},\n}};\n\n", program.position,
                      fmt::join(fields, ",\n  "));
@@ -114,7 +115,7 @@ static const IngotArtifact* this_artifact(void) {{
   static const IngotArtifact artifact = {{
       sizeof artifact, INGOT_ABI_VERSION, (const char*)&description, {2}, functions,
       create_pool, create_context, destroy_context, call, last_error, profile,
-      INGOT_CPU, set_stream, NULL}};
+      INGOT_CPU, set_stream, NULL, set_seed, set_call_count}};
   return &artifact;
 }}
 

@@ -112,6 +112,7 @@ void define_programs(llvm::Module& module, const loops::Programs& programs,
                 kernel_offset(programs, program.shares_with.value_or(program.position))),
             t.array(transformed(program.inputs,
                                 [&](const auto& x) { return t.integer<uint8_t>(x.is_written); })),
+            t.integer<uint8_t>(program.draws),
         }));
       });
   Machine fallback = machine;

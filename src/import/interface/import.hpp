@@ -28,6 +28,8 @@ struct ImportOptions {
   CustomOperators operators;
   /// The graph computes a model's first call, and has no state.
   bool forgets_state = false;
+  /// Random operators add it to the seed of each call.
+  uint64_t added_seed = 0;
 };
 
 /// In the message of a fault that is a failed check of a self-checking model.

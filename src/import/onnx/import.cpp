@@ -46,7 +46,7 @@ std::unique_ptr<Graph> import_model(std::span<const std::byte> bytes,
   const GraphProto& proto = *model.graph;
   const int opset = opset_of(model);
   Context context{TensorReader(owner, ExternalData(options.folder)), Functions(model.functions),
-                  options.operators};
+                  options.operators, options.added_seed};
   check_distinct_names(options.operators);
   check_operators(proto, context);
 

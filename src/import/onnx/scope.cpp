@@ -19,6 +19,12 @@ Scope::Scope(Scope& parent, Body* body)
       body_(body),
       call_(parent.call_) {}
 
+std::vector<const NodeProto*> Scope::path() const {
+  auto nodes = parent_ ? parent_->path() : std::vector<const NodeProto*>();
+  if (current_) nodes.push_back(current_);
+  return nodes;
+}
+
 void Scope::define(std::string_view name, Item item) {
   if (const auto* value = std::get_if<Value>(&item); value && on_tensor_) on_tensor_(name, *value);
   if (!items_.emplace(name, std::move(item)).second) fail("{} is defined twice", quote(name));
@@ -61,6 +67,7 @@ void Scope::add_nodes(std::span<const NodeProto> nodes) {
   const OriginRef enclosing = graph_.origin();
   for (const NodeProto* node : topological_order(nodes)) {
     check_node_count(++context_.nodes_imported);
+    current_ = node;
     const auto origin = std::make_shared<const Origin>(origin_of(*node));
     // The names inside a function are the same for all its calls, so the call's says more.
     if (!call_) graph_.set_origin(origin);
@@ -104,7 +111,6 @@ std::vector<Item> Scope::call(const FunctionProto& function, const NodeProto& no
          function.outputs.size());
   }
   Scope inner(*this, nullptr);
-  ++context_.calls_imported;
   inner.sees_parent_ = false;
   inner.call_ = {&function, &node};
   inner.opset_ = standard_opset(function.opsets).value_or(opset_);

@@ -29,9 +29,9 @@ struct Context {
   TensorReader tensors;
   Functions functions;
   CustomOperators operators;
+  uint64_t added_seed = 0;
   /// A loop's body may be imported several times, and each counts.
   int64_t nodes_imported = 0;
-  int64_t calls_imported = 0;
   /// An If was taken to go one way, since its arms differ in rank.
   bool has_guessed = false;
 };
@@ -46,6 +46,9 @@ class Scope {
   Context& context() const { return context_; }
   Graph& graph() const { return graph_; }
   int opset() const { return opset_; }
+
+  /// The node that is being imported, after those whose subgraphs or functions it is in.
+  std::vector<const NodeProto*> path() const;
 
   void define(std::string_view name, Item item);
   Item find(std::string_view name);
@@ -76,6 +79,7 @@ class Scope {
   int opset_;
   Observer on_tensor_;
   Scope* parent_ = nullptr;
+  const NodeProto* current_ = nullptr;
   /// Not null if the graph is not the parent's.
   Body* body_ = nullptr;
   /// A function sees none of its caller's names.

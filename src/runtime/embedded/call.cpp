@@ -1,6 +1,7 @@
 #include "call.hpp"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "system.hpp"
 #include "tensors.hpp"
@@ -43,6 +44,18 @@ bool check_count(Message& error, const char* role, const IngotTensorInfo* infos,
 void*& slot_of_arena(const Call& call, int64_t arena) {
   const IngotFunctionInfo& info = call.function.info;
   return call.context.buffers[kFirstTensor + info.input_count + info.output_count + arena];
+}
+
+/// Entropy is taken for each call, so that no fork or snapshot of the process repeats another's.
+bool bind_random_key(IngotContext& context, int64_t* digits) {
+  if (!context.has_seed && getentropy(&context.seed, sizeof context.seed) != 0) return false;
+  for (int k = 0; k < 4; ++k) {
+    digits[k] = context.seed >> 16 * k & 0xffff;
+    digits[4 + k] = context.call_count >> 16 * k & 0xffff;
+  }
+  context.seed += INGOT_SEED_STEP;
+  ++context.call_count;
+  return true;
 }
 
 }  // namespace
@@ -118,6 +131,14 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
     return INGOT_INVALID_ARGUMENT;
   }
   if (const IngotStatus status = bind_inputs(*context, function, inputs)) return status;
+  if (const char* complaint = weights_complaint()) {
+    error.clear() << complaint;
+    return INGOT_INVALID_ARGUMENT;
+  }
+  if (function.draws && !bind_random_key(*context, context->dims + function.input_dim_count)) {
+    error.clear() << "the system gives no entropy for the model's draws; set a seed";
+    return INGOT_UNSUPPORTED_DEVICE;
+  }
 
   Call call = {.context = *context,
                .function = function,

@@ -17,6 +17,10 @@ struct IngotContext {
   ingot::embedded::Arena* arenas;
   ingot::embedded::Arena scratch;
   ingot::embedded::Arena state;
+  /// For the next call that draws.
+  bool has_seed;
+  uint64_t seed;
+  uint64_t call_count;
   /// Closed unless the program has device code.
   ingot::embedded::Device device;
 

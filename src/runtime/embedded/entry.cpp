@@ -74,6 +74,17 @@ void set_stream(IngotContext* context, void* stream) {
   if (context) context->device.stream = stream;
 }
 
+void set_seed(IngotContext* context, uint64_t seed) {
+  if (!context) return;
+  context->has_seed = true;
+  context->seed = seed;
+  context->call_count = 0;
+}
+
+void set_call_count(IngotContext* context, uint64_t count) {
+  if (context) context->call_count = count;
+}
+
 }  // namespace
 
 const IngotArtifact* embedded_entry() {
@@ -88,7 +99,9 @@ const IngotArtifact* embedded_entry() {
                                              .last_error = last_error,
                                              .profile = profile,
                                              .set_stream = set_stream,
-                                             .set_limits = set_limits};
+                                             .set_limits = set_limits,
+                                             .set_seed = set_seed,
+                                             .set_call_count = set_call_count};
   once([] {
     static_assert(offsetof(Function, info) == 0);
     artifact.device_type =

@@ -46,6 +46,8 @@ struct Function {
   int32_t kernel_offset;
   /// For each input, whether it is written to.
   const bool* is_written;
+  /// The dimensions after the inputs' are then the key of loops::Program::draws.
+  bool draws;
 };
 
 struct DeviceCode {
@@ -128,8 +130,9 @@ Fault embedded_device_fetch(Call* call, void* to, const void* from, int64_t byte
 Driver* embedded_open_cuda(const DeviceCode& code, Message& error);
 Driver* embedded_open_opencl(const DeviceCode& code, Message& error);
 
-/// The operators of graph/collectives.hpp.
+/// The operators of graph/collectives.hpp. Only the first need MPI.
 const IngotOpLibrary* embedded_collectives();
+const IngotOpLibrary* embedded_rank();
 
 /// The linker exports this one function, as `ingot_<name>`.
 const IngotArtifact* embedded_entry();

@@ -62,6 +62,9 @@ const char* map_weights(int file) {
 }  // namespace
 
 const char* weights_complaint() {
+  // A mapping shows what is written into its file.
+  if (weights_file && memcmp(weights_file, &embedded_weights_header, sizeof(WeightsHeader)) != 0)
+    return "the file of weights was overwritten while in use; rename a new one over it instead";
   return *weights_problem.text() ? weights_problem.text() : nullptr;
 }
 

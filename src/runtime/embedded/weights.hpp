@@ -18,7 +18,7 @@ struct WeightsHeader {
 /// It takes the place of the artifact's own suffix.
 inline constexpr char kWeightsSuffix[] = ".weights";
 
-/// Null if the weights are there.
+/// Null if the weights are there, and are still the artifact's own.
 const char* weights_complaint();
 unsigned char* chosen_weights();
 
