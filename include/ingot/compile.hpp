@@ -38,7 +38,8 @@ struct QuantizedWeight {
 
 /// The processes that share a model's work, and which of them the code is for.
 struct Mesh {
-  /// Those that mpirun started, or else this one alone.
+  /// Those that Open MPI's mpirun started, or else this one alone. One of several processes that
+  /// another launcher started gets a UserError.
   static Mesh world();
 
   int size = 1;

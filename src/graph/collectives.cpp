@@ -48,8 +48,9 @@ Exchange::Exchange(Kind kind) : kind_(kind) {
   attributes = {{"plan", DType::I64, true}};
 }
 
-void Exchange::run(std::span<const Tensor> /*tensors*/) const {
-  fail("the interpreter runs one process, and this needs several");
+void Exchange::run(std::span<const Tensor> tensors) const {
+  if (kind_ != Kind::Rank) fail("the interpreter runs one process, and this needs several");
+  tensors[0].elements<int64_t>()[0] = 0;
 }
 
 std::vector<TensorType> Exchange::infer(std::span<const TensorType> input_types,

@@ -17,6 +17,7 @@ class Exchange : public CustomOperator {
   enum class Kind : uint8_t { Whole, Rows, Rank };
 
   explicit Exchange(Kind kind);
+  Kind kind() const { return kind_; }
   void run(std::span<const Tensor> tensors) const override;
 
  private:

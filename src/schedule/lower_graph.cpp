@@ -270,7 +270,10 @@ class GraphLowering {
       // Its code is part of the runtime.
       static const auto code =
           std::make_shared<const loops::LinkedCode>(loops::LinkedCode{"embedded_collectives"});
-      return run_.invoke(code, exchange->name, node, tensors, step);
+      static const auto rank_code =
+          std::make_shared<const loops::LinkedCode>(loops::LinkedCode{"embedded_rank"});
+      return run_.invoke(exchange->kind() == Exchange::Kind::Rank ? rank_code : code,
+                         exchange->name, node, tensors, step);
     }
     at_origin(node, [&] {
       dynamic_cast<const LoweredOperator&>(*node.as<prim::Extern>()->custom)

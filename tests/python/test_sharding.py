@@ -1,8 +1,11 @@
 """Models on several processes. mpirun starts this very file, and each checks its results."""
 
+import ctypes
 import re
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 import numpy as np
@@ -131,7 +134,103 @@ def check_stablehlo():
             assert own_rank == rank
 
 
-@pytest.mark.parametrize(("check", "count"), [("traced", 2), ("traced", 3), ("stablehlo", 4)])
+def process_ids(replicas=None, partitions=None):
+    counts = {"replicas": replicas, "partitions": partitions}
+    attributes = ", ".join(f"mhlo.num_{name} = {x} : i32" for name, x in counts.items() if x)
+    return ingot.compile(f"""module attributes {{{attributes}}} {{
+        func.func @main() -> (tensor<ui32>, tensor<ui32>) {{
+            %r = stablehlo.replica_id : tensor<ui32>
+            %p = stablehlo.partition_id : tensor<ui32>
+            return %r, %p : tensor<ui32>, tensor<ui32> }} }}""")["main"]()
+
+
+def exchange_on_grid(operation, attributes, count):
+    return ingot.compile(f"""
+        module attributes {{mhlo.num_replicas = 2 : i32, mhlo.num_partitions = 2 : i32}} {{
+        func.func @main(%x: tensor<2xi64>) -> tensor<{count}xi64> {{
+            %y = "stablehlo.{operation}"(%x) {{{attributes}}}
+                : (tensor<2xi64>) -> tensor<{count}xi64>
+            return %y : tensor<{count}xi64> }} }}""")["main"]
+
+
+def check_grid():
+    rank = nn.Mesh.world().rank
+    replica, partition = divmod(rank, 2)
+    assert process_ids() == (rank, rank)
+    assert process_ids(replicas=4) == (rank, 0)
+    assert process_ids(1, 4) == (0, rank)
+    assert process_ids(2, 2) == (replica, partition)
+    assert process_ids(1, 1) == (0, 0)
+    assert "libmpi" not in Path("/proc/self/maps").read_text()
+
+    pair = "replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>"
+    channel = "channel_handle = #stablehlo.channel_handle<handle = 1, type = 0>"
+    by_rank = "use_global_device_ids, replica_groups = dense<[[0, 3], [1, 2]]> : tensor<2x2xi64>"
+    gather, swap = (
+        "all_gather_dim = 0",
+        "split_dimension = 0, concat_dimension = 0, split_count = 2",
+    )
+    for operation, attributes, expected in [
+        ("all_gather", f"{gather}, {pair}", np.repeat([partition, 2 + partition], 2)),
+        ("all_gather", f"{gather}, {pair}, {channel}", np.repeat([0, 2, 1, 3], 2)),
+        ("all_gather", f"{gather}, {by_rank}, {channel}", np.repeat(sorted([rank, 3 - rank]), 2)),
+        ("all_to_all", f"{swap}, {pair}, {channel}", [2 * replica, 2 * replica + 1]),
+    ]:
+        function = exchange_on_grid(operation, attributes, len(expected))
+        assert_array_equal(function(np.int64([rank, rank])), expected)
+
+
+def check_own_messages():
+    mpi = ctypes.CDLL("libmpi.so.40", ctypes.RTLD_GLOBAL)
+    world, byte = (
+        ctypes.byref(ctypes.c_char.in_dll(mpi, f"ompi_mpi_{x}")) for x in ("comm_world", "byte")
+    )
+    mpi.MPI_Init(None, None)
+    rank = nn.Mesh.world().rank
+    sent, received, request = ctypes.c_int(70 + rank), ctypes.c_int(), ctypes.c_void_p()
+    mpi.MPI_Isend(ctypes.byref(sent), 4, byte, 1 - rank, 0, world, ctypes.byref(request))
+    function = None
+    for _ in range(2):
+        # Only one of them loads it anew.
+        if function is None or rank == 0:
+            function = collective("all_reduce", "4x8", [[0, 1]])
+        assert_array_equal(function(X[:4, :8])[0], 2 * X[:4, :8])
+    mpi.MPI_Recv(ctypes.byref(received), 4, byte, 1 - rank, 0, world, None)
+    mpi.MPI_Wait(ctypes.byref(request), None)
+    assert received.value == 71 - rank
+    mpi.MPI_Finalize()
+    with pytest.raises(ingot.UserError, match="finalised"):
+        function(X[:4, :8])
+
+
+def check_threads():
+    function = collective("all_reduce", "4x8", [[0, 1]])
+    if nn.Mesh.world().rank == 1:
+        # Until then, the other's first call can't end.
+        while not Path("refused").exists():
+            time.sleep(0.01)
+        function(X[:4, :8])
+        return
+    with ThreadPoolExecutor(2) as pool:
+        calls = as_completed([pool.submit(function, X[:4, :8]) for _ in range(2)])
+        refusal = next(calls).exception()
+        Path("refused").touch()
+        assert "one call at a time" in str(refusal)
+        assert_array_equal(next(calls).result()[0], 2 * X[:4, :8])
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+@pytest.mark.parametrize(
+    ("check", "count"),
+    [
+        ("traced", 2),
+        ("traced", 3),
+        ("stablehlo", 4),
+        ("grid", 4),
+        ("own_messages", 2),
+        ("threads", 2),
+    ],
+)
 def test_every_process_gets_the_plain_result(check, count):
     subprocess.run(mpirun(count, sys.executable, __file__, check), check=True, timeout=600)
 
@@ -165,6 +264,42 @@ def test_a_bad_mesh_is_refused():
         mpirun(1, sys.executable, __file__, "too_few"), capture_output=True, check=False
     )
     assert b"start it with mpirun -n 2" in job.stderr
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "PMI_SIZE=2",
+        "MV2_COMM_WORLD_SIZE=2",
+        "SLURM_STEP_NUM_TASKS=2",
+        "SLURM_PROCID=1",
+        "PMIX_RANK=0",
+    ],
+)
+def test_another_launcher_is_refused_only_where_it_matters(setting, monkeypatch):
+    name, value = setting.split("=")
+    monkeypatch.setenv(name, value)
+    exchange = collective("all_reduce", "4x8", [[0, 1]])
+    for action in nn.Mesh.world, process_ids, lambda: exchange(X[:4, :8]):
+        with pytest.raises(ingot.UserError, match=f"needs Open MPI's mpirun.*{name}"):
+            action()
+    assert process_ids(1, 1) == (0, 0)
+    assert bound(mlp)(X, TOKENS).shape == X.shape
+
+
+@pytest.mark.parametrize(
+    "settings", ["SLURM_NTASKS=8 SLURM_PROCID=0", "SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0"]
+)
+def test_a_lone_process_may_come_from_any_launcher(settings, monkeypatch):
+    for setting in settings.split():
+        monkeypatch.setenv(*setting.split("="))
+    assert nn.Mesh.world() == (1, 0)
+
+
+def test_groups_must_fit_the_counts_that_the_module_gives():
+    groups = "replica_groups = dense<[[0, 1, 2]]> : tensor<1x3xi64>"
+    with pytest.raises(ingot.UserError, match="doesn't fit 2 replicas of 2 partitions"):
+        exchange_on_grid("all_gather", f"all_gather_dim = 0, {groups}", 6)
 
 
 def check_too_few():

@@ -4,6 +4,8 @@
 
 #include <charconv>
 
+#include <charconv>
+
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
@@ -31,7 +33,7 @@ class Parser : TermParser {
     if (accept("{-#")) return read_resources();
     if (accept("module") || accept("builtin.module")) {
       if (peek() == '@') symbol();
-      if (accept("attributes")) dictionary();
+      if (accept("attributes")) read_process_counts({.place = start, .attributes = dictionary()});
       read_module_body();
     } else if (accept("\"builtin.module\"")) {
       for (const char* token : {"(", ")"}) expect(token);
@@ -41,6 +43,7 @@ class Parser : TermParser {
       expect(")");
       Operation rest{start};
       read_generic_end(rest);
+      read_process_counts(rest);
     } else if (accept("func.func")) {
       read_function(start);
     } else if (sees("\"func.func\"")) {
@@ -51,6 +54,18 @@ class Parser : TermParser {
       fail_expecting("a module or a func.func");
     }
     skip_location();
+  }
+
+  void read_process_counts(const Operation& module) {
+    constexpr int64_t kLargestCount = 1 << 20;
+    for (const auto& [key, count] : {std::pair("mhlo.num_replicas", &module_.replicas),
+                                     std::pair("mhlo.num_partitions", &module_.partitions)}) {
+      const Attribute* given = module.find(key);
+      if (!given) continue;
+      std::from_chars(given->text.begin(), given->text.end(), *count);
+      if (*count < 1 || *count > kLargestCount)
+        fail_at(module.place, fmt::format("{} must be from 1 to {}", key, kLargestCount));
+    }
   }
 
   void read_module_body() {

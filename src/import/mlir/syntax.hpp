@@ -83,6 +83,9 @@ struct Function {
 /// A file of tests may have several, between lines of "// -----".
 struct Module {
   std::vector<Function> functions;
+  /// Its mhlo.num_replicas and mhlo.num_partitions, or 0 for one that it doesn't give.
+  int64_t replicas = 0;
+  int64_t partitions = 0;
   /// In hexadecimal.
   std::map<std::string_view, std::string_view> resources;
 };
