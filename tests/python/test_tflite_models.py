@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import flatbuffers
 import numpy as np
 import pytest
 
@@ -129,10 +130,27 @@ def in_blocks():
     return pack(model)
 
 
+def dense_with(table):
+    model = schema.ModelT.InitFromPackedBuf(dense())
+    op = model.subgraphs[0].operators[0]
+    op.builtinOptionsType = getattr(schema.BuiltinOptions, type(table).__name__[:-1])
+    op.builtinOptions = table
+    return pack(model)
+
+
+def compressed():
+    model = schema.ModelT.InitFromPackedBuf(dense())
+    model.metadata = [schema.MetadataT(name="COMPRESSION_METADATA")]
+    return pack(model)
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
         (in_blocks(), "quantised in blocks"),
+        (dense_with(options("FullyConnected", quantSpec=[1, 2])), "quant_spec"),
+        (dense_with(options("Softmax", beta=1)), "those of another operator"),
+        (compressed(), "compressed"),
         (
             dense(constant(np.ones((3, 4)), "int8", scale=[1, 2, 3, 4], axis=1)),
             "4 scales along axis 1",
@@ -161,6 +179,56 @@ def in_blocks():
 def test_refusal(save, model, message):
     with pytest.raises(ingot.Error, match=message):
         ingot.compile(save(model))
+
+
+@pytest.mark.parametrize(
+    "table", ["FullyConnectedOptions", "Tensor", "QuantizationParameters", "Buffer"]
+)
+def test_a_field_of_a_later_schema_is_refused(monkeypatch, table):
+    def start(builder):
+        builder.StartObject(21)
+        builder.PrependInt32Slot(20, 1, 0)
+
+    monkeypatch.setattr(schema, f"{table}Start", start)
+    with pytest.raises(ingot.UserError, match="newer than Ingot"):
+        ingot.compile(dense())
+
+
+def test_fields_that_hold_their_defaults_may_be_written_out():
+    model = schema.ModelT.InitFromPackedBuf(dense_with(options("FullyConnected", quantSpec=[])))
+    builder = flatbuffers.Builder()
+    builder.ForceDefaults(True)
+    builder.Finish(model.Pack(builder), b"TFL3")
+    x = np.int8([[3, 13, 23, 33]])
+    assert ingot.compile(bytes(builder.Output()))["main"](x).tolist() == [[4, 10, 16]]
+
+
+def test_weights_of_early_converters_are_int8_though_declared_as_uint8():
+    stored = np.int8([[-100, 50], [7, -1]])
+    table = constant(stored.view("uint8"), "uint8", scale=0.5)
+    model = encode(
+        Op("EMBEDDING_LOOKUP", [constant([0, 1]), table], [floats(2, 2)]),
+        Op(
+            "FULLY_CONNECTED",
+            [floats(1, 2), table, None],
+            [floats(1, 2)],
+            options("FullyConnected"),
+        ),
+        Op("DEQUANTIZE", [table], [floats(2, 2)]),
+    )
+    x = np.float32([[127, 127]])
+    for ours, theirs in zip(ingot.compile(model)["main"](x), LiteRT(model)([x]), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_transposed_convolution_checks_the_shape_that_it_is_given():
+    inputs = [T("int32", (4,)), constant(np.ones((1, 2, 2, 1)), "float32"), floats(1, 2, 2, 1)]
+    table = options("TransposeConv", strideW=2, strideH=2)
+    run = ingot.compile(encode(Op("TRANSPOSE_CONV", inputs, [floats(1, 4, 4, 1)], table)))["main"]
+    x = np.ones((1, 2, 2, 1), "float32")
+    np.testing.assert_array_equal(run(np.int32([1, 4, 4, 1]), x), np.ones((1, 4, 4, 1)))
+    with pytest.raises(ingot.UserError, match="as the model declares"):
+        run(np.int32([1, 3, 3, 1]), x)
 
 
 @pytest.mark.parametrize(

@@ -445,13 +445,15 @@ def test_operator(name, tmp_path):
         compare(ingot.compile(tmp_path / "model.tflite").jit(), reference(model), rounds=4)
 
 
-def test_a_uint8_dense_layer_is_within_a_step_of_litert(tmp_path):
-    """LiteRT rounds this one once, and TFLite Micro has no uint8."""
-    model = encode(CASES["FULLY_CONNECTED-int8"][1](Maker("uint8", 0)))
-    (tmp_path / "model.tflite").write_bytes(model)
-    x = random_array(np.random.default_rng(0), "uint8", (40, 37))
-    errors = ingot.compile(tmp_path / "model.tflite").jit()["main"](x) - np.int32(
-        LiteRT(model)([x])[0]
-    )
-    assert abs(errors).max() <= 1
-    assert np.count_nonzero(errors) < errors.size / 100
+@pytest.mark.parametrize(
+    ("scales", "result"),
+    [((0.5, 0.25, 8), "uint8"), ((0.5, 0.25, 0.75), "uint8"), ((0.012, 0.004, 2**-12), "int16")],
+)
+def test_a_uint8_dense_layer_breaks_ties_as_litert_does(scales, result):
+    weights = constant(np.arange(100, 140)[:, None], "uint8", scale=scales[1], zero=119)
+    bias = constant(np.arange(40), scale=scales[0] * scales[1])
+    y = T(result, (256, 40), scales[2], 120 * (result == "uint8"))
+    inputs = [T("uint8", (256, 1), scales[0], 128), weights, bias]
+    model = encode(Op("FULLY_CONNECTED", inputs, [y], options("FullyConnected")))
+    x = np.arange(256, dtype="uint8")[:, None]
+    np.testing.assert_array_equal(ingot.compile(model)["main"](x), LiteRT(model)([x])[0])

@@ -145,6 +145,19 @@ Value requantize(Value sums, std::vector<Multiplier> multipliers, const Grid& gr
       [&](const Exprs& e) { return grid.store(rescale(e[0], e[1], cast(e[2], DType::I32))); });
 }
 
+Value requantize_once(Value sums, double factor, const Grid& grid) {
+  // Whatever lies more steps than this from zero saturates, so the products fit an int64.
+  const double reach = std::ldexp(1, bit_width(grid.dtype));
+  const int point = 61 - bit_width(grid.dtype);
+  const auto fixed = static_cast<int64_t>(std::ceil(std::ldexp(std::min(factor, reach), point)));
+  const auto largest = static_cast<int64_t>(std::min(std::ceil(reach / factor), 0x1p31));
+  return map(sums, [&](Expr x) {
+    const Expr scaled = minimum(abs(cast(x, DType::I64)), largest) * fixed;
+    const Expr steps = cast((scaled + (int64_t{1} << (point - 1))) >> point, DType::I32);
+    return grid.store(where(less(x, 0), -steps, steps));
+  });
+}
+
 Value tabulate(Value bytes, const std::function<Expr(Expr)>& function) {
   const Value each = constant_of(bytes.graph(), bytes.dtype(), sequence(0, 256));
   return take(folded(map(each, function)), position_of_byte(bytes), 0);

@@ -39,6 +39,9 @@ struct Grid {
 /// along the last axis.
 Value requantize(Value sums, std::vector<Multiplier> multipliers, const Grid& grid);
 
+/// The same for int32 sums and one real factor, with one rounding, whose ties go away from zero.
+Value requantize_once(Value sums, double factor, const Grid& grid);
+
 /// `function` of each byte, from a table that the compile fills.
 Value tabulate(Value bytes, const std::function<Expr(Expr)>& function);
 

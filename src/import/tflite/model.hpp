@@ -50,6 +50,8 @@ struct Options {
   /// The fields that are no scalars, for the few operators that have any.
   std::vector<int32_t> list;
   std::vector<std::string> texts;
+  /// What they ask for, if Ingot can't do that.
+  std::string_view unsupported;
 
   template <typename T>
   T get(int field, T otherwise = {}) const {

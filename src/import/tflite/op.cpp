@@ -74,14 +74,24 @@ Values Op::inputs() const {
   return transformed(sequence(0, input_count()), [&](int i) { return input(i); });
 }
 
+Value Op::dequantized_input(int position) const { return dequantized(input(position), position); }
+
 Value Op::real_input(int position) const {
   const Value x = input(position);
+  // Early converters declared such weights as uint8, but stored int8, and TFLite reads them so.
+  const bool holds_int8 =
+      x.dtype() == DType::U8 && is_quantized(position) &&
+      std::ranges::all_of(declared_input(position).zero_points, std::logical_not());
+  return dequantized(holds_int8 ? bitcast(x, DType::I8) : x, position);
+}
+
+Value Op::dequantized(Value x, int position) const {
   if (!is_quantized(position)) return widen(x);
   const int axis = declared_input(position).axis;
   const std::vector<float> each = scales(position, axis);
   const Tensor scale(DType::F32, {std::ssize(each)});
   std::ranges::copy(each, scale.elements<float>().begin());
-  const Value zero = zero_point(position, axis);
+  const Value zero = folded(cast(zero_point(position, axis), x.dtype()));
   return folded(
       dequantize(x, {constant(graph(), scale), reshape(zero, {product(zero.shape())}), axis}));
 }

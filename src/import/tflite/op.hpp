@@ -29,6 +29,8 @@ class Op {
   /// It must have this rank.
   Value input(int position, int rank) const;
   Values inputs() const;
+  /// The floats that an input stands for.
+  Value dequantized_input(int position) const;
   /// As floats, where quantised weights serve a float operator.
   Value real_input(int position) const;
 
@@ -55,6 +57,8 @@ class Op {
   Activation activation(int field) const { return option<Activation>(field); }
 
  private:
+  Value dequantized(Value x, int position) const;
+
   Scope& scope_;
   const OperatorEntry& entry_;
 };

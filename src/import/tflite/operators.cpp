@@ -58,6 +58,8 @@ void check_operators(const Model& model) {
 
 Contents build(Op& op) {
   const Operator& found = all_operators().at(op.entry().name);
+  if (const std::string_view why = op.entry().options.unsupported; !why.empty())
+    fail("its options {}, which is not supported", why);
   check_quantization(op, found.quantized);
   return std::visit(Overloaded{[&](Value (*function)(Op&)) { return Contents{function(op)}; },
                                [&](auto* function) {

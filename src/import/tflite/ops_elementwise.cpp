@@ -146,7 +146,7 @@ Value dequantize_op(Op& op) {
   if (x.dtype() == DType::I32)
     return cast(cast(x - op.grid(0).zero_point, DType::F64) * op.grid(0).scale, DType::F32);
   if (!is_float(x.dtype()) && !op.is_quantized()) fail("its input has no scale");
-  return folded(op.real_input(0));
+  return folded(op.dequantized_input(0));
 }
 
 }  // namespace

@@ -12,11 +12,13 @@ Value fully_connected_op(Op& op) {
   const Shape shape = op.input(0).shape();
   const Shape rows = op.option<bool>(2) && !shape.empty() ? part(shape, 0, shape.size() - 1)
                                                           : Shape{product(shape) / depth};
-  return apply_layer(op, {.activation = op.activation(0), .bias_type = op.option<int8_t>(4)},
-                     [&](Value x, Value weights) {
-                       return matmul(reshape(x, joined(rows, Shape{depth})),
-                                     transpose(weights, {1, 0}));
-                     });
+  // TFLite Micro has no kernel for uint8, so that type follows LiteRT's.
+  const Layer layer{.activation = op.activation(0),
+                    .bias_type = op.option<int8_t>(4),
+                    .rounds_once = op.input(0).dtype() == DType::U8};
+  return apply_layer(op, layer, [&](Value x, Value weights) {
+    return matmul(reshape(x, joined(rows, Shape{depth})), transpose(weights, {1, 0}));
+  });
 }
 
 Value batch_matmul_op(Op& op) {

@@ -150,7 +150,8 @@ Value pad_op(Op& op) {
 Value mirror_pad_op(Op& op) {
   const Value x = op.input(0);
   const auto [before, after] = margins_at(op, 1, 0, x.rank());
-  const int repeats_edge = op.option<bool>(0);
+  const int repeats_edge = op.option<uint8_t>(0);
+  if (repeats_edge > 1) fail("its mode, number {}, is neither REFLECT nor SYMMETRIC", repeats_edge);
   const Axes axes = sequence(0, x.rank());
   for (const int axis : axes) {
     op.graph().require_le(max(before[axis], after[axis]), max(x.dim(axis) - 1 + repeats_edge, 0),

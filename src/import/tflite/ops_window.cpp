@@ -1,4 +1,5 @@
 // Convolutions and pools. TFLite's images are [batch, spatial..., channels].
+#include "graph/control.hpp"
 #include "graph/transposed_convolution.hpp"
 #include "import/tflite/operators.hpp"
 #include "import/tflite/products.hpp"
@@ -69,8 +70,13 @@ Value depthwise_conv_2d_op(Op& op) {
 /// A size of the output that the model leaves to run time must be the declared one.
 Shape output_shape_of(const Op& op, int position) {
   if (op.graph().statics().integers(op.input(position))) return op.sizes(position);
-  const std::vector<int32_t>& declared = op.declared_output().shape;
-  return {declared.begin(), declared.end()};
+  const Shape declared(op.declared_output().shape.begin(), op.declared_output().shape.end());
+  const Value agrees =
+      equal(cast(op.input(position, 1), DType::I64), shape_value(op.graph(), declared));
+  require_true(
+      reduce(agrees, ScalarOp::And, {0}),
+      fmt::format("the output's shape must be {}, as the model declares it", shape_text(declared)));
+  return declared;
 }
 
 Value transpose_conv_op(Op& op) {

@@ -71,6 +71,8 @@ Value apply_layer(Op& op, const Layer& layer, const Product& product) {
   if ((has_bias ? op.input(layer.bias).dtype() : element_type(layer.bias_type)) == DType::I32)
     sums = cast(sums, DType::I32);
   if (has_bias) sums = with_bias(sums, op.input(layer.bias));
+  if (layer.rounds_once && scales.size() == 1 && size_of(to.dtype) <= 2)
+    return requantize_once(sums, static_cast<double>(from.scale) * scales[0] / to.scale, to);
   return requantize(sums, multipliers_of(from.scale, scales, to.scale), to);
 }
 

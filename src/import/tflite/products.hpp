@@ -28,6 +28,8 @@ struct Layer {
 
   /// Without a bias, the type that the model asks sums of int16 to have.
   int bias_type = 0;
+  /// Whether sums with one scale are rounded once, and not twice.
+  bool rounds_once = false;
 };
 
 /// The product, plus the bias, through the activation.

@@ -18,6 +18,8 @@ size_t checked_index(int64_t index, size_t count, std::string_view what) {
 }
 
 Bytes read_buffer(const Table& buffer, Bytes file) {
+  if (buffer.has_fields_from(BufferField::kCount))
+    fail("the TFLite file stores its weights in a way that is newer than Ingot");
   const auto offset = buffer.scalar<uint64_t>(BufferField::kOffset);
   const auto size = buffer.scalar<uint64_t>(BufferField::kSize);
   // 1 is a placeholder that converters write.
@@ -45,6 +47,9 @@ TensorEntry read_tensor(const Table& table, const std::vector<Bytes>& buffers) {
     tensor.unsupported = "kept in another file";
   if (quantization.scalar<uint8_t>(QuantizationField::kDetailsType))
     tensor.unsupported = "quantised in blocks, along several axes or in a custom way";
+  if (table.has_fields_from(TensorField::kCount) ||
+      quantization.has_fields_from(QuantizationField::kCount))
+    tensor.unsupported = "described by a field that is newer than Ingot";
   return tensor;
 }
 
@@ -64,6 +69,16 @@ Options read_options(const Table& entry, std::string_view name) {
   } else {
     for (int field = 0; field < Options::kMostFields; ++field)
       options.words[field] = table.word(field);
+  }
+
+  const OptionsKind kind = options_kind(name);
+  if (options.type != kind.type && kind.type != 0 && table.has_fields_from(0)) {
+    options.unsupported = "are those of another operator";
+  } else if (table.has_fields_from(kind.known_fields)) {
+    options.unsupported = "set a field that is newer than Ingot";
+  } else if (constexpr int kQuantSpec = 5; name == "FULLY_CONNECTED" && options.words[kQuantSpec]) {
+    options.words[kQuantSpec].reset();
+    if (!table.bytes(kQuantSpec).empty()) options.unsupported = "have a quant_spec";
   }
   return options;
 }
@@ -154,6 +169,11 @@ Model read_model(Bytes bytes) {
   const Table root = file.root();
   if (const auto version = root.scalar<uint32_t>(ModelField::kVersion); version != kSchemaVersion)
     fail("the TFLite file has the schema version {}, and Ingot reads {}", version, kSchemaVersion);
+
+  for (const Table& entry : root.tables(ModelField::kMetadata)) {
+    if (entry.text(MetadataField::kName) == "COMPRESSION_METADATA")
+      fail("the model's weights are compressed for TFLite Micro, which is not supported");
+  }
 
   const auto codes = transformed(root.tables(ModelField::kOperatorCodes), read_code);
   const auto buffers = transformed(root.tables(ModelField::kBuffers),

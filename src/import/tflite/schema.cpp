@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <map>
 
 namespace ingot::tflite {
 namespace {
@@ -54,6 +55,34 @@ constexpr auto kBuiltinNames = std::to_array<std::string_view>({
 std::string builtin_name(int code) {
   return code >= 0 && code < kBuiltinNames.size() ? std::string(kBuiltinNames[code])
                                                   : fmt::format("builtin {}", code);
+}
+
+OptionsKind options_kind(std::string_view operator_name) {
+  constexpr OptionsKind kPool{5, 6};
+  constexpr OptionsKind kReducer{27, 1};
+  // clang-format off
+  static const std::map<std::string_view, OptionsKind> kinds{
+      {"ADD", {11, 2}}, {"ARG_MAX", {40, 1}}, {"ARG_MIN", {57, 1}}, {"AVERAGE_POOL_2D", kPool},
+      {"BATCH_MATMUL", {101, 3}}, {"CALL_ONCE", {103, 1}}, {"CAST", {37, 2}},
+      {"CONCATENATION", {10, 2}}, {"CONV_2D", {1, 7}}, {"CONV_3D", {106, 8}}, {"CUMSUM", {102, 2}},
+      {"DEPTHWISE_CONV_2D", {2, 7}}, {"DEPTH_TO_SPACE", {94, 1}}, {"DIV", {29, 1}},
+      {"FULLY_CONNECTED", {8, 6}}, {"GATHER", {23, 2}}, {"GELU", {116, 1}}, {"IF", {92, 2}},
+      {"L2_NORMALIZATION", {12, 1}}, {"L2_POOL_2D", kPool}, {"LEAKY_RELU", {75, 1}},
+      {"LOCAL_RESPONSE_NORMALIZATION", {13, 4}}, {"LSTM", {14, 5}}, {"MAX_POOL_2D", kPool},
+      {"MEAN", kReducer}, {"MIRROR_PAD", {77, 1}}, {"MUL", {21, 1}}, {"ONE_HOT", {61, 1}},
+      {"PACK", {59, 2}}, {"REDUCE_ALL", kReducer}, {"REDUCE_ANY", kReducer},
+      {"REDUCE_MAX", kReducer}, {"REDUCE_MIN", kReducer}, {"REDUCE_PROD", kReducer},
+      {"RESHAPE", {17, 1}}, {"RESIZE_BILINEAR", {15, 4}}, {"RESIZE_NEAREST_NEIGHBOR", {74, 2}},
+      {"RNN", {7, 2}}, {"SHAPE", {55, 1}}, {"SOFTMAX", {9, 1}}, {"SPACE_TO_DEPTH", {19, 1}},
+      {"SPLIT", {35, 1}}, {"SPLIT_V", {79, 1}}, {"SQUEEZE", {30, 1}},
+      {"STABLEHLO_COMPOSITE", {21, 5}}, {"STRIDED_SLICE", {32, 6}}, {"SUB", {28, 2}},
+      {"SUM", kReducer}, {"SVDF", {6, 3}}, {"TRANSPOSE_CONV", {49, 5}},
+      {"UNIDIRECTIONAL_SEQUENCE_LSTM", {71, 6}}, {"UNIDIRECTIONAL_SEQUENCE_RNN", {31, 3}},
+      {"UNPACK", {64, 2}}, {"VAR_HANDLE", {111, 2}}, {"WHILE", {93, 2}},
+  };
+  // clang-format on
+  const auto found = kinds.find(operator_name);
+  return found == kinds.end() ? OptionsKind() : found->second;
 }
 
 std::optional<DType> element_type(int number) {

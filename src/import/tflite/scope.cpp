@@ -14,6 +14,11 @@ const Subgraph& subgraph_at(const Model& model, int index) {
   return model.subgraphs[index];
 }
 
+void check_supported(const TensorEntry& tensor) {
+  if (!tensor.unsupported.empty())
+    fail("the tensor {} is {}, which is not supported", quote(tensor.name), tensor.unsupported);
+}
+
 }  // namespace
 
 Origin origin_of(const OperatorEntry& entry, const Subgraph& subgraph) {
@@ -60,10 +65,9 @@ void Scope::add(const OperatorEntry& entry) {
 
 Content Scope::content(int tensor) {
   const TensorEntry& entry = subgraph_.tensors[tensor];
+  check_supported(entry);
   if (entry.is_variable) return variables[context_.variables.of_tensor(entry)];
   if (!contents_.contains(tensor)) {
-    if (!entry.unsupported.empty())
-      fail("the tensor {} is {}, which is not supported", quote(entry.name), entry.unsupported);
     if (entry.data.empty() && !contains(entry.shape, 0))
       fail("the tensor {} is read before anything writes it", quote(entry.name));
     define(tensor, constant(graph_, entry.elements(context_.owner)));
@@ -81,8 +85,7 @@ Value Scope::value(int tensor) {
 
 void Scope::define(int tensor, Content content) {
   const TensorEntry& entry = subgraph_.tensors[tensor];
-  if (!entry.unsupported.empty())
-    fail("the tensor {} is {}, which is not supported", quote(entry.name), entry.unsupported);
+  check_supported(entry);
   if (const auto* value = std::get_if<Value>(&content)) {
     if (value->dtype() != entry.dtype())
       fail("the tensor {} is declared as {}, but the model computes {}", quote(entry.name),

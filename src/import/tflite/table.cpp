@@ -58,6 +58,18 @@ const uint8_t* Table::follow(const uint8_t* offset) const {
   return offset + distance;
 }
 
+bool Table::has_fields_from(int first) const {
+  using flatbuffers::voffset_t;
+  if (!table_) return false;
+  // The list of a table's fields starts with its own size and the table's.
+  const int count = flatbuffers::ReadScalar<voffset_t>(table_->GetVTable()) / sizeof(voffset_t) - 2;
+  file_->spend(std::max(count - first, 0));
+  for (int field = first; field < count; ++field) {
+    if (table_->CheckField(flatbuffers::FieldIndexToOffset(field))) return true;
+  }
+  return false;
+}
+
 std::optional<uint32_t> Table::word(int field) const {
   const uint8_t* at = address(field, 1);
   if (!at) return std::nullopt;

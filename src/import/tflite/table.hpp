@@ -48,6 +48,9 @@ class Table {
     return value;
   }
 
+  /// Whether the table sets this field, or any after it.
+  bool has_fields_from(int first) const;
+
   /// The four bytes at a field, of which a narrower one takes the first.
   std::optional<uint32_t> word(int field) const;
 
