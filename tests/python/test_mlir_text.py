@@ -36,6 +36,7 @@ RESOURCES = '{-# dialect_resources: {builtin: {w: "0x040000000000803F00000040"}}
         plus('dense<"0x0000803F00000040">'),
         plus("dense<[0x3F800000, 2.0e+00]>"),
         plus("dense_resource<w>") + RESOURCES,
+        SUM.replace("%x, %c", '%x, %c {mhlo.sharding = "{replicated}", _note = 1, device = ""}'),
     ],
 )
 def test_spellings_of_one_function(text):
@@ -65,6 +66,19 @@ BAD = {
     ),
     "nesting": (plus("dense<1.0>").replace(T, "tuple<" * 9999, 1), "deep"),
     "recursion": (function(f"%y = call @main(%x) : ({T}) -> {T}"), "deep"),
+    "attribute": (SUM.replace("%x, %c", "%x, %c {saturate = true}"), "attribute 'saturate'"),
+    "field": (
+        function(
+            '%y = "stablehlo.dot_general"(%x, %x) {dot_dimension_numbers = #stablehlo.dot<'
+            "lhs_batching_dimensions = [0], rhs_batching_dimensions = [0], lhs_ragged = [0]>}"
+            f" : ({T}, {T}) -> {T}"
+        ),
+        "attribute 'lhs_ragged'",
+    ),
+    "comparison": (
+        function(f"%y = stablehlo.compare LT, %x, %x, UNSIGNED : ({T}, {T}) -> tensor<2xi1>"),
+        "must be FLOAT",
+    ),
     "cut": (SUM[:-10], "line 4"),
 }
 
@@ -83,6 +97,33 @@ def test_an_unknown_function_lists_the_known(ingot_cli):
         error = ingot_cli("run", "m.mlir", "--input=2xf32=0", *flags, status=2).stderr
         assert "first" in error
         assert "second" in error
+
+
+def test_shapes_and_constants_need_a_main(ingot_cli):
+    text = SUM.replace("main", "first") + SUM.replace("main", "second")
+    Path("m.mlir").write_text(text.replace("tensor<2xf32>) ->", "tensor<?xf32>) ->"))
+    for flag in "--input-shapes=input0:[2]", "--constant=input0=2xf32=0":
+        assert "'main'" in ingot_cli("compile", "m.mlir", "-o", "m.so", flag, status=2).stderr
+    flags = ["--function=second", "--input-shapes=input0:[2]", "--fill-mode=ones"]
+    assert "2xf32=2 3" in ingot_cli("run", "m.mlir", *flags).stdout
+
+
+@pytest.mark.parametrize(("largest", "expected"), [("true", [7, 5]), ("false", [5, 7])])
+def test_top_k_heeds_its_direction(largest, expected):
+    text = function(
+        f"%y:2 = stablehlo.custom_call @mhlo.topk(%x) {{mhlo.attributes = {{k = 2 : i64, "
+        f"largest = {largest}}}}} : ({T}) -> ({T}, tensor<2xi32>)"
+    )
+    assert ingot.compile(text)["main"](np.float32([5, 7])).tolist() == expected
+
+
+@pytest.mark.parametrize(("name", "exact"), [("exponential", np.exp), ("tanh", np.tanh)])
+def test_the_highest_accuracy_is_rounded_correctly(name, exact):
+    accuracy = "#stablehlo.result_accuracy<mode = #stablehlo.result_accuracy_mode<HIGHEST>>"
+    text = function(f"%y = stablehlo.{name} %x {{result_accuracy = {accuracy}}} : {T}")
+    x = np.linspace(-3, 3, 999, dtype="float32")
+    y = ingot.compile(text.replace("<2x", "<999x"))["main"](x)
+    np.testing.assert_array_equal(y, exact(x.astype(float)).astype("float32"))
 
 
 @pytest.mark.parametrize(("expected", "status"), [("[2.0, 4.0]", 0), ("[2.0, 4.1]", 1)])

@@ -148,6 +148,8 @@ ImportedFunction File::import_tests() const {
 }
 
 ImportedFunctions File::import(const ImportOptions& options) const {
+  if (!main() && (!options.input_shapes.empty() || !options.constants.empty()))
+    fail("shapes and constants are for the function 'main', and the file has none; rename one");
   ImportedFunctions functions;
   if (!main() && has_checks(modules_)) functions.push_back(import_tests());
   std::set<std::string> names;

@@ -24,6 +24,12 @@ std::string key_of(const Operation& operation) {
                                                    : std::string(operation.name);
 }
 
+/// A function of one tensor may ask for a smaller error than Ingot's float32 has.
+bool asks_for_accuracy(const Op& op) {
+  const Attribute* mode = op.find("result_accuracy") ? op.find("mode") : nullptr;
+  return mode && mode->text != "DEFAULT";
+}
+
 }  // namespace
 
 bool is_known(std::string_view name) {
@@ -59,7 +65,13 @@ void refuse_unknown(const std::vector<Module>& modules, const Lines& lines) {
 Items build(Op& op) {
   const auto found = all_operators().find(key_of(op.syntax()));
   if (found == all_operators().end()) fail("it must be the last of its region");
-  return std::visit([&](auto* function) { return Items{function(op)}; }, found->second.build);
+  const auto import = [&](Op& x) {
+    return std::visit([&](auto* function) { return Items{function(x)}; }, found->second.build);
+  };
+  if (!asks_for_accuracy(op)) return import(op);
+  const Item x = op.uniform(1)[0];
+  Op wide(op.scope(), op.syntax(), {convert(x, x.imag ? DType::C128 : DType::F64)});
+  return transformed(import(wide), [&](const Item& y) { return convert(y, x.dtype()); });
 }
 
 }  // namespace ingot::mlir

@@ -72,8 +72,16 @@ Item select_op(Op& op) {
 
 Item compare_op(Op& op) {
   Items x = op.uniform(2);
-  if (op.word("compare_type", 1) == "TOTALORDER" && is_float(x[0].dtype()))
+  const DType type = x[0].dtype();
+  const std::string_view kind = op.word("compare_type", 1);
+  const std::string_view usual = is_float(part_type(type)) ? "FLOAT"
+                                 : is_signed_integer(type) ? "SIGNED"
+                                                           : "UNSIGNED";
+  if (kind == "TOTALORDER" && is_float(type)) {
     x = {map(x[0].real, total_order), map(x[1].real, total_order)};
+  } else if (!kind.empty() && kind != "NOTYPE" && kind != usual) {
+    fail("a comparison of {} must be {}, and not {}", type, usual, quote(kind));
+  }
   const std::string_view direction = op.word("comparison_direction");
   if (direction == "LT" || direction == "LE") return is_before(x[0], x[1], direction == "LE");
   if (direction == "GT" || direction == "GE") return is_before(x[1], x[0], direction == "GE");
@@ -124,6 +132,8 @@ Item imag_op(Op& op) {
 
 Item map_op(Op& op) {
   const Items x = op.alike(0, op.count());
+  if (op.axes("dimensions", x[0].rank()) != sequence(0, x[0].rank()))
+    fail("its dimensions must be all the axes, in order");
   const Items result{convert(x[0], op.result_type().element)};
   return with_leaves(result, op.scalar_region(0, x, &result).map(leaves_of(x)))[0];
 }

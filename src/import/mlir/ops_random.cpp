@@ -56,7 +56,10 @@ int axis_of_pairs(const Shape& shape) {
 Items bit_generator_op(Op& op) {
   Graph& graph = op.graph();
   const Value state = op.real(0);
-  const bool is_threefry = op.word({"rng_algorithm", "algorithm"}) == "THREE_FRY";
+  const std::string_view algorithm = op.word({"rng_algorithm", "algorithm"});
+  if (!contains(std::array{"DEFAULT", "THREE_FRY", "PHILOX"}, algorithm))
+    fail("its algorithm, {}, is not one of DEFAULT, THREE_FRY, PHILOX", quote(algorithm));
+  const bool is_threefry = algorithm == "THREE_FRY";
   if (state.dtype() != DType::U64 || state.rank() != 1 ||
       (state.dim(0) != 2 && (is_threefry || state.dim(0) != 3)))
     fail("its state must be 2 of ui64, or for Philox also 3");

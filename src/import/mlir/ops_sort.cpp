@@ -51,7 +51,7 @@ Items top_k_op(Op& op) {
   const Value keys = is_float(x.dtype())        ? map(x, total_order)
                      : x.dtype() == DType::Bool ? cast(x, DType::U8)
                                                 : x;
-  const Value order = argsort(keys, -1, count, true);
+  const Value order = argsort(keys, -1, count, op.integer("largest", 1) != 0);
   return {in_order(x, order, x.rank() - 1), cast(order, DType::I32)};
 }
 

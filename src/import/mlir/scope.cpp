@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "import/mlir/cursor.hpp"
 #include "import/mlir/operators.hpp"
+#include "import/mlir/unread.hpp"
 
 namespace ingot::mlir {
 namespace {
@@ -116,6 +117,7 @@ Items Scope::operands_of(const Operation& operation) {
 void Scope::add(const Operation& operation) {
   Op op(*this, operation, operands_of(operation));
   const Items results = build(op);
+  refuse_unread_attributes(operation);
   if (results.size() != operation.result_types.size() &&
       !(operation.results.empty() && operation.result_types.empty()))
     fail("it gives {} results, and declares {}", results.size(), operation.result_types.size());

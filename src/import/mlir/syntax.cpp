@@ -5,15 +5,21 @@
 #include "base/text.hpp"
 
 namespace ingot::mlir {
+namespace {
+
+const Attribute* read_among(const std::vector<Attribute>& attributes, std::string_view key) {
+  const auto found = std::ranges::find(attributes, key, &Attribute::name);
+  if (found == attributes.end()) return nullptr;
+  found->is_read = true;
+  return &*found;
+}
+
+}  // namespace
 
 const Attribute* Operation::find(std::string_view key) const {
-  if (const auto own = std::ranges::find(attributes, key, &Attribute::name);
-      own != attributes.end())
-    return &*own;
+  if (const Attribute* own = read_among(attributes, key)) return own;
   for (const Attribute& outer : attributes) {
-    if (const auto inner = std::ranges::find(outer.items, key, &Attribute::name);
-        inner != outer.items.end())
-      return &*inner;
+    if (const Attribute* inner = read_among(outer.items, key)) return inner;
   }
   return nullptr;
 }
@@ -27,9 +33,7 @@ std::string_view Operation::word(size_t position) const {
 
 std::string_view Operation::callee() const {
   for (const char* key : {"callee", "call_target_name", "decomposition"}) {
-    if (const auto own = std::ranges::find(attributes, key, &Attribute::name);
-        own != attributes.end())
-      return own->text;
+    if (const Attribute* own = read_among(attributes, key)) return own->text;
   }
   return word(0);
 }

@@ -36,6 +36,8 @@ struct Attribute {
   std::optional<Type> type;
   /// Of a Dense or a Resource, once they have been read.
   mutable std::optional<Tensor> elements;
+  /// Whether its operation has been asked for it by its key.
+  mutable bool is_read = false;
 };
 
 struct Operation;
