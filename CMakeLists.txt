@@ -78,8 +78,8 @@ if(INGOT_LLVM)
   ingot_layer(emit/llvm USES ingot_loops ingot_runtime)
   target_link_libraries(ingot_emit_llvm PRIVATE ingot_llvm)
   include(cmake/Bundled.cmake)
-  ingot_layer(driver USES ingot_import_mlir ingot_import_onnx ingot_import_tflite ingot_rewrite
-                          ingot_kernels ingot_emit_gpu ingot_emit_llvm)
+  ingot_layer(driver USES ingot_formats ingot_import_mlir ingot_import_onnx ingot_import_tflite
+                          ingot_rewrite ingot_kernels ingot_emit_gpu ingot_emit_llvm)
   target_compile_definitions(ingot_driver PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
   ingot_layer(verify USES ingot_driver ingot_formats)
   ingot_layer(nn USES ingot_driver ingot_formats)

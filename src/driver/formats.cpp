@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "formats/file_kind.hpp"
 #include "import/mlir/import.hpp"
 #include "import/onnx/declarations.hpp"
 #include "import/onnx/import.hpp"
@@ -40,20 +41,10 @@ constexpr auto kFormats = std::to_array<Format>({
 const Format& format_of(std::span<const std::byte> bytes) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (text.empty()) fail("the file is empty");
-  if (text.starts_with("version https://git-lfs")) {
-    fail("this is a Git LFS pointer, not the model itself; fetch the model with `git lfs pull`");
-  }
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    fail("this is text in UTF-16; save it as UTF-8");
   if (looks_like_artifact(bytes)) fail("this is a compiled library, not a model");
-  if (text.starts_with("PK\x03\x04")) {
-    fail(
-        "this is a zip archive, such as a PyTorch checkpoint, and not an ONNX model; unpack it or "
-        "export it "
-        "to ONNX");
-  }
-  if (text.size() > 262 && text.substr(257, 5) == "ustar")
-    fail("this is a tar archive, not a model; `ingot micro create-project` takes a compiled one");
+  if (const auto other = other_kind_of(text); other && !tflite::looks_like_model(bytes))
+    fail("this is {}, and not an ONNX model, a TFLite model or StableHLO; {}", other->what,
+         other->advice);
   const auto format =
       std::ranges::find_if(kFormats, [&](const Format& x) { return x.recognizes(bytes); });
   if (format == kFormats.end()) fail("this is not an ONNX model, a TFLite model or StableHLO");

@@ -5,12 +5,14 @@
 #include <cstring>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 
 #include "base/check.hpp"
 #include "base/file.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "formats/file_kind.hpp"
 #include "formats/npy.hpp"
 
 namespace ingot {
@@ -41,22 +43,25 @@ constexpr auto kSafetensorsTypes = std::to_array<std::pair<std::string_view, DTy
     {"F8_E8M0", DType::F8E8M0FNU},
 });
 
-/// A tensor, and where its bytes start after the header.
+/// A tensor, and where its bytes lie after the header.
 struct Placed {
-  NamedTensor named;
-  size_t begin;
-
-  std::pair<size_t, size_t> extent() const { return {begin, begin + named.tensor.byte_size()}; }
+  std::string name;
+  /// None if its type is unknown.
+  std::optional<Tensor> tensor;
+  std::pair<size_t, size_t> extent;
 };
 
-DType stored_type(const json& entry) {
+std::optional<DType> stored_type(const std::string& name, const json& entry,
+                                 const OnUnknownType& on_unknown_type) {
   const auto field = entry.find("dtype");
   if (field == entry.end() || !field->is_string()) fail("it has no \"dtype\"");
-  const auto& name = field->get_ref<const std::string&>();
+  const auto& given = field->get_ref<const std::string&>();
   for (const auto& [known, type] : kSafetensorsTypes) {
-    if (name == known) return type;
+    if (given == known) return type;
   }
-  fail("the type {} is not supported", quote(name));
+  if (!on_unknown_type) fail("the type {} is not supported", quote(given));
+  on_unknown_type(name, given);
+  return std::nullopt;
 }
 
 std::vector<int64_t> whole_numbers(const json& entry, const char* key) {
@@ -72,8 +77,9 @@ std::vector<int64_t> whole_numbers(const json& entry, const char* key) {
 }
 
 Placed place_tensor(const std::string& name, const json& entry, std::span<const std::byte> data,
-                    const std::shared_ptr<const MappedFile>& file) {
-  const DType type = stored_type(entry);
+                    const std::shared_ptr<const MappedFile>& file,
+                    const OnUnknownType& on_unknown_type) {
+  const std::optional<DType> type = stored_type(name, entry, on_unknown_type);
   const std::vector<int64_t> shape = whole_numbers(entry, "shape");
   if (shape.size() > kMaxRank) fail("a rank of {} is past the limit of {}", shape.size(), kMaxRank);
   const std::vector<int64_t> offsets = whole_numbers(entry, "data_offsets");
@@ -85,11 +91,12 @@ Placed place_tensor(const std::string& name, const json& entry, std::span<const 
          data.size());
   }
   const auto bytes = data.subspan(offsets[0], offsets[1] - offsets[0]);
-  const Tensor mapped(type, shape, bytes.data(), file);
+  const std::pair<size_t, size_t> extent(offsets[0], offsets[1]);
+  if (!type) return {name, std::nullopt, extent};
+  const Tensor mapped(*type, shape, bytes.data(), file);
   const bool is_usable = mapped.byte_size() == bytes.size() && type != DType::Bool &&
-                         reinterpret_cast<uintptr_t>(bytes.data()) % size_of(type) == 0;
-  return {{name, is_usable ? mapped : decode_raw(type, shape, bytes)},
-          static_cast<size_t>(offsets[0])};
+                         reinterpret_cast<uintptr_t>(bytes.data()) % size_of(*type) == 0;
+  return {name, is_usable ? mapped : decode_raw(*type, shape, bytes), extent};
 }
 
 void check_metadata(const json& metadata) {
@@ -100,8 +107,12 @@ void check_metadata(const json& metadata) {
   }
 }
 
-std::vector<NamedTensor> decode_safetensors(const std::shared_ptr<const MappedFile>& file) {
-  if (!looks_like_safetensors(file->bytes())) fail("it is not a safetensors file");
+std::vector<NamedTensor> decode_safetensors(const std::shared_ptr<const MappedFile>& file,
+                                            const OnUnknownType& on_unknown_type) {
+  if (!looks_like_safetensors(file->bytes())) {
+    const std::optional<FileKind> other = other_kind_of(file->text());
+    fail("it is {}not a safetensors file", other ? fmt::format("{}, and ", other->what) : "");
+  }
   uint64_t length = 0;
   std::memcpy(&length, file->bytes().data(), kLengthBytes);
   if (length > kMaxHeaderBytes) fail("its header of {} bytes is past the limit of 100 MB", length);
@@ -116,21 +127,20 @@ std::vector<NamedTensor> decode_safetensors(const std::shared_ptr<const MappedFi
       check_metadata(item.value());
       continue;
     }
-    tensors.push_back(
-        with_context([&] { return "tensor " + quote(item.key()); },
-                     [&] { return place_tensor(item.key(), item.value(), data, file); }));
+    tensors.push_back(with_context(
+        [&] { return "tensor " + quote(item.key()); },
+        [&] { return place_tensor(item.key(), item.value(), data, file, on_unknown_type); }));
   }
 
   // The tensors must cover the data exactly. A name that occurs twice leaves a gap.
   std::ranges::stable_sort(tensors, {}, &Placed::extent);
   std::vector<NamedTensor> result;
   size_t covered = 0;
-  for (const Placed& tensor : tensors) {
-    if (tensor.begin < covered)
-      fail("it is damaged: {} overlaps another tensor", quote(tensor.named.name));
-    if (tensor.begin > covered) break;
-    covered = tensor.extent().second;
-    result.push_back(tensor.named);
+  for (const auto& [name, tensor, extent] : tensors) {
+    if (extent.first < covered) fail("it is damaged: {} overlaps another tensor", quote(name));
+    if (extent.first > covered) break;
+    covered = extent.second;
+    if (tensor) result.push_back({name, *tensor});
   }
   if (covered != data.size()) fail("it is damaged: no tensor has byte {} of its data", covered);
   return result;
@@ -142,10 +152,11 @@ bool looks_like_safetensors(std::span<const std::byte> bytes) {
   return bytes.size() > kLengthBytes && bytes[kLengthBytes] == std::byte{'{'};
 }
 
-std::vector<NamedTensor> read_safetensors(const std::filesystem::path& path) {
+std::vector<NamedTensor> read_safetensors(const std::filesystem::path& path,
+                                          const OnUnknownType& on_unknown_type) {
   const auto file = std::make_shared<const MappedFile>(path);
   return with_context([&] { return printable(path.string()); },
-                      [&] { return decode_safetensors(file); });
+                      [&] { return decode_safetensors(file, on_unknown_type); });
 }
 
 }  // namespace ingot

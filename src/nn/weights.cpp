@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/confined_path.hpp"
 #include "base/file.hpp"
 #include "formats/npz.hpp"
 #include "formats/safetensors.hpp"
@@ -14,7 +15,7 @@ namespace ingot::nn {
 namespace {
 
 namespace fs = std::filesystem;
-using Tensors = std::map<std::string, Tensor>;
+using Tensors = std::map<std::string, std::variant<Tensor, std::string>>;
 
 /// The files that an index names, each with the tensors that it should hold.
 std::map<std::string, std::vector<std::string>> read_index(const fs::path& path) {
@@ -47,20 +48,34 @@ fs::path file_in(const fs::path& folder) {
   return found[0];
 }
 
+Tensors mapped_tensors(const fs::path& path) {
+  Tensors tensors;
+  const auto note = [&](const std::string& name, const std::string& type) { tensors[name] = type; };
+  for (const auto& [name, tensor] : read_safetensors(path, note)) tensors[name] = tensor;
+  return tensors;
+}
+
+fs::path shard_beside(const fs::path& index, const std::string& name) {
+  std::error_code missing;
+  const fs::path folder = fs::canonical(fs::absolute(index).parent_path(), missing);
+  const fs::path file = fs::canonical(folder / name, missing);
+  if (!missing && !belongs_to_model(file, folder))
+    fail("the shard {} is a link to {}, outside the folder of {}; copy the file there", quote(name),
+         quote(file.string()), quote(index.string()));
+  return index.parent_path() / name;
+}
+
 Tensors read_tensors(const fs::path& path) {
   std::error_code missing;
   if (fs::is_directory(path, missing)) return read_tensors(file_in(path));
   Tensors tensors;
-  if (path.extension() != ".json") {
-    for (const auto& [name, tensor] :
-         path.extension() == ".npz" ? read_npz(path) : read_safetensors(path))
-      tensors[name] = tensor;
+  if (path.extension() == ".npz") {
+    for (const auto& [name, tensor] : read_npz(path)) tensors[name] = tensor;
     return tensors;
   }
+  if (path.extension() != ".json") return mapped_tensors(path);
   for (const auto& [file, names] : read_index(path)) {
-    Tensors shard;
-    for (const auto& [name, tensor] : read_safetensors(path.parent_path() / file))
-      shard[name] = tensor;
+    Tensors shard = mapped_tensors(shard_beside(path, file));
     for (const std::string& name : names) {
       if (!shard.contains(name))
         fail("{} puts {} in {}, which lacks it", quote(path.string()), quote(name), quote(file));
@@ -104,9 +119,11 @@ std::string suggest(const Tensors& tensors, std::string_view name) {
 
 }  // namespace
 
-WeightStore::WeightStore(Tensors tensors)
-    : tensors_(std::make_shared<const Tensors>(std::move(tensors))) {}
-WeightStore::WeightStore(const fs::path& path) : WeightStore(read_tensors(path)) {}
+WeightStore::WeightStore(std::map<std::string, Tensor> tensors)
+    : tensors_(std::make_shared<const Tensors>(std::move_iterator(tensors.begin()),
+                                               std::move_iterator(tensors.end()))) {}
+WeightStore::WeightStore(const fs::path& path)
+    : tensors_(std::make_shared<const Tensors>(read_tensors(path))) {}
 
 WeightStore WeightStore::operator[](const std::string& name) const {
   WeightStore inner = *this;
@@ -138,7 +155,10 @@ std::vector<std::string> WeightStore::names() const {
 Tensor WeightStore::find(const std::string& full_name) const {
   if (!tensors_->contains(full_name))
     fail("there is no tensor {}; {}", quote(full_name), suggest(*tensors_, full_name));
-  return tensors_->at(full_name);
+  const auto& found = tensors_->at(full_name);
+  if (const auto* type = std::get_if<std::string>(&found))
+    fail("the tensor {} has the type {}, which is not supported", quote(full_name), quote(*type));
+  return std::get<Tensor>(found);
 }
 
 Tensor WeightStore::tensor(const std::string& name) const { return find(prefix_ + name); }

@@ -65,7 +65,11 @@ Activations read_activations(const std::filesystem::path& path) {
     fail("{} is neither a .npz nor a safetensors file", quote(path.string()));
   }
   Activations activations;
-  for (auto& [name, tensor] : is_numpy ? read_npz(path) : read_safetensors(path)) {
+  // An empty tensor stands for one that can't be read, and is a mismatch if the model has its name.
+  const auto unread = [&](const std::string& name, const std::string& /*type*/) {
+    activations.emplace(name, Tensor(DType::U8, {0}));
+  };
+  for (auto& [name, tensor] : is_numpy ? read_npz(path) : read_safetensors(path, unread)) {
     activations.emplace(std::move(name), std::move(tensor));
   }
   return activations;

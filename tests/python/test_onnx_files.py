@@ -1,7 +1,5 @@
 """The ways in which an ONNX file stores a model, and the ways in which it can be wrong."""
 
-import os
-
 import ml_dtypes
 import numpy as np
 import onnx
@@ -123,18 +121,6 @@ def test_external_data_in_a_subfolder_at_an_odd_offset(tmp_path):
     (tmp_path / "data/w.bin").write_bytes(b"abc" + WEIGHTS.tobytes() + b"more")
     model = save_external(tmp_path / "m.onnx", location="data/w.bin", offset=3)
     np.testing.assert_array_equal(run(model, {})["y"], WEIGHTS)
-
-
-@pytest.mark.parametrize("subfolder", ["", "onnx"])
-def test_external_data_in_the_cache_of_hugging_face(tmp_path, subfolder):
-    blobs = tmp_path / "models--acme--net/blobs"
-    save_external(blobs / "1a", location="model.onnx_data")
-    (blobs / "2b").write_bytes(WEIGHTS.tobytes())
-    folder = blobs.parent / "snapshots/3c" / subfolder
-    folder.mkdir(parents=True)
-    (folder / "model.onnx").symlink_to(os.path.relpath(blobs / "1a", folder))
-    (folder / "model.onnx_data").symlink_to(os.path.relpath(blobs / "2b", folder))
-    np.testing.assert_array_equal(run(folder / "model.onnx", {})["y"], WEIGHTS)
 
 
 @pytest.mark.parametrize(

@@ -309,3 +309,17 @@ def test_another_system_is_compared_on_its_own_draws(verify):
     np.savez("theirs.npz", **theirs | {"y": theirs["y"] + 1})
     report = verify(SAMPLER, "--activations", "theirs.npz", status=1)["activations"]
     assert (report["drawn"], report["first_difference"]["tensor"]) == (["noisy"], "y")
+
+
+@pytest.mark.parametrize(("odd", "status"), [("unused", 0), ("t", 1)])
+def test_an_activation_of_an_unknown_type_counts_only_if_the_model_has_it(
+    ingot_cli, tmp_path, odd, status
+):
+    onnx.save(
+        small_models.parse("g (float[2] x) => (float[2] y) { t = Neg(x) y = Neg(t) }"),
+        tmp_path / "m.onnx",
+    )
+    x = np.float32([1, 2])
+    stored = safetensors.numpy.save({"x": x, "y": x, odd: np.uint8([1, 2])})
+    (tmp_path / "theirs").write_bytes(stored.replace(b'"U8"', b'"Q3"'))
+    ingot_cli("verify", "m.onnx", "--activations=theirs", cwd=tmp_path, status=status)

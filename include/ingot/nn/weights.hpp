@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <variant>
 
 #include "ingot/nn/array.hpp"
 
@@ -40,7 +41,8 @@ class WeightStore {
  private:
   Tensor find(const std::string& full_name) const;
 
-  std::shared_ptr<const std::map<std::string, Tensor>> tensors_;
+  /// One of a type that Ingot lacks has only the name of that type.
+  std::shared_ptr<const std::map<std::string, std::variant<Tensor, std::string>>> tensors_;
   std::string prefix_;
 };
 

@@ -1,9 +1,9 @@
 #include "import/onnx/external_data.hpp"
 
-#include <algorithm>
 #include <charconv>
 
 #include "base/check.hpp"
+#include "base/confined_path.hpp"
 #include "base/text.hpp"
 
 namespace ingot::onnx {
@@ -23,18 +23,6 @@ uint64_t parse_count(const Entry& entry) {
   return count;
 }
 
-bool is_inside(const fs::path& path, const fs::path& folder) {
-  return std::ranges::mismatch(folder, path).in1 == folder.end();
-}
-
-/// Hugging Face's cache keeps the files of REPO/snapshots/REVISION/... in REPO/blobs.
-bool is_cached_blob(const fs::path& file, const fs::path& folder) {
-  const fs::path store = file.parent_path();
-  return store.filename() == "blobs" &&
-         store.parent_path().filename().string().starts_with("models--") &&
-         is_inside(folder, store.parent_path() / "snapshots");
-}
-
 fs::path resolve(const fs::path& path) {
   std::error_code error;
   fs::path resolved = fs::canonical(path, error);
@@ -45,7 +33,6 @@ fs::path resolve(const fs::path& path) {
   return resolved;
 }
 
-/// A model from a stranger must not be able to copy the user's other files into an artifact.
 fs::path confined_path(const fs::path& folder, std::string_view location) {
   if (location.empty() || location.find('\0') != std::string_view::npos) {
     fail("the location of its external data, {}, is not a file's name", quote(location));
@@ -60,8 +47,7 @@ fs::path confined_path(const fs::path& folder, std::string_view location) {
          quote(location));
   }
   fs::path file = resolve(folder / relative);
-  const fs::path root = resolve(folder.empty() ? "." : folder);
-  if (!is_inside(file, root) && !is_cached_blob(file, root)) {
+  if (!belongs_to_model(file, resolve(folder.empty() ? "." : folder))) {
     fail("its external data {} is a link to {}, outside the model's folder; copy the file there",
          quote(location), quote(file.string()));
   }

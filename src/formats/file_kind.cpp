@@ -1,0 +1,82 @@
+#include "formats/file_kind.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+namespace ingot {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Magic {
+  size_t offset;
+  std::string_view bytes;
+  FileKind kind;
+};
+
+constexpr std::string_view kDecompress = "decompress it first";
+constexpr std::string_view kExport = "export the model to ONNX";
+constexpr FileKind kUtf16{"text in UTF-16", "save it as UTF-8"};
+constexpr FileKind kPickle{"a Python pickle, such as an old PyTorch checkpoint", kExport};
+constexpr FileKind kWebPage{"a web page in HTML", "download the file itself, and not its page"};
+
+// A safetensors file starts with any number, so those with a mark further on come first.
+constexpr auto kMagics = std::to_array<Magic>({
+    {4,
+     "ORTM",
+     {"a model in ONNX Runtime's own .ort format", "give the .onnx that it was made from"}},
+    {4, "ET12", {"an ExecuTorch program", kExport}},
+    {4,
+     "\0\0\0\0{\""sv,
+     {"a safetensors file, which holds only weights",
+      "export the model to ONNX, or write it with ingot.nn"}},
+    {0,
+     "version https://git-lfs",
+     {"a Git LFS pointer", "fetch the file itself with `git lfs pull`"}},
+    {0, "\x1f\x8b", {"compressed with gzip", "decompress it first, as with `gunzip`"}},
+    {0, "BZh", {"compressed with bzip2", kDecompress}},
+    {0,
+     "\xfd"
+     "7zXZ",
+     {"compressed with xz", kDecompress}},
+    {0, "\x28\xb5\x2f\xfd", {"compressed with Zstandard", kDecompress}},
+    {0, "7z\xbc\xaf", {"a 7z archive", "unpack it first"}},
+    {0,
+     "PK\x03\x04",
+     {"a zip archive, such as a PyTorch checkpoint, a Keras model or an .npz",
+      "unpack it, or export the model to ONNX"}},
+    {257,
+     "ustar",
+     {"a tar archive",
+      "unpack it, or if it is compiled firmware, give it to `ingot micro create-project`"}},
+    {0, "GGUF", {"a GGUF file", kExport}},
+    {0, "\x89HDF", {"an HDF5 file, such as a Keras model", "convert the model to TFLite or ONNX"}},
+    {0, "\x93NUMPY", {"a NumPy array", "an input goes after --input, as @FILE"}},
+    {0, "\x80\x02", kPickle},
+    {0, "\x80\x03", kPickle},
+    {0, "\x80\x04", kPickle},
+    {0, "\x80\x05", kPickle},
+    {0, "\xff\xfe", kUtf16},
+    {0, "\xfe\xff", kUtf16},
+});
+
+bool is_web_page(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of("\xef\xbb\xbf \t\r\n"), text.size()));
+  const auto starts_with = [&](std::string_view tag) {
+    return std::ranges::equal(text.substr(0, tag.size()), tag, {},
+                              [](unsigned char c) { return std::tolower(c); });
+  };
+  return starts_with("<!doctype html") || starts_with("<html");
+}
+
+}  // namespace
+
+std::optional<FileKind> other_kind_of(std::string_view content) {
+  for (const auto& [offset, bytes, kind] : kMagics) {
+    if (offset < content.size() && content.substr(offset).starts_with(bytes)) return kind;
+  }
+  return is_web_page(content) ? std::optional(kWebPage) : std::nullopt;
+}
+
+}  // namespace ingot
