@@ -22,7 +22,10 @@ Array along(std::string_view name, const Operand& x, const Axis& axis,
   });
 }
 
-Value countable(Value x) { return x.dtype() == DType::Bool ? ingot::cast(x, DType::I64) : x; }
+/// Booleans and narrower integers are summed in int64, as in PyTorch.
+Value countable(Value x) {
+  return is_float(x.dtype()) || size_of(x.dtype()) == 8 ? x : ingot::cast(x, DType::I64);
+}
 
 }  // namespace
 

@@ -49,9 +49,17 @@ Scalar as_scalar(const Operand& x, DType type) {
   }
   if (!std::holds_alternative<int64_t>(x.number)) fail("an array is missing");
   const int64_t whole = std::get<int64_t>(x.number);
-  if (!is_float(type) && Scalar(type, whole).to_int() != whole)
+  if (!is_float(type) &&
+      (Scalar(type, whole).to_int() != whole || (whole < 0 && !is_signed_integer(type))))
     fail("{} doesn't fit {}", whole, type);
   return {type, whole};
+}
+
+/// Of integers and booleans.
+bool holds_all_of(DType type, DType other) {
+  if (is_float(type) || is_float(other)) return false;
+  return type == other || (bit_width(type) > bit_width(other) &&
+                           (is_signed_integer(type) || !is_signed_integer(other)));
 }
 
 Array in_float32(std::string_view name, const Operand& x, const std::function<Expr(Expr)>& body) {
@@ -84,8 +92,12 @@ Value spread_over(const Array& x, const Dims& dims) {
 
 DType common_type(DType a, DType b) {
   if (a == b) return a;
-  if (!is_float(a) || !is_float(b)) fail("the types {} and {} differ; cast one", a, b);
-  return size_of(a) == size_of(b) ? DType::F32 : size_of(a) > size_of(b) ? a : b;
+  if (is_float(a) && is_float(b))
+    return size_of(a) == size_of(b) ? DType::F32 : size_of(a) > size_of(b) ? a : b;
+  for (const DType type : {a, b, DType::I16, DType::I32, DType::I64}) {
+    if (holds_all_of(type, a) && holds_all_of(type, b)) return type;
+  }
+  fail("the types {} and {} differ; cast one", a, b);
 }
 
 Array apply(std::string_view name, const std::vector<Operand>& operands) {

@@ -11,6 +11,8 @@ namespace {
 
 /// A vector that scales or shifts `x` along one axis.
 Value along_axis(const Array& vector, Value x, int axis) {
+  if (!is_float(x.dtype()) && common_type(x.dtype(), vector.dtype()) != x.dtype())
+    fail("{} can't hold every {}; cast one", x.dtype(), vector.dtype());
   const Value own = ingot::cast(value_of(vector), x.dtype());
   if (own.shape() != Sizes{x.dim(axis)})
     fail("{} must be a vector of {}", vector.shape(), x.dim(axis));
@@ -154,6 +156,8 @@ Array attention(const Operand& queries, const Array& keys, const Array& values,
         return i[0] / run + 1 + k.dim(2) - own["s"].expression();
       });
     if (options.mask) {
+      if (is_integer(options.mask.dtype()))
+        fail("a mask is bool, or floats to add to the scores; compare integers with 0 first");
       (options.mask.dtype() == DType::Bool ? scoring.visible : scoring.bias) = with_heads_as_rows(
           heads.flattened(options.mask, {{"h", own["h"]}, {"s", own["s"]}, {"k", keys["s"]}}), run);
     }

@@ -139,7 +139,8 @@ Array update(const Operand& x, const Axis& axis, const Size& first, const Operan
   return operation("update", {x, values}, [&] {
     const Value old = value_of(x.array);
     const int at = x.array.shape().position(axis);
-    common_type(old.dtype(), values.array.dtype());
+    if (common_type(old.dtype(), values.array.dtype()) != old.dtype() && !is_float(old.dtype()))
+      fail("{} can't hold every {}; cast the values", old.dtype(), values.array.dtype());
     const Value given = ingot::cast(ordered_like(values.array, x.array.shape()), old.dtype());
     for (const int other : other_axes({at}, old.rank()))
       old.graph().require_equal(old.dim(other), given.dim(other), "their other axes differ");

@@ -39,6 +39,12 @@ TEST(Tracing, AxesMeetByTag) {
   expect_close(outputs.at(0), tensor_of(F32, {2, 1}, {314, 426}));
 }
 
+TEST(Tracing, SumsOfBytesDoNotWrap) {
+  const auto totals = [](const Array& x) { return cumsum(x, 0) + sum(x); };
+  expect_close(compile_and_call(totals, {tensor_of(U8, {2}, {200, 100})}).at(0),
+               tensor_of(I64, {2}, {500, 600}));
+}
+
 TEST(Tracing, AMistakeHasBothShapesAndTheLine) {
   const int line = __LINE__ + 1;
   const auto add = [](const Array& a, const Array& b) { return a + b; };

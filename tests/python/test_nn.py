@@ -43,6 +43,47 @@ def test_positions_work_as_in_numpy(function):
     expect_close(compile_and_call(function, x, y), function(x, y), 1e-5)
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32"])
+def test_sums_of_integers_do_not_wrap(dtype):
+    def function(x):
+        return x.sum(), x.sum(0, keepdims=True), x.cumsum(1), x.sum(()), x[0, 0].sum()
+
+    x = np.full((3, 70), dtype == "bool" or np.iinfo(dtype).max, dtype)
+    for ours, exact in zip(compile_and_call(function, x), function(x.astype("int64")), strict=True):
+        expect_close(ours, exact)
+    expect_close(compile_and_call(lambda x: x.mean(1), x), x.mean(1).astype("float32"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("uint8", "int8"), ("int16", "uint32"), ("bool", "uint8"), ("int64", "int32")],
+)
+def test_integers_of_two_types_meet_as_in_numpy(first, second):
+    x, y = (np.int64([-1, 0, 100]).astype(dtype) for dtype in (first, second))
+    for function in (lambda x, y: x + y, lambda x, y: x < y, lambda x, y: x @ y):
+        expect_close(compile_and_call(function, x, y), function(x, y))
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (np.int8([-128, -127, 127, 7, 0]), np.int8([3, 127, -5, -7, -1])),
+        (np.uint8([0, 255]), np.uint8([3, 2])),
+        (np.float32([1, -1, 1, -1, 7.5, 1, 0]), np.float32([0, 0, np.inf, np.inf, -2, 0.1, 0])),
+    ],
+)
+def test_floored_division(x, y):
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(
+            compile_and_call(lambda x, y: (x // y, x % y), x, y), divmod(x, y)
+        )
+
+
+def test_a_choice_between_truths_is_boolean():
+    x = noise(5)
+    expect_close(compile_and_call(lambda x: ~nn.where(x > 0, True, False), x), x <= 0)
+
+
 def test_tags():
     def function(x, w, bias):
         heads = x.split("d", h=2, hd=-1)
@@ -71,6 +112,10 @@ def test_tags():
         (lambda x, y: x.split("d", a=2, b=-1), "can't reshape"),
         (lambda x, y: x.tagged("a", "a"), "twice"),
         (lambda x, y: x + x.astype("int8"), "cast one"),
+        (lambda x, y: x.astype("uint64") < -1, "-1 doesn't fit"),
+        (lambda x, y: x.astype("uint64") + x.astype("int8"), "cast one"),
+        (lambda x, y: x.astype("int8").update("s", 0, x.astype("int32")), "can't hold every"),
+        (lambda x, y: nn.attention(*[x.split("d", h=1, hd=3)] * 3, mask=nn.arange(2, "k")), "mask"),
         (lambda x, y: x.slice("d", 2, 2), "not all inside"),
         (lambda x, y: (x * 2).assign(x), "only an argument"),
     ],
@@ -211,6 +256,7 @@ def test_bad_weights():
     whole = Path("0.safetensors").read_bytes()
     for content, cause in [
         (whole[:-8], "truncated"),
+        (b"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
         (whole[:12] + b"\xff" + whole[13:], "header"),
     ]:
         Path("0.safetensors").write_bytes(content)
@@ -219,6 +265,16 @@ def test_bad_weights():
     Path("x.json").write_text('{"weight_map": {"a": "../0.safetensors"}}')
     with pytest.raises(ingot.UserError, match="beside it"):
         WeightStore("x.json")
+
+
+def test_a_tensor_of_an_unknown_type_is_an_error_only_where_it_is_used():
+    save_file({**WEIGHTS, "odd": np.uint8([1, 2])}, "w.safetensors")
+    Path("w.safetensors").write_bytes(Path("w.safetensors").read_bytes().replace(b'"U8"', b'"Q3"'))
+    store, x = WeightStore("w.safetensors"), noise(1, 64)
+    expect_close(compile_and_call(nn.Linear(store["fc"]), x, weights=store), dense(x))
+    assert "odd" in store
+    with pytest.raises(ingot.UserError, match="'odd' has the type 'Q3'"):
+        store.weight_if_any("odd")
 
 
 def test_the_cache_tells_functions_apart():

@@ -1,8 +1,8 @@
 // Arrays that stand for values while a function is traced, and the operations on them.
 //
 // Operands whose axes all have tags are lined up by those, and others from the right, as in NumPy.
-// Floats of two types are computed in the wider. A mistake is a UserError with the operands' shapes
-// and the caller's line.
+// Floats of two types are computed in the wider, and integers in a type that holds both. A mistake
+// is a UserError with the operands' shapes and the caller's line.
 #pragma once
 
 #include <source_location>
@@ -95,7 +95,8 @@ Array sigmoid(const Operand& x);
 Array silu(const Operand& x);
 Array gelu(const Operand& x, bool by_tanh = false);
 
-// Along axes, which the reductions leave out. No axes stand for all.
+// Along axes, which the reductions leave out. No axes stand for all. Sums of booleans and
+// narrower integers are int64, and their means float32.
 
 using AxisList = std::vector<Axis>;
 

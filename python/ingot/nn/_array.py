@@ -26,9 +26,13 @@ def handle_of(x: Any) -> Any:
 
 def apply(operation: str, *operands: Any) -> Array:
     """A scalar operation by its name. A number takes the type of the other operands."""
-    numbers = (x.item() if isinstance(x, np.generic) else x for x in operands)
-    given = [x + 0 if isinstance(x, int | float) else handle_of(x) for x in numbers]
-    return Array(core.apply(operation, given))
+    given = [x.item() if isinstance(x, np.generic) else x for x in operands]
+    # With no array among its values, `where` would give integers for True and False.
+    is_logical = operation == "select" and all(isinstance(x, bool) for x in given[1:])
+    handles = [
+        x + 0 if isinstance(x, int | float) and not is_logical else handle_of(x) for x in given
+    ]
+    return Array(core.apply(operation, handles))
 
 
 def _operator(name: str, *, swapped: bool = False) -> Callable[[Array, Any], Array]:
@@ -38,7 +42,8 @@ def _operator(name: str, *, swapped: bool = False) -> Callable[[Array, Any], Arr
 def _reduction(fold: Any) -> Callable[..., Array]:
     def reduce(self: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
         axes = range(self.ndim) if axis is None else _listed(axis)
-        result = fold(self.handle, list(axes)) if axes else self.handle
+        # A fold of no axes still gives the fold's type.
+        result = fold(self.handle, list(axes)) if axes else fold(self[..., None].handle, [-1])
         if keepdims:
             gone = [self.shape.handle.position(x) for x in axes]
             dims = enumerate(self.shape.handle.dims())
@@ -118,11 +123,15 @@ class Array:
 
     def __mod__(self, other: Any) -> Array:
         rest = apply("fmod", self, other)
-        return apply("select", (rest != 0) & ((rest < 0) != (other < 0)), rest + other, rest)
+        return apply("select", _signs_differ(rest, other), rest + other, rest)
 
     def __floordiv__(self, other: Any) -> Array:
-        whole = apply("div", self - self % other, other)
-        return whole if self.dtype.kind in "iu" else apply("round", whole)
+        rest = apply("fmod", self, other)
+        whole = apply("div", self - rest, other)
+        if _is_whole(whole):
+            return apply("select", _signs_differ(rest, other), whole - 1, whole)
+        whole = apply("round", whole) - _signs_differ(rest, other).astype(whole.dtype)
+        return apply("select", other == 0, apply("div", self, other), whole)
 
     def __neg__(self) -> Array:
         return apply("neg", self)
@@ -237,8 +246,18 @@ class Array:
         return f"<ingot.nn.Array {self.shape}>"
 
 
+def _is_whole(x: Array) -> bool:
+    # The integers of ml_dtypes have no kind of their own.
+    return x.dtype.name.startswith(("bool", "int", "uint"))
+
+
 def _real(x: Any) -> Any:
-    return x.astype(np.float32) if isinstance(x, Array) and x.dtype.kind in "biu" else x
+    return x.astype(np.float32) if isinstance(x, Array) and _is_whole(x) else x
+
+
+def _signs_differ(rest: Array, divisor: Any) -> Array:
+    """Where a quotient that was rounded toward zero lies above the true one."""
+    return apply("and", rest != 0, (rest < 0) != (divisor < 0))
 
 
 def _from_start(position: Any, size: Any) -> Any:
