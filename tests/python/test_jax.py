@@ -129,6 +129,16 @@ def test_assumptions_about_sizes_are_checked():
         ingot.compile(exported.mlir_module_serialized)
 
 
+def test_custom_calls_take_a_batch_of_any_size():
+    def f(x):
+        return jnp.linalg.cholesky(x), *lax.top_k(x, 2)
+
+    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3, 3"), np.float32)
+    text = jax.export.export(jax.jit(f))(like).mlir_module()
+    x = np.stack([*map(positive_definite, Draws().normal(2, 3, 3))])
+    assert_agree(ingot.compile(text)["main"](x), f(x))
+
+
 def test_pytrees_keywords_numbers_and_keys():
     Pair = collections.namedtuple("Pair", "first second")
 
@@ -164,6 +174,73 @@ def test_each_signature_is_compiled_once():
         f(1.0, [])
     with pytest.raises(ingot.UserError, match="can't be traced"):
         jax.grad(f)(1.0)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        lambda: jax.threefry_partitionable(False),
+        lambda: jax.enable_x64(True),
+        lambda: jax.default_matmul_precision("highest"),
+        lambda: jax.numpy_rank_promotion("warn"),
+    ],
+)
+def test_each_state_of_the_settings_is_traced_once(setting):
+    traces = []
+
+    def f(key, x):
+        traces.append(x)
+        return jax.random.bits(key, (3,)), x / 3
+
+    ours, arguments = ingot.jax.jit(f), (jax.random.key(0), np.float64(1))
+    for _ in range(2):
+        plain = ours(*arguments)
+        with setting():
+            changed = ours(*arguments)
+    assert len(traces) == 2
+    assert_agree(plain, jax.jit(f)(*arguments))
+    with setting():
+        assert_agree(changed, jax.jit(f)(*arguments))
+
+
+def test_settings_for_debugging():
+    with jax.disable_jit():
+        assert ingot.jax.jit(lambda x: 1 if x > 0 else 2)(jnp.ones(())) == 1
+    with jax.debug_nans(), pytest.raises(FloatingPointError):
+        ingot.jax.jit(jnp.log)(-1.0)
+
+
+def test_weak_types_and_tangents_of_integers_are_kept():
+    def f(rate, x):
+        return rate * 2, x * rate, 3, jax.grad(lambda n: 1.0 * n, allow_int=True)(1)
+
+    ours, half = ingot.jax.jit(f), jnp.ones(2, jnp.bfloat16)
+    for rate in 0.5, 2, True, np.float32(0.5), jnp.asarray(0.5), jnp.float32(0.5):
+        for a, b in zip(ours(rate, half), jax.jit(f)(rate, half), strict=True):
+            assert jax.typeof(a) == jax.typeof(b)
+            assert a.tobytes() == b.tobytes()
+
+
+def test_static_arguments_are_found_as_in_jax():
+    def f(*values, count=1):
+        return jnp.zeros(values[-1] * count) + values[1]
+
+    ours = ingot.jax.jit(f, static_argnums=-1, static_argnames="count", donate_argnums=0)
+    assert ours(1.0, np.float32([7]), 2, count=2).tolist() == [7] * 4
+    with pytest.raises(ValueError, match="cuont"):
+        ingot.jax.jit(f, static_argnames="cuont")
+
+
+def test_keywords_come_in_the_order_of_their_names():
+    assert ingot.jax.jit(lambda **parts: [*parts.values()])(b=1, a=2) == [2, 1]
+
+
+def test_a_reference_to_outside_memory_is_refused():
+    total = jax.new_ref(jnp.zeros(2))
+    with pytest.raises(ingot.UserError, match=r"jax\.Ref"):
+        ingot.jax.jit(lambda x: x[...])(total)
+    with pytest.raises(ingot.UserError, match=r"jax\.Ref"):
+        ingot.jax.jit(lambda: total[...])()
 
 
 def test_verify_names_the_first_operation_that_departs(ingot_cli, tmp_path):
