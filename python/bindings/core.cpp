@@ -1,11 +1,14 @@
 #include <exception>
 
 #include <fmt/ranges.h>
+#include <nanobind/stl/filesystem.h>
 #include "arguments.hpp"
 #include "arrays.hpp"
 #include "base/interrupt.hpp"
 #include "bindings.hpp"
 #include "driver/cache_key.hpp"
+#include "driver/model_source.hpp"
+#include "gil.hpp"
 #include "import/onnx/operators.hpp"
 #include "ingot/error.hpp"
 #include "name.hpp"
@@ -38,6 +41,10 @@ NB_MODULE(_core, scope) {
   import_numpy();
   scope.attr("version") = INGOT_VERSION;
   scope.def("build_digest", [] { return fmt::format("{:02x}", fmt::join(cache_key({}, {}), "")); });
+  scope.def("model_digest", [](const std::filesystem::path& path) {
+    const emit::Digest digest = without_gil([&] { return ModelSource(path).digest(); });
+    return fmt::format("{:02x}", fmt::join(digest, ""));
+  });
   scope.def("onnx_operators", [] {
     nb::dict notes;
     for (const auto& [name, entry] : onnx::all_operators())

@@ -153,3 +153,6 @@ def devices_are_gpus(kind: str, /) -> list[bool]: ...
 def onnx_operators() -> dict[str, str]: ...
 def build_digest() -> str:
     """Changes with this build of Ingot, and with the CPU."""
+
+def model_digest(path: _Path, /) -> str:
+    """Changes with the model's file, and with its external data."""

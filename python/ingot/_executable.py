@@ -131,6 +131,8 @@ def build(
         raise UserError("give torch.export.export(model, inputs), or use torch.compile's backend")
     if isinstance(model, Trace) or (callable(model) and not isinstance(model, type)):
         shapes = options.pop("input_shapes", None) or {}
+        if shapes and isinstance(model, Trace):
+            raise UserError("a Trace has its shapes already; leave out `input_shapes`")
         trace = model if isinstance(model, Trace) else Trace.by_name(model, shapes)
         return Platform(target=target, **options).build(trace, weights)
     if weights is not None:

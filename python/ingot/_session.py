@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from ingot import _core
 from ingot._errors import InvalidValue, UserError
 from ingot._executable import Model, as_path_or_bytes
 from ingot._operators import for_compile
+from ingot._options import Options
 from ingot._session_options import (
     CPU_PROVIDER,
     ProviderOptions,
@@ -19,6 +19,7 @@ from ingot._session_options import (
     RunOptions,
     SessionOptions,
     check_providers,
+    check_settings,
 )
 
 if TYPE_CHECKING:
@@ -64,17 +65,16 @@ class InferenceSession:
         provider_options: ProviderOptions | None = None,
         **kwargs: Any,
     ) -> None:
-        """Further keywords, which steer ONNX Runtime's optimiser, are ignored."""
+        """ONNX Runtime's further keywords only steer its optimiser, and are ignored."""
+        if own := kwargs.keys() & {"target", "weights", *Options.__annotations__}:
+            raise InvalidValue(f"'{min(own)}' is an option of ingot.compile, and not of a session")
         options = self._options = SessionOptions() if sess_options is None else sess_options
         if not isinstance(options, SessionOptions):
             raise InvalidValue(f"sess_options must be an ingot.SessionOptions, not {options!r}")
         check_providers(providers, provider_options)
-        for name in "enable_profiling", "optimized_model_filepath":
-            if getattr(options, name):
-                warnings.warn(f"Ingot writes no file for SessionOptions.{name}", stacklevel=2)
-        self._session = _core.open_session(
-            as_path_or_bytes(path_or_bytes), options.intra_op_num_threads, for_compile()
-        )
+        model = as_path_or_bytes(path_or_bytes)
+        check_settings(options, model)
+        self._session = _core.open_session(model, options.intra_op_num_threads, for_compile())
         inputs = self._session.inputs
         self._required = dict.fromkeys(name for name, _, _ in inputs).keys()
         self._dtypes = {name: dtype for name, dtype, _ in inputs + self._session.optional_inputs}

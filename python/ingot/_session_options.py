@@ -1,9 +1,11 @@
 """The settings that scripts written for ONNX Runtime pass. Few of them mean anything to Ingot."""
 
 import enum
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ingot._errors import InvalidValue, UserError
@@ -100,6 +102,27 @@ def get_device() -> str:
 
 def set_default_logger_severity(level: int, /) -> None:
     """Ingot keeps no log."""
+
+
+def check_settings(options: SessionOptions, model: str | os.PathLike[str] | bytes) -> None:
+    """Most settings only tune ONNX Runtime. These few would change what a session does."""
+    entries = options._entries
+    for name, is_set in [
+        ("SessionOptions.enable_profiling", options.enable_profiling),
+        ("SessionOptions.optimized_model_filepath", options.optimized_model_filepath),
+        ("ep.context_enable", entries.get("ep.context_enable") == "1"),
+    ]:
+        if is_set:
+            warnings.warn(f"Ingot writes no file for {name}", stacklevel=3)
+    if entries.get(key := "session.disable_cpu_ep_fallback") == "1":
+        raise InvalidValue(f"{key} forbids the CPU, which is where a session runs")
+    folder = entries.get(key := "session.model_external_initializers_file_folder_path")
+    if (
+        folder
+        and not isinstance(model, bytes)
+        and Path(folder).resolve() != Path(model).parent.resolve()
+    ):
+        raise InvalidValue(f"{key} is not supported; put the data in the model's folder")
 
 
 def check_providers(providers: Providers | None, options: ProviderOptions | None) -> None:

@@ -18,8 +18,11 @@ Callable::Callable(const ModelFlags& given, const CallFlags& call, bool profile)
     check_device(artifact_->device(), call.device, quote(given.file));
     return;
   }
-  const ModelFlags flags = for_device(given, call.device);
+  ModelFlags flags = for_device(given, call.device);
   if (function_ != "main") {
+    // A compile applies shapes to main. If that takes nothing, they only size made-up inputs.
+    if (!flags.input_shapes.empty() && declared_in(flags.file).inputs.empty())
+      flags.input_shapes.clear();
     compile_model(flags,
                   [&](const Executable& executable) { artifact_ = executable.load(options); });
     with_context([&] { return printable(flags.file); }, [&] { artifact_->function(function_); });

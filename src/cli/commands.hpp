@@ -20,6 +20,8 @@ struct ModelFlags {
   std::vector<std::string> constants;
   std::vector<std::string> disabled_passes;
   std::vector<std::string> operator_libraries;
+  /// IREE's flags that narrow a type, such as --iree-input-demote-i64-to-i32.
+  std::vector<std::string> iree_demotions;
   std::string dump_to;
   std::string quantize;
   bool timing = false;
@@ -89,6 +91,10 @@ struct InspectCommand {
   /// For the page, which shows a timed run.
   CallFlags call = {.fill_mode = "random"};
   std::string html_file;
+  /// The user's word that an artifact's code may run.
+  bool runs = false;
+  /// One of the flags given that only a run can heed, or empty.
+  std::string flag_of_run;
   bool json = false;
 
   ExitStatus execute() const;

@@ -6,6 +6,7 @@
 #include "cli/model_file.hpp"
 #include "cli/tvmc.hpp"
 #include "driver/byte_count.hpp"
+#include "driver/output_path.hpp"
 #include "driver/targets.hpp"
 #include "micro/footprint.hpp"
 
@@ -50,6 +51,7 @@ void compile_firmware(const CompileCommand& command, const CompileRequest& reque
 ExitStatus CompileCommand::execute() const {
   if (is_artifact(model)) fail("{} is already compiled; give the model", quote(model.file));
   const CompileRequest request = translate(*this);
+  (request.is_firmware ? check_firmware_suffix : check_library_suffix)(output);
   check_output_path(output, model);
   if (request.is_firmware) {
     if (weights == "external") fail("firmware holds its weights in flash; leave out --weights");

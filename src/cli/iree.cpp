@@ -6,11 +6,13 @@
 #include <sstream>
 
 #include "base/check.hpp"
+#include "base/complex.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/model_file.hpp"
 #include "driver/targets.hpp"
 
 namespace ingot::cli {
@@ -48,7 +50,8 @@ struct Flag {
 bool takes_value(const Flag& flag) {
   return flag.is({"--flagfile", "--module", "--device", "--input", "--expected_output",
                   "--iree-hal-target-backends", "--iree-hal-target-device",
-                  "--iree-llvmcpu-target-cpu", "--iree-llvmcpu-target-triple"});
+                  "--iree-llvmcpu-target-cpu", "--iree-llvmcpu-target-triple",
+                  "--iree-llvmcpu-target-cpu-features", "--iree-cuda-target"});
 }
 
 /// One flag a line.
@@ -93,6 +96,13 @@ bool is_irees_own(const std::string& argument) {
   const Flag flag(argument);
   return flag.is({"--module", "--expected_output", "--output"}) ||
          (flag.name == "--device" && flag.value.value_or("").starts_with("local-"));
+}
+
+/// IREE has moved these flags between its stages, so only a part of each name has stayed.
+bool turns_on(const Flag& flag, std::initializer_list<std::string_view> parts) {
+  const auto has = [&](std::string_view x) { return flag.name.find(x) != std::string::npos; };
+  return flag.name.starts_with("--iree-") && std::ranges::any_of(parts, has) &&
+         flag.value != "false" && flag.value != "0";
 }
 
 class Translator {
@@ -157,11 +167,24 @@ class Translator {
       cpu_ = value;
     } else if (flag.name == "--iree-llvmcpu-target-triple") {
       triple_ = value;
+    } else if (flag.name == "--iree-llvmcpu-target-cpu-features") {
+      features_ = value;
+    } else if (flag.name == "--iree-cuda-target" && value.starts_with("sm_")) {
+      gpu_ = value;
     } else if (flag.name == "--mlir-timing") {
       own_.emplace_back("--timing");
     } else if (flag.name == "--mlir-timing-display") {
       if (value != "list" && value != "tree") fail("{} is list or tree", flag.name);
       if (value == "list") own_.emplace_back(kSortedTimingFlag);
+    } else if (turns_on(flag, {"-demote-"})) {
+      own_.push_back(fmt::format("{}={}", kDemotionFlag, flag.name));
+    } else if (turns_on(flag, {"-promote-f16-", "-promote-bf16-"})) {
+      fail("{} changes the model's types, which Ingot keeps; convert the model, or leave it out",
+           printable(flag.name));
+    } else if (turns_on(flag, {"-import-parameter", "-export-parameter", "-splat-parameter",
+                               "-link-static", "-static-library-"})) {
+      fail("{} is not supported: it reads or writes a kind of file that Ingot lacks",
+           printable(flag.name));
     } else if (flag.name.starts_with("--iree-") ||
                flag.is({"--benchmark_min_time", "--benchmark_min_warmup_time"})) {
       print_note(fmt::format("{} has no meaning in Ingot, and is ignored", printable(flag.str())));
@@ -172,9 +195,10 @@ class Translator {
   }
 
   std::string chosen_target() const {
-    if (is_cuda_) return "cuda";
-    if (cpu_.empty() && triple_.empty()) return "";
-    return cpu_ == "host" ? "host" : target_for_cpu(triple_, cpu_.empty() ? "generic" : cpu_);
+    const bool names_cpu = !cpu_.empty() || !triple_.empty() || !features_.empty();
+    const std::string host = names_cpu ? target_for_cpu(triple_, cpu_, features_) : "";
+    if (is_cuda_ && host.starts_with("aarch64")) fail("an artifact for CUDA needs an x86-64 host");
+    return is_cuda_ ? gpu_ : host;
   }
 
   bool is_run_;
@@ -183,6 +207,8 @@ class Translator {
   std::string threads_;
   std::string cpu_;
   std::string triple_;
+  std::string features_;
+  std::string gpu_ = "cuda";
   bool is_cuda_ = false;
 };
 
@@ -194,6 +220,23 @@ std::vector<std::string> translate_iree(const std::vector<std::string>& argument
   Arguments all;
   expand(arguments, 0, all);
   return Translator(all).finish();
+}
+
+void check_demotion(const std::string& flag, const std::string& file) {
+  const Declarations declared = declared_in(file);
+  for (const Declaration& port : joined(declared.inputs, declared.outputs)) {
+    if (!port.dtype) continue;
+    const DType type = part_type(*port.dtype);
+    // IREE's integers have no sign.
+    const std::string from =
+        fmt::format("-demote-{}{}-", is_integer(type) ? 'i' : 'f', bit_width(type));
+    if (flag.find(from) != std::string::npos)
+      fail(
+          "{} would change the type of {}, which Ingot keeps as {}; convert the model, or leave it "
+          "out",
+          printable(flag), quote(port.name), *port.dtype);
+  }
+  print_note(fmt::format("{} changes no input or output of main, and is ignored", printable(flag)));
 }
 
 }  // namespace ingot::cli

@@ -76,6 +76,7 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
       ->group("Compiling a model");
   // An empty group hides a flag from the help.
   app.add_flag(kSortedTimingFlag, flags.sorts_timing)->group("");
+  add_flag(app, kDemotionFlag, "", flags.iree_demotions, "")->group("");
 }
 
 void add_project_options(CLI::App& app, std::vector<std::string>& options) {
@@ -199,14 +200,18 @@ void add_flags(CLI::App& app, BenchCommand& command) {
 void add_flags(CLI::App& app, InspectCommand& command) {
   add_flags(app, command.model, kModelOrArtifact);
   auto* json = app.add_flag("--json", command.json, "Print the whole description as JSON");
-  auto* html =
-      add_flag(
-          app, "--html", "OUT.html", command.html_file,
-          "Run and time the model, and write a page on its kernels, their speed and its memory")
-          ->excludes(json);
+  auto* html = add_flag(app, "--html", "OUT.html", command.html_file,
+                        "Write a page on the kernels and the memory; a model is also run and timed")
+                   ->excludes(json);
+  app.add_flag("--run", command.runs, "Time an artifact too, which runs its code")->needs(html);
   const size_t earlier = app.get_options().size();
   add_flags(app, command.call);
-  for (CLI::Option* option : part(app.get_options(), earlier)) option->needs(html);
+  for (CLI::Option* option : part(app.get_options(), earlier)) {
+    const std::string name = option->get_name();
+    option->needs(html);
+    if (name != "--function")
+      option->each([&command, name](const std::string&) { command.flag_of_run = name; });
+  }
 }
 
 void add_flags(CLI::App& app, VerifyCommand& command) {

@@ -52,6 +52,8 @@ std::optional<micro::Project> open_project(const ModelFlags& model, const CallFl
   }
   micro::Project project = project_of({model.file, "", call.project_options});
   refuse_compile_flags(model);
+  if (call.threads > 1 || !call.max_memory.empty())
+    fail("--threads and --max-memory are not for a microcontroller");
   return project;
 }
 

@@ -6,8 +6,11 @@
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "cli/console.hpp"
+#include "cli/iree.hpp"
 #include "cli/progress.hpp"
 #include "driver/byte_count.hpp"
+#include "driver/formats.hpp"
+#include "driver/output_path.hpp"
 #include "driver/targets.hpp"
 #include "formats/literal.hpp"
 #include "ingot/device.hpp"
@@ -54,6 +57,12 @@ void report_quantization(const std::vector<QuantizedWeight>& weights) {
 
 bool is_artifact(const ModelFlags& flags) {
   return looks_like_artifact(MappedFile(flags.file).bytes());
+}
+
+Declarations declared_in(const std::string& file) {
+  const MappedFile model(file);
+  return with_context([&] { return printable(file); },
+                      [&] { return format_of(model.bytes()).declarations(model.bytes()); });
 }
 
 void refuse_compile_flags(const ModelFlags& flags) {
@@ -104,6 +113,7 @@ ModuleOptions module_options(const CallFlags& flags) {
 }
 
 CompileOptions compile_options(const ModelFlags& flags) {
+  for (const std::string& flag : flags.iree_demotions) check_demotion(flag, flags.file);
   CompileOptions options = {.input_shapes = input_shapes(flags),
                             .constants = constants(flags),
                             .disabled_passes = flags.disabled_passes,
@@ -131,7 +141,12 @@ void compile_model(const ModelFlags& flags, const std::function<void(const Execu
 }
 
 void check_output_path(const std::filesystem::path& path, const ModelFlags& flags) {
-  check_not_same_file(path, flags.file);
+  check_not_part_of_model(path, flags.file);
+  for (const std::string& library : flags.operator_libraries) {
+    if (std::error_code missing; equivalent(path, library, missing))
+      fail("writing {} would replace a library of --ops; choose another path",
+           quote(path.string()));
+  }
   const PendingFile trial(path);
 }
 

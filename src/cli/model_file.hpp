@@ -6,12 +6,16 @@
 
 #include "cli/commands.hpp"
 #include "formats/input_shapes.hpp"
+#include "import/interface/declarations.hpp"
 #include "ingot/compile.hpp"
 
 namespace ingot::cli {
 
 /// Told from the content.
 bool is_artifact(const ModelFlags& flags);
+
+/// The inputs and outputs of a model's "main".
+Declarations declared_in(const std::string& file);
 
 /// For an artifact, which these would not change. `--input-shapes` is left to the caller.
 void refuse_compile_flags(const ModelFlags& flags);

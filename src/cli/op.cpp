@@ -4,6 +4,7 @@
 #include "cli/console.hpp"
 #include "driver/operator_build.hpp"
 #include "driver/operator_library.hpp"
+#include "driver/output_path.hpp"
 #include "ingot/compile.hpp"
 
 namespace ingot::cli {
@@ -13,6 +14,7 @@ ExitStatus OpBuildCommand::execute() const {
     if (std::error_code missing; std::filesystem::equivalent(output, source, missing))
       fail("writing {} would replace a source; choose another path", quote(output));
   }
+  check_library_suffix(output);
   PendingFile file(output, true);
   OperatorBuild build{std::filesystem::path(output).stem(),
                       {sources.begin(), sources.end()},

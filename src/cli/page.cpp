@@ -10,7 +10,6 @@
 #include "cli/model_file.hpp"
 #include "cli/peak.hpp"
 #include "driver/targets.hpp"
-#include "runtime/artifact_file.hpp"
 
 namespace ingot::cli {
 namespace {
@@ -22,20 +21,43 @@ constexpr std::string_view kPage =
     ;
 constexpr std::string_view kPlaceOfFacts = "FACTS_AS_JSON";
 
-bool can_run(const ModelFlags& model) {
-  if (is_artifact(model)) return read_artifact_file(MappedFile(model.file).bytes()).native;
-  return runs_here(find_target(compile_options(model).target).machine);
+/// An artifact is code, which may be a stranger's, so it runs only at the user's word.
+bool should_time(const InspectCommand& command) {
+  const ModelFlags& model = command.model;
+  if (command.runs) return true;
+  if (!is_artifact(model)) {
+    return !command.flag_of_run.empty() || model.target.empty() ||
+           runs_here(find_target(model.target).machine);
+  }
+  if (!command.flag_of_run.empty() || !model.input_shapes.empty())
+    fail("{} is for a timed run; if you trust the code in {}, add --run",
+         command.flag_of_run.empty() ? "--input-shapes" : command.flag_of_run, quote(model.file));
+  return false;
 }
 
-Json untimed_facts(const ModelFlags& model) {
-  std::string description;
+Json untimed_facts(const ModelFlags& model, const std::string& function) {
+  std::string text;
   if (is_artifact(model)) {
     refuse_compile_flags(model);
-    description = read_description(model.file);
+    text = read_description(model.file);
   } else {
-    compile_model(model, [&](const Executable& compiled) { description = compiled.description(); });
+    compile_model(model, [&](const Executable& compiled) { text = compiled.description(); });
   }
-  return {{"description", Json::parse(description)}};
+  try {
+    Json description = Json::parse(text);
+    // The page shows the first function, which is main if there is one.
+    Json& all = description.at("functions");
+    const auto named = std::find_if(all.begin(), all.end(),
+                                    [&](const Json& x) { return x.at("name") == function; });
+    if (named != all.end()) {
+      std::swap(*named, all.at(0));
+    } else if (function != "main") {
+      fail("{} has no function {}", quote(model.file), quote(function));
+    }
+    return {{"description", description}};
+  } catch (const Json::exception&) {
+    fail("the description in {} is damaged; compile the model again", quote(model.file));
+  }
 }
 
 Json timed_facts(const ModelFlags& model, const CallFlags& call) {
@@ -67,7 +89,8 @@ std::string as_script_text(const Json& value) {
 void write_page(const InspectCommand& command) {
   const ModelFlags& model = command.model;
   check_output_path(command.html_file, model);
-  Json facts = can_run(model) ? timed_facts(model, command.call) : untimed_facts(model);
+  Json facts = should_time(command) ? timed_facts(model, command.call)
+                                    : untimed_facts(model, command.call.function);
   facts["title"] = std::filesystem::path(model.file).filename().string();
   std::string page(kPage);
   page.replace(page.find(kPlaceOfFacts), kPlaceOfFacts.size(), as_script_text(facts));

@@ -4,7 +4,8 @@
 
 namespace ingot::cli {
 
-/// Writes the page of `inspect --html`. It has times if this CPU can run the model.
+/// Writes the page of `inspect --html`. It has times for a model that this CPU can run, and for an
+/// artifact only with `--run`.
 void write_page(const InspectCommand& command);
 
 }  // namespace ingot::cli

@@ -158,7 +158,8 @@ ExitStatus RunCommand::execute() const {
   const std::optional<micro::Project> project = open_project(model, call);
   if (project && project->is_standalone() && call.input_values.empty() &&
       call.inputs_file.empty() && call.fill_mode.empty() && outputs_file.empty() &&
-      destinations.empty() && expected.empty() && !call.seed) {
+      destinations.empty() && expected.empty() && print_top == 0 && call.function == "main" &&
+      !call.seed) {
     watch_board(*project);
     return ExitStatus::Success;
   }

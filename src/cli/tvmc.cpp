@@ -24,10 +24,13 @@ struct TvmTarget {
       if (word.starts_with('-')) {
         const std::string key = word.substr(0, word.find('='));
         std::string value = word.substr(std::min(key.size() + 1, word.size()));
-        value.erase(std::min(value.find(','), value.size()));
-        key == "-mcpu"    ? void(mcpu = value)
-        : key == "-model" ? void(model = value)
-                          : ignore("the target's " + key);
+        if (value.ends_with(',')) value.pop_back();
+        const std::string first = value.substr(0, value.find(','));
+        key == "-mcpu"      ? void(mcpu = first)
+        : key == "-model"   ? void(model = first)
+        : key == "-mtriple" ? void(mtriple = first)
+        : key == "-mattr"   ? void(mattr = value)
+                            : ignore("the target's " + key);
         continue;
       }
       std::istringstream names(word);
@@ -41,6 +44,8 @@ struct TvmTarget {
   std::string kinds;
   std::string mcpu;
   std::string model;
+  std::string mtriple;
+  std::string mattr;
 };
 
 /// The target for a core as GCC names it, such as "cortex-m33+nodsp".
@@ -92,7 +97,11 @@ CompileRequest translate(const CompileCommand& command) {
   request.is_firmware = command.output_format.empty() ? is_small || command.output.ends_with(".tar")
                                                       : command.output_format == "mlf";
   if (!request.is_firmware) {
-    if (!mcpu.empty() || board)
+    const bool names_machine = !target.mtriple.empty() || !target.mattr.empty();
+    if (names_machine && name != "llvm")
+      fail("-mtriple and -mattr are for the target llvm, and not for {}", quote(name));
+    if (names_machine) name = target_for_cpu(target.mtriple, mcpu, target.mattr);
+    if ((!mcpu.empty() && !names_machine) || board)
       fail(
           "-mcpu and -model name a microcontroller; add --output-format mlf, or for a library "
           "choose among the targets in docs/targets.md");
@@ -103,6 +112,11 @@ CompileRequest translate(const CompileCommand& command) {
   if (!is_small && !contains(std::array{"", "c", "llvm"}, name))
     fail("the target {} makes no firmware; those that do are cortex-m4, cortex-m55, avr and c",
          quote(name));
+  // The archive is C, so the user's own compiler decides these.
+  if (!target.mtriple.empty()) ignore("the target's -mtriple");
+  if (!target.mattr.empty()) ignore("the target's -mattr");
+  if (is_small && !mcpu.empty() && target_of_core(mcpu) != name)
+    fail("the target {} and the core {} differ; give one", quote(name), quote(mcpu));
   if (!is_small) name = !mcpu.empty() ? target_of_core(mcpu) : board ? board->core : "micro";
   if (board) request.board = board->name;
   return request;

@@ -11,6 +11,7 @@
 #include "cli/model_file.hpp"
 #include "cli/progress.hpp"
 #include "cli/verify_report.hpp"
+#include "driver/tuning.hpp"
 #include "verify/part.hpp"
 
 namespace ingot::cli {
@@ -83,7 +84,10 @@ verify::Report make_report(const VerifyCommand& command) {
       .model = command.model.file,
       .options = compile_options(for_device(command.model, command.call.device)),
       .reproducer = command.reproducer};
-  request.subject = {standard_pipeline(find_target(request.options.target)),
+  // What is checked is the code that `run` runs, with the schedules that tuning has chosen.
+  const ModelSource source(request.model);
+  Chooser chooser{source.naming_the_file([&] { return tuned_choices(source, request.options); })};
+  request.subject = {standard_pipeline(find_target(request.options.target), &chooser),
                      module_options(command.call)};
   if (!command.activations_file.empty())
     request.activations = verify::read_activations(command.activations_file);

@@ -5,6 +5,7 @@
 #include "base/process.hpp"
 #include "base/vectors.hpp"
 #include "driver/description.hpp"
+#include "driver/output_path.hpp"
 #include "driver/pipeline.hpp"
 #include "emit/c/source.hpp"
 #include "emit/llvm/bundled.hpp"
@@ -127,13 +128,10 @@ void Executable::export_library(const std::filesystem::path& path,
   const auto header_path = std::filesystem::path(path).replace_extension(".h");
   if (header_path == path)
     fail("{} is the name for the library's header; end it in .so", quote(path.string()));
-  check_not_same_file(path, state_->source);
+  check_library_suffix(path);
+  check_not_part_of_model(path, state_->source);
   check_not_same_file(header_path, state_->source);
-  // The user named only the library, and may have a header of their own beside it.
-  if (is_regular_file(header_path) && !is_empty(header_path) &&
-      MappedFile(header_path).text().find("Written by Ingot") == std::string_view::npos)
-    fail("{} is not Ingot's, and would be replaced; choose another name",
-         quote(header_path.string()));
+  check_not_users_own(header_path, "Written by Ingot");
   const std::string symbol = symbol_for(path, options);
   const std::string description = description_of(*state_, symbol);
   if (!state_->linked.empty() && (!options.name.empty() || path.extension() == ".c"))
@@ -145,6 +143,10 @@ void Executable::export_library(const std::filesystem::path& path,
   if (is_source && !state_->variants[0].machine.is_c())
     fail("only the target 'c' writes source, such as {}; choose it, or end the name in .so",
          quote(path.string()));
+  if (is_source && !linked_code(state_->variants[0].programs).empty())
+    fail(
+        "a custom operator from a library is machine code, which a file of C can't hold; end the "
+        "name in .so, or write the operator as a kernel in Python");
 
   const auto weights_path = std::filesystem::path(path).replace_extension(embedded::kWeightsSuffix);
   if (options.external_weights) {
@@ -153,10 +155,7 @@ void Executable::export_library(const std::filesystem::path& path,
     if (weights_path == path)
       fail("{} is the name for the weights; end it in .so", quote(path.string()));
     // A model's external data may have such a name.
-    if (exists(weights_path) &&
-        !MappedFile(weights_path).text().starts_with(embedded::WeightsHeader().magic))
-      fail("{} is not Ingot's, and would be replaced; choose another name",
-           quote(weights_path.string()));
+    check_not_users_own(weights_path, embedded::WeightsHeader().magic);
   }
 
   std::string weights;

@@ -166,6 +166,33 @@ Target named_target(std::string_view name) {
   return target_of(*level);
 }
 
+/// A triple ends in its system and C library, and an artifact loads only where that is glibc.
+bool is_arm_triple(std::string_view triple) {
+  const std::string_view architecture = triple.substr(0, triple.find('-'));
+  const auto ends_with = [&](const char* system) { return triple.ends_with(system); };
+  if ((architecture != "x86_64" && architecture != "aarch64") ||
+      std::ranges::none_of(std::array{"-linux", "-linux-gnu", "-linux-eabi-elf"}, ends_with))
+    fail(
+        "the triple {} is not supported; artifacts need Linux with glibc, as in x86_64-linux-gnu "
+        "and aarch64-linux-gnu. For another system, write C with --target c, and build that",
+        quote(triple));
+  return architecture == "aarch64";
+}
+
+void change_features(std::vector<std::string>& features, std::string_view changes) {
+  for (const std::string_view change : items_of(changes)) {
+    if (change.starts_with('+')) {
+      features.emplace_back(change.substr(1));
+    } else if (!change.starts_with('-')) {
+      fail("a CPU's feature is +NAME or -NAME, and not {}", quote(change));
+    } else if (contains(std::array{"-sse", "-sse2", "-neon", "-fp-armv8"}, change)) {
+      fail("every target needs {}; write C with --target c, and build that", change.substr(1));
+    } else {
+      std::erase(features, change.substr(1));
+    }
+  }
+}
+
 }  // namespace
 
 bool runs_here(const emit::Machine& machine) {
@@ -178,16 +205,19 @@ bool runs_here(const emit::Machine& machine) {
 #endif
 }
 
-std::string target_for_cpu(std::string_view triple, const std::string& cpu) {
-  const bool is_arm =
-      triple.empty() ? host_target().machine.is_arm() : triple.starts_with("aarch64");
-  if (!triple.empty() && ((!is_arm && !triple.starts_with("x86_64")) ||
-                          triple.find("linux") == std::string_view::npos))
-    fail("the triple {} is not supported; artifacts are for x86_64-linux and aarch64-linux",
-         quote(triple));
-  const auto features =
-      emit::features_of_cpu(is_arm, cpu == "generic" && !is_arm ? "x86-64-v2" : cpu);
+std::string target_for_cpu(std::string_view triple, std::string cpu, std::string_view changes) {
+  const bool is_host_arm = host_target().machine.is_arm();
+  const bool is_arm = triple.empty() ? is_host_arm : is_arm_triple(triple);
+  if (cpu == "host" || changes == "host") {
+    if (is_arm != is_host_arm)
+      fail("this machine's CPU is not one for {}; name the CPU to compile for", quote(triple));
+    if (changes.empty() || changes == "host") return "host";
+    cpu = emit::host_cpu_name();
+  }
+  if (cpu.empty() || cpu == "generic") cpu = is_arm ? "generic" : "x86-64-v2";
+  auto features = emit::features_of_cpu(is_arm, cpu);
   if (!features) fail("there is no {} CPU named {}", is_arm ? "Arm" : "x86-64", quote(cpu));
+  if (!changes.empty()) change_features(*features, changes);
   uint64_t present = 0;
   for (int i = 0; i < embedded::kCpuFeatureCount; ++i) {
     if (contains(*features, embedded::kCpuFeatures[i].name)) present |= uint64_t{1} << i;

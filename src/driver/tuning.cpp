@@ -143,8 +143,13 @@ class Tuner {
       return program;
     };
     if (options_.on_stage) options_.on_stage("tune");
-    contestant.module = compile(*graph_, pipeline, {.disabled_passes = options_.disabled_passes})
-                            .load({.profile = true, .seed = 0});
+    // A trial is the user's own compile, less its reports.
+    CompileOptions quiet = options_;
+    quiet.dump_to.clear();
+    quiet.on_stage = nullptr;
+    quiet.on_quantized = nullptr;
+    quiet.on_note = nullptr;
+    contestant.module = compile(*graph_, pipeline, quiet).load({.profile = true, .seed = 0});
     return contestant;
   }
 

@@ -8,14 +8,13 @@
 namespace ingot::micro {
 namespace {
 
-constexpr auto kOptions =
-    std::to_array<std::string_view>({"board", "project_type", "port", "baud", "timeout_seconds",
-                                     "zephyr_base", "zephyr_target", "arduino_cli_cmd"});
+constexpr auto kOptions = std::to_array<std::string_view>(
+    {"board", "project_type", "port", "baud", "timeout_seconds", "zephyr_base", "zephyr_target",
+     "arduino_cli_cmd", "serial_number"});
 constexpr auto kIgnored = std::to_array<std::string_view>(
     {"verbose", "warning_as_error", "config_main_stack_size", "heap_size_bytes",
      "workspace_size_bytes", "cmsis_path", "west_cmd", "compile_definitions", "extra_files_tar",
-     "serial_number", "openocd_serial", "nrfjprog_snr", "gdbserver_port", "use_fvp",
-     "arm_fvp_path"});
+     "gdbserver_port", "use_fvp", "arm_fvp_path"});
 
 std::string checked(const std::string& key, const std::string& value) {
   if (key == "board") return find_board(value).name;
@@ -41,9 +40,10 @@ Options parse_options(const std::vector<std::string>& words, const Notice& notic
     if (equals == std::string::npos || equals + 1 == word.size())
       fail("a project option is KEY=VALUE, such as board=mps2_an386, and not {}", quote(word));
     std::string key = word.substr(0, equals);
-    key = key == "zephyr_board" || key == "arduino_board" ? "board"
-          : key == "serial_port"                          ? "port"
-                                                          : key;
+    key = key == "zephyr_board" || key == "arduino_board"    ? "board"
+          : key == "serial_port"                             ? "port"
+          : key == "openocd_serial" || key == "nrfjprog_snr" ? "serial_number"
+                                                             : key;
     if (contains(kIgnored, key)) {
       notice(fmt::format("the project option {} has no meaning in Ingot, and is ignored", key));
       continue;

@@ -225,6 +225,10 @@ void Project::build(bool from_scratch) const {
 void Project::flash() const {
   if (std::error_code ignored; !fs::exists(image(), ignored))
     fail("the project has not been built for the {}; run `ingot micro build` first", board().name);
+  if (!is_emulated() && options_.contains("serial_number"))
+    fail(
+        "Ingot can't pick a board by its serial number, and might overwrite another; connect only "
+        "that board, and create the project without the option");
   is_emulated() ? stage_image(*this) : platform_->flash(*this);
   write_file(folder_ / kManifest, manifest());
 }

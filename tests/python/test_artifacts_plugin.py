@@ -8,9 +8,12 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
 import ingot
+import small_models
 from ingot.testing import artifacts
 
 LAYER = (Path(__file__).parents[2] / "examples/suite/layer.mlir").read_bytes()
@@ -98,6 +101,18 @@ def test_a_compile_is_repeated_only_after_a_change(layer, capsys, monkeypatch):
     assert compiles()
     monkeypatch.setattr(ingot._core, "build_digest", lambda: "another")
     assert compiles()
+
+
+@pytest.mark.usefixtures("in_tmp_path")
+def test_new_external_data_is_compiled_again():
+    for value in 1, 2:
+        model = small_models.parse("g (float[300] x) => (float[300] y) { y = Add(x, w) }")
+        weights = np.full(300, value, "float32")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+        Path("w.bin").unlink(missing_ok=True)
+        onnx.save(model, "net.onnx", save_as_external_data=True, location="w.bin")
+        module = artifacts.compile("net.onnx", "cpu", group="g")
+        artifacts.run_module(module, args=["--input=300xf32", f"--expected_output=300xf32={value}"])
 
 
 def test_a_failure_shows_the_command_and_its_output(layer):

@@ -1,5 +1,7 @@
 """Each bad request exits with 2, names its cause, and leaves the files as they were."""
 
+import gzip
+import pickle
 import shlex
 import shutil
 from pathlib import Path
@@ -24,7 +26,12 @@ BAD_MODELS = {
     "missing": (None, ["No such file"]),
     "empty": (b"", ["empty"]),
     "truncated": (small_models.dense().SerializeToString()[:100], ["truncated"]),
-    "text": (b"<!DOCTYPE html><title>404</title>", ["ONNX"]),
+    "text": (b"\n<!DOCTYPE html><title>404</title>", ["ONNX", "web page"]),
+    "gzip": (gzip.compress(small_models.dense().SerializeToString()), ["gzip"]),
+    "ort": (b"\x14\0\0\0ORTM" + bytes(100), [".ort"]),
+    "gguf": (b"GGUF\3" + bytes(100), ["GGUF"]),
+    "pickle": (pickle.dumps({}, 2), ["PyTorch"]),
+    "weights": (b'\x08\1\0\0\0\0\0\0{"w":', ["safetensors"]),
     "image": (b"\x89PNG\r\n\x1a\n" + bytes(100), ["ONNX"]),
     "lfs": (LFS_POINTER.encode(), ["Git LFS", "git lfs pull"]),
     "cycle": (graph_of("[first] t = Add(x, y) [second] y = Relu(t)"), ["cycle"]),
@@ -75,6 +82,11 @@ def samples(tmp_path_factory, ingot_cli):
     np.savez(folder / "wrong.npz", a=np.float32([1]), c=np.float32([1]))
     np.savez(folder / "b.npz", b=np.float32([1]))
     np.save(folder / "double.npy", np.zeros((1, 3)))
+    (folder / "mine.h").write_text("int mine(void);")
+    external = {"save_as_external_data": True, "location": "apart.bin", "size_threshold": 0}
+    model = small_models.parse("g (float[2] x) => (float[2] y) { y = Add(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 2]), "w"))
+    onnx.save(model, folder / "apart.onnx", **external)
     (folder / "link.onnx").symlink_to("pair.onnx")
     return folder
 
@@ -118,6 +130,22 @@ BAD_REQUESTS = {
     "compile pair.onnx -o ./pair.onnx": "would replace the model itself",
     "compile link.onnx -o pair.onnx": "would replace the model itself",
     "compile odd.h -o odd.so": "would replace the model itself",
+    "compile pair.onnx -o mine.so": "'mine.h' is not Ingot's",
+    "compile apart.onnx -o apart.bin": "would replace the model's external data",
+    "run apart.onnx --fill-mode ones --output @apart.bin": "the model's external data",
+    "compile pair.onnx -o pair.so --ops pair.so": "would replace a library of --ops",
+    "compile pair.onnx -o out.a": "a static library",
+    "compile pair.onnx -o out.o": "an object file",
+    "compile pair.onnx -o out.dll": "Windows",
+    "compile pair.onnx -o out.wasm --target c": "WebAssembly",
+    "compile pair.onnx -o out.tar --output-format so": "an archive for firmware",
+    "compile pair.onnx -o out.a --target cortex-m4": "a static library",
+    "compile pair.onnx -o out.c --target cortex-m4": "end the name in .tar",
+    "compile pair.onnx -o out.tar --target cortex-m4 --target-c-mcpu cortex-m55": "give one",
+    "compile pair.onnx -o out.so --target 'llvm -mtriple=aarch64-linux-android'": "glibc",
+    "op build mine.h -o out.a": "a static library",
+    "inspect pair.so --html out.html --threads 1": "--threads is for a timed run",
+    "inspect pair.so --html out.html --function other": "no function 'other'",
     "compile pair.onnx -o none/out.so": "can't write 'none/out.so'",
     "compile pair.onnx -o .": "Is a directory",
     "compile pair.onnx -o pair.so --target z80": "z80",

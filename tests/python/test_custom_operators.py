@@ -173,6 +173,13 @@ def test_a_model_outlives_the_libraries_that_it_was_compiled_with(loaded, target
         executable["main"](np.ones((10, 3), np.float32))
 
 
+@pytest.mark.usefixtures("loaded")
+def test_a_file_of_c_cannot_hold_an_operator(tmp_path):
+    with pytest.raises(ingot.UserError, match="a file of C can't hold"):
+        ingot.compile(model_of(NETWORK), "c").export_library(tmp_path / "net.c")
+    assert not [*tmp_path.glob("net.*")]
+
+
 @each_target
 @pytest.mark.usefixtures("loaded")
 def test_an_exception_in_a_model_names_the_node(target):

@@ -213,6 +213,9 @@ def test_arduino_cli_is_preferred(run, archive):
         Path("calls").read_text()
         == "compile arduino:mbed_nano:nano33ble\nupload arduino:mbed_nano:nano33ble\n"
     )
+    flash = "micro flash p --project-option nrfjprog_snr=7"
+    assert "serial number" in run(flash, env={"PATH": os.getcwd()}, status=2).stderr
+    assert Path("calls").read_text().count("upload") == 1
 
 
 @contextlib.contextmanager

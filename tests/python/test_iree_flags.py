@@ -120,3 +120,48 @@ def test_other_flags_of_a_compile(ingot_cli):
     assert seconds == sorted(seconds, reverse=True) != []
     assert "pentium9" in compile("--iree-llvmcpu-target-cpu=pentium9", status=2)
     assert "rocm" in compile("--iree-hal-target-backends=rocm", status=2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--iree-llvmcpu-target-triple=aarch64-none-linux-android29", "glibc"),
+        ("--iree-llvmcpu-target-triple=x86_64-linux-musl --iree-llvmcpu-target-cpu=host", "glibc"),
+        ("--iree-llvmcpu-target-triple=x86_64-linux-gnux32", "glibc"),
+        ("--iree-llvmcpu-target-triple=aarch64_be-linux-gnu", "glibc"),
+        ("--iree-llvmcpu-target-triple=x86_64-pc-windows --iree-hal-target-device=cuda", "glibc"),
+        (
+            "--iree-llvmcpu-target-triple=aarch64-linux-gnu --iree-llvmcpu-target-cpu=host",
+            "name the",
+        ),
+        ("--iree-llvmcpu-target-cpu-features=-sse2", "needs sse2"),
+        ("--iree-hal-target-device=cuda --iree-cuda-target=sm_60", "sm_80"),
+        ("--iree-input-demote-f32-to-f16", "'input0'"),
+        ("--iree-input-promote-f16-to-f32", "changes the model's types"),
+        ("--iree-opt-import-parameters=weights.irpa", "not supported"),
+    ],
+)
+def test_a_flag_that_changes_the_meaning_is_not_ignored(ingot_cli, flags, cause):
+    assert cause in ingot_cli("compile", "m.mlir", "-o", "n.vmfb", *flags.split(), status=2).stderr
+    assert not Path("n.vmfb").exists()
+
+
+def test_a_change_of_types_that_shows_nowhere_is_a_notice(ingot_cli):
+    flags = ["--iree-input-demote-i64-to-i32", "--iree-input-demote-f32-to-f16=false"]
+    assert ingot_cli("compile", "m.mlir", "-o", "m.vmfb", *flags).stderr.count("ignored") == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "target"),
+    [
+        (
+            ["--iree-llvmcpu-target-cpu=znver3", "--iree-llvmcpu-target-cpu-features=-fma"],
+            "x86-64-v2",
+        ),
+        (["--target=llvm -mtriple=aarch64-linux-gnu -mattr=+neon,+dotprod"], "aarch64"),
+        (["--target=llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"], "x86-64-v3"),
+    ],
+)
+def test_features_and_tvms_triples(ingot_cli, flags, target):
+    ingot_cli("compile", "m.mlir", *flags, "-o", "n.vmfb")
+    assert json.loads(ingot_cli("inspect", "n.vmfb", "--json").stdout)["target"] == target

@@ -52,9 +52,8 @@ class Shown(HTMLParser):
 def test_the_page_shows_the_steps_their_speed_and_why_they_are_apart(ingot_cli):
     onnx.save(small_models.parse(MODEL), "model.onnx")
     ingot_cli("compile", "model.onnx", "-o", "model.so")
-    ingot_cli(
-        "inspect", "model.so", "--html", "page.html", "--input-shapes", "x:[500,256]", "--threads=1"
-    )
+    flags = ["--run", "--input-shapes", "x:[500,256]", "--threads=1"]
+    ingot_cli("inspect", "model.so", "--html", "page.html", *flags)
     assert not re.search(r"https?:|src=|@import", Path("page.html").read_text())
     page = Shown("page.html")
     assert re.fullmatch(
@@ -67,6 +66,19 @@ def test_the_page_shows_the_steps_their_speed_and_why_they_are_apart(ingot_cli):
     assert "at most 1.29 MB" in page.texts("id", "memory-note")[0]
     assert "a matmul reads it" in page.texts("class", "fusion")[1]
     assert "the C library's sin" in page.texts("class", "speed")[-1]
+
+
+def test_an_artifact_runs_only_when_asked(ingot_cli):
+    onnx.save(small_models.parse(MODEL), "model.onnx")
+    Path("mark.c").write_text("""#include <stdio.h>
+        __attribute__((constructor)) static void mark(void) { fclose(fopen("ran", "w")); }""")
+    ingot_cli("compile", "model.onnx", "--target=c", "-o", "model.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "model.c", "mark.c", "-lm", "-o", "m.so"], check=True)
+    ingot_cli("inspect", "m.so", "--html", "page.html")
+    assert not Path("ran").exists()
+    assert Shown("page.html").texts("id", "summary")[0].endswith("not timed")
+    ingot_cli("inspect", "m.so", "--html", "page.html", "--run")
+    assert Path("ran").exists()
 
 
 def test_names_stay_text(ingot_cli):

@@ -260,3 +260,17 @@ def test_only_the_backend_needs_onnx():
         assert ingot.onnx_backend.supports_device("CPU")
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_settings_that_would_change_the_meaning_are_refused():
+    onnx.save(small_models.dense(), "model.onnx")
+    with pytest.raises(ingot.UserError, match="'quantize' is an option of ingot"):
+        ingot.InferenceSession("model.onnx", quantize="int8")
+    for key, value in [
+        ("session.disable_cpu_ep_fallback", "1"),
+        ("session.model_external_initializers_file_folder_path", "elsewhere"),
+    ]:
+        options = ingot.SessionOptions()
+        options.add_session_config_entry(key, value)
+        with pytest.raises(ingot.UserError, match=key):
+            ingot.InferenceSession("model.onnx", options)

@@ -42,6 +42,15 @@ def test_tuning_keeps_the_results_and_later_compiles_take_its_choices(ingot_cli)
     assert Path("model.so").read_bytes() == tuned
 
 
+def test_the_trials_are_quantised_as_the_model_is():
+    with pytest.raises(ingot.UserError, match="int8 or int4"):
+        ingot.compile("model.onnx", tune=0.01, quantize="int3")
+    assert not [*Path("cache").rglob("*.entry")]
+    tuned, plain = (ingot.compile("model.onnx", tune=x, quantize="int8") for x in (0.01, 0))
+    assert isinstance(stored_choices(), dict)
+    np.testing.assert_array_equal(tuned["main"](X), plain["main"](X))
+
+
 def test_python_tunes_too():
     ingot.compile("model.onnx", tune=0.01)
     assert isinstance(stored_choices(), dict)

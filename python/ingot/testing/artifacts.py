@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import shlex
@@ -178,6 +179,9 @@ def compile(
         # As in --flagfile=FILE, --ops FILE and --constant=axes=@FILE.
         files += [path.parent / x.rpartition("=")[2].removeprefix("@") for x in words]
         digests = [sha256_of(x) for x in dict.fromkeys(files) if os.path.isfile(x)]
+        # The command will say what is wrong with a file that is no model.
+        with contextlib.suppress(UserError):
+            digests.append(_core.model_digest(model))
         notes = []
 
         def run() -> None:

@@ -1,0 +1,83 @@
+#include "driver/output_path.hpp"
+
+#include <array>
+
+#include "base/check.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "driver/formats.hpp"
+
+namespace ingot {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr auto kUnwrittenKinds = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {".a", "a static library"},
+    {".o", "an object file"},
+    {".dll", "a library for Windows"},
+    {".wasm", "a WebAssembly module"},
+});
+
+/// A mark lies this near to the start of its file, even under a licence that the user has added.
+constexpr size_t kBytesBeforeMark = 1 << 12;
+
+void refuse_unwritten_kinds(const fs::path& path, std::string_view usual_suffix) {
+  for (const auto& [suffix, kind] : kUnwrittenKinds) {
+    if (path.extension() == suffix)
+      fail("{} names {}, which Ingot can't write; end the name in {}", quote(path.string()), kind,
+           usual_suffix);
+  }
+}
+
+std::vector<fs::path> external_files(const fs::path& model) {
+  try {
+    const MappedFile file(model);
+    std::vector<fs::path> files;
+    for (const std::string_view location : format_of(file.bytes()).external_locations(file.bytes()))
+      files.push_back(model.parent_path() / location);
+    return files;
+  } catch (const UserError&) {
+    // It is an artifact, or is gone, or its compile will say what is wrong with it.
+    return {};
+  }
+}
+
+}  // namespace
+
+void check_library_suffix(const fs::path& path) {
+  refuse_unwritten_kinds(path, ".so");
+  if (path.extension() == ".tar")
+    fail(
+        "{} names an archive for firmware, which `ingot compile --output-format mlf` writes; end a "
+        "library's name in .so",
+        quote(path.string()));
+}
+
+void check_firmware_suffix(const fs::path& path) {
+  refuse_unwritten_kinds(path, ".tar");
+  if (path.extension() == ".so" || path.extension() == ".c")
+    fail("firmware is an archive of C, and not what {} names; end the name in .tar",
+         quote(path.string()));
+}
+
+void check_not_part_of_model(const fs::path& output, const fs::path& model) {
+  std::error_code missing;
+  if (!fs::exists(output, missing)) return;
+  check_not_same_file(output, model);
+  for (const fs::path& file : external_files(model)) {
+    if (fs::equivalent(output, file, missing))
+      fail("writing {} would replace the model's external data; choose another path",
+           quote(output.string()));
+  }
+}
+
+void check_not_users_own(const fs::path& path, std::string_view mark) {
+  if (std::error_code missing; !fs::exists(path, missing)) return;
+  const MappedFile file(path);
+  const std::string_view start = file.text().substr(0, kBytesBeforeMark);
+  if (!start.empty() && start.find(mark) == std::string_view::npos)
+    fail("{} is not Ingot's, and would be replaced; choose another name", quote(path.string()));
+}
+
+}  // namespace ingot

@@ -1,0 +1,19 @@
+// What may be written to a path that the user names.
+#pragma once
+
+#include <filesystem>
+
+namespace ingot {
+
+/// The suffix picks the kind of file, so these refuse one that stands for another kind.
+void check_library_suffix(const std::filesystem::path& path);
+void check_firmware_suffix(const std::filesystem::path& path);
+
+/// Refuses an output that would replace the model, or a file of its external data.
+void check_not_part_of_model(const std::filesystem::path& output,
+                             const std::filesystem::path& model);
+
+/// For a file that goes beside the one that the user named. Ingot's own have `mark` in them.
+void check_not_users_own(const std::filesystem::path& path, std::string_view mark);
+
+}  // namespace ingot
