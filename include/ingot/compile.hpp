@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -74,6 +75,8 @@ struct CompileOptions {
   std::function<void(const std::string&)> on_note;
   /// What a traced function shards is split among these.
   Mesh mesh;
+  /// A session fills this in, with the numbers of the guesses about ranks and sizes that failed.
+  std::set<int> wrong_guesses;
 };
 
 struct ExportOptions {

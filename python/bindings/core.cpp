@@ -45,6 +45,7 @@ NB_MODULE(_core, scope) {
     const emit::Digest digest = without_gil([&] { return ModelSource(path).digest(); });
     return fmt::format("{:02x}", fmt::join(digest, ""));
   });
+  scope.attr("newest_onnx_opset") = onnx::kNewestOpset;
   scope.def("onnx_operators", [] {
     nb::dict notes;
     for (const auto& [name, entry] : onnx::all_operators())

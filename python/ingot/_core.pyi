@@ -16,6 +16,7 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Declaration: TypeAlias = tuple[str, np.dtype[Any] | None, list[int | str | None] | None]
 
 version: str
+newest_onnx_opset: int
 # The parts of ingot.nn, which gives them their types.
 nn: Any
 

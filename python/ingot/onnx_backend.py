@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.backend import base
 
+from ingot import _core
 from ingot._errors import InvalidValue, UserError
 from ingot._executable import Model
 from ingot._session import InferenceSession
@@ -82,7 +83,7 @@ class Backend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        """`opset_version` is by default the newest. The outputs' types are inferred."""
+        """`opset_version` is by default Ingot's newest. The outputs' types are inferred."""
         feeds = _by_name(inputs, [name for name in node.input if name])
         arrays = {name: np.asarray(value) for name, value in feeds.items()}
         graph = helper.make_graph(
@@ -96,7 +97,7 @@ class Backend(base.Backend):
             ],
             [helper.make_empty_tensor_value_info(name) for name in node.output if name],
         )
-        opsets = _opset_for(node, kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
+        opsets = _opset_for(node, kwargs.get("opset_version", _core.newest_onnx_opset))
         return cls.run_model(helper.make_model(graph, opset_imports=opsets), arrays, device)
 
 

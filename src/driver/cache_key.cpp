@@ -75,7 +75,7 @@ void add_target(emit::Hasher& hasher, const Target& target) {
 
 void add_options(emit::Hasher& hasher, const CompileOptions& options) {
   const auto& [target, input_shapes, constants, disabled_passes, dump_to, on_stage, tune_seconds,
-               operators, quantize, on_quantized, on_note, mesh] = options;
+               operators, quantize, on_quantized, on_note, mesh, wrong_guesses] = options;
   add_target(hasher, find_target(target));
   hasher.add(digest_of_inputs(options)).add(quantize).add(mesh.size).add(mesh.rank);
   for (const std::string& pass : disabled_passes) hasher.add(pass);
@@ -97,6 +97,7 @@ emit::Digest digest_of_inputs(const CompileOptions& options) {
     hasher.add(name).add(short_name(tensor.dtype()));
     hasher.add(std::as_bytes(std::span(tensor.shape()))).add(tensor.bytes());
   }
+  for (const int guess : options.wrong_guesses) hasher.add(guess);
   return hasher.digest();
 }
 

@@ -76,9 +76,13 @@ ImportedFunctions ModelSource::import(const CompileOptions& options) const {
   if (options.on_stage) options.on_stage("import");
   // Reading the mapping past a shortened file's end would crash.
   if (is_resized()) fail_changed_on_disk();
-  return format_of(bytes_).import(
-      bytes_, owner_,
-      {options.input_shapes, options.constants, folder(), nullptr, options.operators});
+  return format_of(bytes_).import(bytes_, owner_,
+                                  {.input_shapes = options.input_shapes,
+                                   .constants = options.constants,
+                                   .folder = folder(),
+                                   .operators = options.operators,
+                                   .widens_halves = !find_target(options.target).core.is_gpu(),
+                                   .wrong_guesses = options.wrong_guesses});
 }
 
 Executable ModelSource::compile(const CompileOptions& options, const Choices& choices) const {

@@ -46,39 +46,35 @@ void Session::read_signature() {
 
 Session::Call Session::call(std::span<const NamedTensor> inputs) {
   signature_.check(inputs);
-  const auto call_with = [&](Sizes sizes) {
-    try {
-      const bool is_plain =
-          sizes == Sizes::AsDeclared && inputs.size() == signature_.function.inputs.size();
-      return general_ && is_plain ? call_module(general_, inputs) : call_specialized(inputs, sizes);
-    } catch (const UserError& error) {
-      if (std::string_view(error.what()).find(kFixSizesAdvice) == std::string_view::npos) throw;
-      return call_specialized(inputs, Sizes::Fixed);
-    }
-  };
   try {
-    return call_with(Sizes::AsDeclared);
+    return call_with(inputs, Sizes::AsDeclared);
   } catch (const UserError& error) {
     // Exporters often give one name to sizes that differ, and other runtimes let that pass.
     if (!options_.compile.input_shapes.empty() || !signature_.names_disagree(inputs)) throw;
-    return with_context([&] { return error.what(); }, [&] { return call_with(Sizes::Unrelated); });
+    return with_context([&] { return error.what(); },
+                        [&] { return call_with(inputs, Sizes::Unrelated); });
   }
 }
 
-Session::Call Session::call_specialized(std::span<const NamedTensor> inputs, Sizes sizes) {
+Session::Call Session::call_with(std::span<const NamedTensor> inputs, Sizes sizes) {
   Specialization specialization = [&] {
     const std::lock_guard lock(mutex_);
     return needed_;
   }();
   specialization.sizes = std::max(specialization.sizes, sizes);
+  bool is_general =
+      general_ && sizes == Sizes::AsDeclared && inputs.size() == signature_.function.inputs.size();
   while (true) {
     try {
+      if (std::exchange(is_general, false)) return call_module(general_, inputs);
       return call_module(
           find_or_load(signature_.specialize(options_.compile, inputs, specialization)), inputs);
     } catch (const NotStatic& need) {
       if (!specialization.add(need)) throw;
       const std::lock_guard lock(mutex_);
       needed_.add(need);
+    } catch (const UserError& error) {
+      if (!specialization.correct(error)) throw;
     }
   }
 }

@@ -51,7 +51,7 @@ class Session {
   using Sizes = Specialization::Sizes;
 
   void read_signature();
-  Call call_specialized(std::span<const NamedTensor> inputs, Sizes sizes);
+  Call call_with(std::span<const NamedTensor> inputs, Sizes sizes);
   std::shared_ptr<Module> find_or_load(const CompileOptions& options);
   std::shared_ptr<Module> find(const emit::Digest& key);
   std::shared_ptr<Module> load(const CompileOptions& options) const;

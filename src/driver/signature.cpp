@@ -16,10 +16,22 @@ const Tensor* find_input(std::span<const NamedTensor> inputs, std::string_view n
 }
 
 bool Specialization::add(const NotStatic& need) {
+  if (failed_guess(need.what())) return correct(need);
   if (need.inputs.empty()) return std::exchange(sizes, Sizes::Fixed) != Sizes::Fixed;
   const size_t before = constants.size();
   constants.insert(need.inputs.begin(), need.inputs.end());
   return constants.size() > before;
+}
+
+bool Specialization::correct(const UserError& error) {
+  const std::string_view message = error.what();
+  if (const std::optional<int> guess = failed_guess(message)) {
+    // Later guesses may get other numbers now.
+    wrong_guesses.erase(wrong_guesses.upper_bound(*guess), wrong_guesses.end());
+    return wrong_guesses.insert(*guess).second;
+  }
+  return message.find(kFixSizesAdvice) != std::string_view::npos &&
+         std::exchange(sizes, Sizes::Fixed) != Sizes::Fixed;
 }
 
 Signature::Signature(const Declarations& declared, const CompileOptions& options)
@@ -91,6 +103,7 @@ CompileOptions Signature::specialize(CompileOptions options, std::span<const Nam
           input->shape, [](int64_t size) { return size < 0 ? DimSpec("") : DimSpec(size); });
     }
   }
+  options.wrong_guesses = specialization.wrong_guesses;
   return options;
 }
 

@@ -26,9 +26,12 @@ struct Specialization {
 
   Sizes sizes = Sizes::AsDeclared;
   std::set<std::string> constants;
+  std::set<int> wrong_guesses;
 
   /// False if it had all that already.
   bool add(const NotStatic& need);
+  /// Drops the assumption that made a call fail. False if that wasn't the cause.
+  bool correct(const UserError& error);
 };
 
 struct Signature {

@@ -19,6 +19,12 @@ Value over_axes(std::string name, Value x, const Axes& axes,
 
 Value minus_maximum(Value x, int axis) { return x - reduce(x, ScalarOp::Max, {axis}, true); }
 
+/// As log1p of a number that isn't negative, but by `log`, which has vectors.
+Expr log_of_one_plus(Expr x) {
+  const Expr rounded = 1 + x;
+  return log(rounded) + (x - (rounded - 1)) / rounded;
+}
+
 Value divided_by_rms(Value x, const Axes& axes, double epsilon) {
   return x * (1 / sqrt(mean(x * x, axes, true) + epsilon));
 }
@@ -138,7 +144,12 @@ Value softmax(Value x, int axis) {
 Value log_softmax(Value x, int axis) {
   return over_axes("log_softmax", x, {axis}, [&](Value logits) {
     const Value shifted = minus_maximum(logits, axis);
-    return shifted - log(sum(exp(shifted), {axis}, true));
+    // The largest term is 1, and would swallow the others of a near certainty, so it is left out.
+    const Value rest =
+        sum(map(shifted, [](Expr e) { return where(equal(e, 0), 0, exp(e)); }), {axis}, true);
+    const Value peaks =
+        sum(map(shifted, [](Expr e) { return cast(equal(e, 0), e.dtype()); }), {axis}, true);
+    return shifted - map(rest + (peaks - 1), log_of_one_plus);
   });
 }
 

@@ -2,6 +2,7 @@
 // compile again for them.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -25,6 +26,12 @@ class NotStatic : public UserError {
 
 /// In the message of a requirement that the compile only assumed, so as to keep sizes open.
 inline constexpr std::string_view kFixSizesAdvice = "compile for these sizes with --input-shapes";
+
+/// Ends the message of a requirement that checks a guess. Guesses are numbered as the importer
+/// meets them, and a compile that is told that one was wrong takes the other way.
+std::string advice_on_guess(int number);
+/// The number in such a message.
+std::optional<int> failed_guess(std::string_view message);
 
 /// Throws a NotStatic that says how to make `what` known. Without inputs, it depends on sizes.
 [[noreturn]] void fail_not_static(std::string_view what, const std::set<std::string>& inputs);

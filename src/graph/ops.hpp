@@ -59,7 +59,7 @@ Value move_axis(Value x, int from, int to);
 Value unsqueeze(Value x, const Axes& axes);
 Value squeeze(Value x, const Axes& axes);
 
-/// A size that turns out to be 1 when the model runs stretches too, but not to 0.
+/// A size that turns out to be 1 when the model runs stretches too.
 Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b);
 Value broadcast_to(Value x, const Shape& shape);
 Values broadcast_together(const Values& values);

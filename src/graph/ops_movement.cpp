@@ -1,5 +1,6 @@
 // Views, concatenation and gathers.
 #include "base/check.hpp"
+#include "base/limits.hpp"
 #include "base/vectors.hpp"
 #include "graph/ops.hpp"
 
@@ -27,13 +28,35 @@ Sym simpler(const Sym& a, const Sym& b) {
 
 bool may_be_one(const Sym& size) { return !provably_le(2, size) && !provably_le(size, 0); }
 
+/// The largest and the least of some sizes that broadcast together.
+struct SizeRange {
+  Sym largest;
+  Sym least;
+
+  /// The largest, unless one is 0. It is a lone atom, so it is as easy to divide by as a dimension.
+  Sym common() const { return min(largest, kMaxDim * least); }
+};
+
+/// Undoes `common`, so that a size doesn't grow when it meets one of its sources again.
+SizeRange sources_of_size(const Sym& size) {
+  const Atom* atom = size.atom();
+  if (atom && atom->kind == Atom::Kind::Min) {
+    for (const auto& [largest, bound] : {std::tie(atom->a, atom->b), std::tie(atom->b, atom->a)}) {
+      if (!bound.is_constant() && bound % kMaxDim == 0) return {largest, bound / kMaxDim};
+    }
+  }
+  return {size, size};
+}
+
 /// What two sizes broadcast to, if they do.
 Sym common_size(const Sym& a, const Sym& b) {
   if (a == 1 || b == 1) return a == 1 ? b : a;
   if (!may_be_one(a)) return may_be_one(b) ? a : simpler(a, b);
   if (!may_be_one(b)) return b;
-  if (provably_le(a, 1) != provably_le(b, 1)) return provably_le(a, 1) ? b : a;
-  return max(a, b);
+  if (provably_le(1, a) && provably_le(1, b)) return max(a, b);
+  const SizeRange x = sources_of_size(a);
+  const SizeRange y = sources_of_size(b);
+  return SizeRange{max(x.largest, y.largest), min(x.least, y.least)}.common();
 }
 
 void require_stretches(Graph& graph, const Sym& size, const Sym& target,

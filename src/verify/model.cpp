@@ -34,13 +34,18 @@ std::unique_ptr<ModelFile> ModelFile::open(const std::filesystem::path& path) {
 
 Model::Model(const ModelFile& file, const CompileOptions& options,
              std::span<const NamedTensor> inputs, uint64_t seed)
-    : file_(file), operators_(options.operators), seed_(seed) {
+    : file_(file),
+      operators_(options.operators),
+      seed_(seed),
+      widens_halves_(!find_target(options.target).core.is_gpu()) {
   const auto note = [&](std::string_view name, Value value) { tensors_.push_back({name, value}); };
   graph_ = file.import({.input_shapes = options.input_shapes,
                         .constants = options.constants,
                         .on_tensor = note,
                         .operators = options.operators,
-                        .added_seed = seed});
+                        .added_seed = seed,
+                        .widens_halves = widens_halves_,
+                        .wrong_guesses = options.wrong_guesses});
   inputs_ = transformed(graph_->inputs(),
                         [&](const NamedValue& x) { return *find_input(inputs, x.name); });
   index();

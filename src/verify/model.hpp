@@ -33,6 +33,7 @@ class Model {
   const ModelFile& file() const { return file_; }
   const CustomOperators& operators() const { return operators_; }
   uint64_t seed() const { return seed_; }
+  bool widens_halves() const { return widens_halves_; }
   const Graph& graph() const { return *graph_; }
   /// In the graph's order.
   const Tensors& inputs() const { return inputs_; }
@@ -55,6 +56,7 @@ class Model {
   const ModelFile& file_;
   CustomOperators operators_;
   uint64_t seed_;
+  bool widens_halves_;
   std::shared_ptr<const Graph> graph_;
   Tensors inputs_;
   std::vector<ModelNode> nodes_;

@@ -196,8 +196,10 @@ std::string Part::encode(bool embed_constants) const {
 }
 
 Part::Imported Part::import() const {
-  ImportOptions options{
-      .operators = model_->operators(), .forgets_state = true, .added_seed = model_->seed()};
+  ImportOptions options{.operators = model_->operators(),
+                        .forgets_state = true,
+                        .added_seed = model_->seed(),
+                        .widens_halves = model_->widens_halves()};
   for (const auto& [name, tensor] : given_) {
     if (!is_input(name)) options.constants.emplace(name, tensor);
   }

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include <algorithm>
+#include "base/narrow_float.hpp"
 #include "verify/arithmetic.hpp"
 #include "verify/closeness.hpp"
 
@@ -24,10 +25,16 @@ double largest_among(const Names& names, const ByName& measures) {
 /// A measure for each name. A run skips the views that were merged into later ones, and those get
 /// the largest of what their node reads.
 ByName by_name(const Model& model, const std::unordered_map<Value, double>& measured) {
+  // A run also skips the rounding of halves that the next nodes take as float32.
+  const auto as_computed = [&](Value x) {
+    const bool is_rounding =
+        x.node().as<prim::Map>() && is_narrow_float(x.dtype()) && x.node().operands.size() == 1;
+    return is_rounding && !measured.contains(x) ? x.node().operands[0] : x;
+  };
   ByName measures;
   const auto add = [&](std::string_view name, const Names& reads) {
     const ModelTensor* tensor = model.find(name);
-    const auto found = tensor ? measured.find(tensor->value) : measured.end();
+    const auto found = tensor ? measured.find(as_computed(tensor->value)) : measured.end();
     const bool is_size =
         tensor && tensor->kind != ModelTensor::Kind::FromData && !is_float(tensor->value.dtype());
     measures[name] = found != measured.end() ? found->second

@@ -108,9 +108,7 @@ Report import_and_examine(const ModelFile& file, const Request& request) {
     } catch (const NotStatic& need) {
       if (!specialization.add(need)) throw;
     } catch (const UserError& error) {
-      const bool is_advised =
-          std::string_view(error.what()).find(kFixSizesAdvice) != std::string_view::npos;
-      if (!is_advised || std::exchange(specialization.sizes, Fixed) == Fixed) throw;
+      if (!specialization.correct(error)) throw;
     }
   }
 }

@@ -202,6 +202,12 @@ def test_all_unsupported_operators_are_listed_at_once():
         ("y = Transpose<perm = [0, 0]>(x)", "axis 0 is given twice"),
         ("y = MatMul(x, x)", "node 'y' (MatMul): can't multiply f32[2,3] by f32[2,3]"),
         ('y = Einsum<equation = "ij->ik">(x)', "each letter of the output must be in an input"),
+        ("y = Softmax<axis: int = @outer>(x)", "'axis' refers to a function's"),
+        (
+            "a = Constant<value = int64[1] {0}>() v = Unsqueeze(x, a) "
+            'y = MaxPool<kernel_shape = [2], pads = [1, 1], auto_pad = "VALID">(v)',
+            "'pads' and 'auto_pad' disagree",
+        ),
         ("y, z = Relu(x)", "output 1 ('z') is not supported"),
         ("y = Unsqueeze(x, s)", "depends on the input 's'; pass --constant s=VALUE"),
     ],
@@ -213,6 +219,12 @@ def test_bad_graphs(nodes, cause):
 def test_an_opset_from_the_future():
     model = parse("(float[2] x) => (float[2] y) {y = Relu(x)}", opset=28)
     assert "opset 28 is not supported; export the model with opset 27" in refusal(model)
+
+
+def test_another_domain_from_the_future():
+    model = parse("(float[2] x) => (float[2] y) {y = com.microsoft.Gelu(x)}")
+    model.opset_import.add(domain="com.microsoft", version=2)
+    assert "version 2 of the domain 'com.microsoft' is not supported" in refusal(model)
 
 
 def test_a_truncated_file(tmp_path):

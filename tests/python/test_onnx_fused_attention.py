@@ -131,6 +131,13 @@ def test_multi_head_attention(case):
     fused("MultiHeadAttention", *operands, **attributes).check(SIZES)
 
 
+@pytest.mark.parametrize("past", [None, PAST], ids=["no past", "past"])
+def test_unidirectional_attention_to_another_count_of_keys(past):
+    operands = TOKENS, *[floats("b", "k", 64)] * 2, *[None] * 3, past, past
+    node = fused("MultiHeadAttention", *operands, outputs=(F, F, F), unidirectional=1)
+    node.check([{"b": 2, "s": s, "k": k, "p": 3} for s, k in [(3, 7), (1, 5), (5, 2), (4, 4)]])
+
+
 def test_multi_head_attention_with_a_buffer():
     buffer = floats("b", 4, 9, 16)
     operands = *[TOKENS] * 3, *[None] * 3, buffer, buffer, scalar("p")

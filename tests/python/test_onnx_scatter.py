@@ -103,6 +103,16 @@ def test_max_unpool():
         node(peaks, indices + 100)
 
 
+def test_max_unpool_counts_its_indices_in_the_output_shape():
+    window = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    pool = Node("MaxPool", any_shape(np.float32, 4), outputs=(np.float32, np.int64), **window)
+    operands = any_shape(np.float32, 4), any_shape(np.int64, 4), Input((4,), np.int64)
+    node = Node("MaxUnpool", *operands, **window)
+    rng = np.random.default_rng(3)
+    for shape in [(1, 1, 5, 5), (2, 3, 7, 10)]:
+        node.check_on(*pool.in_onnxruntime(numbers(rng, shape)), np.int64(shape))
+
+
 @pytest.mark.parametrize(
     ("block", "strides", "dilations", "pads"),
     [

@@ -50,6 +50,9 @@ GRAPHS = [
     sliced(-7, -1, 1),
     sliced(END, -END - 1, -1),
     sliced(6, 1, -2),
+    # How TensorFlow's exporter writes x[::-1].
+    sliced(-1, END, -1),
+    sliced(3, 2**31 - 1, -2),
     sliced(8, 3, 1),
     HEIGHT + ints("c", 8) + ints("e", END) + ints("a", 3) + "s = Sub(h, c) y = Slice(x, s, e, a)",
     ints("s", 0, 2, -1) + "y = Reshape(x, s)",
@@ -86,6 +89,8 @@ GRAPHS = [
     resized(0.5, "linear", "pytorch_half_pixel"),
     resized(0.5, "linear", "half_pixel", ", antialias = 1"),
     resized(2, "linear", "align_corners"),
+    resized(0.5, "linear", "align_corners"),
+    resized(1.25, "cubic", "align_corners"),
     resized(1.25, "cubic", "half_pixel_symmetric", ", exclude_outside = 1"),
     ints("s", 4, 9) + 'y = Resize<mode = "linear", axes = [2, 3]>(x, , , s)',
     "d = Shape(x) " + ints("f", 1, 1, 2, 3) + "s = Mul(d, f) y = Resize(x, , , s)",

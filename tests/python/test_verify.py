@@ -104,7 +104,13 @@ def test_a_near_tie_is_rounding(verify):
 
 
 def test_a_long_float16_chain_is_rounding(verify):
-    steps = " ".join(f"m{i} = Mul(t{i}, k) t{i + 1} = Add(m{i}, t0)" for i in range(100))
+    def rounded(name, node):
+        return f"{name}a = {node} {name}b = Cast<to = 1>({name}a) {name} = Cast<to = 10>({name}b)"
+
+    steps = " ".join(
+        f"{rounded(f'm{i}', f'Mul(t{i}, k)')} {rounded(f't{i + 1}', f'Add(m{i}, t0)')}"
+        for i in range(100)
+    )
     model = f"g (float16[5,3] t0, float16 k) => (float16[5,3] t100) {{ {steps} }}"
     report = verify(model, t0=X.astype(np.float16), k=np.float16(0.999))
     assert report["rounding"]["cause"] == "accumulation"
@@ -146,6 +152,16 @@ def test_the_first_nan_is_traced(verify):
     node = {"name": "attend", "op": "Softmax"}
     assert report["first_nan"] == {"tensor": "y", "node": node, "reaches_output": True}
     assert "Warning: the first NaN is made by node 'attend'" in report["text"]
+
+
+def test_a_nan_is_traced_through_float16(verify):
+    model = "g (float16[5,3] x) => (float16[5,3] y) { n = Neg(x) [root] r = Sqrt(n) y = Exp(r) }"
+    assert verify(model, x=X.astype(np.float16))["first_nan"]["node"]["name"] == "root"
+
+
+def test_a_guess_about_a_rank_is_corrected(verify):
+    model = "g (float[3] x) => (int64[] y) { found = NonZero(x) y = Squeeze(found) }"
+    assert verify(model, x=np.float32([0, 1, 0]))["rounding"] is None
 
 
 def test_an_overflow_goes_before_a_mask(verify):

@@ -30,6 +30,10 @@ struct ImportOptions {
   bool forgets_state = false;
   /// Random operators add it to the seed of each call.
   uint64_t added_seed = 0;
+  /// ONNX's float16 and bfloat16 stay float32 between nodes. Tensor cores need them rounded.
+  bool widens_halves = true;
+  /// See `advice_on_guess`.
+  std::set<int> wrong_guesses;
 };
 
 /// In the message of a fault that is a failed check of a self-checking model.

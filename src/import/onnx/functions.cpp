@@ -38,7 +38,6 @@ NodeProto FunctionCall::resolve(NodeProto node) const {
 }
 
 std::optional<int> standard_opset(std::span<const OperatorSetProto> opsets) {
-  constexpr int kNewestOpset = 27;
   std::optional<int> version;
   for (const OperatorSetProto& opset : opsets) {
     if (!opset.domain.empty()) continue;

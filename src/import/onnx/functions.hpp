@@ -10,6 +10,8 @@
 
 namespace ingot::onnx {
 
+inline constexpr int kNewestOpset = 27;
+
 class Functions {
  public:
   explicit Functions(std::span<const FunctionProto> functions);

@@ -19,10 +19,10 @@ inline std::optional<double> fused_scale(Op& op) {
 
 /// The inputs `cos_cache` and `sin_cache`, from `position` on.
 inline Rotation rotation_tables(Op& op, int position, bool interleaved) {
-  const Value cosine = op.float_input(position);
+  const Value cosine = op.table_input(position);
   if (cosine.rank() != 2) fail("'cos_cache' must be a matrix, but is {}", cosine.type());
   require_shape(op.input(position + 1), cosine.shape(), "'sin_cache'");
-  return {cosine, op.float_input(position + 1), interleaved};
+  return {cosine, op.table_input(position + 1), interleaved};
 }
 
 /// An input with one float for each position along the last axis of `x`, in the type of `x`.

@@ -45,8 +45,13 @@ std::unique_ptr<Graph> import_model(std::span<const std::byte> bytes,
   if (!model.graph) fail("the ONNX file holds no graph; it may be truncated");
   const GraphProto& proto = *model.graph;
   const int opset = opset_of(model);
-  Context context{TensorReader(owner, ExternalData(options.folder)), Functions(model.functions),
-                  options.operators, options.added_seed};
+  Context context{TensorReader(owner, ExternalData(options.folder)),
+                  Functions(model.functions),
+                  options.operators,
+                  options.added_seed,
+                  model.opsets,
+                  options.widens_halves,
+                  options.wrong_guesses};
   check_distinct_names(options.operators);
   check_operators(proto, context);
 
@@ -59,10 +64,16 @@ std::unique_ptr<Graph> import_model(std::span<const std::byte> bytes,
     scope.define(*names.find(name), value);
   scope.add_initializers(proto);
   try {
-    scope.add_nodes(proto.nodes);
+    scope.add_nodes(proto);
   } catch (const NotStatic&) {
     throw;
   } catch (const UserError& error) {
+    // A model that was traced with one match may be valid only where its last Squeeze finds a 1.
+    const int last = std::ssize(context.guessed_sizes);
+    if (last > 0 && !context.wrong_guesses.contains(last)) {
+      throw NotStatic(fmt::format("{}; a Squeeze's rank depends on data, so give it axes, or {}",
+                                  error.what(), advice_on_guess(last)));
+    }
     if (!context.has_guessed) throw;
     throw NotStatic(fmt::format(
         "{}; an If's rank depends on sizes, so fix them with --input-shapes", error.what()));

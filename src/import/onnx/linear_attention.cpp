@@ -53,6 +53,7 @@ Values linear_attention_op(Op& op) {
   const Value past = op.optional_input(3)
                          ? with_shape(op.float_input(3), state_shape, "'past_state'")
                          : full(op.graph(), state_shape, Scalar(query.dtype(), 0));
+  if (op.optional_input(3)) op.declare_output(1, op.declared_type(3));
   Values operands{widened(past), unpacked(0, "'query'", {heads, query_heads / heads, key_size}),
                   unpacked(1, "'key'", {heads, key_size}),
                   unpacked(2, "'value'", {heads, value_size})};

@@ -39,10 +39,11 @@ void check_list(Value value, std::string_view what) {
 
 }  // namespace
 
-Op::Op(Scope& scope, const NodeProto& node, std::vector<Item> inputs)
+Op::Op(Scope& scope, const NodeProto& node, std::vector<Item> inputs, bool widens_halves)
     : scope_(scope),
       node_(node),
       inputs_(std::move(inputs)),
+      widens_halves_(widens_halves),
       inputs_read_(inputs_.size()),
       attributes_read_(node.attributes.size()) {}
 
@@ -50,11 +51,43 @@ bool Op::wants_output(int position) const {
   return position < output_count() && !node_.outputs[position].empty();
 }
 
-Value Op::optional_input(int position) {
+Value Op::held_input(int position) {
   if (position >= inputs_.size()) return {};
   inputs_read_[position] = true;
   if (const auto* tensor = std::get_if<Value>(&inputs_[position])) return *tensor;
+  if (const auto* half = std::get_if<Unrounded>(&inputs_[position]))
+    return widens_halves_ ? half->wide : half->rounded();
   fail("input {} is a sequence, which is not supported here", quote(node_.inputs[position]));
+}
+
+Value Op::optional_input(int position) {
+  const Value x = held_input(position);
+  if (!x || !widens_halves_ || !is_half(x.dtype())) return x;
+  // Rewrites look for certain numbers, such as an exponent of 2.
+  const bool is_number = x.node().as<prim::Constant>() && product(x.shape()) == 1;
+  return is_number ? folded(widen(x)) : widen(x);
+}
+
+Value Op::table_input(int position) {
+  float_input(position);
+  return held_input(position);
+}
+
+DType Op::declared_type(int position) {
+  input(position);
+  const auto* half = std::get_if<Unrounded>(&inputs_[position]);
+  return half ? half->type : held_input(position).dtype();
+}
+
+Item Op::output(int position, Value result) {
+  if (!widens_halves_ || result.dtype() != DType::F32) return result;
+  for (int i = 0; i < inputs_.size() && !output_types_.contains(position); ++i) {
+    const Value x = std::holds_alternative<Sequence>(inputs_[i]) ? Value() : held_input(i);
+    if (x && is_float(x.dtype())) declare_output(position, declared_type(i));
+  }
+  const auto type = output_types_.find(position);
+  if (type == output_types_.end() || !is_half(type->second)) return result;
+  return Unrounded{result, type->second};
 }
 
 Values Op::sequence_input(int position) {
@@ -121,6 +154,8 @@ const AttributeProto* Op::attribute(std::string_view name, Type type, bool requi
     return nullptr;
   }
   attributes_read_[found - node_.attributes.begin()] = true;
+  if (!found->reference.empty())
+    fail("the attribute {} refers to a function's, but the node is in none", quote(name));
   if ((found->type == Type::SparseTensor ? Type::Tensor : found->type) != type) {
     fail("the attribute {} must be {}", quote(name), describe(type));
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -17,7 +18,8 @@ namespace ingot::onnx {
 /// doesn't have in this opset is refused rather than ignored.
 class Op {
  public:
-  Op(Scope& scope, const NodeProto& node, std::vector<Item> inputs);
+  /// With `widens_halves`, the operator sees float32 where the model has halves.
+  Op(Scope& scope, const NodeProto& node, std::vector<Item> inputs, bool widens_halves);
 
   const NodeProto& node() const { return node_; }
   Scope& scope() const { return scope_; }
@@ -41,6 +43,19 @@ class Op {
   Value image_input(int position, int spatial_rank = 1);
   /// An optional input with one element, as a tensor of rank 0.
   Value optional_scalar(int position);
+
+  // Halves.
+
+  /// An optional input that isn't widened if it is held as halves, such as a cache.
+  Value held_input(int position);
+  /// The same for a required input of floats, of which a call may read only a part.
+  Value table_input(int position);
+  /// The type that an input has in the model.
+  DType declared_type(int position);
+  /// The type that an output has in the model, unless it is that of the first input of floats.
+  void declare_output(int position, DType type) { output_types_[position] = type; }
+  /// What the name of an output stands for, given the operator's result.
+  Item output(int position, Value result);
 
   // Attributes. One with no default is required.
 
@@ -93,6 +108,8 @@ class Op {
   Scope& scope_;
   const NodeProto& node_;
   std::vector<Item> inputs_;
+  bool widens_halves_;
+  std::map<int, DType> output_types_;
   std::vector<bool> inputs_read_;
   std::vector<bool> attributes_read_;
 };

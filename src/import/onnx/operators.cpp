@@ -18,6 +18,14 @@ const Operator* find_operator(const NodeProto& node) {
   return found == all_operators().end() ? nullptr : &found->second;
 }
 
+/// Beside the standard one, each domain that Ingot knows has had a single version so far.
+void check_domain_version(std::string_view domain, std::span<const OperatorSetProto> opsets) {
+  for (const OperatorSetProto& opset : opsets) {
+    if (!domain.empty() && opset.domain == domain && opset.version > 1)
+      fail("version {} of the domain {} is not supported, only 1", opset.version, quote(domain));
+  }
+}
+
 /// Visits the nodes of a graph, of its subgraphs, and once each those of the functions that it
 /// calls.
 class Survey {
@@ -111,12 +119,15 @@ void check_operators(const GraphProto& graph, const Context& context) {
   }
 }
 
+bool is_built_in(const NodeProto& node) { return find_operator(node) != nullptr; }
+
 std::vector<Item> build(Op& op) {
   if (op.opset() < 1 && op.node().domain.empty()) {
     fail("the model names no opset for the standard operators that it uses");
   }
   using Items = std::vector<Item>;
   const Operator* standard = find_operator(op.node());
+  if (standard) check_domain_version(op.node().domain, op.scope().context().opsets);
   Items results =
       !standard
           ? joined(Items(), custom_op(op, find_custom(op.scope().context().operators, op.node())))
@@ -125,9 +136,10 @@ std::vector<Item> build(Op& op) {
                            [&](auto* function) { return Items{function(op)}; }},
                 standard->build);
   op.check_all_read();
-  for (Item& result : results) {
-    if (auto* tensor = std::get_if<Value>(&result); tensor && *tensor)
-      *tensor = with_simple_sizes(*tensor);
+  for (int position = 0; Item& result : results) {
+    if (const auto* tensor = std::get_if<Value>(&result); tensor && *tensor)
+      result = op.output(position, with_simple_sizes(*tensor));
+    ++position;
   }
   return results;
 }

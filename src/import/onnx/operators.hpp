@@ -60,6 +60,9 @@ const std::map<std::string_view, Operator>& all_operators();
 /// UserError.
 void check_operators(const GraphProto& graph, const Context& context);
 
+/// Whether Ingot itself has an operator of this name.
+bool is_built_in(const NodeProto& node);
+
 /// Adds a node that has passed `check_operators` to the graph, and returns its outputs.
 std::vector<Item> build(Op& op);
 
@@ -72,6 +75,14 @@ template <Operand T>
 T widened(const T& x) {
   return cast(x, working_type(x.dtype()));
 }
+
+/// `x` as float64 if the attribute `name` asks for that precision. A narrower one is a lower bound.
+inline Value at_least_as_precise(Op& op, std::string_view name, Value x) {
+  return op.integer(name, 0) != 0 && op.dtype(name) == DType::F64 ? cast(x, DType::F64) : x;
+}
+
+/// `x` in the type in which a normalisation takes its statistics.
+inline Value stashed(Op& op, Value x) { return widened(at_least_as_precise(op, "stash_type", x)); }
 
 template <Operand T>
 T sigmoid(const T& x) {

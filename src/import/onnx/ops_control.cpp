@@ -228,8 +228,8 @@ Values scan_op(Op& op) {
 Family control_operators() {
   return {
       {"If", if_op,
-       "Where the arms' ranks differ, the compile takes the `then` arm and checks that at run "
-       "time."},
+       "Where the arms' ranks differ, an artifact fails a call that takes the `else` arm, and a "
+       "session compiles again."},
       {"Loop", loop_op,
        "Carried values may change their sizes, but not their rank. They can't be sequences."},
       {"Scan", scan_op},

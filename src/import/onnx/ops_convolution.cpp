@@ -12,7 +12,9 @@ Value with_bias(Op& op, Value y) {
 
 Value conv_op(Op& op) {
   const Value x = op.image_input(0);
-  const Value weights = op.input(1);
+  // Winograd's transform takes only weights that are stored as float32.
+  const bool is_widened = op.input(1).dtype() != op.held_input(1).dtype();
+  const Value weights = is_widened ? folded(op.input(1)) : op.input(1);
   const Window window = sliding_window(op, x, kernel_of(op, x, weights));
   return with_bias(op, convolution(x, weights, window, op.positive("group", 1)));
 }

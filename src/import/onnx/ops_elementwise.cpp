@@ -162,10 +162,13 @@ Expr to_scale(Expr x, DType type, std::string_view round_mode, bool saturate) {
 Value cast_to(Op& op, DType type) {
   const bool saturate = op.flag("saturate", true);
   const std::string_view round_mode = op.choice("round_mode", {"up", "down", "nearest"});
-  return map(op.input(0), [&](Expr x) {
-    // The specification leaves a float that is out of range open; its tests wrap for these types.
+  op.declare_output(0, type);
+  // It converts nothing, so it rounds nothing.
+  if (op.declared_type(0) == type) return op.held_input(0);
+  return map(op.held_input(0), [&](Expr x) {
+    // The specification leaves a float that is out of range open; for these types it wraps.
     if (is_float(x.dtype()) && is_integer(type) && bit_width(type) < 8) x = cast(x, DType::I32);
-    if (x.dtype() == type || !is_float(type) || bit_width(type) != 8) return cast(x, type);
+    if (!is_float(type) || bit_width(type) != 8) return cast(x, type);
     if (narrow_float(type).is_scale()) return to_scale(x, type, round_mode, saturate);
     if (!saturate) return cast(x, type);
     const Expr wide = widened(x);
@@ -209,7 +212,7 @@ Family elementwise_operators() {
       {"BitwiseOr", binary<Or>},
       {"BitwiseXor", binary<Xor>},
       {"Cast", cast_op},
-      {"CastLike", [](Op& op) { return cast_to(op, op.input(1).dtype()); }},
+      {"CastLike", [](Op& op) { return cast_to(op, op.declared_type(1)); }},
       {"Ceil", unary<Ceil>},
       {"Clip", clip_op},
       {"Cos", unary<Cos>},

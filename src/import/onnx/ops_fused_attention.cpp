@@ -17,6 +17,7 @@ struct History {
 /// With `used`, the past is a buffer that holds that many steps and keeps its size.
 History extend(Value past, Value fresh, const std::optional<Sym>& used) {
   if (!past) return {fresh, fresh};
+  fresh = rounded_for(fresh, past);
   if (!used) {
     const Value all = concat({past, fresh}, 2);
     return {all, all};
@@ -68,8 +69,18 @@ Value visible_from_mask(Value mask, Value queries, const Sym& keys) {
   }
 }
 
-/// Reads the attributes, and the mask and the bias at these positions.
-Scoring padded_scoring(Op& op, Value queries, Value keys, int mask, int bias) {
+/// Where the keys end for each query of a unidirectional attention. The queries follow the `past`
+/// keys, and ONNX Runtime hides none from the last, even if there are more new keys than queries.
+Value causal_ends(Value queries, const Sym& past, const Sym& keys) {
+  const Sym& count = queries.dim(2);
+  return iota(queries.graph(), {count, 1}, [&](const Index& i) {
+    const Sym is_last = max(i[0] + 2 - count, 0);
+    return past + i[0] + 1 + is_last * max(keys - past - count, 0);
+  });
+}
+
+/// Reads the attributes, and the mask and the bias at these positions. `fresh` are the last keys.
+Scoring padded_scoring(Op& op, Value queries, Value keys, Value fresh, int mask, int bias) {
   Scoring scoring{.scale = fused_scale(op)};
   if (op.optional_input(bias)) scoring.bias = widened(op.float_input(bias));
   const double penalty = op.real("mask_filter_value", -10000);
@@ -78,10 +89,8 @@ Scoring padded_scoring(Op& op, Value queries, Value keys, int mask, int bias) {
     const Value penalties = where(visible, 0, operand_like(widened(queries), penalty));
     scoring.bias = scoring.bias ? scoring.bias + penalties : penalties;
   }
-  if (op.flag("unidirectional")) {
-    op.graph().require_le(queries.dim(2), keys.dim(2), "there are more queries than keys");
-    scoring.end_key = query_positions(queries, keys.dim(2) - queries.dim(2) + 1);
-  }
+  if (op.flag("unidirectional"))
+    scoring.end_key = causal_ends(queries, keys.dim(2) - fresh.dim(2), keys.dim(2));
   return scoring;
 }
 
@@ -116,7 +125,7 @@ Values projected_attention_op(Op& op) {
     start += width;
   }
 
-  const Value past = op.optional_input(4);
+  const Value past = op.held_input(4);
   if (past) {
     require_shape(past, {2, heads[1].dim(0), heads[1].dim(1), past.dim(3), heads[1].dim(3)},
                   "'past'");
@@ -133,7 +142,7 @@ Values projected_attention_op(Op& op) {
   const History keys = extend(past ? at(past, 0, 0) : past, heads[1], used);
   const History values = extend(past ? at(past, 0, 1) : past, heads[2], used);
 
-  const Scoring scoring = padded_scoring(op, heads[0], keys.all, 3, 5);
+  const Scoring scoring = padded_scoring(op, heads[0], keys.all, heads[1], 3, 5);
   const Value y = merge_heads(attention(heads[0], keys.all, values.all, scoring));
   if (!op.wants_output(1)) return {y};
   return {y, concat({unsqueeze(keys.present, {0}), unsqueeze(values.present, {0})}, 0)};
@@ -179,10 +188,10 @@ Values multi_head_attention_op(Op& op) {
   }
   std::optional<Sym> used;
   if (op.optional_input(8)) used = past_sequence_length(op, 8);
-  const History keys = extend(op.optional_input(6), heads[1], used);
-  const History values = extend(op.optional_input(7), heads[2], used);
+  const History keys = extend(op.held_input(6), heads[1], used);
+  const History values = extend(op.held_input(7), heads[2], used);
 
-  const Scoring scoring = padded_scoring(op, heads[0], keys.all, 4, 5);
+  const Scoring scoring = padded_scoring(op, heads[0], keys.all, heads[1], 4, 5);
   Values results{merge_heads(attention(heads[0], keys.all, values.all, scoring)), keys.present,
                  values.present};
   if (op.wants_output(3)) {
@@ -227,7 +236,7 @@ Family fused_attention_operators() {
        "A quantised cache is refused. A window counts the query's own token. A cache of fixed size "
        "is copied at each step."},
       {"com.microsoft.MultiHeadAttention", multi_head_attention_op,
-       "`cache_indirection` is refused. With `unidirectional`, the last query sees the last key."},
+       "`cache_indirection` is refused."},
       {"com.microsoft.RotaryEmbedding", fused_rotary_embedding_op,
        "`scale` must be 1, and the tables must have just one column for each rotated pair."},
   };

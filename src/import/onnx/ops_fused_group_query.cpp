@@ -179,8 +179,9 @@ class GroupQuery {
   /// Each row's past, then its new tokens, then zeros: the rest of a buffer may hold anything.
   Value appended(int position, Value fresh) const {
     Graph& graph = op_.graph();
-    const Value past = op_.optional_input(position);
+    const Value past = op_.held_input(position);
     if (!past) return fresh;
+    fresh = rounded_for(fresh, past);
     Shape shape{batch(), fresh.dim(1), capacity_, fresh.dim(3)};
     require_shape(past, shape, "the past");
     if (past.dtype() != fresh.dtype())

@@ -11,13 +11,15 @@ Value inverse_rms(Value x, const Axes& axes, double epsilon) {
 }
 
 Values simplified_layer_normalization_op(Op& op) {
-  const Value x = widened(op.float_input(0));
+  const Value x = stashed(op, op.float_input(0));
   const Value scale = op.float_input(1);
+  const DType stash = op.dtype("stash_type", DType::F32);
+  op.declare_output(0, op.declared_type(1));
+  op.declare_output(1, stash);
   const Axes axes = sequence(op.axis(x.rank(), -1), x.rank());
   const double epsilon = op.real("epsilon", 1e-5F);
   const Value y = rms_norm(x, axes, epsilon) * broadcast_to(cast(scale, x.dtype()), x.shape());
-  return {cast(y, scale.dtype()),
-          cast(inverse_rms(x, axes, epsilon), op.dtype("stash_type", DType::F32))};
+  return {cast(y, scale.dtype()), cast(inverse_rms(x, axes, epsilon), stash)};
 }
 
 /// The simplified form neither subtracts the mean nor has the input 'beta'.
@@ -31,6 +33,7 @@ Values skip_layer_normalization_op(Op& op) {
             last_axis_input(op, 2, x, "'gamma'");
   if (!kSimplified) y = plus_optional(op, 3, y, "'beta'");
 
+  for (const int statistic : {1, 2}) op.declare_output(statistic, DType::F32);
   Value center = mean(x, {-1}, true);
   if (kSimplified) center = full(op.graph(), center.shape(), Scalar(x.dtype(), 0));
   return {cast(y, input.dtype()), cast(center, DType::F32),
@@ -41,7 +44,7 @@ Values embed_layer_normalization_op(Op& op) {
   const Value words = op.index_input(0);
   if (words.rank() != 2) fail("'input_ids' must have 2 axes, but is {}", words.type());
   const auto embedded = [&](int position, Value ids) {
-    const Value table = op.float_input(position);
+    const Value table = op.table_input(position);
     if (table.rank() != 2) fail("input {} must be a matrix, but is {}", position, table.type());
     return widened(take(table, broadcast_to(ids, words.shape()), 0));
   };

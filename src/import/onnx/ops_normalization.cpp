@@ -39,6 +39,7 @@ Values batch_normalization_op(Op& op) {
       const Value before = std::exchange(statistic, reshape(observed, shape));
       running.push_back(
           cast(before * momentum + statistic * (1 - momentum), op.input(position).dtype()));
+      op.declare_output(running.size(), op.declared_type(position));
     };
     const auto [batch_center, batch_variance] = moments(x, joined(Axes{0}, sequence(2, x.rank())));
     update(center, batch_center, 3);
@@ -58,7 +59,7 @@ Value scale_and_shift(Op& op, Value x) {
 }
 
 Value normalized(Op& op, Value x, const Axes& axes) {
-  return cast(layer_norm(widened(x), axes, epsilon(op)), x.dtype());
+  return cast(layer_norm(stashed(op, x), axes, epsilon(op)), x.dtype());
 }
 
 Value instance_normalization_op(Op& op) {
@@ -68,7 +69,6 @@ Value instance_normalization_op(Op& op) {
 
 Value group_normalization_op(Op& op) {
   const Value x = channels_input(op);
-  op.ignore({"stash_type"});
   const Sym groups = op.positive("num_groups");
   op.graph().require_equal(x.dim(1) % groups, 0,
                            fmt::format("can't split {} channels into {} groups", x.dim(1), groups));
@@ -88,19 +88,21 @@ Values layer_normalization_op(Op& op) {
   const DType stash = op.dtype("stash_type", DType::F32);
   // ONNX Runtime's form, which it also writes under older opsets, returns the scale's type.
   const Value scale = op.float_input(1);
-  Value y = cast(layer_norm(widened(x), axes, epsilon(op)), scale.dtype()) *
+  op.declare_output(0, op.declared_type(1));
+  for (const int statistic : {1, 2}) op.declare_output(statistic, stash);
+  Value y = cast(layer_norm(stashed(op, x), axes, epsilon(op)), scale.dtype()) *
             broadcast_to(scale, x.shape());
   if (const Value bias = op.optional_input(2)) y = y + broadcast_to(bias, x.shape());
   if (op.output_count() == 1) return {y};
-  const auto [center, variance] = moments(widened(x), axes);
+  const auto [center, variance] = moments(stashed(op, x), axes);
   return {y, cast(center, stash), cast(1 / sqrt(variance + epsilon(op)), stash)};
 }
 
 Value rms_normalization_op(Op& op) {
   const Value x = op.float_input(0);
   const Value scale = op.float_input(1);
-  op.ignore({"stash_type"});
-  const Value y = rms_norm(widened(x), trailing_axes(op, x), epsilon(op));
+  op.declare_output(0, op.declared_type(1));
+  const Value y = rms_norm(stashed(op, x), trailing_axes(op, x), epsilon(op));
   return cast(y, scale.dtype()) * broadcast_to(scale, x.shape());
 }
 

@@ -38,6 +38,7 @@ Value dequantize_linear_op(Op& op) {
   if (q.zero_point && q.zero_point.dtype() != x.dtype()) {
     fail("{} and its zero point {} must have one type", x.type(), q.zero_point.type());
   }
+  op.declare_output(0, type_or(op, "output_dtype", op.declared_type(1)));
   return dequantize(x, q, type_or(op, "output_dtype", q.scale.dtype()));
 }
 
@@ -227,6 +228,8 @@ Value matmul_n_bits_op(Op& op) {
   const Sym blocks = ceil_div(depth, block_size);
   // It allows a lower precision, and doesn't ask for one.
   op.ignore({"accuracy_level"});
+  if (op.flag("weight_prepacked"))
+    fail("weights that are packed for ONNX Runtime's CUDA kernels are not supported");
 
   // The file has a row for each column of the product. Vectors run along the columns.
   const auto transposed = [&](Value x, const Sym& length, std::string_view what) {
@@ -236,7 +239,7 @@ Value matmul_n_bits_op(Op& op) {
     return stored(transpose(reshape(x, {columns, length}), {1, 0}));
   };
   const Value bytes = transposed(op.input(1), blocks * ceil_div(Sym(block_size) * bits, 8), "'B'");
-  Quantization q{transposed(op.float_input(2), blocks, "'scales'"), op.optional_input(3), 0,
+  Quantization q{transposed(op.table_input(2), blocks, "'scales'"), op.held_input(3), 0,
                  block_size};
   if (q.zero_point && is_float(q.zero_point.dtype())) {
     q.zero_point = transposed(q.zero_point, blocks, "'zero_points'");
@@ -301,7 +304,7 @@ Family quantized_operators() {
   return {
       {"ConvInteger", conv_integer_op},
       {"DequantizeLinear", dequantize_linear_op},
-      {"DynamicQuantizeLinear", dynamic_quantize_linear_op, "An input of zeros gets the scale 1."},
+      {"DynamicQuantizeLinear", dynamic_quantize_linear_op},
       {"MatMulInteger", matmul_integer_op},
       {"QLinearConv", qlinear_conv_op},
       {"QLinearMatMul", qlinear_matmul_op},

@@ -147,9 +147,7 @@ Value resize_op(Op& op) {
 
 Family resize_operators() {
   return {
-      {"Resize", resize_op,
-       "`scales` must be known when the model is compiled; `sizes` need not. `align_corners` uses "
-       "the length before it is rounded, as the specification does and ONNX Runtime does not."},
+      {"Resize", resize_op, "`scales` must be known when the model is compiled; `sizes` need not."},
       {"Upsample", upsample_op},
   };
 }

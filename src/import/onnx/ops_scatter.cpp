@@ -74,30 +74,28 @@ Value tensor_scatter_op(Op& op) {
   return scatter_along(cache, update, axis, positions);
 }
 
-Value max_unpool_op(Op& op) {
-  const Value x = op.image_input(0);
+Shape unpooled_shape(Op& op, Value x) {
   if (!op.has("kernel_shape")) fail("the attribute 'kernel_shape' is missing");
   const Shape kernel = to_shape(spatial_attribute(op, "kernel_shape", x.rank() - 2, 1));
+  const Window window = declared_window(op, kernel);
+  if (const Value given = op.optional_input(2)) return op.shape_from(given, "'output_shape'");
   Shape shape = part(x.shape(), 0, 2);
-  for (const WindowAxis& axis : declared_window(op, kernel)) {
+  for (const WindowAxis& axis : window) {
     const Sym reach = (x.dim(shape.size()) - 1) * axis.stride + axis.span();
     shape.push_back(reach - axis.pad_before - axis.pad_after);
     op.graph().require_le(0, shape.back(), "the padding is larger than the output");
   }
-  const Scalar zero(x.dtype(), 0);
-  const Value indices = with_shape(op.index_input(1), x.shape(), "the indices");
-  const Value y = reshape(scatter(full(op.graph(), {product(shape)}, zero), x,
-                                  [&](const Index&) { return Destination{indices}; }),
-                          shape);
-  if (!op.optional_input(2)) return y;
+  return shape;
+}
 
-  const Shape wanted = op.shape_from(op.input(2), "'output_shape'");
-  check_length("output_shape", wanted.size(), shape.size());
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    op.graph().require_le(shape[axis], wanted[axis],
-                          fmt::format("'output_shape' must be at least {}", shape_text(shape)));
-  }
-  return view(y, wanted, [](const Index& i) { return i; }, zero);
+/// The indices count in all of the output.
+Value max_unpool_op(Op& op) {
+  const Value x = op.image_input(0);
+  const Shape shape = unpooled_shape(op, x);
+  check_length("output_shape", shape.size(), x.rank());
+  const Value indices = with_shape(op.index_input(1), x.shape(), "the indices");
+  const Value zeros = full(op.graph(), {product(shape)}, Scalar(x.dtype(), 0));
+  return reshape(scatter(zeros, x, [&](const Index&) { return Destination{indices}; }), shape);
 }
 
 /// Each pixel sums the taps that land on it, so no two threads write to one place.
@@ -171,9 +169,7 @@ Family scatter_operators() {
       {"Col2Im", col2im_op},
       {"CumProd", cumulative_op<ScalarOp::Mul>},
       {"CumSum", cumulative_op<ScalarOp::Add>},
-      {"MaxUnpool", max_unpool_op,
-       "As in ONNX's tests, the indices count in the shape that the attributes imply, and "
-       "`output_shape` pads that at the end."},
+      {"MaxUnpool", max_unpool_op},
       {"Scatter", scatter_elements_op, kRepeats},
       {"ScatterElements", scatter_elements_op, kRepeats},
       {"ScatterND", scatter_nd_op, kRepeats},

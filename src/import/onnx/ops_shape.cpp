@@ -30,10 +30,35 @@ Shape requested_shape(Op& op, Value x, bool zero_copies) {
   });
 }
 
+/// A size that is computed from dimensions may turn out to be 0, and then copies the input's too.
+/// Such formulas would defeat most proofs, so a compile first guesses that no size does.
+void copy_run_time_zeros(Op& op, Value x, Shape& shape) {
+  const Guess guess = op.scope().context().guess_about_zeros();
+  Sym copied = 0;
+  Sym least = 1;
+  for (int axis = 0; axis < std::min<int>(shape.size(), x.rank()); ++axis) {
+    Sym& size = shape[axis];
+    if (size == -1) continue;
+    least = min(least, size == x.dim(axis) ? size : size + x.dim(axis));
+    if (size.is_constant() || size == x.dim(axis)) continue;
+    const Sym gain = max(1 - size, 0) * x.dim(axis);
+    copied += gain;
+    if (guess.was_wrong) size += gain;
+  }
+  if (guess.was_wrong || copied == 0) return;
+  // Where copies give no valid shape, the zeros stay, as the exporting framework meant them.
+  const Sym is_valid = contains(shape, Sym(-1)) ? least : 1 - least + product(x.shape());
+  op.graph().require_le(
+      min(copied, is_valid), 0,
+      fmt::format("a size in {} is 0, which copies that of {}; set 'allowzero', or {}",
+                  shape_text(shape), shape_text(x.shape()), advice_on_guess(guess.number)));
+}
+
 Value reshape_op(Op& op) {
   const Value x = op.input(0);
   const bool zero_copies = !op.flag("allowzero");
   Shape shape = requested_shape(op, x, zero_copies);
+  if (zero_copies) copy_run_time_zeros(op, x, shape);
   const std::string why =
       fmt::format("can't reshape {} to {}", shape_text(x.shape()), shape_text(shape));
   Sym* inferred = nullptr;
@@ -62,20 +87,37 @@ Value flatten_op(Op& op) {
   return reshape(x, {product(part(x.shape(), 0, axis)), product(part(x.shape(), axis))});
 }
 
+/// Whether a Squeeze without axes takes `size` for 1. Ranks are fixed, so that is a guess where the
+/// size is not, and the model checks it as it runs.
+bool is_squeezed(Op& op, const Sym& size) {
+  const Sym distance = max(size - 1, 1 - size);
+  if (size == 1 || provably_le(1, distance)) return size == 1;
+  std::string advice(kFixSizesAdvice);
+  if (!op.scope().inputs_behind({}, {size}).empty()) {
+    const Guess guess = op.scope().context().guess_about(size);
+    if (guess.was_wrong) {
+      op.graph().require_le(distance, 0,
+                            fmt::format("with no 'axes', the result's rank changes with {}", size));
+      return true;
+    }
+    advice = "give the node its axes, or " + advice_on_guess(guess.number);
+  }
+  if (op.wants_output(0)) {
+    op.scope().require_for_shape(
+        op.node().outputs[0],
+        {distance - 1,
+         fmt::format("{}: with no 'axes', the result has another rank when {} is 1; {}",
+                     *op.graph().origin(), size, advice)});
+  }
+  return false;
+}
+
 Value squeeze_op(Op& op) {
   const Value x = op.input(0);
   if (const auto axes = op.optional_axes(x.rank(), 13, 1)) return squeeze(x, *axes);
   Axes ones;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const Sym& size = x.dim(axis);
-    if (size == 1) {
-      ones.push_back(axis);
-      continue;
-    }
-    op.graph().require_le(
-        1, max(size - 1, 1 - size),
-        fmt::format("with no 'axes', the result has another rank when {} is 1; {}", size,
-                    kFixSizesAdvice));
+    if (is_squeezed(op, x.dim(axis))) ones.push_back(axis);
   }
   return squeeze(x, ones);
 }
@@ -173,18 +215,11 @@ Value space_to_depth_op(Op& op) {
 
 Family shape_operators() {
   return {
-      {"Concat", concat_op},
-      {"DepthToSpace", depth_to_space_op},
-      {"Expand", expand_op},
-      {"Flatten", flatten_op},
-      {"Reshape", reshape_op,
-       "A size taken from a tensor's shape is meant as it is: if it is 0, it copies no axis."},
-      {"SpaceToDepth", space_to_depth_op},
-      {"Squeeze", squeeze_op,
-       "Without `axes`, an artifact takes a size that is chosen at run time not to be 1."},
-      {"Tile", tile_op},
-      {"Transpose", transpose_op},
-      {"Unsqueeze", unsqueeze_op},
+      {"Concat", concat_op},       {"DepthToSpace", depth_to_space_op},
+      {"Expand", expand_op},       {"Flatten", flatten_op},
+      {"Reshape", reshape_op},     {"SpaceToDepth", space_to_depth_op},
+      {"Squeeze", squeeze_op},     {"Tile", tile_op},
+      {"Transpose", transpose_op}, {"Unsqueeze", unsqueeze_op},
   };
 }
 

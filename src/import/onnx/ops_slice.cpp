@@ -22,6 +22,15 @@ Sym clamped_position(const GatherIndex& element, const Sym& size, int64_t low, c
   return min(max(given + size * is_negative, low), high);
 }
 
+/// With a negative step, the largest int32 or int64 as an end means the axis's start. ONNX's text
+/// gives nothing there, but TensorFlow's exporter writes `x[::-1]` so, and ONNX Runtime follows it.
+GatherIndex backward_end(const GatherIndex& end) {
+  if (const auto* unknown = std::get_if<Value>(&end))
+    return where(equal(*unknown, INT32_MAX) | equal(*unknown, INT64_MAX), -kMaxElements, *unknown);
+  const Sym& given = std::get<Sym>(end);
+  return given == INT32_MAX || given == INT64_MAX ? Sym(-kMaxElements) : given;
+}
+
 Value slice_axis(Value x, int axis, const GatherIndex& start, const GatherIndex& end,
                  int64_t step) {
   if (step == 0) fail("a step must not be 0");
@@ -29,7 +38,8 @@ Value slice_axis(Value x, int axis, const GatherIndex& start, const GatherIndex&
   const Sym& size = x.dim(axis);
   const Sym high = step > 0 ? size : size - 1;
   const Sym first = clamped_position(start, size, 0, high);
-  const Sym stop = clamped_position(end, size, step > 0 ? 0 : -1, high);
+  const Sym stop = step > 0 ? clamped_position(end, size, 0, high)
+                            : clamped_position(backward_end(end), size, -1, high);
   const Sym distance = step > 0 ? stop - first : first - stop;
   const Sym count = ceil_div(max(distance, 0), std::abs(step));
   const StaticValues& statics = x.graph().statics();
@@ -190,9 +200,7 @@ Family slice_operators() {
   return {
       {"CenterCropPad", center_crop_pad_op},
       {"Pad", pad_op},
-      {"Slice", slice_op,
-       "With a negative step, an end of 2^63 - 1 gives nothing, as the specification says; ONNX "
-       "Runtime goes to the start."},
+      {"Slice", slice_op},
       {"Split", split_op},
       {"Trilu", trilu_op},
   };

@@ -49,9 +49,8 @@ class AxisSampler {
 
     const Value is_single = less_equal(real(target_.size), 1);
     if (rule == "align_corners" || crops()) {
-      // The output's length is taken before it is rounded to a whole number.
       const Value last = real(length_ - 1);
-      const Value spread = i * last * real(denominator) / real(length_ * numerator - denominator);
+      const Value spread = i * last / real(max(target_.size - 1, 1));
       if (!crops()) return where(is_single, 0, spread);
       const Value start = cast(target_.start, real_type());
       const Value end = cast(target_.end, real_type());

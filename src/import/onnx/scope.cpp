@@ -1,12 +1,28 @@
 #include "import/onnx/scope.hpp"
 
-#include <unordered_set>
+#include <ranges>
 
 #include "graph/not_static.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/order.hpp"
 
 namespace ingot::onnx {
+namespace {
+
+/// Null for a sequence.
+Value as_declared(const Item& item) {
+  return std::visit(Overloaded{[](Value x) { return x; }, [](const Sequence&) { return Value(); },
+                               [](const Unrounded& x) { return x.rounded(); }},
+                    item);
+}
+
+}  // namespace
+
+Guess Context::guess_about(const Sym& size) {
+  if (!contains(guessed_sizes, size)) guessed_sizes.push_back(size);
+  const int number = 1 + (std::ranges::find(guessed_sizes, size) - guessed_sizes.begin());
+  return {number, wrong_guesses.contains(number)};
+}
 
 Scope::Scope(Context& context, Graph& graph, int opset, Observer on_tensor)
     : context_(context), graph_(graph), opset_(opset), on_tensor_(std::move(on_tensor)) {}
@@ -26,12 +42,15 @@ std::vector<const NodeProto*> Scope::path() const {
 }
 
 void Scope::define(std::string_view name, Item item) {
-  if (const auto* value = std::get_if<Value>(&item); value && on_tensor_) on_tensor_(name, *value);
+  if (on_tensor_ && !std::holds_alternative<Sequence>(item)) on_tensor_(name, as_declared(item));
   if (!items_.emplace(name, std::move(item)).second) fail("{} is defined twice", quote(name));
 }
 
 Item Scope::find(std::string_view name) {
   if (name.empty()) return Value();
+  if (const auto waiting = shape_requirements_.extract(name)) {
+    for (const Requirement& requirement : waiting.mapped()) graph_.add_requirement(requirement);
+  }
   if (const auto found = items_.find(name); found != items_.end()) return found->second;
   if (!parent_ || !sees_parent_) {
     fail("{} is not defined by any input, initialiser or node", quote(name));
@@ -39,16 +58,21 @@ Item Scope::find(std::string_view name) {
   Item outer = parent_->find(name);
   if (!body_) return outer;
   return std::visit(
-      Overloaded{[&](Value x) -> Item { return x ? body_->capture(x) : x; },
-                 [&](const Sequence& x) -> Item { return Sequence{body_->capture(x.tensors)}; }},
+      Overloaded{
+          [&](Value x) -> Item { return x ? body_->capture(x) : x; },
+          [&](const Sequence& x) -> Item { return Sequence{body_->capture(x.tensors)}; },
+          [&](const Unrounded& x) -> Item { return Unrounded{body_->capture(x.wide), x.type}; }},
       outer);
 }
 
 Value Scope::find_tensor(std::string_view name, std::string_view what) {
-  const Item item = find(name);
-  const auto* value = std::get_if<Value>(&item);
-  if (!value || !*value) fail("{} that is not a tensor is not supported", what);
-  return *value;
+  const Value value = as_declared(find(name));
+  if (!value) fail("{} that is not a tensor is not supported", what);
+  return value;
+}
+
+void Scope::require_for_shape(std::string_view name, Requirement requirement) {
+  shape_requirements_[name].push_back(std::move(requirement));
 }
 
 void Scope::add_initializers(const GraphProto& proto) {
@@ -63,9 +87,19 @@ void Scope::add_initializers(const GraphProto& proto) {
   for (const SparseTensorProto& tensor : proto.sparse_initializers) add(tensor.values.name, tensor);
 }
 
+void Scope::add_nodes(const GraphProto& proto) {
+  for (const ValueInfoProto& output : proto.outputs) leaving_.insert(output.name);
+  add_nodes(proto.nodes);
+}
+
 void Scope::add_nodes(std::span<const NodeProto> nodes) {
+  const std::vector<const NodeProto*> order = topological_order(nodes);
+  for (const NodeProto* node : order | std::views::reverse) {
+    if (ends_in_output(*node) && half_use(*node) == HalfUse::Moves)
+      leaving_.insert(node->inputs.begin(), node->inputs.end());
+  }
   const OriginRef enclosing = graph_.origin();
-  for (const NodeProto* node : topological_order(nodes)) {
+  for (const NodeProto* node : order) {
     check_node_count(++context_.nodes_imported);
     current_ = node;
     const auto origin = std::make_shared<const Origin>(origin_of(*node));
@@ -89,14 +123,39 @@ void Scope::add_nodes(std::span<const NodeProto> nodes) {
   graph_.set_origin(enclosing);
 }
 
+bool Scope::ignores_first_shape(const NodeProto& node) {
+  if (node.op_type != "Reshape" || node.inputs.size() != 2 || context_.functions.find(node) ||
+      !shape_requirements_.contains(node.inputs[0]))
+    return false;
+  const auto sizes = graph_.statics().integers(find_tensor(node.inputs[1], "a shape"));
+  return sizes && std::ranges::all_of(*sizes, &Sym::is_constant) && !contains(*sizes, Sym(0));
+}
+
+bool Scope::ends_in_output(const NodeProto& node) const {
+  return std::ranges::any_of(
+      node.outputs, [&](std::string_view x) { return !x.empty() && leaving_.contains(x); });
+}
+
+bool Scope::widens_halves(const NodeProto& node, const std::vector<Item>& inputs) const {
+  if (!context_.widens_halves || !is_built_in(node)) return false;
+  if (half_use(node) != HalfUse::Moves) return half_use(node) == HalfUse::Computes;
+  // What is about to be rounded anyway joins a cache in the cache's type.
+  const auto is_unrounded = [](const Item& x) { return std::holds_alternative<Unrounded>(x); };
+  return std::ranges::any_of(inputs, is_unrounded) && !ends_in_output(node);
+}
+
 std::vector<Item> Scope::add_node(const NodeProto& node) {
-  std::vector<Item> inputs =
-      transformed(node.inputs, [&](std::string_view name) { return find(name); });
+  std::vector<Item> inputs;
+  if (ignores_first_shape(node)) inputs.push_back(items_.at(node.inputs[0]));
+  while (inputs.size() < node.inputs.size()) inputs.push_back(find(node.inputs[inputs.size()]));
   if (const FunctionProto* function = context_.functions.find(node))
     return call(*function, node, inputs);
   // An If takes an error in one arm for a condition on its sizes, which an unknown name is not.
-  for (const std::string_view name : names_read(node)) find(name);
-  Op op(*this, node, std::move(inputs));
+  for (const std::string_view name : names_read(node)) {
+    if (!items_.contains(name)) find(name);
+  }
+  const bool widens = widens_halves(node, inputs);
+  Op op(*this, node, std::move(inputs), widens);
   try {
     return build(op);
   } catch (const OpenSize& open) {
@@ -117,6 +176,9 @@ std::vector<Item> Scope::call(const FunctionProto& function, const NodeProto& no
   for (size_t i = 0; i < function.inputs.size(); ++i) {
     inner.define(function.inputs[i], i < arguments.size() ? arguments[i] : Value());
   }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (leaving_.contains(node.outputs[i])) inner.leaving_.insert(function.outputs[i]);
+  }
   inner.add_nodes(function.nodes);
   return transformed(function.outputs, [&](std::string_view name) { return inner.find(name); });
 }
@@ -130,7 +192,7 @@ Values Scope::add_subgraph(const GraphProto& proto, Body* body, const Values& in
   if (inputs.size() > proto.inputs.size() || !std::ranges::all_of(proto.inputs, is_defined)) {
     fail("its subgraph must have {} inputs, but has {}", inputs.size(), proto.inputs.size());
   }
-  inner.add_nodes(proto.nodes);
+  inner.add_nodes(proto);
   return transformed(proto.outputs, [&](const ValueInfoProto& x) {
     return inner.find_tensor(x.name, "a subgraph's output");
   });

@@ -7,11 +7,13 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <variant>
 
 #include "graph/control.hpp"
 #include "graph/custom_operator.hpp"
 #include "import/onnx/functions.hpp"
+#include "import/onnx/halves.hpp"
 #include "import/onnx/tensors.hpp"
 
 namespace ingot::onnx {
@@ -22,7 +24,13 @@ struct Sequence {
 };
 
 /// What a name stands for. A null Value is an optional input that is left out.
-using Item = std::variant<Value, Sequence>;
+using Item = std::variant<Value, Sequence, Unrounded>;
+
+/// See `advice_on_guess`.
+struct Guess {
+  int number;
+  bool was_wrong;
+};
 
 /// What all scopes of a model share.
 struct Context {
@@ -30,10 +38,19 @@ struct Context {
   Functions functions;
   CustomOperators operators;
   uint64_t added_seed = 0;
+  std::span<const OperatorSetProto> opsets;
+  bool widens_halves;
+  std::set<int> wrong_guesses;
+  std::vector<Sym> guessed_sizes = {};
   /// A loop's body may be imported several times, and each counts.
   int64_t nodes_imported = 0;
   /// An If was taken to go one way, since its arms differ in rank.
   bool has_guessed = false;
+
+  /// That no size of a Reshape turns out to be 0.
+  Guess guess_about_zeros() const { return {0, wrong_guesses.contains(0)}; }
+  /// That `size` doesn't turn out to be 1.
+  Guess guess_about(const Sym& size);
 };
 
 class Scope {
@@ -52,12 +69,14 @@ class Scope {
 
   void define(std::string_view name, Item item);
   Item find(std::string_view name);
-  /// `what` names it if it is a sequence, which is an error.
+  /// In its declared type. `what` names it if it is a sequence, which is an error.
   Value find_tensor(std::string_view name, std::string_view what);
+  /// Adds a requirement once something depends on the shape of `name`, not only on its elements.
+  void require_for_shape(std::string_view name, Requirement requirement);
 
   /// Adds the initialisers, except those whose names are defined already.
   void add_initializers(const GraphProto& proto);
-  void add_nodes(std::span<const NodeProto> nodes);
+  void add_nodes(const GraphProto& proto);
 
   /// A scope for the graph of a body, which sees this one's names.
   Scope nested(Body& body) { return {*this, &body}; }
@@ -70,7 +89,11 @@ class Scope {
  private:
   Scope(Scope& parent, Body* body);
 
+  void add_nodes(std::span<const NodeProto> nodes);
   std::vector<Item> add_node(const NodeProto& node);
+  bool ignores_first_shape(const NodeProto& node);
+  bool ends_in_output(const NodeProto& node) const;
+  bool widens_halves(const NodeProto& node, const std::vector<Item>& inputs) const;
   std::vector<Item> call(const FunctionProto& function, const NodeProto& node,
                          const std::vector<Item>& arguments);
 
@@ -87,6 +110,9 @@ class Scope {
   /// The call of the function that this scope is in, if any.
   std::optional<FunctionCall> call_;
   std::unordered_map<std::string_view, Item> items_;
+  std::unordered_map<std::string_view, std::vector<Requirement>> shape_requirements_;
+  /// The graph's outputs, and the tensors whose elements are only moved into those.
+  std::unordered_set<std::string_view> leaving_;
 };
 
 }  // namespace ingot::onnx

@@ -57,7 +57,12 @@ Window sliding_window(Op& op, Value image, const Shape& kernel) {
   for (int i = 2; WindowAxis& axis : window) {
     const Sym& size = image.dim(i++);
     const Sym reach = (ceil_div(size, axis.stride) - 1) * axis.stride + axis.span();
+    const WindowAxis declared = axis;
     split_padding(axis, mode == AutoPad::Valid ? 0 : max(reach - size, 0), mode);
+    if (declared.pad_before == 0 && declared.pad_after == 0) continue;
+    constexpr std::string_view kWhy = "'pads' and 'auto_pad' disagree; give only one of them";
+    op.graph().require_equal(declared.pad_before, axis.pad_before, kWhy);
+    op.graph().require_equal(declared.pad_after, axis.pad_after, kWhy);
   }
   return window;
 }
