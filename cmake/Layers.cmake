@@ -10,7 +10,9 @@ function(ingot_layer folder)
   file(MAKE_DIRECTORY ${parent})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${folder} ${root}/${folder} SYMBOLIC)
 
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+  # The runtime inside artifacts is built with flags of its own.
+  list(FILTER sources EXCLUDE REGEX "/src/runtime/embedded/")
   add_library(${target} OBJECT ${sources})
   target_include_directories(${target} PUBLIC ${root} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${target} PUBLIC ${arg_USES})

@@ -6,12 +6,12 @@
 #include "arrays.hpp"
 #include "base/interrupt.hpp"
 #include "bindings.hpp"
-#include "driver/cache_key.hpp"
-#include "driver/model_source.hpp"
 #include "gil.hpp"
 #include "import/onnx/operators.hpp"
 #include "ingot/error.hpp"
 #include "name.hpp"
+#include "session/cache_key.hpp"
+#include "session/model_source.hpp"
 
 namespace ingot::python {
 namespace {

@@ -10,8 +10,8 @@
 #include "arguments.hpp"
 #include "base/vectors.hpp"
 #include "bindings.hpp"
-#include "driver/operator_build.hpp"
-#include "driver/operator_library.hpp"
+#include "custom/operator_build.hpp"
+#include "custom/operator_library.hpp"
 #include "ingot/compile.hpp"
 #include "kernels/lower.hpp"
 

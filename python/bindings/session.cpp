@@ -1,4 +1,4 @@
-#include "driver/session.hpp"
+#include "session/session.hpp"
 
 #include <nanobind/stl/unique_ptr.h>
 

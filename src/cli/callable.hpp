@@ -6,7 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "cli/progress.hpp"
-#include "driver/session.hpp"
+#include "session/session.hpp"
 
 namespace ingot::cli {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/difference.hpp"
+#include "cli/report/difference.hpp"
 
 namespace ingot::cli {
 

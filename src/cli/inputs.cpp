@@ -12,10 +12,10 @@
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "cli/console.hpp"
-#include "driver/signature.hpp"
 #include "formats/literal.hpp"
 #include "formats/npy.hpp"
 #include "formats/npz.hpp"
+#include "session/signature.hpp"
 
 namespace ingot::cli {
 namespace {

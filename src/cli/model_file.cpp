@@ -5,16 +5,16 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "cli/compat/iree.hpp"
 #include "cli/console.hpp"
-#include "cli/iree.hpp"
 #include "cli/progress.hpp"
-#include "driver/byte_count.hpp"
 #include "driver/formats.hpp"
 #include "driver/output_path.hpp"
 #include "driver/targets.hpp"
 #include "formats/literal.hpp"
 #include "ingot/device.hpp"
 #include "runtime/artifact_file.hpp"
+#include "session/byte_count.hpp"
 
 namespace ingot::cli {
 namespace {

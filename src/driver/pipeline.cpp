@@ -8,21 +8,21 @@
 #include "driver/weights.hpp"
 #include "graph/printer.hpp"
 #include "kernels/lower.hpp"
+#include "lower/lower.hpp"
 #include "rewrite/partition.hpp"
 #include "rewrite/passes.hpp"
 #include "runtime/embedded/cpu.hpp"
-#include "schedule/gpu.hpp"
+#include "schedule/cpu/tile.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/long_sums.hpp"
-#include "schedule/lower.hpp"
-#include "schedule/patches.hpp"
-#include "schedule/tile.hpp"
+#include "schedule/micro/patches.hpp"
 
 namespace ingot {
 namespace {
 
 using Topic = Chooser::Topic;
 
-int winograd_tile(const schedule::Target& core, Chooser* chooser, const Node& node) {
+int winograd_tile(const Core& core, Chooser* chooser, const Node& node) {
   const Shape& result = node.types[0].shape;
   const Sym& channels = node.operands[1].dim(1);
   const int side =
@@ -33,8 +33,8 @@ int winograd_tile(const schedule::Target& core, Chooser* chooser, const Node& no
                          side, {4, 2, 1});
 }
 
-Panel choose_panel(const schedule::Target& core, Chooser* chooser, const Node& node,
-                   const Sym& rows, const Sym& columns) {
+Panel choose_panel(const Core& core, Chooser* chooser, const Node& node, const Sym& rows,
+                   const Sym& columns) {
   if (core.is_gpu()) return {.width = schedule::kGpuPanelWidth, .takes_halves = true};
   if (core.is_small) {
     const auto [width, depth] = schedule::choose_small_panel(core, node, rows, columns);
@@ -49,18 +49,18 @@ Panel choose_panel(const schedule::Target& core, Chooser* chooser, const Node& n
       width, {4 * lanes, 3 * lanes, 2 * lanes, lanes})};
 }
 
-loops::Program lower(schedule::Target core, Chooser* chooser, const Graph& graph) {
+loops::Program lower(Core core, Chooser* chooser, const Graph& graph) {
   const int percent = chooser ? chooser->choose(Topic::CacheShare, "percent of the cache", nullptr,
                                                 100, {50, 100, 200, 800})
                               : 100;
   core.level2_cache_bytes = core.level2_cache_bytes * percent / 100;
-  return schedule::lower(graph, core);
+  return lower::to_program(graph, core);
 }
 
 bool is_composite(const Node& node) { return node.as<prim::Call>() || node.control(); }
 bool is_product(const Node& node) { return node.as<prim::Contract>() || is_composite(node); }
 
-std::vector<Pass> rewrites(const schedule::Target& core, Chooser* chooser) {
+std::vector<Pass> rewrites(const Core& core, Chooser* chooser) {
   const auto tile = std::bind_front(winograd_tile, core, chooser);
   const auto panel = std::bind_front(choose_panel, core, chooser);
   std::vector<Pass> passes{

@@ -11,7 +11,7 @@
 #include "import/interface/import.hpp"
 #include "ingot/compile.hpp"
 #include "kernels/definition.hpp"
-#include "schedule/target.hpp"
+#include "target/core.hpp"
 
 namespace ingot {
 
@@ -53,7 +53,7 @@ struct Pipeline {
   std::vector<Pass> passes;
   std::function<loops::Program(const Graph&)> lower;
   emit::Machine machine;
-  schedule::Target core;
+  Core core;
 };
 
 /// Without a chooser, the cost models decide.

@@ -20,12 +20,12 @@ struct Level {
   std::string_view cpu;
   /// Of the x86-64 levels, or 0.
   int number;
-  schedule::Target core;
+  Core core;
   /// The feature that `core`'s products of bytes need, or null.
   const char* dot = nullptr;
 };
 
-constexpr schedule::Target with_dot(schedule::Target core, DType lhs, DType rhs) {
+constexpr Core with_dot(Core core, DType lhs, DType rhs) {
   core.dot_lhs = lhs;
   core.dot_rhs = rhs;
   return core;
@@ -33,14 +33,10 @@ constexpr schedule::Target with_dot(schedule::Target core, DType lhs, DType rhs)
 
 // The caches are the smallest that are common at each level. Without a fused multiply-add, SSE
 // gives up one register for the product.
-constexpr schedule::Target kSse{
-    .vector_bytes = 16, .vector_registers = 15, .level2_cache_bytes = 256 << 10};
-constexpr schedule::Target kAvx2{
-    .vector_bytes = 32, .vector_registers = 16, .level2_cache_bytes = 512 << 10};
-constexpr schedule::Target kAvx512{
-    .vector_bytes = 64, .vector_registers = 32, .level2_cache_bytes = 1 << 20};
-constexpr schedule::Target kNeon{
-    .vector_bytes = 16, .vector_registers = 32, .level2_cache_bytes = 512 << 10};
+constexpr Core kSse{.vector_bytes = 16, .vector_registers = 15, .level2_cache_bytes = 256 << 10};
+constexpr Core kAvx2{.vector_bytes = 32, .vector_registers = 16, .level2_cache_bytes = 512 << 10};
+constexpr Core kAvx512{.vector_bytes = 64, .vector_registers = 32, .level2_cache_bytes = 1 << 20};
+constexpr Core kNeon{.vector_bytes = 16, .vector_registers = 32, .level2_cache_bytes = 512 << 10};
 
 /// From the least to the best of each architecture.
 constexpr auto kLevels = std::to_array<Level>({

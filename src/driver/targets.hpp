@@ -4,13 +4,13 @@
 #include <string_view>
 
 #include "emit/llvm/emit.hpp"
-#include "schedule/target.hpp"
+#include "target/core.hpp"
 
 namespace ingot {
 
 /// One target, as the schedules and the emitter each see it.
 struct Target {
-  schedule::Target core;
+  Core core;
   emit::Machine machine;
 };
 

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/quantize_weights.hpp"
 #include "rewrite/rebuild.hpp"
@@ -20,7 +20,7 @@ std::vector<Tensor> compute_fixed(const Values& fixed, const WeightValues& value
       ->call(transformed(graph->inputs(), [&](const NamedValue& x) { return values.at(x.name); }));
 }
 
-DType code_type(const schedule::Target& core, int bits) {
+DType code_type(const Core& core, int bits) {
   // A core that multiplies int16 can also multiply bytes, but only where they are small.
   return core.dot_lhs == DType::I16 && bits == 4 ? DType::U8 : core.dot_lhs;
 }
@@ -28,7 +28,7 @@ DType code_type(const schedule::Target& core, int bits) {
 }  // namespace
 
 std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>& values,
-                                const schedule::Target& core, const CompileOptions& options) {
+                                const Core& core, const CompileOptions& options) {
   if (options.quantize != "int8" && options.quantize != "int4")
     fail("weights can be quantised to int8 or int4, and not to {}", quote(options.quantize));
   if (core.is_small)

@@ -9,7 +9,7 @@ namespace ingot {
 
 /// As `options` say. If there are `values`, the graph's large constants join them.
 std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>& values,
-                                const schedule::Target& core, const CompileOptions& options);
+                                const Core& core, const CompileOptions& options);
 
 /// With constants in place of the weights, and of what is computed from them alone.
 std::unique_ptr<Graph> bake(const Graph& graph, const WeightValues& values);

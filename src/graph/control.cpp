@@ -3,7 +3,7 @@
 #include "base/limits.hpp"
 #include "base/vectors.hpp"
 #include "graph/binders.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "graph/static_values.hpp"
 
 namespace ingot {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 
 namespace ingot {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/interrupt.hpp"
 #include "base/vectors.hpp"
 #include "graph/binders.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "graph/static_values.hpp"
 #include "graph/verifier.hpp"
 

@@ -2,8 +2,8 @@
 
 #include "base/limits.hpp"
 #include "base/vectors.hpp"
-#include "graph/interpreter.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
+#include "graph/eval/interpreter.hpp"
 
 namespace ingot {
 namespace {

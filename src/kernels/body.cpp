@@ -62,7 +62,7 @@ std::optional<int64_t> step_of(const Access& access, const Shape& shape, const S
 }  // namespace
 
 BodyWriter::BodyWriter(loops::Builder& b, const Definition& kernel, Scope& scope,
-                       const schedule::Target& target)
+                       const Core& target)
     : b_(b),
       kernel_(kernel),
       scope_(scope),

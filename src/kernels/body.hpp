@@ -5,15 +5,14 @@
 #include <span>
 
 #include "kernels/evaluator.hpp"
-#include "schedule/target.hpp"
+#include "target/core.hpp"
 
 namespace ingot::kernels {
 
 class BodyWriter {
  public:
   /// It gives the scope its `read`. Where buffers may overlap, every loop runs in order.
-  BodyWriter(loops::Builder& b, const Definition& kernel, Scope& scope,
-             const schedule::Target& target);
+  BodyWriter(loops::Builder& b, const Definition& kernel, Scope& scope, const Core& target);
 
   void write(std::span<const Statement> block);
   /// Runs `count` iterations of a loop, from `first`.
@@ -62,7 +61,7 @@ class BodyWriter {
   loops::Builder& b_;
   const Definition& kernel_;
   Scope& scope_;
-  const schedule::Target& target_;
+  const Core& target_;
   loops::Register guard_;
   std::vector<loops::Variable> variables_;
   loops::Variable iterations_;

@@ -2,14 +2,14 @@
 
 #include "base/vectors.hpp"
 #include "kernels/steps.hpp"
-#include "schedule/lowered_operator.hpp"
+#include "lower/lowered_operator.hpp"
 
 namespace ingot::kernels {
 namespace {
 
 /// Whether a buffer that is written shares memory with another.
-loops::Register overlaps(schedule::RunBuilder& run, const Definition& kernel,
-                         const schedule::Addresses& arguments) {
+loops::Register overlaps(lower::RunBuilder& run, const Definition& kernel,
+                         const lower::Addresses& arguments) {
   const auto start = [&](int i) { return run.address_of(arguments[i]); };
   const auto end = [&](int i) {
     const TensorType& type = kernel.buffers[i].type;
@@ -27,7 +27,7 @@ loops::Register overlaps(schedule::RunBuilder& run, const Definition& kernel,
   return any;
 }
 
-class KernelOperator : public schedule::LoweredOperator {
+class KernelOperator : public lower::LoweredOperator {
  public:
   explicit KernelOperator(Definition kernel) : kernel_(std::move(kernel)) {
     name = kernel_.name;
@@ -55,8 +55,8 @@ class KernelOperator : public schedule::LoweredOperator {
     fail("the interpreter can't run a kernel that is written in Python");
   }
 
-  void lower(schedule::RunBuilder& run, const schedule::Target& target, const Node& node,
-             const schedule::Addresses& tensors, const loops::Program::Step& step) const override {
+  void lower(lower::RunBuilder& run, const Core& target, const Node& node,
+             const lower::Addresses& tensors, const loops::Program::Step& step) const override {
     const auto types =
         transformed(part(node.operands, 0, inputs.size()), [](Value x) { return x.type(); });
     Placement placement{dims_from(types), tensors, step, node.explain(""), true};
@@ -109,7 +109,7 @@ class KernelOperator : public schedule::LoweredOperator {
 
 }  // namespace
 
-loops::Program lower(const Definition& kernel, const schedule::Target& target) {
+loops::Program lower(const Definition& kernel, const Core& target) {
   loops::Program program{.name = kernel.name};
   for (const Buffer& argument : part(kernel.buffers, 0, kernel.argument_count))
     program.inputs.push_back(
@@ -117,7 +117,7 @@ loops::Program lower(const Definition& kernel, const schedule::Target& target) {
   for (const Sym& dim : kernel.dims) program.dims.add(dim.atom()->name);
   program.input_dim_count = kernel.dims.size();
 
-  schedule::RunBuilder run(program);
+  lower::RunBuilder run(program);
   const auto written = std::ranges::find_if(kernel.buffers, &Buffer::is_written);
   Placement placement{
       kernel.dims,

@@ -5,12 +5,12 @@
 #include "graph/custom_operator.hpp"
 #include "kernels/definition.hpp"
 #include "loops/program.hpp"
-#include "schedule/target.hpp"
+#include "target/core.hpp"
 
 namespace ingot::kernels {
 
 /// The kernel as a function of an artifact. All its arguments are inputs, which may overlap.
-loops::Program lower(const Definition& kernel, const schedule::Target& target);
+loops::Program lower(const Definition& kernel, const Core& target);
 
 /// The kernel as an operator. Its numbers are attributes, the buffers that it writes are outputs
 /// that start as zeros, and the others are inputs.

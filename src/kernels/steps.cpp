@@ -6,7 +6,7 @@
 #include "kernels/dataflow.hpp"
 #include "loops/lower_scalar.hpp"
 #include "loops/memory_plan.hpp"
-#include "schedule/size_check.hpp"
+#include "lower/size_check.hpp"
 
 namespace ingot::kernels {
 namespace {
@@ -21,7 +21,7 @@ bool is_parallel(const Statement& x) { return x.kind == Statement::Kind::Paralle
 
 class StepWriter {
  public:
-  StepWriter(schedule::RunBuilder& run, const schedule::Target& target, const Definition& kernel,
+  StepWriter(lower::RunBuilder& run, const Core& target, const Definition& kernel,
              const Placement& placement)
       : run_(run),
         target_(target),
@@ -33,7 +33,7 @@ class StepWriter {
       Shape shape = substitute(buffer.type.shape, bind_all(kernel.dims, placement.dims));
       if (types_.size() >= kernel.argument_count) {
         for (Sym& size : shape) size = max(size, 0);
-        run.require(schedule::is_within_limit(run, shape),
+        run.require(lower::is_within_limit(run, shape),
                     fmt::format("{}the buffer {} has more than 2^40 elements", placement.prefix,
                                 quote(buffer.name)));
       }
@@ -129,7 +129,7 @@ class StepWriter {
     StepWriter& writer;
     schedule::Kernel kernel;
     loops::Builder b{kernel.function};
-    schedule::Addresses arguments;
+    lower::Addresses arguments;
     std::map<int, loops::BufferId> buffers;
     std::map<int, loops::BufferId> homes;
     Scope scope;
@@ -230,19 +230,19 @@ class StepWriter {
     launch(step, "parallel kernel");
   }
 
-  schedule::RunBuilder& run_;
-  const schedule::Target& target_;
+  lower::RunBuilder& run_;
+  const Core& target_;
   const Definition& kernel_;
   const Placement& placement_;
   std::vector<TensorType> types_;
-  schedule::Addresses places_;
+  lower::Addresses places_;
   loops::Address frame_{};
   std::vector<std::optional<Sym>> known_;
 };
 
 }  // namespace
 
-void add_steps(schedule::RunBuilder& run, const schedule::Target& target, const Definition& kernel,
+void add_steps(lower::RunBuilder& run, const Core& target, const Definition& kernel,
                const Placement& placement) {
   StepWriter writer(run, target, kernel, placement);
   if (placement.clears_outputs) writer.clear_outputs();

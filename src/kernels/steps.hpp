@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/definition.hpp"
-#include "schedule/lower_graph.hpp"
+#include "lower/graph.hpp"
 
 namespace ingot::kernels {
 
@@ -9,7 +9,7 @@ namespace ingot::kernels {
 struct Placement {
   /// The values of its dimensions.
   Shape dims;
-  schedule::Addresses arguments;
+  lower::Addresses arguments;
   /// What each step says of itself, and what comes before each message.
   loops::Program::Step step;
   std::string prefix;
@@ -18,7 +18,7 @@ struct Placement {
 };
 
 /// Each parallel loop becomes a step, and so does each run of statements between them.
-void add_steps(schedule::RunBuilder& run, const schedule::Target& target, const Definition& kernel,
+void add_steps(lower::RunBuilder& run, const Core& target, const Definition& kernel,
                const Placement& placement);
 
 }  // namespace ingot::kernels

@@ -1,6 +1,6 @@
 // Reductions and products.
-#include "graph/composites.hpp"
 #include "nn/tracing.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::nn {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "graph/attention.hpp"
-#include "graph/composites.hpp"
 #include "nn/tracing.hpp"
+#include "ops/attention.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::nn {
 namespace {

@@ -1,13 +1,13 @@
 #include "ingot/nn/platform.hpp"
 
-#include "driver/cache.hpp"
-#include "driver/cache_key.hpp"
 #include "driver/pipeline.hpp"
 #include "graph/custom_operator.hpp"
 #include "graph/printer.hpp"
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
 #include "runtime/load.hpp"
+#include "session/cache.hpp"
+#include "session/cache_key.hpp"
 
 namespace ingot::nn {
 namespace {

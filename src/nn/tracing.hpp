@@ -6,7 +6,7 @@
 #include "base/check.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "ingot/nn/platform.hpp"
 
 namespace ingot::nn {

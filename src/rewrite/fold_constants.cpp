@@ -1,6 +1,6 @@
 #include "base/vectors.hpp"
-#include "graph/interpreter.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
+#include "graph/eval/interpreter.hpp"
 
 #include "graph/fold_budget.hpp"
 #include "rewrite/passes.hpp"

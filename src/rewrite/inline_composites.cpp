@@ -1,6 +1,6 @@
-#include "graph/fallback.hpp"
-#include "graph/grouped_product.hpp"
-#include "graph/softmax_product.hpp"
+#include "ops/fallback.hpp"
+#include "ops/grouped_product.hpp"
+#include "ops/softmax_product.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 

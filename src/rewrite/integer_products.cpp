@@ -4,8 +4,8 @@
 //
 // The first sum runs on the narrow integers. The others are constant, or small.
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
-#include "graph/quantization.hpp"
+#include "graph/builder.hpp"
+#include "ops/quantization.hpp"
 
 #include "graph/static_values.hpp"
 #include "rewrite/passes.hpp"

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
-#include "graph/softmax_product.hpp"
+#include "graph/builder.hpp"
+#include "ops/softmax_product.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 

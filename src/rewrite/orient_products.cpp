@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"

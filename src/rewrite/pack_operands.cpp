@@ -1,5 +1,5 @@
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 
 #include "rewrite/panels.hpp"
 #include "rewrite/passes.hpp"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 
 namespace ingot {
 

@@ -6,9 +6,9 @@
 
 #include "base/limits.hpp"
 #include "base/vectors.hpp"
-#include "graph/collectives.hpp"
-#include "graph/composites.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
+#include "ops/collectives.hpp"
+#include "ops/composites.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace ingot {

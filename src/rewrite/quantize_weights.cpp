@@ -1,8 +1,8 @@
 #include "rewrite/quantize_weights.hpp"
 
 #include "base/vectors.hpp"
-#include "graph/grouped_product.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
+#include "ops/grouped_product.hpp"
 #include "rewrite/panels.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"

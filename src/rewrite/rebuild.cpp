@@ -1,8 +1,8 @@
 #include "rewrite/rebuild.hpp"
 
 #include "base/vectors.hpp"
+#include "graph/builder.hpp"
 #include "graph/control.hpp"
-#include "graph/ops.hpp"
 
 namespace ingot {
 namespace {

@@ -2,8 +2,8 @@
 // perhaps a guard against NaN, and a second product.
 #include <cmath>
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
-#include "graph/softmax_product.hpp"
+#include "graph/builder.hpp"
+#include "ops/softmax_product.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 

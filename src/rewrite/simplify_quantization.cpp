@@ -3,9 +3,9 @@
 #include <map>
 
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
-#include "graph/quantization.hpp"
+#include "graph/builder.hpp"
 #include "graph/static_values.hpp"
+#include "ops/quantization.hpp"
 
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"

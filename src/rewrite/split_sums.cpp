@@ -1,7 +1,7 @@
 // Each part is added to those before in its epilogue. That costs one more pass over the result, and
 // lets the rows of the left operand and a panel of the right stay in the cache together.
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 

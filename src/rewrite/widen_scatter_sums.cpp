@@ -1,8 +1,8 @@
 // A scatter adds each update straight to its place in memory, so it can't sum them in short runs as
 // the other schedules do. A wider type keeps its error as small.
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
-#include "graph/semantics.hpp"
+#include "graph/builder.hpp"
+#include "graph/eval/semantics.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 

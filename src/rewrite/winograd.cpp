@@ -7,9 +7,9 @@
 #include <cmath>
 
 #include "base/vectors.hpp"
-#include "graph/fallback.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "graph/static_values.hpp"
+#include "ops/fallback.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/winograd_risk.hpp"

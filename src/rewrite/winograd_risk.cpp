@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 
 namespace ingot {
 namespace {

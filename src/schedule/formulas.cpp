@@ -1,9 +1,9 @@
 #include "schedule/formulas.hpp"
 
 #include "base/vectors.hpp"
-#include "graph/fallback.hpp"
-#include "graph/semantics.hpp"
+#include "graph/eval/semantics.hpp"
 #include "loops/lower_scalar.hpp"
+#include "ops/fallback.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -74,7 +74,7 @@ class Evaluator {
 
   void finish(const Registers& accumulators) {
     accumulators_ = accumulators;
-    for (const Write& write : stage_.writes) {
+    for (const plan::Write& write : stage_.writes) {
       piece_ = write.piece;
       Register inside = always_;
       for (int axis = 0; piece_ && axis < write.index.size(); ++axis)

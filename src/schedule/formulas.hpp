@@ -6,9 +6,15 @@
 #include <vector>
 
 #include "loops/formula.hpp"
-#include "schedule/stage.hpp"
+#include "plan/stage.hpp"
 
 namespace ingot::schedule {
+
+using plan::Axis;
+using plan::Stage;
+using plan::Stages;
+using plan::Storage;
+using plan::StorageId;
 
 struct Formulas {
   /// Where the accumulators start. A sort's one accumulator is a position.

@@ -1,6 +1,6 @@
 // A tile sums one group at a time in integers, and then scales that into its floats. Weights stay
 // in their few bits until they are in registers. Units are as a matmul's.
-#include "graph/grouped_product.hpp"
+#include "ops/grouped_product.hpp"
 
 #include "base/vectors.hpp"
 #include "loops/memory_plan.hpp"
@@ -33,10 +33,10 @@ class GroupedSchedule {
         groups_(job.stage.reduction[0]),
         within_(job.stage.reduction[1]),
         row_count_(product(extents_of(rows_))),
-        height_(std::clamp<int64_t>(range(row_count_).high, 1, tallest(job.target))),
+        height_(std::clamp<int64_t>(range(row_count_).high, 1, tallest(job.core))),
         tiles_(ceil_div(row_count_, height_)) {
     const int64_t most =
-        std::max<int64_t>(job.target.level2_cache_bytes / 4 /
+        std::max<int64_t>(job.core.level2_cache_bytes / 4 /
                               (groups_.extent.constant_term() * kGroupSize * code_bytes_ * height_),
                           1);
     tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most)), 1);
@@ -81,10 +81,10 @@ class GroupedSchedule {
  private:
   bool holds_pairs() const { return codes_in_group_ < kGroupSize; }
 
-  int tallest(const Target& target) const {
+  int tallest(const Core& core) const {
     // Each sum has a register for its integers and one for its floats.
     const int for_operands = (holds_pairs() ? 3 : 2) * vectors_;
-    return std::clamp((target.vector_registers - for_operands) / (2 * vectors_), 1, 6);
+    return std::clamp((core.vector_registers - for_operands) / (2 * vectors_), 1, 6);
   }
 
   Point at_row(const Point& point, const Sym& row) const {

@@ -5,7 +5,7 @@
 #include "base/vectors.hpp"
 #include "loops/lower_scalar.hpp"
 #include "loops/memory_plan.hpp"
-#include "schedule/gpu.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/schedules.hpp"
 
 namespace ingot::schedule {
@@ -13,15 +13,18 @@ namespace {
 
 using loops::Buffer;
 using loops::Builder;
+using plan::Bands;
+using plan::Group;
+using plan::LoopOrder;
 
 /// Instructions in a task: a few microseconds, so that handing one to a thread costs little.
 constexpr int64_t kTaskCost = 1 << 14;
 
 Work choose_schedule(const Job& job) {
-  if (std::optional<Work> work = job.target.is_gpu() ? schedule_for_gpu(job) : std::nullopt)
+  if (std::optional<Work> work = job.core.is_gpu() ? schedule_for_gpu(job) : std::nullopt)
     return *std::move(work);
   if (!job.stage.anchor) return schedule_map(job);
-  if (job.stage.matmul()) return job.target.is_small ? schedule_patches(job) : schedule_matmul(job);
+  if (job.stage.matmul()) return job.core.is_small ? schedule_patches(job) : schedule_matmul(job);
   if (job.stage.is_attention()) return schedule_attention(job);
   if (job.stage.is_grouped_product()) return schedule_grouped_product(job);
   if (job.stage.anchor->as<prim::Scan>()) return schedule_scan(job);
@@ -118,8 +121,8 @@ Sym count_flops(const Stage& stage) {
 }
 
 void add_tasks(Kernel& kernel, Builder& b, const Work& work, const Point& origin,
-               const Target& target) {
-  const Sym units_in_task = max(target.is_small ? work.units : kTaskCost / work.unit_cost, 1);
+               const Core& core) {
+  const Sym units_in_task = max(core.is_small ? work.units : kTaskCost / work.unit_cost, 1);
   kernel.tasks = ceil_div(work.units, units_in_task);
   kernel.function.task = Sym::index("task", kernel.tasks);
   const Sym first = kernel.function.task * units_in_task;
@@ -129,14 +132,14 @@ void add_tasks(Kernel& kernel, Builder& b, const Work& work, const Point& origin
 
 }  // namespace
 
-Kernel build_kernel(const Group& group, const Stages& stages, const Target& target,
+Kernel build_kernel(const Group& group, const Stages& stages, const Core& core,
                     KnownKernels& known) {
   Kernel kernel;
   Builder b(kernel.function);
 
   const auto add_scratch = [&](DType dtype, const Sym& count) {
     const Sym end =
-        kernel.scratch_bytes + loops::aligned_size(count * size_of(dtype), target.alignment());
+        kernel.scratch_bytes + loops::aligned_size(count * size_of(dtype), core.alignment());
     return b.add_buffer({Buffer::Space::Scratch, dtype, std::exchange(kernel.scratch_bytes, end)});
   };
   std::unordered_map<StorageId, loops::BufferId> buffers;
@@ -166,13 +169,13 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
     if (has_rows) std::fill_n(extents.begin(), group.row_rank, 1);
     Stage& in_unit = parts.emplace_back(stage);
     for (size_t axis = 0; axis < extents.size(); ++axis) in_unit.axes[axis].extent = extents[axis];
-    jobs.push_back({in_unit, target,
-                    formulas_of(stage, stages, {buffer_of, add_fault, target.is_gpu()}),
+    jobs.push_back({in_unit, core,
+                    formulas_of(stage, stages, {buffer_of, add_fault, core.is_gpu()}),
                     within_unit(group.orders[i], stage, extents), add_scratch,
                     threads_for_rows(*group.stages[0])});
     if (!condition) kernel.flops += count_flops(stage);
   }
-  if (jobs.size() == 1 && jobs[0].stage.matmul() && !condition && !target.is_small) {
+  if (jobs.size() == 1 && jobs[0].stage.matmul() && !condition && !core.is_small) {
     kernel.recipe = recipe_of_matmul(jobs[0], kernel.function);
     if (const auto earlier = known.find(kernel.recipe); earlier != known.end()) {
       kernel.schedule = earlier->second.schedule;
@@ -188,7 +191,7 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Target& targ
   if (condition) work = only_where(work, buffer_of(*condition), stages.storages[*condition]);
 
   kernel.schedule = work.schedule;
-  (target.is_gpu() ? add_gpu_tasks : add_tasks)(kernel, b, work, Point(jobs[0].stage), target);
+  (core.is_gpu() ? add_gpu_tasks : add_tasks)(kernel, b, work, Point(jobs[0].stage), core);
   if (!kernel.recipe.empty())
     known[kernel.recipe] = {{}, kernel.schedule, kernel.tasks, kernel.scratch_bytes};
   return kernel;

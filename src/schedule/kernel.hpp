@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "loops/ir.hpp"
-#include "schedule/rows.hpp"
-#include "schedule/target.hpp"
+#include "plan/rows.hpp"
+#include "target/core.hpp"
 
 namespace ingot::schedule {
 
@@ -17,7 +17,7 @@ struct Kernel {
   Sym scratch_bytes;
   Sym flops;
   /// What the function's arguments point to.
-  std::vector<StorageId> arguments;
+  std::vector<plan::StorageId> arguments;
   /// What its faults mean.
   std::vector<std::string> messages;
   /// If not empty, all that `function` follows from. It has no body if that has come before.
@@ -28,7 +28,7 @@ struct Kernel {
 using KnownKernels = std::unordered_map<std::string, Kernel>;
 
 /// Picks a schedule for each stage of the group, and cuts their work into tasks.
-Kernel build_kernel(const Group& group, const Stages& stages, const Target& target,
+Kernel build_kernel(const plan::Group& group, const plan::Stages& stages, const Core& core,
                     KnownKernels& known);
 
 }  // namespace ingot::schedule

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "loops/formula.hpp"
+#include "plan/stage.hpp"
 #include "schedule/formulas.hpp"
 #include "schedule/long_sums.hpp"
-#include "schedule/stage.hpp"
 
 namespace ingot::schedule {
 

@@ -12,7 +12,7 @@ Work schedule_scan(const Job& job) {
   const Formulas& f = job.formulas;
   std::vector<Axis> outer = job.order.axes;
   const Axis across =
-      job.order.reduces_rows || job.target.is_gpu() ? Axis{0, 1} : take_innermost(outer);
+      job.order.reduces_rows || job.core.is_gpu() ? Axis{0, 1} : take_innermost(outer);
   const Axis along = job.stage.reduction[0];
   const auto emit = [=, &job, &f](Builder& b, const Point& enclosing, const Sym& unit) {
     const Point row = enclosing.with(outer, split_position(b, unit, extents_of(outer)));
@@ -39,7 +39,7 @@ Work schedule_scatter(const Job& job) {
     (is_kept ? apart : in_order).push_back(axis);
   }
   const bool has_vectors =
-      !job.target.is_gpu() && !apart.empty() && apart.back() == job.stage.axes.back();
+      !job.core.is_gpu() && !apart.empty() && apart.back() == job.stage.axes.back();
   const Axis across = has_vectors ? take_innermost(apart) : Axis{0, 1};
   const auto emit = [=, &job, &formula](Builder& b, const Point& enclosing, const Sym& unit) {
     const Point slice = enclosing.with(apart, split_position(b, unit, extents_of(apart)));

@@ -4,10 +4,10 @@
 #include <functional>
 #include <string>
 
+#include "plan/layout.hpp"
 #include "schedule/formulas.hpp"
-#include "schedule/layout.hpp"
 #include "schedule/nest.hpp"
-#include "schedule/target.hpp"
+#include "target/core.hpp"
 
 namespace ingot::schedule {
 
@@ -15,9 +15,9 @@ namespace ingot::schedule {
 /// it.
 struct Job {
   const Stage& stage;
-  const Target& target;
+  const Core& core;
   Formulas formulas;
-  LoopOrder order;
+  plan::LoopOrder order;
   /// Gives the kernel a buffer of so many elements in each worker's own memory.
   std::function<loops::BufferId(DType, const Sym& count)> scratch;
   /// On a GPU, how many work on one row together, if any do.
@@ -25,8 +25,8 @@ struct Job {
 
   /// Lanes in a vector of what the stage accumulates or writes.
   int lanes() const {
-    return target.lanes(formulas.identity.empty() ? stage.writes[0].value.dtype()
-                                                  : formulas.identity[0].dtype());
+    return core.lanes(formulas.identity.empty() ? stage.writes[0].value.dtype()
+                                                : formulas.identity[0].dtype());
   }
 };
 

@@ -4,7 +4,7 @@
 
 #include "base/narrow_float.hpp"
 #include "base/vectors.hpp"
-#include "graph/semantics.hpp"
+#include "graph/eval/semantics.hpp"
 #include "schedule/long_sums.hpp"
 
 namespace ingot::verify {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "graph/interpreter.hpp"
+#include "graph/eval/interpreter.hpp"
 
 namespace ingot::verify {
 

@@ -5,7 +5,7 @@
 #include "base/vectors.hpp"
 #include "driver/formats.hpp"
 #include "driver/pipeline.hpp"
-#include "driver/signature.hpp"
+#include "session/signature.hpp"
 
 namespace ingot::verify {
 namespace {

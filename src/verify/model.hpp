@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/file.hpp"
-#include "graph/interpreter.hpp"
+#include "graph/eval/interpreter.hpp"
 #include "ingot/compile.hpp"
 #include "verify/model_file.hpp"
 

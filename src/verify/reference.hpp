@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/interpreter.hpp"
+#include "graph/eval/interpreter.hpp"
 #include "verify/report.hpp"
 
 namespace ingot::verify {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "driver/signature.hpp"
+#include "session/signature.hpp"
 #include "verify/activations.hpp"
 #include "verify/report.hpp"
 #include "verify/trial.hpp"

@@ -1,9 +1,9 @@
-#include "graph/attention.hpp"
+#include "ops/attention.hpp"
 
 #include <cmath>
 
 #include "compile/schedule_test.hpp"
-#include "graph/composites.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::test {
 namespace {

@@ -1,6 +1,6 @@
 // With a tiny cache, small images are cut into bands as large ones are.
 #include "compile/schedule_test.hpp"
-#include "graph/composites.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::test {
 namespace {

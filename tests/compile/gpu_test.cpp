@@ -1,6 +1,6 @@
 // What only GPUs have: tiles of each size, tensor cores, and rows that a block shares.
 #include "compile/schedule_test.hpp"
-#include "graph/composites.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::test {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "base/vectors.hpp"
 #include "driver/pipeline.hpp"
-#include "graph/interpreter.hpp"
+#include "graph/eval/interpreter.hpp"
 
 namespace ingot::test {
 

@@ -5,8 +5,8 @@
 
 #include "compile/harness.hpp"
 #include "driver/weights.hpp"
-#include "graph/composites.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
+#include "ops/composites.hpp"
 #include "support/tensors.hpp"
 
 namespace ingot::test {

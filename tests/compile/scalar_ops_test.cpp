@@ -5,7 +5,7 @@
 #include "base/narrow_float.hpp"
 #include "base/vectors.hpp"
 #include "compile/harness.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "support/tensors.hpp"
 
 namespace ingot::test {

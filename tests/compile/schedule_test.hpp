@@ -6,7 +6,7 @@
 #include "base/c_text.hpp"
 #include "base/vectors.hpp"
 #include "compile/harness.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "ingot/device.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"

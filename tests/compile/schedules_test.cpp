@@ -3,8 +3,8 @@
 
 #include "base/vectors.hpp"
 #include "compile/schedule_test.hpp"
-#include "graph/composites.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
+#include "ops/composites.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 

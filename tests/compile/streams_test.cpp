@@ -1,6 +1,6 @@
 // On a small core, layers take turns by rows.
 #include "compile/schedule_test.hpp"
-#include "graph/composites.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::test {
 namespace {

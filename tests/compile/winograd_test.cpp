@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "compile/schedule_test.hpp"
-#include "graph/composites.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::test {
 namespace {

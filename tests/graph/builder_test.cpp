@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "graph/composites.hpp"
-#include "graph/interpreter.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
+#include "graph/eval/interpreter.hpp"
 #include "graph/printer.hpp"
 #include "graph/static_values.hpp"
+#include "ops/composites.hpp"
 #include "support/tensors.hpp"
 
 namespace ingot::test {

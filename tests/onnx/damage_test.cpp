@@ -2,7 +2,7 @@
 #include <random>
 
 #include "base/vectors.hpp"
-#include "graph/interpreter.hpp"
+#include "graph/eval/interpreter.hpp"
 #include "onnx/writer.hpp"
 #include "support/tensors.hpp"
 

@@ -1,4 +1,4 @@
-#include "graph/interpreter.hpp"
+#include "graph/eval/interpreter.hpp"
 #include "onnx/writer.hpp"
 #include "support/tensors.hpp"
 

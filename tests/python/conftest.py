@@ -15,6 +15,14 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_modules_in_child_processes():
+    """Some tests run their own file as a program."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("support")), prepend=os.pathsep)
+        yield
+
+
 @pytest.fixture(scope="session")
 def test_data():
     """The folder of models and expected results that other projects published."""

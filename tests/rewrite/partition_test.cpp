@@ -8,9 +8,9 @@
 #include <random>
 
 #include "base/vectors.hpp"
-#include "graph/collectives.hpp"
+#include "graph/eval/semantics.hpp"
 #include "graph/printer.hpp"
-#include "graph/semantics.hpp"
+#include "ops/collectives.hpp"
 #include "rewrite/rebuild.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"

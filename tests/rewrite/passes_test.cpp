@@ -2,10 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "graph/composites.hpp"
+#include "graph/builder.hpp"
 #include "graph/control.hpp"
-#include "graph/ops.hpp"
 #include "graph/printer.hpp"
+#include "ops/composites.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 

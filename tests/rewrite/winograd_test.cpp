@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "graph/composites.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "graph/printer.hpp"
+#include "ops/composites.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/winograd_risk.hpp"
 #include "support/random_graph.hpp"

@@ -1,14 +1,14 @@
 // What is fused, and how memory is planned. tests/compile checks the numbers.
-#include "schedule/lower.hpp"
+#include "lower/lower.hpp"
 
 #include <gmock/gmock.h>
 
 #include "base/vectors.hpp"
-#include "graph/composites.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "loops/memory_plan.hpp"
+#include "ops/composites.hpp"
 #include "rewrite/passes.hpp"
-#include "schedule/tile.hpp"
+#include "schedule/cpu/tile.hpp"
 #include "support/random_graph.hpp"
 
 namespace ingot::test {
@@ -19,15 +19,15 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 using enum DType;
 
-constexpr schedule::Target kAvx2{32, 16, 512 << 10};
-constexpr schedule::Target kAvx512{64, 32, 1 << 20};
+constexpr Core kAvx2{32, 16, 512 << 10};
+constexpr Core kAvx512{64, 32, 1 << 20};
 
-loops::Program lowered(const Graph& graph, const schedule::Target& target = kAvx2) {
+loops::Program lowered(const Graph& graph, const Core& target = kAvx2) {
   const auto packed = pack_operands(*inline_composites(graph),
                                     [&](const Node& node, const Sym& rows, const Sym& columns) {
                                       return Panel{choose_panel_width(target, node, rows, columns)};
                                     });
-  return schedule::lower(*fold_constants(*packed), target);
+  return lower::to_program(*fold_constants(*packed), target);
 }
 
 class Lowering : public ::testing::Test {
@@ -36,7 +36,7 @@ class Lowering : public ::testing::Test {
     return constant(graph, random_tensor(random, F32, std::move(shape)));
   }
 
-  std::vector<std::string> schedules(Value result, const schedule::Target& target = kAvx2) {
+  std::vector<std::string> schedules(Value result, const Core& target = kAvx2) {
     graph.add_output("y", result);
     program = lowered(graph, target);
     return transformed(program.steps, std::mem_fn(&loops::Program::Step::schedule));

@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "base/vectors.hpp"
-#include "graph/composites.hpp"
+#include "graph/builder.hpp"
 #include "graph/control.hpp"
-#include "graph/ops.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <random>
 #include <vector>
 
+#include "graph/eval/interpreter.hpp"
 #include "graph/graph.hpp"
-#include "graph/interpreter.hpp"
 
 namespace ingot::test {
 

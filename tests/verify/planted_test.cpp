@@ -5,7 +5,7 @@
 
 #include "base/vectors.hpp"
 #include "formats/npz.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "onnx/writer.hpp"
 #include "rewrite/rebuild.hpp"
 #include "support/folder.hpp"

@@ -6,8 +6,8 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "graph/builder.hpp"
 #include "graph/not_static.hpp"
-#include "graph/ops.hpp"
 
 namespace ingot {
 namespace {

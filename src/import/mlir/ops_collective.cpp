@@ -1,8 +1,8 @@
 // Operations across processes. A process's rank is its replica times the count of partitions, plus
 // its partition. A module that gives neither count has one kind of process, named by its rank.
 #include "base/limits.hpp"
-#include "graph/collectives.hpp"
 #include "import/mlir/operators.hpp"
+#include "ops/collectives.hpp"
 
 namespace ingot::mlir {
 namespace {

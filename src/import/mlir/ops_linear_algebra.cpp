@@ -1,7 +1,7 @@
 // Factors, solves and Fourier transforms.
 #include "base/complex.hpp"
-#include "graph/fourier.hpp"
 #include "import/mlir/operators.hpp"
+#include "ops/fourier.hpp"
 
 namespace ingot::mlir {
 namespace {

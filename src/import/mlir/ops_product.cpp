@@ -1,10 +1,10 @@
 // Products and convolutions. Whatever precision they ask for, they get that of their result or
 // more.
 #include "base/complex.hpp"
-#include "graph/composites.hpp"
-#include "graph/quantization.hpp"
 #include "import/mlir/elements.hpp"
 #include "import/mlir/operators.hpp"
+#include "ops/composites.hpp"
+#include "ops/quantization.hpp"
 
 namespace ingot::mlir {
 namespace {

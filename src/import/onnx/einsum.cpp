@@ -5,7 +5,7 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "import/onnx/proto.hpp"
 
 namespace ingot::onnx {

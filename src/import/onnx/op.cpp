@@ -5,8 +5,8 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "graph/builder.hpp"
 #include "graph/not_static.hpp"
-#include "graph/ops.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -9,10 +9,10 @@
 #include "base/check.hpp"
 #include "base/limits.hpp"
 #include "base/vectors.hpp"
-#include "graph/composites.hpp"
+#include "graph/builder.hpp"
 #include "graph/not_static.hpp"
-#include "graph/ops.hpp"
 #include "import/onnx/op.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::onnx {
 

@@ -1,9 +1,9 @@
 // The standard operators of transformers.
 #include <cmath>
 
-#include "graph/attention.hpp"
 #include "import/onnx/heads.hpp"
 #include "import/onnx/operators.hpp"
+#include "ops/attention.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -1,6 +1,6 @@
-#include "graph/transposed_convolution.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/window.hpp"
+#include "ops/transposed_convolution.hpp"
 
 namespace ingot::onnx {
 namespace {

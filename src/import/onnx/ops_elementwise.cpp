@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "base/narrow_float.hpp"
-#include "graph/quantization.hpp"
 #include "import/onnx/operators.hpp"
+#include "ops/quantization.hpp"
 
 namespace ingot::onnx {
 namespace {

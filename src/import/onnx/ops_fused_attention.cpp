@@ -1,7 +1,7 @@
 // ONNX Runtime's operators of attention.
-#include "graph/attention.hpp"
 #include "graph/control.hpp"
 #include "import/onnx/fused.hpp"
+#include "ops/attention.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -3,9 +3,9 @@
 // then drops the tokens that have left the window.
 #include <cmath>
 
-#include "graph/attention.hpp"
 #include "graph/control.hpp"
 #include "import/onnx/fused.hpp"
+#include "ops/attention.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -1,8 +1,8 @@
 // Quantised operators: the standard ones, and those of ONNX Runtime.
 #include "base/text.hpp"
-#include "graph/quantization.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/window.hpp"
+#include "ops/quantization.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -1,7 +1,7 @@
 // Spectra. A signal's last axis holds its real part and, if it has one, its imaginary part.
 #include "graph/control.hpp"
-#include "graph/fourier.hpp"
 #include "import/onnx/operators.hpp"
+#include "ops/fourier.hpp"
 
 namespace ingot::onnx {
 namespace {

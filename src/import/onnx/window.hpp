@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "graph/composites.hpp"
 #include "import/onnx/op.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::onnx {
 

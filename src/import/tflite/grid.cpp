@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "base/vectors.hpp"
-#include "graph/composites.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::tflite {
 namespace {

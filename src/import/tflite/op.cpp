@@ -4,11 +4,11 @@
 
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "graph/builder.hpp"
 #include "graph/not_static.hpp"
-#include "graph/ops.hpp"
-#include "graph/quantization.hpp"
 #include "graph/static_values.hpp"
 #include "import/tflite/scope.hpp"
+#include "ops/quantization.hpp"
 
 namespace ingot::tflite {
 namespace {

@@ -4,11 +4,11 @@
 #include "base/check.hpp"
 #include "base/limits.hpp"
 #include "base/vectors.hpp"
-#include "graph/composites.hpp"
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 #include "graph/static_values.hpp"
 #include "import/tflite/op.hpp"
 #include "import/tflite/scope.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot::tflite {
 

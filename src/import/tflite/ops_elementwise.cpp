@@ -1,8 +1,8 @@
 // Arithmetic, comparisons and conversions, element by element.
 #include <cmath>
 
-#include "graph/quantization.hpp"
 #include "import/tflite/operators.hpp"
+#include "ops/quantization.hpp"
 
 namespace ingot::tflite {
 namespace {

@@ -1,8 +1,8 @@
 // Convolutions and pools. TFLite's images are [batch, spatial..., channels].
 #include "graph/control.hpp"
-#include "graph/transposed_convolution.hpp"
 #include "import/tflite/operators.hpp"
 #include "import/tflite/products.hpp"
+#include "ops/transposed_convolution.hpp"
 
 namespace ingot::tflite {
 namespace {

@@ -1,9 +1,9 @@
 #include "import/tflite/products.hpp"
 
 #include "base/vectors.hpp"
-#include "graph/ops.hpp"
-#include "graph/quantization.hpp"
+#include "graph/builder.hpp"
 #include "import/tflite/schema.hpp"
+#include "ops/quantization.hpp"
 
 namespace ingot::tflite {
 namespace {

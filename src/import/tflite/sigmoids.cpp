@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "graph/ops.hpp"
+#include "graph/builder.hpp"
 
 namespace ingot::tflite {
 namespace {

@@ -130,7 +130,7 @@ Fault embedded_device_fetch(Call* call, void* to, const void* from, int64_t byte
 Driver* embedded_open_cuda(const DeviceCode& code, Message& error);
 Driver* embedded_open_opencl(const DeviceCode& code, Message& error);
 
-/// The operators of graph/collectives.hpp. Only the first need MPI.
+/// The operators of ops/collectives.hpp. Only the first need MPI.
 const IngotOpLibrary* embedded_collectives();
 const IngotOpLibrary* embedded_rank();
 

@@ -1,0 +1,68 @@
+#include "base/c_text.hpp"
+#include "base/check.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/compat/tvmc.hpp"
+#include "cli/model_file.hpp"
+#include "driver/output_path.hpp"
+#include "driver/targets.hpp"
+#include "micro/footprint.hpp"
+#include "session/byte_count.hpp"
+
+namespace ingot::cli {
+namespace {
+
+std::optional<uint64_t> parse_limit(const char* flag, const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  return with_context([&] { return flag; }, [&] { return parse_byte_count(text); });
+}
+
+/// The board whose compiler measures the code.
+const micro::Board& measuring_board(const CompileRequest& request) {
+  const std::string core =
+      request.model.target == "avr" ? "avr" : find_targets(request.model.target)[0].machine.cpu;
+  const micro::Board* named = micro::board_named(request.board);
+  return named && named->core == core
+             ? *named
+             : *std::ranges::find(micro::all_boards(), core, &micro::Board::core);
+}
+
+void compile_firmware(const CompileCommand& command, const CompileRequest& request) {
+  check_c_name(command.name);
+  const std::string name =
+      command.name.empty() ? c_name(std::filesystem::path(command.output).stem()) : command.name;
+  const std::optional<uint64_t> most_flash = parse_limit("--max-flash", command.max_flash);
+  const std::optional<uint64_t> most_ram = parse_limit("--max-ram", command.max_ram);
+  compile_model(request.model, [&](const Executable& executable) {
+    with_context([&] { return printable(request.model.file); },
+                 [&] {
+                   const micro::Library library =
+                       micro::make_library(executable, name, request.board);
+                   if (most_flash || most_ram)
+                     check_limits(library, measuring_board(request), most_flash, most_ram);
+                   write_file(command.output, micro::write_tar(library.files));
+                 });
+  });
+}
+
+}  // namespace
+
+ExitStatus CompileCommand::execute() const {
+  if (is_artifact(model)) fail("{} is already compiled; give the model", quote(model.file));
+  const CompileRequest request = translate(*this);
+  (request.is_firmware ? check_firmware_suffix : check_library_suffix)(output);
+  check_output_path(output, model);
+  if (request.is_firmware) {
+    if (weights == "external") fail("firmware holds its weights in flash; leave out --weights");
+    compile_firmware(*this, request);
+    return ExitStatus::Success;
+  }
+  check_output_path(std::filesystem::path(output).replace_extension(".h"), model);
+  compile_model(request.model, [&](const Executable& executable) {
+    executable.export_library(output, {.name = name, .external_weights = weights == "external"});
+  });
+  return ExitStatus::Success;
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,99 @@
+#include <nlohmann/json.hpp>
+
+#include "base/check.hpp"
+#include "base/text.hpp"
+#include "base/vectors.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/model_file.hpp"
+#include "cli/report/page.hpp"
+#include "cli/report/steps.hpp"
+
+namespace ingot::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string format_bytes(const Json& value) {
+  const auto bytes = value.get<int64_t>();
+  if (bytes < 1000) return count_of(bytes, "byte");
+  if (bytes < 1000'000) return fmt::format("{:.1f} kB", bytes / 1e3);
+  return fmt::format("{:.1f} MB", bytes / 1e6);
+}
+
+std::string join(const Json& items, std::string_view separator) {
+  std::vector<std::string> texts;
+  for (const Json& item : items) texts.push_back(item.is_number() ? item.dump() : text_of(item));
+  return fmt::to_string(fmt::join(texts, separator));
+}
+
+void print_function(const Json& function) {
+  const Json& arena = function.at("arena_bytes");
+  print_to(stdout, "\nfunction {}: {}, {}, {}\n", text_of(function.at("name")),
+           count_of(function.at("steps").size(), "step"),
+           count_of(function.at("kernel_count"), "kernel"),
+           arena.is_null() ? "an arena that depends on the shapes"
+                           : "an arena of " + format_bytes(arena));
+
+  Table tensors;
+  for (const std::string role : {"input", "output"}) {
+    for (const Json& tensor : function.at(role + "s")) {
+      tensors.push_back(
+          {role, text_of(tensor.at("name")),
+           fmt::format("{}[{}]", text_of(tensor.at("dtype")), join(tensor.at("shape"), ","))});
+    }
+  }
+  print_table(stdout, tensors, "<<<");
+
+  Table steps = {{}, {"kernel", "schedule", "result", "nodes"}};
+  for (const Json& step : function.at("steps")) {
+    steps.push_back({text_of(step.at("kernel")), text_of(step.at("schedule")),
+                     text_of(step.at("result")), list_nodes(step)});
+  }
+  print_table(stdout, steps, "<<<<");
+}
+
+void print_description(const Json& description) {
+  print_to(stdout, "compiled by {}\n", text_of(description.at("compiler")));
+  print_table(stdout,
+              {{"format", description.at("format_version").dump()},
+               {"ABI", description.at("abi_version").dump()},
+               {"symbol", text_of(description.at("symbol"))},
+               {"target",
+                join(description.value("targets", Json::array({description.at("target")})), ", ")},
+               {"CPU features", join(description.at("cpu_features"), " ")},
+               {"needs", join(Json(joined(std::vector<std::string>{"the C library"},
+                                          description.value("needs", std::vector<std::string>()))),
+                              ", ")},
+               {"weights", format_bytes(description.at("weight_bytes"))}},
+              "<<");
+  for (const Json& function : description.at("functions")) print_function(function);
+}
+
+}  // namespace
+
+ExitStatus InspectCommand::execute() const {
+  if (!html_file.empty()) {
+    write_page(*this);
+    return ExitStatus::Success;
+  }
+  const auto print = json ? print_json : print_description;
+  if (!is_artifact(model)) {
+    std::string description;
+    compile_model(model, [&](const Executable& compiled) { description = compiled.description(); });
+    print(Json::parse(description));
+    return ExitStatus::Success;
+  }
+  refuse_compile_flags(model);
+  if (!model.input_shapes.empty()) {
+    fail("{} is already compiled, so --input-shapes can't change it", quote(model.file));
+  }
+  try {
+    print(Json::parse(read_description(model.file)));
+  } catch (const Json::exception&) {
+    fail("the description in {} is damaged; compile the model again", quote(model.file));
+  }
+  return ExitStatus::Success;
+}
+
+}  // namespace ingot::cli

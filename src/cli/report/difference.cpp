@@ -1,0 +1,65 @@
+#include "cli/report/difference.hpp"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "base/complex.hpp"
+#include "base/narrow_float.hpp"
+#include "base/scalar.hpp"
+#include "base/text.hpp"
+#include "cli/console.hpp"
+#include "formats/literal.hpp"
+
+namespace ingot::cli {
+namespace {
+
+constexpr double kAbsoluteTolerance = 1e-4;
+constexpr double kRelativeTolerance = 1e-3;
+
+bool is_close(Scalar actual, Scalar expected, const Thresholds& thresholds) {
+  const DType type = expected.dtype();
+  if (actual == expected) return true;
+  if (!is_float(type)) return false;
+  const double a = actual.to_double();
+  const double e = expected.to_double();
+  if (!std::isfinite(e)) return std::isnan(e) && std::isnan(a);
+  if (thresholds.contains(type)) return std::abs(a - e) <= thresholds.at(type);
+  // A narrow type can't be held to less than its last place.
+  const double last_place =
+      is_narrow_float(type) ? std::ldexp(1.0, -narrow_float(type).mantissa_bits) : 0;
+  return std::abs(a - e) <=
+         kAbsoluteTolerance + std::max(kRelativeTolerance, last_place) * std::abs(e);
+}
+
+}  // namespace
+
+std::string index_of(int64_t position, const Tensor& tensor) {
+  std::vector<int64_t> index = tensor.shape();
+  for (size_t axis = index.size(); axis-- > 0;) {
+    index[axis] = position % tensor.shape()[axis];
+    position /= tensor.shape()[axis];
+  }
+  return fmt::format("[{}]", fmt::join(index, ","));
+}
+
+std::optional<std::string> find_difference(const Tensor& actual, const Tensor& expected,
+                                           const Thresholds& thresholds) {
+  if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
+    return fmt::format("it is {}, and {} was expected", format_type(actual), format_type(expected));
+  }
+  if (is_complex(actual.dtype()))
+    return find_difference(as_parts(actual), as_parts(expected), thresholds);
+  int64_t count = 0;
+  int64_t first = 0;
+  for (int64_t at = 0; at < actual.size(); ++at) {
+    if (!is_close(get_element(actual, at), get_element(expected, at), thresholds) && count++ == 0)
+      first = at;
+  }
+  if (count == 0) return std::nullopt;
+  return fmt::format("in {} of {}; at {} it is {}, and {} was expected", count,
+                     count_of(actual.size(), "element"), index_of(first, actual),
+                     get_element(actual, first), get_element(expected, first));
+}
+
+}  // namespace ingot::cli

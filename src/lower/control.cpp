@@ -1,0 +1,125 @@
+// Each result of a control node has arenas of its own, so a body can give it any size.
+#include "base/limits.hpp"
+#include "base/vectors.hpp"
+#include "graph/binders.hpp"
+#include "lower/graph.hpp"
+
+namespace ingot::lower {
+namespace {
+
+using loops::Address;
+using loops::Register;
+
+Sym bytes_of(Value x) { return product(x.shape()) * size_of(x.dtype()); }
+
+Values outputs_of(const Graph& graph) {
+  return transformed(graph.outputs(), std::mem_fn(&NamedValue::value));
+}
+
+Addresses lower_bind(RunBuilder& run, const Node& node, const Addresses& operands) {
+  const auto& bind = *node.as<prim::BindDim>();
+  const Register size = run.load(operands[0], {DType::I64});
+  run.require(less_equal(bitcast(size, DType::U64), kMaxDim), node.explain(bind.message));
+  run.assign(bind.dim, size);
+  return {};
+}
+
+Addresses lower_if(RunBuilder& run, const prim::If& choice, const Core& core,
+                   const Addresses& operands) {
+  const int count = choice.results.size();
+  const int first_arena = run.add_arenas(count);
+  const auto lower_arm = [&](const Graph& arm, size_t first_input) {
+    const Values results = outputs_of(arm);
+    lower_graph(run, arm, core, part(operands, first_input),
+                [&](int k) { return run.reserve(first_arena + k, bytes_of(results[k])); });
+    run.assign(dims_taken_from(choice, results));
+  };
+  run.branch(
+      run.load(operands[0], {DType::Bool}), [&] { lower_arm(*choice.bodies[0], 1); },
+      [&] { lower_arm(*choice.bodies[1], 1 + choice.bodies[0]->inputs().size()); });
+  return transformed(sequence(0, count), [&](int k) { return run.arena(first_arena + k); });
+}
+
+class LoopLowering {
+ public:
+  LoopLowering(RunBuilder& run, const Node& node, const Core& core)
+      : run_(run),
+        node_(node),
+        loop_(*node.as<prim::While>()),
+        core_(core),
+        now_(loop_.iteration),
+        next_(outputs_of(*loop_.bodies[0])),
+        first_arena_(run.add_arenas(next_.size() + loop_.carried)) {}
+
+  Addresses lower(const Addresses& operands) {
+    start(operands);
+    const Addresses results = transformed(sequence(0, next_.size()),
+                                          [&](int k) { return run_.arena(arena_of(k, now_)); });
+    const auto goes_on = [&] {
+      return loop_.count ? run_.test(*loop_.count - 1 - now_)
+                         : run_.load(results[0], {DType::Bool});
+    };
+    run_.repeat_while(goes_on, [&] {
+      if (!loop_.count) {
+        run_.require(run_.test(kMaxDim - 1 - now_),
+                     node_.explain(fmt::format("a loop may run at most {} times", kMaxDim)));
+      }
+      lower_graph(run_, *loop_.bodies[0], core_,
+                  joined(part(results, 0, loop_.carried), part(operands, loop_.carried)),
+                  [&](int k) { return k < loop_.carried ? place_carried(k) : place_row(k); });
+      run_.assign(joined(dims_taken_from(loop_, next_), Bindings{{now_, now_ + 1}}));
+    });
+    return results;
+  }
+
+ private:
+  /// A carried value has two arenas. An iteration reads one and writes the other.
+  Sym arena_of(int result, const Sym& iteration) const {
+    return first_arena_ +
+           (result < loop_.carried ? 2 * result + iteration % 2 : loop_.carried + result);
+  }
+
+  void start(const Addresses& operands) {
+    const Values initial = part(node_.operands, 0, loop_.carried);
+    Graph copies;
+    for (const Value& x : initial) copies.add_output("", copies.add_input("", x.type()));
+    lower_graph(run_, copies, core_, operands,
+                [&](int k) { return run_.reserve(arena_of(k, 0), bytes_of(initial[k])); });
+
+    const auto cleared = [](const Sym& dim) { return std::pair(dim, Sym(0)); };
+    run_.assign(transformed(joined(loop_.bound, Shape{now_}), cleared));
+    run_.assign(dims_taken_from(loop_, initial));
+  }
+
+  Address place_carried(int k) { return run_.reserve(arena_of(k, now_ + 1), bytes_of(next_[k])); }
+
+  Address place_row(int k) {
+    for (const auto& [dim, size] : dims_taken_from(loop_, {next_[k]}, k)) {
+      run_.require(run_.test(-now_) | equal(run_.evaluate(dim), run_.evaluate(size)),
+                   node_.explain(prim::While::kUnevenRows));
+    }
+    const Sym row = bytes_of(next_[k]);
+    // A small core has no heap to grow in.
+    const Sym rows = core_.is_small && loop_.count ? *loop_.count : now_ + 1;
+    return {run_.reserve(arena_of(k, now_), rows * row, now_ * row).buffer, now_ * row};
+  }
+
+  RunBuilder& run_;
+  const Node& node_;
+  const prim::While& loop_;
+  const Core& core_;
+  Sym now_;
+  Values next_;
+  int first_arena_;
+};
+
+}  // namespace
+
+Addresses lower_control(RunBuilder& run, const Node& node, const Core& core,
+                        const Addresses& operands) {
+  if (node.as<prim::BindDim>()) return lower_bind(run, node, operands);
+  if (const auto* choice = node.as<prim::If>()) return lower_if(run, *choice, core, operands);
+  return LoopLowering(run, node, core).lower(operands);
+}
+
+}  // namespace ingot::lower

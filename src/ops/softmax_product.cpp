@@ -1,0 +1,38 @@
+#include "ops/softmax_product.hpp"
+
+#include "base/vectors.hpp"
+#include "graph/builder.hpp"
+#include "ops/composites.hpp"
+
+namespace ingot {
+
+Value softmax_product(Value scores, Value values, bool nan_is_zero) {
+  return composite("softmax_product", {{"nan_is_zero", {nan_is_zero ? 1 : 0}}}, {scores, values},
+                   [&](const Values& in) {
+                     Value weights = softmax(in[0], -1);
+                     if (nan_is_zero) weights = where(is_nan(weights), 0, weights);
+                     return Values{contract(weights, in[1], in[1].rank() - 2, 1)};
+                   })[0];
+}
+
+bool is_softmax_product(const Node& node) {
+  const auto* call = node.as<prim::Call>();
+  return call && call->name == "softmax_product";
+}
+
+bool takes_nan_as_zero(const Node& softmax_product) {
+  return softmax_product.as<prim::Call>()->attributes.at("nan_is_zero")[0] == 1;
+}
+
+bool pairs_queries_with_keys(const Node& contraction, const Index& index, const Sym& query,
+                             const Sym& key) {
+  const prim::Contract& contract = *contraction.as<prim::Contract>();
+  const size_t rows_end = contraction.operands[0].rank() - contract.reduce_rank;
+  const auto uses = [](const Index& part, const Sym& variable) {
+    return std::ranges::any_of(part, [&](const Sym& x) { return depends_on(x, variable); });
+  };
+  return contract.reduce_rank == 1 && !uses(part(index, 0, rows_end), key) &&
+         !uses(joined(part(index, 0, contract.batch_rank), part(index, rows_end)), query);
+}
+
+}  // namespace ingot

@@ -1,0 +1,143 @@
+#include "plan/layout.hpp"
+
+#include "base/interrupt.hpp"
+#include "base/vectors.hpp"
+
+namespace ingot::plan {
+namespace {
+
+/// Shorter runs than this are better reduced with vectors across them.
+constexpr int64_t kShortestRow = 4;
+
+/// How far `offset` typically moves with a step along `variable`; 0 if it doesn't.
+double stride(const Sym& offset, const Sym& variable) {
+  if (!depends_on(offset, variable)) return 0;
+  // An upsampled index stands still for a few steps.
+  for (int64_t steps = 1; steps <= 64; steps *= 2) {
+    const int64_t moved = estimate(substitute(offset, {{variable, steps}}) - offset);
+    if (moved != 0) return std::abs(static_cast<double>(moved)) / steps;
+  }
+  return 0;
+}
+
+/// Positions of the axes by falling stride. Those whose stride is 0 stay where they are.
+Axes by_stride(const std::vector<double>& strides) {
+  Axes order = sequence(0, strides.size());
+  Axes moving = order;
+  std::erase_if(moving, [&](int axis) { return strides[axis] == 0; });
+  Axes sorted = moving;
+  std::ranges::stable_sort(sorted, std::greater(), [&](int axis) { return strides[axis]; });
+  for (size_t i = 0; i < moving.size(); ++i) order[moving[i]] = sorted[i];
+  return order;
+}
+
+std::vector<Axis> by_stride(std::vector<Axis> axes, const Sym& offset) {
+  std::erase_if(axes, [](const Axis& axis) { return axis.extent == 1; });
+  return picked(axes, by_stride(transformed(
+                          axes, [&](const Axis& axis) { return stride(offset, axis.variable); })));
+}
+
+/// The offset whose locality matters most to a stage.
+Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
+  check_for_interrupt();
+  if (stage.has_tiles()) return linearize(variables_of(stage.axes), extents_of(stage.axes));
+  const auto weight = [&](const Read& read) {
+    const Storage& storage = storages[read.storage];
+    return std::tuple(read.in_reduction, estimate(product(storage.type.shape)),
+                      storage.role == Storage::Role::Temporary);
+  };
+  const auto lead = std::ranges::max_element(stage.reads, {}, weight);
+  return lead == stage.reads.end() ? 0 : storages[lead->storage].offset(lead->index);
+}
+
+/// Whether a stage only stores short runs in another order, as in packing a matrix. Jumps then cost
+/// less among its writes, which nothing waits for, than among its reads.
+bool is_copy_of_runs(const Stage& stage, const LoopOrder& order, const Sym& read) {
+  const auto* view = stage.writes[0].value.node().as<prim::View>();
+  return !stage.anchor && view && view->stored && !order.axes.empty() &&
+         by_stride(order.axes, read).back() == order.axes.back();
+}
+
+/// The strides, in the leading offset, of the axes of what a stage reads or writes at `index`.
+std::vector<double> inherited_strides(const Stage& stage, const Index& index, const Sym& lead) {
+  return transformed(index, [&](const Sym& position) {
+    // Several of the stage's axes may make up one of the result's; the finest decides.
+    double finest = 0;
+    for (const Axis& axis : stage.axes) {
+      const double own = stride(position, axis.variable);
+      const double inherited = own == 0 ? 0 : stride(lead, axis.variable) / own;
+      if (inherited != 0 && (finest == 0 || inherited < finest)) finest = inherited;
+    }
+    return finest;
+  });
+}
+
+/// What a stage enlarges into a tensor whose layout is fixed takes that layout, so that any
+/// transposing is done on the smaller tensor.
+void spread_layouts_backwards(Stages& stages) {
+  std::vector<Storage>& storages = stages.storages;
+  std::vector<bool> is_from_matmul(storages.size());
+  for (const Stage& stage : stages.stages) {
+    if (stage.has_tiles()) is_from_matmul[stage.writes[0].storage] = true;
+  }
+  for (auto stage = stages.stages.rbegin(); stage != stages.stages.rend(); ++stage) {
+    if (stage->is_control() || stage->has_tiles() || stage->writes.size() > 1) continue;
+    const Write& write = stage->writes[0];
+    if (storages[write.storage].order.empty()) continue;
+    const Sym written = storages[write.storage].offset(write.destination);
+    for (const Read& read : stage->reads) {
+      Storage& source = storages[read.storage];
+      if (!source.order.empty() || is_from_matmul[read.storage] ||
+          estimate(product(source.type.shape)) * 2 > estimate(product(extents_of(stage->axes)))) {
+        continue;
+      }
+      source.order = by_stride(inherited_strides(*stage, read.index, written));
+    }
+  }
+}
+
+}  // namespace
+
+void choose_layouts(Stages& stages) {
+  const auto keep_row_major = [](Storage& storage) {
+    storage.order = sequence(0, storage.type.shape.size());
+  };
+  for (Storage& storage : stages.storages) {
+    if (storage.role != Storage::Role::Temporary) keep_row_major(storage);
+  }
+  for (const auto& [value, id] : stages.storage_of) {
+    const auto* view = value.node().as<prim::View>();
+    if (view && view->stored) keep_row_major(stages.storages[id]);
+  }
+  for (const Stage& stage : stages.stages) {
+    if (!stage.is_control()) continue;
+    for (const StorageId id : stage.storages()) keep_row_major(stages.storages[id]);
+  }
+  spread_layouts_backwards(stages);
+  for (const Stage& stage : stages.stages) {
+    for (const Write& write : stage.writes) {
+      Axes& order = stages.storages[write.storage].order;
+      if (!order.empty()) continue;
+      order =
+          by_stride(inherited_strides(stage, write.index, leading_offset(stage, stages.storages)));
+    }
+  }
+}
+
+LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages) {
+  if (stage.is_control()) return {};
+  const Write& write = stage.writes[0];
+  const Sym lead = leading_offset(stage, storages);
+  const Sym offset =
+      stage.anchor || write.piece ? lead : storages[write.storage].offset(write.destination);
+  LoopOrder order{by_stride(stage.axes, offset), by_stride(stage.reduction, offset)};
+  if (is_copy_of_runs(stage, order, lead)) order.axes = by_stride(order.axes, lead);
+  if (stage.has_tiles() || order.reduction.empty()) return order;
+  const Axis& innermost = order.reduction.back();
+  order.reduces_rows = order.axes.empty() || (stride(offset, innermost.variable) <
+                                                  stride(offset, order.axes.back().variable) &&
+                                              estimate(innermost.extent) >= kShortestRow);
+  return order;
+}
+
+}  // namespace ingot::plan

@@ -1,0 +1,22 @@
+// The order of tensors in memory, and of the loops that visit them.
+#pragma once
+
+#include "plan/stage.hpp"
+
+namespace ingot::plan {
+
+/// A matmul writes its columns innermost, which for a convolution means channels last. Any other
+/// temporary follows the largest tensor that its stage reads, so layouts spread with no copies.
+void choose_layouts(Stages& stages);
+
+/// A stage's loops from the outermost to the innermost, without those of extent 1.
+struct LoopOrder {
+  std::vector<Axis> axes;
+  std::vector<Axis> reduction;
+  /// Whether the elements that are next to each other in memory are reduced together.
+  bool reduces_rows = false;
+};
+
+LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages);
+
+}  // namespace ingot::plan

@@ -1,0 +1,134 @@
+// A graph, cut into stages: each is one loop nest that reads some tensors and writes another.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace ingot::plan {
+
+using StorageId = int;
+
+/// A box of indices.
+struct Region {
+  Index first;
+  Shape extents;
+};
+
+/// A tensor that exists in memory.
+struct Storage {
+  /// A Result is that of a control node, which finds memory for it. Of a Scratch, each worker holds
+  /// only the part that it is working on.
+  enum class Role : uint8_t { Input, Output, Weight, Temporary, Scratch, Result };
+
+  Role role;
+  TensorType type;
+  /// Among the graph's inputs or outputs.
+  int position = 0;
+  Tensor weight;
+  /// The layout: the axes from the outermost to the innermost. Empty until it is chosen. A Scratch
+  /// that holds one row leaves the leading axes out.
+  Axes order;
+  /// The part that a Scratch holds, if that is a band.
+  std::optional<Region> band;
+  /// Why a Temporary is not computed where it is used, in the user's words.
+  std::string_view reason;
+
+  /// The sizes of the axes in memory, outermost first.
+  Shape held() const;
+  /// In elements.
+  Sym offset(const Index& index) const;
+  Sym bytes() const;
+};
+
+struct Read {
+  StorageId storage;
+  /// 0 along the axes where a gather's position depends on data.
+  Index index;
+  bool in_reduction;
+};
+
+/// storage[destination] = value[index]
+struct Write {
+  Value value;
+  Index index;
+  StorageId storage;
+  Index destination;
+  /// Which part of the stage's concatenation it is computed from, if it is an epilogue of one. Then
+  /// `index` may lie past the value's end, where nothing is written.
+  std::optional<int> piece;
+};
+
+/// A loop's variable is 0 if its extent is at most 1.
+struct Axis {
+  Sym variable;
+  Sym extent;
+
+  bool operator==(const Axis&) const = default;
+};
+
+struct Stage {
+  /// The node that the stage is built around, unless it only maps and moves elements. After a
+  /// reduction or a contraction, the rest of the stage is computed from its accumulators.
+  const Node* anchor = nullptr;
+  std::vector<Axis> axes;
+  std::vector<Axis> reduction;
+  std::vector<Read> reads;
+  std::vector<Write> writes;
+  /// The nodes that it computes, last first.
+  std::vector<const Node*> nodes;
+  /// For attention, the product of queries and keys and the index at which it is read. The stage
+  /// reduces over the keys, and then over that product's depth.
+  const Node* scores = nullptr;
+  Index scores_index;
+  /// Bools along the stage's leading axes. Where one is false, nothing reads that slice of the
+  /// result, and the stage skips it.
+  std::optional<StorageId> condition;
+
+  /// The anchor, if it is a contraction of packed panels.
+  const prim::Contract* matmul() const;
+  /// Whether the anchor is a softmax_product.
+  bool is_attention() const;
+  bool is_grouped_product() const;
+  /// Whether it is one of those three, which choose their own loops and write their columns
+  /// innermost.
+  bool has_tiles() const { return matmul() || is_attention() || is_grouped_product(); }
+  /// The anchor, if it is a reduction or a scan.
+  const prim::Reduce* fold() const;
+  /// Whether the anchor is a scan, a sort or a scatter.
+  bool is_ordered() const;
+  /// Whether the anchor is no kernel's work, but binds a dimension, or runs a body or a user's
+  /// code.
+  bool is_control() const;
+  /// Those that it reads or writes.
+  std::vector<StorageId> storages() const;
+};
+
+struct Stages {
+  std::vector<Storage> storages;
+  std::unordered_map<Value, StorageId> storage_of;
+  /// In the order in which they run.
+  std::vector<Stage> stages;
+};
+
+std::vector<Axis> axes_over(const Shape& shape, std::string_view prefix);
+Index variables_of(const std::vector<Axis>& axes);
+Shape extents_of(const std::vector<Axis>& axes);
+
+/// Where a stage reads its anchor's operand.
+Index anchor_operand_index(const Stage& stage, int operand);
+/// Where attention reads its queries, or with `operand` 1 its keys.
+Index scores_operand_index(const Stage& stage, int operand);
+
+/// An index of `value`'s node, such as a view's, at one position of `value`.
+Sym at_position(const Sym& x, Value value, const Index& position);
+
+/// Whether an output scatters into the input that it replaces, which nothing else reads. The two
+/// must then be given the same memory.
+bool updates_in_place(Value next, const std::vector<int>& uses);
+
+/// Decides which values exist in memory, and which are computed where they are used.
+Stages fuse(const Graph& graph);
+
+}  // namespace ingot::plan

@@ -1,0 +1,362 @@
+// out[b, m, n] = sum over k of lhs[b, m, k] * rhs[b, k, n], where b, m and k may each be several
+// axes. A convolution's m runs over pixels and its k over the window and the channels, so it reads
+// the image in place.
+//
+// A tile is a few rows of one panel of columns, summed over all of k in registers. A unit is a
+// block of tiles of one panel: the panel stays in the cache while the block passes over it, and the
+// block's rows stay there while the panels pass.
+#include "base/vectors.hpp"
+#include "loops/memory_plan.hpp"
+#include "schedule/cpu/tile.hpp"
+#include "schedule/registers.hpp"
+#include "schedule/schedules.hpp"
+
+namespace ingot::schedule {
+namespace {
+
+using loops::Builder;
+using loops::Lanes;
+using loops::Register;
+
+constexpr int64_t kUnrolledSteps = 4;
+/// With more, overlapping windows share so many loads that the registers overflow.
+constexpr int64_t kMostFullyUnrolledSteps = 8;
+/// Below this, fetching a panel for each block costs more than keeping the rows in cache saves.
+constexpr int64_t kFewestTilesInBlock = 8;
+/// After a short sum, it pays to compute the epilogue straight from the registers, which takes a
+/// copy of its instructions for each of them.
+constexpr int64_t kLongestShortSum = 512;
+constexpr int64_t kMostEpilogueInstructions = 800;
+
+class MatmulSchedule {
+ public:
+  explicit MatmulSchedule(const Job& job)
+      : f_(job.formulas),
+        dtype_(f_.identity[0].dtype()),
+        lanes_(job.lanes()),
+        width_(job.stage.matmul()->panel_width),
+        batch_(part(job.stage.axes, 0, job.stage.matmul()->batch_rank)),
+        rows_(part(job.stage.axes, batch_.size(), job.stage.axes.size() - 1)),
+        columns_(job.stage.axes.back()),
+
+        row_count_(product(extents_of(rows_))),
+        tallest_(tallest_tile(job.core, width_ / lanes_)),
+        tiles_(ceil_div(row_count_, tallest_)) {
+    std::erase_if(rows_, [](const Axis& axis) { return axis.extent == 1; });
+    std::vector<Axis> reduction = job.stage.reduction;
+    if (job.stage.matmul()->widens) group_ = take_innermost(reduction);
+    depth_ = product(extents_of(reduction));
+    split_reduction(reduction);
+    choose_blocks(job);
+  }
+
+  std::string name() const {
+    return fmt::format("matmul {}x{}{}", tallest_used(), width_, grouped() > 1 ? " int8" : "");
+  }
+
+  Shape units() const {
+    return joined(extents_of(batch_),
+                  Shape{ceil_div(tiles_, tiles_in_block_), ceil_div(columns_.extent, width_)});
+  }
+
+  Sym unit_cost() const {
+    return tiles_in_block_ * (depth_ + f_.finish.cost()) * (tallest_used() * width_ / lanes_);
+  }
+
+  void emit(Builder& b, const Point& enclosing, const Sym& unit) const {
+    const Index digits = split_position(b, unit, units());
+    const Point point = enclosing.with(batch_, digits);
+    const Sym first_tile = digits[batch_.size()] * tiles_in_block_;
+    const Sym first_column = digits.back() * width_;
+    const loops::BufferId sums =
+        b.add_buffer({loops::Buffer::Space::Local, dtype_, tallest_ * width_});
+
+    b.loop("tile", min(tiles_in_block_, tiles_ - first_tile), [&](const Sym& in_block) {
+      // The rows are spread evenly, since a short last tile would take nearly as long as a full
+      // one.
+      const Sym tile = first_tile + in_block;
+      const Sym shortest = row_count_ / tiles_;
+      const Sym taller_tiles = row_count_ % tiles_;
+      const Sym first_row = b.let("row", tile * shortest + min(tile, taller_tiles), row_count_);
+      const Sym height =
+          b.let("height", shortest + min(max(taller_tiles - tile, 0), 1), tallest_ + 1);
+
+      const Register is_whole = b.test(columns_.extent - first_column - width_);
+      const std::function<void(int)> dispatch = [&](int rows) {
+        const auto multiply_rows = [&] {
+          const Tile tile{point, first_row, rows, first_column, in_block};
+          const RegisterTile registers = multiply(b, tile);
+          b.branch(
+              is_whole & b.test(rows - shortest_finished_at_once()),
+              [&] { finish_at_once(b, tile, registers); },
+              [&] { spill(b, tile, registers, sums); });
+        };
+        if (rows == shortest.constant().value_or(1)) return multiply_rows();
+        b.branch(b.test(height - rows), multiply_rows, [&] { dispatch(rows - 1); });
+      };
+      if (!spreads_prefetches()) {
+        for_each_row(b, point, first_row, height, [&](const Point& row, const Sym&) {
+          prefetch_epilogue(b, row, first_column);
+        });
+      }
+      dispatch(tallest_used());
+      b.branch(
+          is_whole & b.test(height - shortest_finished_at_once()), [] {},
+          [&] { finish(b, point, first_row, height, first_column, sums); });
+    });
+  }
+
+ private:
+  struct Tile {
+    const Point& point;
+    Sym first_row;
+    int rows;
+    Sym first_column;
+    Sym in_block;
+  };
+
+  /// Elements in a cache line.
+  int line() const { return loops::kBufferAlignment / size_of(dtype_); }
+  int tallest_used() const { return ceil_div(row_count_, tiles_).constant().value_or(tallest_); }
+
+  /// Short innermost axes, such as those of a first layer's three channels, are unrolled whole.
+  void split_reduction(std::vector<Axis> axes) {
+    std::erase_if(axes, [](const Axis& axis) { return axis.extent == 1; });
+    looped_ = coalesce(axes, joined(f_.operands[0].expressions(), f_.operands[1].expressions()));
+    while (!looped_.empty()) {
+      const int64_t extent = looped_.back().extent.constant().value_or(INT32_MAX);
+      const int64_t steps = extent * *product(extents_of(unrolled_)).constant();
+      if (steps > kMostFullyUnrolledSteps) break;
+      unrolled_.insert(unrolled_.begin(), take_innermost(looped_));
+    }
+  }
+
+  void choose_blocks(const Job& job) {
+    const int64_t budget = job.core.level2_cache_bytes / 2;
+    const int64_t weight_bytes = estimate(depth_ * columns_.extent * size_of(dtype_));
+    prefetches_rows_ = estimate(row_count_ * depth_ * size_of(dtype_)) > budget;
+    if (weight_bytes <= budget / 4 && estimate(tiles_) >= 4 * kFewestTilesInBlock) {
+      // All panels stay in the cache, so small blocks write the result nearly in order.
+      tiles_in_block_ = kFewestTilesInBlock;
+      return;
+    }
+    const int64_t batches = estimate(product(extents_of(batch_)));
+    prefetches_panels_ = weight_bytes > budget / 8 / std::max<int64_t>(batches, 1);
+    // Overlapping windows share their elements, so a row may bring fewer than it reads.
+    const Shape& source = behind_views(job.stage.anchor->operands[0]).shape();
+    const int64_t own_elements = estimate(
+        min(product(source) / (product(extents_of(batch_)) * row_count_ * grouped()), depth_));
+    const int64_t row_bytes = std::max<int64_t>(own_elements, 1) * size_of(dtype_);
+    const int64_t most = std::max(budget / (row_bytes * tallest_), kFewestTilesInBlock);
+    tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most)), 1);
+  }
+
+  Point at_row(const Point& point, const Sym& row) const {
+    return point.with(rows_, delinearize(row, extents_of(rows_)));
+  }
+
+  void for_each_row(Builder& b, const Point& point, const Sym& first_row, const Sym& height,
+                    const std::function<void(const Point&, const Sym& row)>& body) const {
+    b.loop("row", height, [&](const Sym& row) {
+      body(at_row(point, b.let("row", first_row + row, row_count_)), row);
+    });
+  }
+
+  int vectors() const { return width_ / lanes_; }
+  /// Elements of an operand in each lane.
+  int grouped() const { return group_.extent.constant_term(); }
+
+  int shortest_finished_at_once() const {
+    const bool pays = provably_le(depth_, kLongestShortSum) &&
+                      f_.finish.cost() * tallest_used() * vectors() <= kMostEpilogueInstructions;
+    return !pays ? tallest_ + 1 : row_count_.is_constant() ? 0 : tallest_;
+  }
+
+  RegisterTile multiply(Builder& b, const Tile& tile) const {
+    RegisterTile sums(tile.rows, vectors(),
+                      [&](int, int) { return b.broadcast(b.literal({dtype_, 0}), lanes_); });
+    const auto operand = [&](int which, const Point& at, const Lanes& lanes) {
+      const Point point = at.with(group_, lanes.index % grouped());
+      return b.broadcast(instantiate(b, f_.operands[which], point.bindings(), lanes)[0],
+                         lanes.count());
+    };
+    const Lanes panel = Lanes::of(lanes_ * grouped());
+    const LongSums totals(b, sums.variables(), depth_, kLongestRunOfProducts);
+    for_each_step(b, tile, totals, [&](const Point& at) {
+      sums.multiply_add(
+          [&](int row) {
+            return operand(0, at_row(at, tile.first_row + row), Lanes::of(grouped()));
+          },
+          [&](int v) {
+            return operand(
+                1, at.with(columns_, tile.first_column + v * lanes_ + panel.index / grouped()),
+                panel);
+          });
+    });
+    totals.finish();
+    return sums;
+  }
+
+  void finish_row(Builder& b, const Point& row, const Sym& first_column,
+                  const std::function<Register(int vector)>& sum) const {
+    const Lanes lanes = Lanes::of(lanes_);
+    instantiate_interleaved(
+        b, f_.finish,
+        transformed(sequence(0, vectors()),
+                    [&](int v) {
+                      return loops::Instance{
+                          row.with(columns_, first_column + v * lanes_ + lanes.index).bindings(),
+                          {sum(v)}};
+                    }),
+        lanes);
+  }
+
+  void finish_at_once(Builder& b, const Tile& tile, const RegisterTile& registers) const {
+    for (int row = 0; row < tile.rows; ++row)
+      finish_row(b, at_row(tile.point, tile.first_row + row), tile.first_column,
+                 [&](int v) { return registers.get(row, v); });
+  }
+
+  /// Leaves the tile's sums in `sums`, so that one copy of the epilogue serves every height.
+  void spill(Builder& b, const Tile& tile, const RegisterTile& registers,
+             loops::BufferId sums) const {
+    for (int i = 0; i < tile.rows * vectors(); ++i)
+      b.store({sums, i * lanes_}, registers.get(i / vectors(), i % vectors()));
+  }
+
+  void for_each_step(Builder& b, const Tile& tile, const LongSums& totals,
+                     const std::function<void(const Point&)>& step) const {
+    std::vector<Axis> outer = looped_;
+    if (!unrolled_.empty()) {
+      const Shape extents = extents_of(unrolled_);
+      return for_each_point(b, outer, tile.point, [&](const Point& point) {
+        totals.make_room(product(extents));
+        for (int i = 0; i < *product(extents).constant(); ++i)
+          step(point.with(unrolled_, delinearize(i, extents)));
+      });
+    }
+    const Axis inner = take_innermost(outer);
+    for_each_point(b, outer, tile.point, [&](const Point& point) {
+      totals.for_each_run(inner.extent, kUnrolledSteps, [&](const Sym& first, const Sym& count) {
+        unrolled_loop(
+            b, count, kUnrolledSteps, [&](const Sym& k) { step(point.with(inner, first + k)); },
+            [&](const Sym& k) { prefetch_for_round(b, tile, point, inner, first + k); });
+      });
+    });
+  }
+
+  void prefetch_for_round(Builder& b, const Tile& tile, const Point& point, const Axis& inner,
+                          const Sym& k) const {
+    prefetch_next_panel(b, tile, point.with(inner, k));
+    if (looped_.size() == 1) prefetch_next_rows(b, tile, inner, k);
+    if (!spreads_prefetches()) return;
+    const Sym row = k / kUnrolledSteps;
+    b.branch(b.test(tile.rows - 1 - row), [&] {
+      prefetch_epilogue(b, at_row(tile.point, tile.first_row + row), tile.first_column);
+    });
+  }
+
+  /// The tiles of a block each fetch their share of the next panel, so memory never stands idle.
+  void prefetch_next_panel(Builder& b, const Tile& tile, const Point& point) const {
+    const std::vector<loops::Address> loads = f_.operands[1].addresses();
+    if (!prefetches_panels_ || loads.empty() || tiles_in_block_ == 1) return;
+    const auto offset = [&](const Point& at) {
+      return substitute(loads[0].offset, at.with(columns_, tile.first_column).bindings());
+    };
+    const Sym panel = offset(tile.point);
+    const Sym steps_done = tile.in_block * depth_ + (offset(point) - panel) / (width_ * grouped());
+    const Sym share = b.let("share", ceil_div(width_, tiles_in_block_), width_ + 1);
+
+    const int64_t largest_share = share.constant().value_or(width_ / 2);
+    for (int64_t ahead = 0; ahead < largest_share * kUnrolledSteps; ahead += line()) {
+      b.prefetch(
+          {loads[0].buffer, panel + (depth_ * width_ + steps_done * share + ahead) * grouped()});
+    }
+  }
+
+  /// Each round fetches its share of the next tile's rows, which are too short for hardware to.
+  void prefetch_next_rows(Builder& b, const Tile& tile, const Axis& depth, const Sym& step) const {
+    const std::vector<loops::Address> loads = f_.operands[0].addresses();
+    if (!prefetches_rows_ || loads.empty() || slope(loads[0].offset, depth.variable) != grouped())
+      return;
+    const auto start_of = [&](const Sym& row) {
+      return substitute(loads[0].offset, at_row(tile.point, tile.first_row + row).bindings());
+    };
+    if (start_of(1) - start_of(0) != depth_ * grouped()) return;
+    for (int ahead = 0; ahead < tile.rows * kUnrolledSteps; ahead += line())
+      b.prefetch({loads[0].buffer, start_of(tile.rows) + (step * tile.rows + ahead) * grouped()});
+  }
+
+  /// A tile touches a line or two in each of several rows, a pattern that hardware doesn't predict.
+  void prefetch_epilogue(Builder& b, const Point& row, const Sym& first_column) const {
+    for (const loops::Address& address : f_.finish.addresses()) {
+      const auto moves_with = [&](const Axis& axis) {
+        return depends_on(address.offset, axis.variable);
+      };
+      if (address.displacement || !moves_with(columns_) || std::ranges::none_of(rows_, moves_with))
+        continue;
+      for (int column = 0; column < width_; column += line())
+        b.prefetch(
+            {address.buffer,
+             substitute(address.offset, row.with(columns_, first_column + column).bindings())});
+    }
+  }
+
+  /// A core drops prefetches that come all at once, so each of the first rounds takes one row's.
+  bool spreads_prefetches() const {
+    return unrolled_.empty() && looped_.size() == 1 &&
+           provably_le(2 * tallest_ * kUnrolledSteps, depth_);
+  }
+
+  void finish(Builder& b, const Point& point, const Sym& first_row, const Sym& height,
+              const Sym& first_column, loops::BufferId sums) const {
+    const auto finish_vector = [&](const Point& at, const Sym& row, const Sym& column,
+                                   const Lanes& lanes) {
+      instantiate(b, f_.finish, at.with(columns_, first_column + column + lanes.index).bindings(),
+                  lanes, {b.load({sums, row * width_ + column}, {dtype_, lanes.count()})});
+    };
+    const auto whole_panel = [&] {
+      for_each_row(b, point, first_row, height, [&](const Point& at, const Sym& row) {
+        finish_row(b, at, first_column, [&](int v) {
+          return b.load({sums, row * width_ + v * lanes_}, {dtype_, lanes_});
+        });
+      });
+    };
+    const auto last_panel = [&] {
+      for_each_row(b, point, first_row, height, [&](const Point& at, const Sym& row) {
+        for_each_vector(b, columns_.extent % width_, lanes_,
+                        std::bind_front(finish_vector, at, row));
+      });
+    };
+    b.branch(b.test(columns_.extent - first_column - width_), whole_panel, last_panel);
+  }
+
+  const Formulas& f_;
+  DType dtype_;
+  int lanes_;
+  int width_;
+  std::vector<Axis> batch_;
+  std::vector<Axis> rows_;
+  Axis columns_;
+  /// The narrow integers that are multiplied in one step.
+  Axis group_{0, 1};
+  std::vector<Axis> looped_;
+  std::vector<Axis> unrolled_;
+  Sym depth_;
+  Sym row_count_;
+  int tallest_;
+  Sym tiles_;
+  Sym tiles_in_block_;
+  bool prefetches_panels_ = false;
+  bool prefetches_rows_ = false;
+};
+
+}  // namespace
+
+Work schedule_matmul(const Job& job) {
+  const MatmulSchedule schedule(job);
+  return {schedule.name(), product(schedule.units()), schedule.unit_cost(),
+          std::bind_front(&MatmulSchedule::emit, schedule)};
+}
+
+}  // namespace ingot::schedule

@@ -1,0 +1,19 @@
+// The shape of a matmul's register tile.
+#pragma once
+
+#include "graph/graph.hpp"
+#include "target/core.hpp"
+
+namespace ingot::schedule {
+
+/// The most rows that a tile of this many vectors of columns can keep in registers.
+int tallest_tile(const Core& core, int vectors);
+
+/// The columns of the tile that computes a product of this size soonest.
+int choose_panel_width(const Core& core, const Node& contraction, const Sym& rows,
+                       const Sym& columns);
+
+/// The float32 terms of a sum whose panel of a usual width takes a fair share of the cache.
+int64_t longest_sum_in_cache(const Core& core);
+
+}  // namespace ingot::schedule

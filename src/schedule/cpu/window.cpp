@@ -1,0 +1,207 @@
+// A tile is a few neighbouring results along one axis, times a vector along the innermost. Its
+// windows overlap, so the tile loads each input and each weight once for all of them.
+#include "base/vectors.hpp"
+#include "schedule/schedules.hpp"
+
+namespace ingot::schedule {
+namespace {
+
+using loops::Builder;
+using loops::Lanes;
+
+/// Enough independent accumulators to keep two multiply-add units busy.
+constexpr int64_t kWidestTile = 8;
+/// A small core has registers for no more.
+constexpr int64_t kWidestSmallTile = 4;
+constexpr int64_t kMostFlatRows = 3;
+/// With an unknown extent, the last tile overlaps the one before, so they should be small.
+constexpr int64_t kDynamicTile = 4;
+constexpr int64_t kMostUnrolledTaps = 7;
+/// The code for a whole tile stays below about this many instructions.
+constexpr int64_t kMostInstructions = 600;
+
+class WindowSchedule {
+ public:
+  explicit WindowSchedule(const Job& job)
+      : f_(job.formulas),
+        outer_(coalesce(job.order.axes, joined(f_.update.expressions(), f_.finish.expressions()))),
+        along_(take_innermost(outer_)),
+        across_(take_innermost(outer_)),
+        looped_(job.order.reduction),
+        lanes_(job.lanes()),
+        is_small_(job.core.is_small) {
+    if (!looped_.empty() &&
+        looped_.back().extent.constant().value_or(INT64_MAX) <= kMostUnrolledTaps) {
+      unrolled_ = take_innermost(looped_);
+    }
+    const int64_t instructions = taps() * f_.update.cost() + f_.finish.cost();
+    const int64_t widest = std::max<int64_t>(
+        std::min(kMostInstructions / instructions,
+                 (is_small_ ? kWidestSmallTile : kWidestTile) / std::ssize(f_.identity)),
+        1);
+    const auto extent = across_.extent.constant();
+    width_ = extent ? *ceil_div(*extent, ceil_div(*extent, widest)).constant()
+                    : std::min(widest, kDynamicTile);
+    // With no axis to tile across, longer vectors give the independent accumulators.
+    if (is_cut() && widest >= kDynamicTile && !is_small_) lanes_ *= kDynamicTile;
+  }
+
+  /// Each unit is a tile's width of results, all along the innermost axis, or one vector of it.
+  Shape units() const {
+    return joined(extents_of(outer_),
+                  Shape{tile_count(), is_cut() ? ceil_div(along_.extent, lanes_) : 1});
+  }
+
+  Sym unit_cost(const Job& job) const {
+    return ceil_div(is_cut() ? lanes_ : along_.extent, job.lanes()) * width_ *
+           (product(extents_of(job.order.reduction)) * f_.update.cost() + f_.finish.cost());
+  }
+
+  void emit(Builder& b, const Point& enclosing, const Sym& unit) const {
+    const Index digits = split_position(b, unit, units());
+    const Point point = enclosing.with(outer_, digits);
+    const Sym& tile = digits[outer_.size()];
+    const auto emit_tiles = [&](const Sym& first, int width) {
+      tiles(b, point, digits.back() * lanes_, first, width);
+    };
+    across_.extent.is_constant() ? peel_borders(b, tile, emit_tiles)
+                                 : test_borders(b, point, tile, emit_tiles);
+  }
+
+ private:
+  using EmitTiles = std::function<void(const Sym& first, int width)>;
+
+  Sym tile_count() const {
+    const Sym& extent = across_.extent;
+    return extent.is_constant() ? ceil_div(extent, width_) : max(extent / width_, min(extent, 1));
+  }
+  int taps() const { return unrolled_.extent.constant_term(); }
+  /// On a small core, a loop over a short window's rows costs as much as they do. Where none
+  /// is padding, it is written out.
+  bool can_be_flat() const {
+    return is_small_ && looped_.size() == 1 &&
+           looped_[0].extent.constant().value_or(INT64_MAX) <= kMostFlatRows;
+  }
+  bool is_cut() const { return across_.extent == 1; }
+
+  /// The first and the last tile get code of their own, where their padding is known.
+  void peel_borders(Builder& b, const Sym& tile, const EmitTiles& emit_tiles) const {
+    const int64_t extent = across_.extent.constant_term();
+    const int64_t count = (extent + width_ - 1) / width_;
+    const bool padded = std::ranges::any_of(
+        f_.update.tests(), [&](const Sym& x) { return depends_on(x, across_.variable); });
+    const int64_t begin = padded && count > 1 ? 1 : 0;
+    const int64_t end = padded || extent % width_ != 0 ? count - 1 : count;
+    const auto border = [&] {
+      b.branch(
+          b.test(tile - begin),
+          [&] { emit_tiles((count - 1) * width_, extent - (count - 1) * width_); },
+          [&] { emit_tiles(0, width_); });
+    };
+    if (begin == end) return border();
+    b.branch(
+        {tile - begin, end - 1 - tile},
+        [&] { emit_tiles((b.let("tile", tile - begin, end - begin) + begin) * width_, width_); },
+        border);
+  }
+
+  /// The last unit also takes what is left over, in a tile that ends at the border.
+  void test_borders(Builder& b, const Point& point, const Sym& unit,
+                    const EmitTiles& emit_tiles) const {
+    const Sym& extent = across_.extent;
+    const auto whole_tile = [&](const Sym& i) {
+      const Sym first =
+          b.let("first", min((unit + i) * width_, extent - width_), extent - width_ + 1);
+      std::vector<Sym> clear;
+      for (const Sym& position : {first, first + width_ - 1}) {
+        for (const int tap : {0, taps() - 1}) {
+          clear = joined(
+              clear, tests_outside(f_.update, point.with(across_, position).with(unrolled_, tap),
+                                   joined(looped_, std::array{along_})));
+        }
+      }
+      specialize(b, clear, [&] { emit_tiles(first, width_); });
+    };
+    const Sym is_last = max(unit + 2 - extent / width_, 0);
+    b.branch(
+        b.test(extent - width_),
+        [&] { b.loop("tile", 1 + min(is_last, extent % width_), whole_tile); },
+        [&] { b.loop("result", extent, [&](const Sym& i) { emit_tiles(i, 1); }); });
+  }
+
+  void tiles(Builder& b, const Point& point, const Sym& start, const Sym& first, int width) const {
+    const auto vectors = [&](const Sym& length, bool is_flat) {
+      for_each_vector(b, length, lanes_, [&](const Sym& offset, const Lanes& lanes) {
+        tile(b, point.with(along_, start + offset + lanes.index), lanes, first, width, is_flat);
+      });
+    };
+    const auto cover = [&](const Sym& length) {
+      if (!can_be_flat()) return vectors(length, false);
+      const auto tests_at = [&](const Sym& row) {
+        return tests_outside(f_.update, point.with(looped_[0], row), {along_, across_, unrolled_});
+      };
+      b.branch(
+          joined(tests_at(0), tests_at(looped_[0].extent - 1)), [&] { vectors(length, true); },
+          [&] { vectors(length, false); });
+    };
+    if (!is_cut()) return cover(along_.extent);
+    b.branch(
+        b.test(along_.extent - start - lanes_), [&] { cover(lanes_); },
+        [&] { cover(along_.extent % lanes_); });
+  }
+
+  void tile(Builder& b, const Point& corner, const Lanes& lanes, const Sym& first, int width,
+            bool is_flat) const {
+    const auto results = transformed(
+        sequence(0, width), [&](int) { return Accumulators(b, f_.identity, lanes.count()); });
+    const LongSums sums = long_sums(b, f_, results, product(extents_of(looped_)) * taps());
+    const auto add_row = [&](const Point& point) {
+      sums.make_room(taps());
+      specialize(b, tests_outside(f_.update, point, {along_, across_, unrolled_}), [&] {
+        for (int i = 0; i < width; ++i) {
+          loops::Registers values = results[i].get();
+          for (int tap = 0; tap < taps(); ++tap) {
+            values = instantiate(b, f_.update,
+                                 point.with(across_, first + i).with(unrolled_, tap).bindings(),
+                                 lanes, values);
+          }
+          results[i].set(values);
+        }
+      });
+    };
+    for (int row = 0; is_flat && row < looped_[0].extent.constant_term(); ++row)
+      add_row(corner.with(looped_[0], row));
+    if (!is_flat) for_each_point(b, looped_, corner, add_row);
+    sums.finish();
+    instantiate_interleaved(b, f_.finish,
+                            transformed(sequence(0, width),
+                                        [&](int i) {
+                                          return loops::Instance{
+                                              corner.with(across_, first + i).bindings(),
+                                              results[i].get()};
+                                        }),
+                            lanes);
+  }
+
+  const Formulas& f_;
+  std::vector<Axis> outer_;
+  Axis along_;
+  Axis across_;
+  /// The reduction's axes.
+  std::vector<Axis> looped_;
+  Axis unrolled_{0, 1};
+  int lanes_;
+  bool is_small_;
+  int width_;
+};
+
+}  // namespace
+
+Work schedule_window(const Job& job) {
+  const WindowSchedule schedule(job);
+  return {job.stage.anchor->as<prim::Contract>() ? "depthwise" : "window",
+          product(schedule.units()), schedule.unit_cost(job),
+          std::bind_front(&WindowSchedule::emit, schedule)};
+}
+
+}  // namespace ingot::schedule

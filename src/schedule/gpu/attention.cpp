@@ -1,0 +1,242 @@
+// A block takes some of a head's queries past the keys, a few at a time, with an online softmax as
+// in attention.cpp. Only the scores of those queries and keys ever exist, in shared memory.
+#include <cmath>
+#include <limits>
+
+#include "base/vectors.hpp"
+#include "loops/math.hpp"
+#include "ops/softmax_product.hpp"
+#include "schedule/gpu/block_product.hpp"
+#include "schedule/gpu/schedules.hpp"
+
+namespace ingot::schedule {
+namespace {
+
+using loops::Address;
+using loops::BufferId;
+using loops::Builder;
+using loops::Register;
+using loops::Variable;
+
+class GpuAttention {
+ public:
+  explicit GpuAttention(const Job& job)
+      : job_(job),
+        nan_is_zero_(takes_nan_as_zero(*job.stage.anchor)),
+        heads_(part(job.stage.axes, 0, job.stage.axes.size() - 2)),
+        queries_(job.stage.axes.end()[-2]),
+        columns_(job.stage.axes.back()),
+        keys_(job.stage.reduction[0]),
+        depth_(job.stage.scores ? job.stage.reduction[1] : Axis{0, 0}),
+        slice_(std::clamp<int64_t>((depth_.extent.constant_term() + 7) / 8 * 8, 8, kDeepestSlice)),
+        result_{2, 2, 1,
+                static_cast<int>(
+                    std::min((columns_.extent.constant_term() + 15) / 16, kMostColumns / 16))} {}
+
+  Work work() const {
+    return {"attention", product(units()), 1, std::bind_front(&GpuAttention::emit, *this),
+            kThreads};
+  }
+
+ private:
+  /// Queries in a unit, and keys in a step.
+  static constexpr int kSide = 32;
+  static constexpr BlockShape kScores{2, 2, 1, 2};
+  static constexpr int kThreads = 128;
+  /// So many threads share the softmax of one query.
+  static constexpr int kParts = kThreads / kSide;
+  static constexpr int64_t kDeepestSlice = 64;
+  static constexpr int64_t kMostColumns = 128;
+
+  enum Operand : uint8_t { kValues, kQueries, kKeys };
+
+  struct Unit {
+    Builder& b;
+    Point head;
+    Sym first_query;
+    Sym first_column;
+    BufferId queries;
+    /// It holds keys, values and results in turn.
+    BufferId others;
+    BufferId scores;
+    /// A number for each thread, and one for each query.
+    BufferId of_threads;
+    BufferId of_queries;
+  };
+
+  /// Where some of an axis lies in a tile.
+  struct Span {
+    const Axis& axis;
+    Sym first;
+    int count;
+    int stride;
+  };
+
+  Shape units() const {
+    return joined(extents_of(heads_), Shape{ceil_div(queries_.extent, kSide),
+                                            ceil_div(columns_.extent, result_.columns())});
+  }
+
+  static int pitch(int depth) { return shared_pitch(DType::F32, depth); }
+  static Register load(const Unit& u, const Address& at) { return u.b.load(at, {DType::F32}); }
+
+  static Point clamped(const Unit& u, const Point& point, const Axis& axis, const Sym& at) {
+    return point.with(axis, u.b.let("at", min(at, axis.extent - 1), axis.extent));
+  }
+
+  /// Copies a tile of an operand, with zeros past its ends.
+  void fill(const Unit& u, const BlockProduct& user, BufferId tile, Operand which,
+            const Span& outer, const Span& inner) const {
+    Builder& b = u.b;
+    share_out(b, kThreads, outer.count * inner.count, [&](const Sym& position) {
+      const Index i = split_position(b, position, {outer.count, inner.count});
+      const Point at = clamped(u, clamped(u, u.head, outer.axis, outer.first + i[0]), inner.axis,
+                               inner.first + i[1]);
+      const Register exists = b.test(outer.axis.extent - 1 - outer.first - i[0]) &
+                              b.test(inner.axis.extent - 1 - inner.first - i[1]);
+      const Register x = instantiate(b, job_.formulas.operands[which], at.bindings())[0];
+      b.store({tile, i[0] * outer.stride + i[1] * inner.stride},
+              user.as_operand(where(exists, x, 0)));
+    });
+  }
+
+  void multiply_queries_by_keys(const Unit& u, const Sym& step) const {
+    Builder& b = u.b;
+    const BlockProduct products(b, job_.core, kScores, DType::F32, DType::F32);
+    const Sym slices = ceil_div(depth_.extent, slice_);
+    b.loop("slice", slices, [&](const Sym& slice) {
+      const Span depth{depth_, slice * slice_, slice_, 1};
+      // Queries of one slice stay where they are.
+      b.branch(b.test(slices == 1 ? -step : 0), [&] {
+        fill(u, products, u.queries, kQueries, {queries_, u.first_query, kSide, pitch(slice_)},
+             depth);
+      });
+      fill(u, products, u.others, kKeys, {keys_, step * kSide, kSide, pitch(slice_)}, depth);
+      b.barrier();
+      products.add(u.queries, u.others, slice_);
+      b.barrier();
+    });
+    products.for_each_sum([&](const Sym& query, const Sym& key, const Address& sum) {
+      b.store({u.scores, query * pitch(kSide) + key}, load(u, sum));
+    });
+    b.barrier();
+  }
+
+  /// Turns the products into weights, and leaves in `of_queries` what earlier sums decay by.
+  void weigh(const Unit& u, const BlockProduct& sums, const Sym& first_key, const Variable& largest,
+             const Variable& total, const LongSums& weights) const {
+    Builder& b = u.b;
+    const Sym thread = b.thread(kThreads);
+    const Sym query = thread / kParts;
+    const auto for_each_own_score =
+        [&](const std::function<void(const Sym&, const Address&)>& body) {
+          b.loop("key", kSide / kParts, [&](const Sym& i) {
+            const Sym key = i * kParts + thread % kParts;
+            body(first_key + key, {u.scores, query * pitch(kSide) + key});
+          });
+        };
+    // Both pass over a NaN, which goes only into the total.
+    const auto raise = [&](Register x) {
+      largest.set(where(greater(x, largest.get()), x, largest.get()));
+    };
+    const auto as_weight = [&](Register x) {
+      return nan_is_zero_ ? where(greater(x, 0), x, 0) : x;
+    };
+
+    const Register earlier = largest.get();
+    const Point row = clamped(u, u.head, queries_, u.first_query + query);
+    for_each_own_score([&](const Sym& key, const Address& place) {
+      const Register formula = instantiate(
+          b, job_.formulas.update, clamped(u, row, keys_, key).bindings(), {}, {load(u, place)})[0];
+      const Register score = where(b.test(keys_.extent - 1 - key), formula, -HUGE_VAL);
+      b.store(place, score);
+      raise(score);
+    });
+    b.store({u.of_threads, thread}, largest.get());
+    b.barrier();
+
+    for (int i = 0; i < kParts; ++i) raise(load(u, {u.of_threads, query * kParts + i}));
+    const Register decay = loops::exp_of_negative(earlier - largest.get());
+    b.store({u.of_queries, query, std::nullopt, b.test(-(thread % kParts)).id()}, as_weight(decay));
+    weights.scale(0, decay);
+    weights.make_room(kSide / kParts);
+    for_each_own_score([&](const Sym&, const Address& place) {
+      const Register weight = loops::exp_of_negative(load(u, place) - largest.get());
+      total.set(total.get() + weight);
+      b.store(place, sums.as_operand(as_weight(weight)));
+    });
+  }
+
+  void finish(const Unit& u, const BlockProduct& sums, const Variable& own_total) const {
+    Builder& b = u.b;
+    b.store({u.of_threads, b.thread(kThreads)}, own_total.get());
+    sums.finish(u.others, [&](const Sym& row, const Sym& n, const Address& sum) {
+      const Sym query = u.first_query + row;
+      const Sym column = u.first_column + n;
+      b.branch({queries_.extent - 1 - query, columns_.extent - 1 - column}, [&] {
+        Register total = load(u, {u.of_threads, row * kParts});
+        for (int i = 1; i < kParts; ++i) total = total + load(u, {u.of_threads, row * kParts + i});
+        const Register factor =
+            where(nan_is_zero_ ? greater(total, 0) : b.test(keys_.extent - 1), 1 / total, 0);
+        const Point at = clamped(u, clamped(u, u.head, queries_, query), columns_, column);
+        instantiate(b, job_.formulas.finish, at.bindings(), {}, {load(u, sum) * factor});
+      });
+    });
+  }
+
+  void emit(Builder& b, const Point& enclosing, const Sym& unit) const {
+    const auto shared = [&](int count) {
+      return b.add_buffer({loops::Buffer::Space::Shared, DType::F32, count});
+    };
+    const Index digits = split_position(b, unit, units());
+    const Unit u{b,
+                 enclosing.with(heads_, digits),
+                 digits.end()[-2] * kSide,
+                 digits.back() * result_.columns(),
+                 shared(kSide * pitch(slice_)),
+                 shared(std::max({kSide * pitch(slice_), result_.columns() * pitch(kSide),
+                                  result_.staged_sums()})),
+                 shared(kSide * pitch(kSide)),
+                 shared(kThreads),
+                 shared(kSide)};
+    const BlockProduct sums(b, job_.core, result_, DType::F32, DType::F32);
+    // Not minus infinity, or keys that are all masked would give NaN.
+    const Variable largest(b.literal({DType::F32, std::numeric_limits<float>::lowest()}));
+    const Variable total(b.literal({DType::F32, 0}));
+    const LongSums weights(b, {total}, ceil_div(keys_.extent, kParts));
+    const LongSums results = sums.long_sums(keys_.extent);
+    b.loop("step", ceil_div(keys_.extent, kSide), [&](const Sym& step) {
+      multiply_queries_by_keys(u, step);
+      weigh(u, sums, step * kSide, largest, total, weights);
+      fill(u, sums, u.others, kValues, {keys_, step * kSide, kSide, 1},
+           {columns_, u.first_column, result_.columns(), pitch(kSide)});
+      b.barrier();
+      int which = 0;
+      sums.for_each_sum([&](const Sym& query, const Sym&, const Address&) {
+        results.scale(which++, load(u, {u.of_queries, query}));
+      });
+      results.make_room(kSide);
+      sums.add(u.scores, u.others, kSide);
+      b.barrier();
+    });
+    weights.finish();
+    results.finish();
+    finish(u, sums, total);
+  }
+
+  const Job& job_;
+  bool nan_is_zero_;
+  std::vector<Axis> heads_;
+  Axis queries_;
+  Axis columns_;
+  Axis keys_;
+  Axis depth_;
+  int slice_;
+  BlockShape result_;
+};
+
+}  // namespace
+
+Work schedule_gpu_attention(const Job& job) { return GpuAttention(job).work(); }
+
+}  // namespace ingot::schedule

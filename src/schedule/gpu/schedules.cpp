@@ -1,0 +1,102 @@
+#include "schedule/gpu/schedules.hpp"
+
+#include <bit>
+
+#include "base/vectors.hpp"
+
+namespace ingot::schedule {
+namespace {
+
+using loops::Builder;
+
+constexpr int64_t kWarp = 32;
+/// Every OpenCL GPU takes so many.
+constexpr int64_t kLargestBlock = 256;
+constexpr int64_t kRowElementsForThread = 4;
+constexpr int64_t kMostScratchBytesOfThread = 256;
+
+int64_t row_length(const Stage& stage) { return estimate(product(extents_of(stage.reduction))); }
+
+/// A thread for each element of the result. Neighbours write neighbours.
+Work schedule_points(const Job& job) {
+  const Formulas& f = job.formulas;
+  const bool reduces = job.stage.anchor != nullptr;
+  const std::vector<Axis> axes =
+      reduces ? job.order.axes : coalesce(job.order.axes, f.finish.expressions());
+  const auto emit = [=, &job, &f](Builder& b, const Point& enclosing, const Sym& unit) {
+    const Point point = enclosing.with(axes, split_position(b, unit, extents_of(axes)));
+    const Accumulators totals(b, f.identity, 1);
+    if (reduces) {
+      const LongSums sums = long_sums(b, f, {totals}, product(extents_of(job.order.reduction)));
+      for_each_point(b, job.order.reduction, point, [&](const Point& at) {
+        sums.make_room();
+        totals.set(instantiate(b, f.update, at.bindings(), {}, totals.get()));
+      });
+      sums.finish();
+    }
+    instantiate(b, f.finish, point.bindings(), {}, totals.get());
+  };
+  return {reduces ? "window" : "map", product(extents_of(axes)), 1, emit};
+}
+
+/// Scratch memory that is small, and of a known size, needn't leave the chip.
+void keep_scratch_on_chip(Kernel& kernel, const Core& core) {
+  using enum loops::Buffer::Space;
+  const bool is_shared = kernel.function.threads() > 1;
+  if (!kernel.scratch_bytes.is_constant() ||
+      !provably_le(kernel.scratch_bytes,
+                   is_shared ? core.shared_bytes / 2 : kMostScratchBytesOfThread))
+    return;
+  std::vector<loops::Buffer>& buffers = kernel.function.buffers;
+  for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) {
+    if (buffer->space != Scratch) continue;
+    const Sym end = std::exchange(kernel.scratch_bytes, buffer->place);
+    *buffer = {is_shared ? Shared : Local, buffer->dtype,
+               max((end - buffer->place) / size_of(buffer->dtype), 1)};
+  }
+}
+
+}  // namespace
+
+std::optional<Work> schedule_for_gpu(const Job& job) {
+  const Stage& stage = job.stage;
+  if (!stage.anchor) return schedule_points(job);
+  if (stage.matmul()) return schedule_gpu_matmul(job);
+  if (stage.is_attention()) return schedule_gpu_attention(job);
+  if (stage.is_grouped_product() || stage.anchor->as<prim::Scatter>()) return std::nullopt;
+  if (stage.anchor->as<prim::Sort>()) return schedule_block_sort(job);
+
+  // A thread for each row reads memory well only if the rows lie across it, and are many.
+  const bool takes_blocks =
+      row_length(stage) >= kWarp &&
+      (job.order.reduces_rows || estimate(product(extents_of(stage.axes))) < row_length(stage));
+  if (stage.anchor->as<prim::Scan>())
+    return takes_blocks ? std::optional(schedule_block_scan(job)) : std::nullopt;
+  return takes_blocks ? schedule_block_reduction(job) : schedule_points(job);
+}
+
+int threads_for_rows(const Stage& stage) {
+  return std::bit_ceil<uint64_t>(
+      std::clamp(row_length(stage) / kRowElementsForThread, kWarp, kLargestBlock));
+}
+
+void share_out(Builder& b, int threads, const Sym& count,
+               const std::function<void(const Sym&)>& body) {
+  b.loop("turn", ceil_div(count, threads), [&](const Sym& turn) {
+    const Sym position = turn * threads + b.thread(threads);
+    b.branch(b.test(count - 1 - position), [&] { body(b.let("own", position, count)); });
+  });
+}
+
+void add_gpu_tasks(Kernel& kernel, Builder& b, const Work& work, const Point& origin,
+                   const Core& core) {
+  kernel.tasks = work.units;
+  kernel.function.task = Sym::index("task", work.units);
+  b.thread(work.threads);
+  work.emit(b, origin, kernel.function.task);
+  // The block's next task uses the same memory.
+  if (work.threads > 1) b.barrier();
+  keep_scratch_on_chip(kernel, core);
+}
+
+}  // namespace ingot::schedule

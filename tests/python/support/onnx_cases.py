@@ -1,0 +1,21 @@
+"""Comparing a model's outputs with expected ones."""
+
+import numpy as np
+
+
+def assert_outputs(actual, expected, *, rtol, atol):
+    assert actual.keys() == expected.keys()
+    for name, want in expected.items():
+        got = actual[name]
+        assert (got.dtype, got.shape) == (want.dtype, want.shape), name
+        if want.dtype.kind in "biu" or want.dtype.itemsize == 1:
+            exact = (x.astype(np.float32) if x.itemsize == 1 else x for x in (got, want))
+            np.testing.assert_array_equal(*exact, err_msg=name)
+        else:
+            wide = got.astype(np.float64), want.astype(np.float64)
+            np.testing.assert_allclose(*wide, rtol=rtol, atol=atol, err_msg=name)
+
+
+def load_folder(folder):
+    arrays = (dict(np.load(folder / name)) for name in ("inputs.npz", "expected.npz"))
+    return folder / "model.onnx", *arrays
