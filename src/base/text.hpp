@@ -17,6 +17,9 @@ std::string printable(std::string_view text);
 /// `printable(text)` in single quotes.
 std::string quote(std::string_view text);
 
+/// `text` without any of these characters at its ends.
+std::string_view trimmed(std::string_view text, std::string_view padding = " \t\r\n");
+
 template <typename T>
 concept HasText = requires(const T& value) {
   { value.str() } -> std::same_as<std::string>;

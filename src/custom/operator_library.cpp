@@ -236,7 +236,7 @@ void LibraryOperator::lower(lower::RunBuilder& run, const Core& target, const No
                             const loops::Program::Step& step) const {
   if (!library_->code)
     fail("its library carries no object code to link; build it with `ingot op build`");
-  if (target.is_gpu() && !(devices_ >> target.device & 1))
+  if (target.is_gpu() && !(devices_ >> static_cast<int>(target.device) & 1))
     run.add_note(node.explain("it has no kernel for the GPU, so it runs on the host"));
   run.invoke(library_->code, name, node, tensors, step);
 }

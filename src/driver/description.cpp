@@ -71,8 +71,8 @@ Json describe_function(const Program& program) {
 /// The shared libraries besides the C library's own.
 std::set<std::string> needs_of(const Variant& variant) {
   std::set<std::string> names;
-  if (!variant.machine.gpu.empty())
-    names.insert(variant.machine.gpu == "cuda" ? "libcuda.so.1" : "libOpenCL.so.1");
+  if (variant.machine.has_gpu())
+    names.insert(variant.machine.device == DeviceKind::Cuda ? "libcuda.so.1" : "libOpenCL.so.1");
   for (const auto& code : linked_code(variant.programs)) {
     if (code->symbol == "embedded_collectives") names.insert("libmpi.so.40");
     for (const auto& [name, path] : code->libraries) {

@@ -65,12 +65,12 @@ std::string build_c(const Executable::State& state, const std::string& symbol,
 std::string link(const Executable::State& state, const std::string& symbol,
                  const std::filesystem::path& workspace = {}, std::string* weights_file = nullptr) {
   if (!state.linked.empty()) return state.linked;
-  if (state.variants[0].machine.is_firmware()) {
+  if (state.variants[0].machine.system == System::BareMetal) {
     fail(
         "code for a microcontroller makes no library; write it with `ingot compile --output-format "
         "mlf`, and run it with `ingot micro`");
   }
-  if (state.variants[0].machine.is_c()) return build_c(state, symbol, workspace);
+  if (state.variants[0].machine.system == System::Hosted) return build_c(state, symbol, workspace);
   std::vector<emit::Object> objects;
   for (const Variant& variant : state.variants) {
     objects.push_back(emit::data_object(variant.programs, variant.machine,
@@ -140,7 +140,7 @@ void Executable::export_library(const std::filesystem::path& path,
         "name");
 
   const bool is_source = path.extension() == ".c";
-  if (is_source && !state_->variants[0].machine.is_c())
+  if (is_source && state_->variants[0].machine.system != System::Hosted)
     fail("only the target 'c' writes source, such as {}; choose it, or end the name in .so",
          quote(path.string()));
   if (is_source && !linked_code(state_->variants[0].programs).empty())
@@ -150,7 +150,7 @@ void Executable::export_library(const std::filesystem::path& path,
 
   const auto weights_path = std::filesystem::path(path).replace_extension(embedded::kWeightsSuffix);
   if (options.external_weights) {
-    if (!state_->linked.empty() || state_->variants[0].machine.is_c())
+    if (!state_->linked.empty() || state_->variants[0].machine.system == System::Hosted)
       fail("portable C, and an executable that is linked already, hold their weights themselves");
     if (weights_path == path)
       fail("{} is the name for the weights; end it in .so", quote(path.string()));

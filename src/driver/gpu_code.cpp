@@ -9,14 +9,13 @@
 
 namespace ingot {
 
-std::vector<std::string> compile_for_gpu(const loops::Programs& programs,
-                                         const emit::Machine& machine,
+std::vector<std::string> compile_for_gpu(const loops::Programs& programs, const Machine& machine,
                                          const std::filesystem::path& dump_to) {
   using namespace emit::gpu;
   const auto dump = [&](const std::string& name, std::string_view text) {
     if (!dump_to.empty()) write_file(dump_to / name, text);
   };
-  const bool is_cuda = machine.gpu == "cuda";
+  const bool is_cuda = machine.device == DeviceKind::Cuda;
   const std::string text = source(programs, is_cuda ? Language::Cuda : Language::OpenCl);
   dump(is_cuda ? "kernels.cu" : "kernels.cl", text);
   if (!is_cuda) return {text};

@@ -9,11 +9,13 @@
 #include "graph/printer.hpp"
 #include "kernels/lower.hpp"
 #include "lower/lower.hpp"
+#include "plan/plan.hpp"
 #include "rewrite/partition.hpp"
 #include "rewrite/passes.hpp"
 #include "runtime/embedded/cpu.hpp"
 #include "schedule/cpu/tile.hpp"
 #include "schedule/gpu/schedules.hpp"
+#include "schedule/kind.hpp"
 #include "schedule/long_sums.hpp"
 #include "schedule/micro/patches.hpp"
 
@@ -36,7 +38,7 @@ int winograd_tile(const Core& core, Chooser* chooser, const Node& node) {
 Panel choose_panel(const Core& core, Chooser* chooser, const Node& node, const Sym& rows,
                    const Sym& columns) {
   if (core.is_gpu()) return {.width = schedule::kGpuPanelWidth, .takes_halves = true};
-  if (core.is_small) {
+  if (core.is_microcontroller()) {
     const auto [width, depth] = schedule::choose_small_panel(core, node, rows, columns);
     return {width, depth};
   }
@@ -49,12 +51,12 @@ Panel choose_panel(const Core& core, Chooser* chooser, const Node& node, const S
       width, {4 * lanes, 3 * lanes, 2 * lanes, lanes})};
 }
 
-loops::Program lower(Core core, Chooser* chooser, const Graph& graph) {
+Core with_share_of_cache(Core core, Chooser* chooser) {
   const int percent = chooser ? chooser->choose(Topic::CacheShare, "percent of the cache", nullptr,
                                                 100, {50, 100, 200, 800})
                               : 100;
   core.level2_cache_bytes = core.level2_cache_bytes * percent / 100;
-  return lower::to_program(graph, core);
+  return core;
 }
 
 bool is_composite(const Node& node) { return node.as<prim::Call>() || node.control(); }
@@ -63,48 +65,71 @@ bool is_product(const Node& node) { return node.as<prim::Contract>() || is_compo
 std::vector<Pass> rewrites(const Core& core, Chooser* chooser) {
   const auto tile = std::bind_front(winograd_tile, core, chooser);
   const auto panel = std::bind_front(choose_panel, core, chooser);
-  std::vector<Pass> passes{
-      // While convolutions still have their name.
-      {"winograd", true, [=](const Graph& graph) { return use_winograd(graph, tile); }, true,
-       is_composite},
-      // Before attention, which wants the softmax on the left.
-      {"orient-products", true, orient_products, false, is_product},
-      // While softmaxes still have their name.
-      {"attention", true, recognize_attention, true, is_product},
-      {"integer-products", true,
-       [=](const Graph& graph) { return use_integer_products(graph, core.dot_lhs, core.dot_rhs); },
-       true, is_composite},
-      // After that, since a product needs its integers.
-      {"simplify-quantization", true, simplify_quantization, true, is_composite},
-      {"inline-composites", false, inline_composites, false, is_composite},
-      {"widen-scatter-sums", false,
-       [](const Graph& graph) { return widen_scatter_sums(graph, schedule::kLongestRun); }, true,
-       [](const Node& node) { return node.as<prim::Scatter>() || node.control(); }},
-      // Before projections merge, since the last layer may need every key but only one query.
-      {"narrow", true, narrow_to_uses},
-      {"merge-projections", true, merge_projections, false, is_product},
-      {"split-sums", true,
-       [=](const Graph& graph) { return split_sums(graph, schedule::longest_sum_in_cache(core)); },
-       false, is_product},
-      // Without it, contractions run as plain reductions.
-      {"pack-operands", true, [=](const Graph& graph) { return pack_operands(graph, panel); },
-       false, is_product},
-      {"hoist-copies", true, hoist_copies, false,
-       [](const Node& node) { return node.control() != nullptr; }},
-      // After packing, so that a weight is transposed, scaled and packed here, and stored once.
-      {"fold-constants", true, fold_constants},
+  using enum Processor;
+  // Those that a microcontroller skips spend memory for the sake of caches and wide vectors.
+  return {
+      // This comes while convolutions are still whole.
+      {.name = "winograd",
+       .run = [=](const Graph& graph) { return use_winograd(graph, tile); },
+       .rounds_differently = true,
+       .concerns = is_composite,
+       .not_for = {Gpu, Microcontroller}},
+      // This comes before attention, which wants the softmax on the left.
+      {.name = "orient-products", .run = orient_products, .concerns = is_product},
+      // This comes while softmaxes are still whole.
+      {.name = "attention",
+       .run = recognize_attention,
+       .rounds_differently = true,
+       .concerns = is_product,
+       .not_for = {Microcontroller}},
+      {.name = "integer-products",
+       .run =
+           [=](const Graph& graph) {
+             return use_integer_products(graph, core.dot_lhs, core.dot_rhs);
+           },
+       .rounds_differently = true,
+       .concerns = is_composite,
+       .not_for = {Gpu}},
+      // This comes after that, since a product needs its integers.
+      {.name = "simplify-quantization",
+       .run = simplify_quantization,
+       .rounds_differently = true,
+       .concerns = is_composite},
+      {.name = "inline-composites",
+       .run = inline_composites,
+       .is_optional = false,
+       .concerns = is_composite},
+      {.name = "widen-scatter-sums",
+       .run = [](const Graph& graph) { return widen_scatter_sums(graph, schedule::kLongestRun); },
+       .is_optional = false,
+       .rounds_differently = true,
+       .concerns = [](const Node& node) { return node.as<prim::Scatter>() || node.control(); }},
+      // This comes before projections merge, since the last layer may need every key but only one
+      // query.
+      {.name = "narrow", .run = narrow_to_uses},
+      {.name = "merge-projections",
+       .run = merge_projections,
+       .concerns = is_product,
+       .not_for = {Microcontroller}},
+      {.name = "split-sums",
+       .run =
+           [=](const Graph& graph) {
+             return split_sums(graph, schedule::longest_sum_in_cache(core));
+           },
+       .concerns = is_product,
+       .not_for = {Gpu, Microcontroller}},
+      // Without this, contractions run as plain reductions.
+      {.name = "pack-operands",
+       .run = [=](const Graph& graph) { return pack_operands(graph, panel); },
+       .concerns = is_product},
+      {.name = "hoist-copies",
+       .run = hoist_copies,
+       .concerns = [](const Node& node) { return node.control() != nullptr; },
+       .not_for = {Microcontroller}},
+      // This comes after packing, so that a weight is transposed, scaled and packed here, and
+      // stored once.
+      {.name = "fold-constants", .run = fold_constants},
   };
-  // These spend memory for the sake of caches and wide vectors.
-  constexpr auto kForLargeCores = std::to_array<std::string_view>(
-      {"winograd", "attention", "merge-projections", "split-sums", "hoist-copies"});
-  constexpr auto kForCpus =
-      std::to_array<std::string_view>({"winograd", "integer-products", "split-sums"});
-  for (Pass& pass : passes) {
-    if ((core.is_small && contains(kForLargeCores, pass.name)) ||
-        (core.is_gpu() && contains(kForCpus, pass.name)))
-      pass.concerns = [](const Node&) { return false; };
-  }
-  return passes;
 }
 
 /// Tells the user of each stage, and keeps its result if they asked for that.
@@ -119,10 +144,12 @@ class Observer {
     if (options_.on_stage) options_.on_stage(stage);
   }
 
-  void dump(const auto& result) {
+  void dump(const auto& result) { dump(stage_, result); }
+
+  void dump(std::string_view name, const auto& result) {
     if (options_.dump_to.empty()) return;
     make_folder(options_.dump_to);
-    write_file(options_.dump_to / fmt::format("{}-{}.txt", dumps_++, stage_), print(result));
+    write_file(options_.dump_to / fmt::format("{}-{}.txt", dumps_++, name), print(result));
   }
 
  private:
@@ -137,7 +164,8 @@ std::unique_ptr<Graph> rewrite(const Graph& graph, const Pipeline& pipeline, Obs
   for (const Pass& pass : pipeline.passes) {
     observer.start(pass.name);
     const Graph& current = rewritten ? *rewritten : graph;
-    if (!pass.concerns || std::ranges::any_of(current.nodes(), pass.concerns))
+    if (!contains(pass.not_for, pipeline.core.processor) &&
+        (!pass.concerns || std::ranges::any_of(current.nodes(), pass.concerns)))
       rewritten = pass.run(current);
     observer.dump(rewritten ? *rewritten : graph);
   }
@@ -167,13 +195,17 @@ loops::Program lower_model(const ImportedFunction& function, const Pipeline& pip
   if (has_weights() && weights) {
     observer.start("bake-weights");
     graph = bake(*graph, *weights);
+    observer.dump(*graph);
   } else if (has_weights()) {
     observer.start("schedule-binding");
     Binding binding = split_off_binding(*graph);
     others.emplace_back(pipeline.lower(*binding.bind)).name = "bind";
     graph = std::move(binding.call);
+    observer.dump(*graph);
   }
   observer.start("schedule");
+  if (!observer.options().dump_to.empty())
+    observer.dump("plan", plan::make_plan(*graph, pipeline.core, schedule::kind_of));
   return pipeline.lower(*graph);
 }
 
@@ -206,8 +238,8 @@ loops::Programs lower_functions(const ImportedFunctions& functions, const Pipeli
   return programs;
 }
 
-void add_variant(Executable::State& state, loops::Programs programs, emit::Machine machine,
-                 size_t count, Observer& observer) {
+void add_variant(Executable::State& state, loops::Programs programs, Machine machine, size_t count,
+                 Observer& observer) {
   bool has_dot = false;
   for (int position = 0; loops::Program& program : programs) {
     program.position = position++;
@@ -216,9 +248,10 @@ void add_variant(Executable::State& state, loops::Programs programs, emit::Machi
       std::ranges::for_each(program.notes, observer.options().on_note);
     has_dot |= std::ranges::any_of(program.kernels, &loops::Function::has_dot);
     for (const auto& code : program.linked) {
-      if (code->object.empty() && (machine.is_c() || machine.is_firmware()))
+      if (code->object.empty() && (machine.is_source()))
         fail("a model of several processes can't be written as C");
-      if (!code->object.empty() && machine.is_arm() && !runs_here(machine))
+      if (!code->object.empty() && machine.architecture == Architecture::Aarch64 &&
+          !runs_here(machine))
         fail("the custom operators were built for this machine, and can't be linked for {}",
              machine.cpu);
     }
@@ -229,11 +262,10 @@ void add_variant(Executable::State& state, loops::Programs programs, emit::Machi
   machine.has_fallback = machine.variant + 1 < count;
 
   observer.start("generate-code");
-  std::vector<emit::Object> objects = machine.is_c() || machine.is_firmware()
-                                          ? std::vector<emit::Object>()
-                                          : emit::compile(programs, machine);
+  std::vector<emit::Object> objects =
+      machine.is_source() ? std::vector<emit::Object>() : emit::compile(programs, machine);
   std::vector<std::string> images;
-  if (!machine.gpu.empty()) images = compile_for_gpu(programs, machine, observer.options().dump_to);
+  if (machine.has_gpu()) images = compile_for_gpu(programs, machine, observer.options().dump_to);
   state.variants.push_back(
       {std::move(programs), std::move(machine), std::move(objects), std::move(images)});
 }
@@ -241,8 +273,11 @@ void add_variant(Executable::State& state, loops::Programs programs, emit::Machi
 }  // namespace
 
 Pipeline standard_pipeline(const Target& target, Chooser* chooser) {
-  return {rewrites(target.core, chooser), std::bind_front(lower, target.core, chooser),
-          target.machine, target.core};
+  const Core planned_for = with_share_of_cache(target.core, chooser);
+  return {.passes = rewrites(target.core, chooser),
+          .lower = [=](const Graph& graph) { return lower::to_program(graph, planned_for); },
+          .machine = target.machine,
+          .core = planned_for};
 }
 
 Pipeline without_passes(Pipeline pipeline, const std::vector<std::string>& names) {

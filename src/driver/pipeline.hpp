@@ -7,18 +7,18 @@
 
 #include "driver/choices.hpp"
 #include "driver/targets.hpp"
+#include "emit/llvm/emit.hpp"
 #include "graph/graph.hpp"
 #include "import/interface/import.hpp"
 #include "ingot/compile.hpp"
 #include "kernels/definition.hpp"
-#include "target/core.hpp"
 
 namespace ingot {
 
 /// An artifact's functions as they are compiled for one machine.
 struct Variant {
   loops::Programs programs;
-  emit::Machine machine;
+  Machine machine;
   /// None for C, which is written when its symbol is known.
   std::vector<emit::Object> objects;
   /// Of the kernels for a GPU, in the order in which its driver is offered them.
@@ -40,19 +40,22 @@ struct Executable::State {
 /// A rewrite that keeps what a graph computes.
 struct Pass {
   std::string_view name;
-  bool is_optional;
   std::function<std::unique_ptr<Graph>(const Graph&)> run;
+  /// The user may leave it out.
+  bool is_optional = true;
   /// It takes another formula, whose rounding errors are of another size.
   bool rounds_differently = false;
   /// If given, the pass is skipped unless some node is one of these.
   bool (*concerns)(const Node&) = nullptr;
+  /// It is skipped for these too.
+  std::vector<Processor> not_for;
 };
 
 /// The way from an imported graph to machine code.
 struct Pipeline {
   std::vector<Pass> passes;
   std::function<loops::Program(const Graph&)> lower;
-  emit::Machine machine;
+  Machine machine;
   Core core;
 };
 

@@ -1,21 +1,14 @@
+// The targets that depend on what LLVM and the drivers know of this machine.
 #pragma once
 
 #include <string>
 #include <string_view>
 
-#include "emit/llvm/emit.hpp"
-#include "target/core.hpp"
+#include "target/targets.hpp"
 
 namespace ingot {
 
-/// One target, as the schedules and the emitter each see it.
-struct Target {
-  Core core;
-  emit::Machine machine;
-};
-
-/// The targets in a list with commas, the best first. An unknown name is a UserError that lists the
-/// known ones.
+/// As `targets_named`, and "auto" too.
 std::vector<Target> find_targets(std::string_view names);
 
 /// The one of those that this CPU would pick.
@@ -28,7 +21,5 @@ std::string target_for_cpu(std::string_view triple, std::string cpu, std::string
 /// The target for "cpu", "cuda", "opencl" or "auto" on this machine. A UserError says why there is
 /// no such device.
 std::string target_for_device(std::string_view device);
-
-bool runs_here(const emit::Machine& machine);
 
 }  // namespace ingot

@@ -31,7 +31,7 @@ std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>&
                                 const Core& core, const CompileOptions& options) {
   if (options.quantize != "int8" && options.quantize != "int4")
     fail("weights can be quantised to int8 or int4, and not to {}", quote(options.quantize));
-  if (core.is_small)
+  if (core.is_microcontroller())
     fail("firmware takes a model that is quantised already, as by TFLite's converter");
 
   const int bits = options.quantize == "int8" ? 8 : 4;

@@ -10,11 +10,6 @@
 namespace ingot {
 namespace {
 
-std::string_view trim(std::string_view text, std::string_view padding = " \t\r\n") {
-  text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
-  return text.substr(0, text.find_last_not_of(padding) + 1);
-}
-
 bool is_name_byte(unsigned char byte) { return std::isalnum(byte) || byte == '_' || byte >= 0x80; }
 
 DimSpec parse_dim(std::string_view text) {
@@ -30,10 +25,10 @@ DimSpec parse_dim(std::string_view text) {
 
 std::vector<DimSpec> parse_dims(std::string_view text) {
   std::vector<DimSpec> dims;
-  if (trim(text).empty()) return dims;
+  if (trimmed(text).empty()) return dims;
   for (size_t start = 0; start <= text.size();) {
     const size_t end = std::min(text.find(',', start), text.size());
-    dims.push_back(parse_dim(trim(text.substr(start, end - start))));
+    dims.push_back(parse_dim(trimmed(text.substr(start, end - start))));
     start = end + 1;
   }
   return dims;
@@ -43,10 +38,10 @@ std::vector<DimSpec> parse_dims(std::string_view text) {
 
 InputShapes parse_input_shapes(std::string_view text) {
   InputShapes shapes;
-  while (!(text = trim(text, " \t\r\n,")).empty()) {
+  while (!(text = trimmed(text, " \t\r\n,")).empty()) {
     // Names have colons of their own ("input:0"), so a name ends at the one before a bracket.
     size_t colon = text.find(':');
-    while (colon != std::string_view::npos && !trim(text.substr(colon + 1)).starts_with('[')) {
+    while (colon != std::string_view::npos && !trimmed(text.substr(colon + 1)).starts_with('[')) {
       colon = text.find(':', colon + 1);
     }
     const size_t open = text.find('[', colon);
@@ -54,7 +49,7 @@ InputShapes parse_input_shapes(std::string_view text) {
     if (close == std::string_view::npos) {
       fail("{} is not an input's shape; write one like \"x:[batch,3,224,224]\"", quote(text));
     }
-    const std::string name(trim(text.substr(0, colon)));
+    const std::string name(trimmed(text.substr(0, colon)));
     if (shapes.contains(name)) fail("the shape of {} is given twice", quote(name));
     shapes[name] =
         with_context([&] { return "the shape of " + quote(name); },

@@ -57,6 +57,8 @@ Value transpose(Value x, const Axes& permutation);
 Value move_axis(Value x, int from, int to);
 /// `axes` are those of the result.
 Value unsqueeze(Value x, const Axes& axes);
+/// `x` with axes of size 1 at the end, up to `rank`.
+Value with_trailing_axes(Value x, int rank);
 Value squeeze(Value x, const Axes& axes);
 
 /// A size that turns out to be 1 when the model runs stretches too.

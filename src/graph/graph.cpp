@@ -167,6 +167,8 @@ void Graph::add_requirement(Requirement requirement) {
 }
 
 bool uses_dims(const Node& node) {
+  if (const auto* call = node.as<prim::Call>())
+    return std::ranges::any_of(call->body->nodes(), uses_dims);
   Index expressions;
   for (const TensorType& type : node.types) expressions = joined(expressions, type.shape);
   std::visit(Overloaded{
@@ -177,10 +179,6 @@ bool uses_dims(const Node& node) {
                  },
                  [&](const prim::Scatter& scatter) {
                    for (const auto& x : scatter.index) expressions.push_back(x.value_or(0));
-                 },
-                 [&](const prim::Call& call) {
-                   for (const auto& [name, x] : call.attributes)
-                     expressions = joined(expressions, x);
                  },
                  [](const auto&) {},
              },

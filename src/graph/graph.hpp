@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -76,9 +77,15 @@ struct Node {
   /// The same, but it may depend on inputs that are weights.
   bool is_fixed = false;
 
+  /// Null unless it is that primitive, or a call of that composite.
   template <typename T>
   const T* as() const {
-    return std::get_if<T>(&primitive);
+    if constexpr (std::is_base_of_v<Composite, T>) {
+      const auto* call = as<prim::Call>();
+      return call ? dynamic_cast<const T*>(call->meaning.get()) : nullptr;
+    } else {
+      return std::get_if<T>(&primitive);
+    }
   }
   /// Null unless it is an If or a While.
   const prim::Control* control() const;

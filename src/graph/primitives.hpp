@@ -1,7 +1,6 @@
 // The primitives of the graph IR. Every operator of every format is built from these.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,6 +16,22 @@ namespace ingot {
 
 class CustomOperator;
 class Graph;
+
+/// What a composite operation means. One that a pass or a schedule needs to know has a subclass in
+/// `ingot::composites` with its parameters, which `Node::as` finds.
+class Composite {
+ public:
+  /// Most composites are replaced with their decomposition before they reach a schedule.
+  enum class Lowering : uint8_t { Decomposed, Whole };
+
+  explicit Composite(std::string text, Lowering lowering = Lowering::Decomposed)
+      : text(std::move(text)), lowering(lowering) {}
+  virtual ~Composite() = default;
+
+  /// Its name and its parameters, as a dump shows them.
+  std::string text;
+  Lowering lowering;
+};
 
 namespace prim {
 
@@ -172,12 +187,9 @@ struct While : Control {
   bool operator==(const While&) const = default;
 };
 
-/// A composite: a named operation that carries its own decomposition.
+/// A composite operation. `body` computes it from other primitives.
 struct Call {
-  using Attributes = std::map<std::string, std::vector<Sym>>;
-
-  std::string name;
-  Attributes attributes;
+  std::shared_ptr<const Composite> meaning;
   std::shared_ptr<const Graph> body;
 
   bool operator==(const Call&) const = default;

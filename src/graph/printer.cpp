@@ -96,11 +96,7 @@ struct Describe {
     return fmt::format("extern {} {}", quote(call.custom->name), operands);
   }
   std::string operator()(const prim::Call& call) const {
-    std::string text = fmt::format("call {} {}", call.name, operands);
-    for (const auto& [name, values] : call.attributes) {
-      text += fmt::format(" {}={}", name, shape_text(values));
-    }
-    return text;
+    return fmt::format("call {} {}", call.meaning->text, operands);
   }
 };
 

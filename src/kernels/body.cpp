@@ -165,7 +165,7 @@ void BodyWriter::reduce(const Statement& statement) {
 }
 
 void BodyWriter::count_towards_stop(const Sym& iterations) {
-  if (target_.is_gpu() || target_.is_small) return;
+  if (target_.is_gpu() || target_.is_microcontroller()) return;
   iterations_.set(iterations_.get() + b_.evaluate(iterations));
   b_.branch(greater(iterations_.get(), kIterationsBetweenStops), [&] {
     iterations_.set(b_.evaluate(0));

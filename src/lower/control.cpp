@@ -100,7 +100,7 @@ class LoopLowering {
     }
     const Sym row = bytes_of(next_[k]);
     // A small core has no heap to grow in.
-    const Sym rows = core_.is_small && loop_.count ? *loop_.count : now_ + 1;
+    const Sym rows = core_.is_microcontroller() && loop_.count ? *loop_.count : now_ + 1;
     return {run_.reserve(arena_of(k, now_), rows * row, now_ * row).buffer, now_ * row};
   }
 

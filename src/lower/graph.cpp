@@ -12,9 +12,8 @@
 #include "lower/lowered_operator.hpp"
 #include "lower/size_check.hpp"
 #include "ops/collectives.hpp"
-#include "plan/bands.hpp"
-#include "plan/conditions.hpp"
-#include "plan/streams.hpp"
+#include "plan/plan.hpp"
+#include "schedule/kind.hpp"
 #include "schedule/micro/slide.hpp"
 
 namespace ingot::lower {
@@ -73,31 +72,23 @@ class GraphLowering {
         place_output_(place_output),
         binders_(graph),
         requirements_(requirements_by_binder(graph)),
-        stages_(plan::fuse(graph)) {
-    choose_layouts(stages_);
-    add_conditions(stages_, graph);
-    groups_ = group_rows(stages_);
-    if (core.is_small) {
-      streams_ = plan_streams(groups_, stages_.storages);
-    } else if (!core.is_gpu()) {
-      groups_ = group_bands(std::move(groups_), stages_, core);
-    }
+        plan_(plan::make_plan(graph, core, schedule::kind_of)) {
     find_large_shapes(graph);
     find_lifetimes();
   }
 
   void lower() {
     proceed_after(nullptr);
-    auto stream = streams_.begin();
-    for (int step = 0; step < groups_.size(); ++step) {
-      const Stage& first = *groups_[step].stages[0];
-      if (stream != streams_.end() && stream->first_group == step) {
+    auto stream = plan_.streams.begin();
+    for (int step = 0; step < plan_.groups.size(); ++step) {
+      const Stage& first = *plan_.groups[step].stages[0];
+      if (stream != plan_.streams.end() && stream->first_group == step) {
         add_stream(*stream);
         step = stream++->last_group();
       } else if (first.is_control() && first.writes.empty()) {
         add_control(*first.anchor);
       } else {
-        add_step(groups_[step], live_bytes_[step]);
+        add_step(plan_.groups[step], live_bytes_[step]);
       }
     }
   }
@@ -115,15 +106,15 @@ class GraphLowering {
   }
 
   Waiting& waiting_for(StorageId id) {
-    return waiting_[binders_.last_for(stages_.storages[id].type.shape)];
+    return waiting_[binders_.last_for(plan_.stages.storages[id].type.shape)];
   }
 
   /// All that a stream touches is needed in each round, but for windows that keep no rows.
   void hold_through(const Stream& stream) {
     for (int step = stream.first_group; step <= stream.last_group(); ++step) {
-      for (const StorageId id : groups_[step].stages[0]->storages()) {
+      for (const StorageId id : plan_.groups[step].stages[0]->storages()) {
         const bool is_passing = stream.windows.contains(id) && stream.windows.at(id).kept == 0;
-        if (is_passing || stages_.storages[id].role != Storage::Role::Temporary) continue;
+        if (is_passing || plan_.stages.storages[id].role != Storage::Role::Temporary) continue;
         loops::Lifetime& lifetime = waiting_for(id).temporaries.at(id);
         lifetime.first_step = std::min(lifetime.first_step, stream.first_group);
         lifetime.last_step = std::max(lifetime.last_step, stream.last_group());
@@ -132,10 +123,10 @@ class GraphLowering {
   }
 
   void find_lifetimes() {
-    for (int step = 0; step < groups_.size(); ++step) {
-      for (const Stage* stage : groups_[step].stages) {
+    for (int step = 0; step < plan_.groups.size(); ++step) {
+      for (const Stage* stage : plan_.groups[step].stages) {
         for (const StorageId id : stage->storages()) {
-          const Storage& storage = stages_.storages[id];
+          const Storage& storage = plan_.stages.storages[id];
           if (storage.role != Storage::Role::Temporary) continue;
           waiting_for(id)
               .temporaries.try_emplace(id, loops::Lifetime{storage.bytes(), step, step})
@@ -143,8 +134,8 @@ class GraphLowering {
         }
       }
     }
-    for (const Stream& stream : streams_) hold_through(stream);
-    live_bytes_.resize(groups_.size() + 1);
+    for (const Stream& stream : plan_.streams) hold_through(stream);
+    live_bytes_.resize(plan_.groups.size() + 1);
     for (const auto& [binder, waiting] : waiting_) {
       for (const auto& [id, lifetime] : waiting.temporaries) {
         live_bytes_[lifetime.first_step] += lifetime.bytes;
@@ -152,8 +143,9 @@ class GraphLowering {
       }
     }
     std::partial_sum(live_bytes_.begin(), live_bytes_.end(), live_bytes_.begin());
-    for (StorageId id = 0; id < stages_.storages.size(); ++id) {
-      if (stages_.storages[id].role == Storage::Role::Output) waiting_for(id).outputs.push_back(id);
+    for (StorageId id = 0; id < plan_.stages.storages.size(); ++id) {
+      if (plan_.stages.storages[id].role == Storage::Role::Output)
+        waiting_for(id).outputs.push_back(id);
     }
   }
 
@@ -171,7 +163,7 @@ class GraphLowering {
     if (!waiting.temporaries.empty()) {
       const auto lifetimes =
           transformed(waiting.temporaries, [](const auto& x) { return x.second; });
-      const loops::MemoryPlan plan = core_.is_small
+      const loops::MemoryPlan plan = core_.is_microcontroller()
                                          ? loops::plan_memory_tightly(lifetimes, core_.alignment())
                                          : loops::plan_memory(lifetimes);
       const loops::BufferId arena = run_.reserve(run_.add_arenas(1), plan.total_bytes).buffer;
@@ -179,11 +171,11 @@ class GraphLowering {
         places_[id] = {arena, plan.offsets[i++]};
     }
     for (const StorageId id : waiting.outputs)
-      places_[id] = place_output_(stages_.storages[id].position);
+      places_[id] = place_output_(plan_.stages.storages[id].position);
   }
 
   loops::Address place_of(StorageId id) {
-    const Storage& storage = stages_.storages[id];
+    const Storage& storage = plan_.stages.storages[id];
     if (storage.role == Storage::Role::Input) return inputs_[storage.position];
     if (storage.role == Storage::Role::Weight && !places_.contains(id))
       places_[id] = run_.weight(storage.weight);
@@ -191,10 +183,10 @@ class GraphLowering {
   }
 
   void add_control(const Node& node) {
-    const Addresses operands =
-        transformed(node.operands, [&](Value x) { return place_of(stages_.storage_of.at(x)); });
+    const Addresses operands = transformed(
+        node.operands, [&](Value x) { return place_of(plan_.stages.storage_of.at(x)); });
     for (int k = 0; const loops::Address& result : lower_control(run_, node, core_, operands)) {
-      places_[stages_.storage_of.at({&node, k++})] = result;
+      places_[plan_.stages.storage_of.at({&node, k++})] = result;
     }
     proceed_after(&node);
   }
@@ -212,7 +204,7 @@ class GraphLowering {
         if (window.kept == 0) continue;
         run_.launch(schedule::slide_kernel(window, core_), {place_of(id)},
                     2 * window.kept * window.row_bytes,
-                    {.result = stages_.storages[id].type,
+                    {.result = plan_.stages.storages[id].type,
                      .after = {writer_.at(id)},
                      .live_bytes = live_bytes_[stream.last_group()]});
       }
@@ -222,7 +214,7 @@ class GraphLowering {
   /// The kernel gets the row as a dimension, and each window from the first row that it touches.
   void add_row(const Stream& stream, int step, const Sym& round, const Sym& row) {
     const Stream::Member& member = stream.members[step - stream.first_group];
-    Group group = groups_[step];
+    Group group = plan_.groups[step];
     const Stage& stage = *group.stages[0];
     const Sym dim = Sym::dim("stream.row");
     const Sym variable = Sym::index("row", stage.axes[member.axis].extent);
@@ -237,7 +229,7 @@ class GraphLowering {
       const auto first_for = [&](const Sym& x) {
         return reach == member.reaches.end() ? x : x * reach->second.step + reach->second.low;
       };
-      stages_.storages[id].band->first[window.axis] = first_for(variable);
+      plan_.stages.storages[id].band->first[window.axis] = first_for(variable);
       whole[id] = places_[id];
       places_[id].offset +=
           (first_for(row) - round * window.period - window.first) * window.row_bytes;
@@ -261,7 +253,7 @@ class GraphLowering {
         .result = result.value.type(),
         .nodes = covered_nodes(group),
         .after = {after.begin(), after.end()},
-        .stored_because = std::string(stages_.storages[result.storage].reason),
+        .stored_because = std::string(plan_.stages.storages[result.storage].reason),
         .live_bytes = live_bytes};
     group.stages[0]->is_control() ? add_custom(*group.stages[0]->anchor, step)
                                   : add_kernel(group, step);
@@ -272,7 +264,7 @@ class GraphLowering {
 
   void add_custom(const Node& node, const loops::Program::Step& step) {
     const Addresses tensors = transformed(joined(node.operands, node.results()), [&](Value x) {
-      return place_of(stages_.storage_of.at(x));
+      return place_of(plan_.stages.storage_of.at(x));
     });
     if (const auto* exchange =
             dynamic_cast<const Exchange*>(node.as<prim::Extern>()->custom.get())) {
@@ -291,10 +283,11 @@ class GraphLowering {
   }
 
   void add_kernel(const Group& group, const loops::Program::Step& step) {
-    schedule::Kernel kernel = schedule::build_kernel(group, stages_, core_, run_.known_kernels());
+    schedule::Kernel kernel =
+        schedule::build_kernel(group, plan_.stages, core_, run_.known_kernels());
     Sym bytes;
     for (const StorageId id : kernel.arguments)
-      bytes += bytes_touched(group, id, stages_.storages[id]);
+      bytes += bytes_touched(group, id, plan_.stages.storages[id]);
     Addresses arguments = transformed(kernel.arguments, [&](StorageId id) { return place_of(id); });
     run_.launch(std::move(kernel), std::move(arguments), bytes, step);
   }
@@ -305,9 +298,7 @@ class GraphLowering {
   const PlaceOutput& place_output_;
   Binders binders_;
   std::unordered_map<const Node*, std::vector<const Requirement*>> requirements_;
-  plan::Stages stages_;
-  std::vector<Group> groups_;
-  std::vector<Stream> streams_;
+  plan::Plan plan_;
   std::unordered_map<const Node*, Waiting> waiting_;
   std::unordered_map<StorageId, loops::Address> places_;
   /// The last step so far that writes each.

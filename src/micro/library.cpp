@@ -32,9 +32,10 @@ Interface::Function function_of(const loops::Program& program) {
 }
 
 Code code_of(const Variant& variant, const Interface& interface) {
-  Code code = variant.machine.cpu == "cortex-m55"  ? Code{"helium", &emit::c::kHelium}
-              : variant.machine.cpu == "cortex-m4" ? Code{"dsp", &emit::c::kDsp}
-                                                   : Code{"plain", nullptr};
+  const Architecture architecture = variant.machine.architecture;
+  Code code = architecture == Architecture::Armv81m   ? Code{"helium", &emit::c::kHelium}
+              : architecture == Architecture::Armv7em ? Code{"dsp", &emit::c::kDsp}
+                                                      : Code{"plain", nullptr};
   code.firmware = emit::c::firmware(variant.programs, interface.symbols(), interface.prefix(),
                                     code.instructions);
   return code;

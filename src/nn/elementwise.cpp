@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "nn/tracing.hpp"
+#include "ops/activations.hpp"
 
 namespace ingot::nn {
 namespace {
@@ -141,21 +142,13 @@ Array cast(const Operand& x, DType dtype) {
   });
 }
 
-Array sigmoid(const Operand& x) {
-  return in_float32("sigmoid", x, [](Expr y) { return 1 / (1 + ingot::exp(-y)); });
-}
+Array sigmoid(const Operand& x) { return in_float32("sigmoid", x, ingot::sigmoid<Expr>); }
 Array silu(const Operand& x) {
   return in_float32("silu", x, [](Expr y) { return y / (1 + ingot::exp(-y)); });
 }
 
 Array gelu(const Operand& x, bool by_tanh) {
-  return in_float32("gelu", x, [&](Expr y) {
-    using std::numbers::sqrt2;
-    return y * 0.5 *
-           (1 + (by_tanh
-                     ? ingot::tanh((y + y * y * y * 0.044715) * (sqrt2 * std::numbers::inv_sqrtpi))
-                     : erf(y * (1 / sqrt2))));
-  });
+  return in_float32("gelu", x, by_tanh ? fast_gelu<Expr> : exact_gelu<Expr>);
 }
 
 }  // namespace ingot::nn

@@ -51,7 +51,7 @@ Executable compile(const Trace& trace, const WeightStore& weights, const Compile
 }
 
 std::string Platform::device() const {
-  return std::string(name_of(static_cast<DeviceKind>(find_target(options.target).core.device)));
+  return std::string(name_of(find_target(options.target).core.device));
 }
 
 std::shared_ptr<Module> Platform::compile(const Trace& trace) const {

@@ -99,13 +99,13 @@ Value attention(Value queries, Value keys, Value values, const Scoring& scoring)
                                                              {"end_key", &inner.end_key},
                                                              {"sinks", &inner.sinks}}};
   Values operands{queries, keys, values};
-  prim::Call::Attributes positions;
+  std::vector<std::string_view> given;
   for (const auto& [name, value] : parts) {
     if (!*value) continue;
-    positions[name] = {std::ssize(operands)};
+    given.emplace_back(name);
     operands.push_back(*value);
   }
-  return composite("attention", positions, operands, [&](const Values& in) {
+  return composite(composites::Attention(given), operands, [&](const Values& in) {
     for (size_t position = 3; const auto& [name, value] : parts) {
       if (*value) *value = in[position++];
     }

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "graph/graph.hpp"
+#include "graph/composite.hpp"
 
 namespace ingot {
 
@@ -26,8 +26,17 @@ struct Scoring {
   Value sinks = {};
 };
 
-/// The composite "attention". Its operands are the queries, the keys, the values and the parts of
-/// `scoring` that are given, whose positions are in attributes of the same names.
+namespace composites {
+
+/// Its operands are the queries, the keys, the values, and then the parts of the Scoring that are
+/// given.
+struct Attention final : Composite {
+  explicit Attention(const std::vector<std::string_view>& parts)
+      : Composite(fmt::format("attention({})", fmt::join(parts, ", "))) {}
+};
+
+}  // namespace composites
+
 Value attention(Value queries, Value keys, Value values, const Scoring& scoring);
 
 /// The steps of its decomposition, for a caller that shows or changes them. They are never

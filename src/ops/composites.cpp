@@ -2,19 +2,23 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
-#include "graph/binders.hpp"
 #include "graph/builder.hpp"
 
 namespace ingot {
 namespace {
 
 /// A composite of one tensor, whose narrow floats are rounded once, at the end.
-Value over_axes(std::string name, Value x, const Axes& axes,
+Value in_float32(auto meaning, Value x, const std::function<Value(Value)>& decompose) {
+  return composite(std::move(meaning), {x}, [&](const Values& in) {
+    return Values{cast(decompose(widen(in[0])), x.dtype())};
+  })[0];
+}
+
+Value over_axes(std::string_view name, Value x, const Axes& axes,
                 const std::function<Value(Value)>& decompose) {
   const Axes normalized = normalize_axes(axes, x.rank());
-  return composite(
-      std::move(name), {{"axes", {normalized.begin(), normalized.end()}}}, {x},
-      [&](const Values& in) { return Values{cast(decompose(widen(in[0])), x.dtype())}; })[0];
+  return in_float32(Composite(fmt::format("{}(axes {})", name, fmt::join(normalized, " "))), x,
+                    decompose);
 }
 
 Value minus_maximum(Value x, int axis) { return x - reduce(x, ScalarOp::Max, {axis}, true); }
@@ -58,20 +62,6 @@ Value decompose_convolution(Value image, Value weights, const Window& window, in
 
 }  // namespace
 
-Values composite(std::string name, prim::Call::Attributes attributes, const Values& operands,
-                 const std::function<Values(const Values&)>& decompose) {
-  Graph& graph = operands[0].graph();
-  const auto body = std::make_shared<Graph>(&graph);
-  const Values inputs =
-      transformed(operands, [&](Value x) { return body->add_input("", x.type()); });
-  for (const Value& result : decompose(inputs)) body->add_output("", result);
-  invariant(
-      std::ranges::all_of(body->nodes(), [](const Node& x) { return dims_bound_by(x).empty(); }),
-      "a composite binds no dimension");
-  for (const Requirement& requirement : body->requirements()) graph.add_requirement(requirement);
-  return graph.add(prim::Call{std::move(name), std::move(attributes), body}, operands).results();
-}
-
 Value windows(Value image, const Window& window, Scalar fill) {
   if (image.rank() != window.size() + 2) {
     fail("a window with {} axes doesn't fit {}", window.size(), image.type());
@@ -103,15 +93,14 @@ Value windows(Value image, const Window& window, Scalar fill) {
       });
 }
 
-prim::Call::Attributes convolution_attributes(const Window& window, int64_t groups) {
-  prim::Call::Attributes attributes{{"groups", {groups}}};
-  for (const WindowAxis& along : window) {
-    attributes["strides"].push_back(along.stride);
-    attributes["dilations"].push_back(along.dilation);
-    attributes["pads_before"].push_back(along.pad_before);
-    attributes["pads_after"].push_back(along.pad_after);
-  }
-  return attributes;
+composites::Convolution::Convolution(Window window, int64_t groups)
+    : Composite(fmt::format("convolution({}, groups {})", fmt::join(window, ", "), groups)),
+      window(std::move(window)),
+      groups(groups) {}
+
+std::string WindowAxis::str() const {
+  return fmt::format("{} taps stride {} dilation {} pads {} {}", size, stride, dilation, pad_before,
+                     pad_after);
 }
 
 Value convolution(Value image, Value weights, const Window& window, int64_t groups) {
@@ -128,14 +117,14 @@ Value convolution(Value image, Value weights, const Window& window, int64_t grou
     graph.require_equal(weights.dim(axis++), along.size,
                         "the weights don't have the window's size");
   }
-  const auto attributes = convolution_attributes(window, groups);
-  return composite("convolution", attributes, {image, weights}, [&](const Values& in) {
-    return Values{decompose_convolution(in[0], in[1], window, groups)};
-  })[0];
+  return composite(composites::Convolution(window, groups), {image, weights},
+                   [&](const Values& in) {
+                     return Values{decompose_convolution(in[0], in[1], window, groups)};
+                   })[0];
 }
 
 Value softmax(Value x, int axis) {
-  return over_axes("softmax", x, {axis}, [&](Value logits) {
+  return in_float32(composites::Softmax(normalize_axis(axis, x.rank())), x, [&](Value logits) {
     const Value weights = exp(minus_maximum(logits, axis));
     return weights * (1 / sum(weights, {axis}, true));
   });

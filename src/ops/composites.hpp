@@ -1,18 +1,13 @@
-// Operations of neural networks that keep their name in the graph, so that a rewrite or a schedule
-// can take them whole. Images are [batch, channels, spatial...].
+// The usual layers of neural networks, as composites. Images are [batch, channels, spatial...].
 #pragma once
 
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "graph/graph.hpp"
+#include "graph/composite.hpp"
 
 namespace ingot {
-
-/// Adds a call whose body is what `decompose` builds from the operands.
-Values composite(std::string name, prim::Call::Attributes attributes, const Values& operands,
-                 const std::function<Values(const Values&)>& decompose);
 
 /// How a window slides along one axis.
 struct WindowAxis {
@@ -24,15 +19,33 @@ struct WindowAxis {
 
   /// The distance from the first element of a window to its last, plus one.
   Sym span() const { return (size - 1) * dilation + 1; }
+  std::string str() const;
 };
 using Window = std::vector<WindowAxis>;
+
+namespace composites {
+
+/// Its operands are the image and the weights.
+struct Convolution final : Composite {
+  Convolution(Window window, int64_t groups);
+
+  Window window;
+  int64_t groups;
+};
+
+struct Softmax final : Composite {
+  explicit Softmax(int axis) : Composite(fmt::format("softmax(axis {})", axis)), axis(axis) {}
+
+  int axis;
+};
+
+}  // namespace composites
 
 /// A view [batch, channels, positions..., window...] of all windows that fit the padded image.
 Value windows(Value image, const Window& window, Scalar fill);
 
 /// `weights` are [output channels, channels / groups, window...].
 Value convolution(Value image, Value weights, const Window& window, int64_t groups);
-prim::Call::Attributes convolution_attributes(const Window& window, int64_t groups);
 
 Value softmax(Value x, int axis);
 Value log_softmax(Value x, int axis);

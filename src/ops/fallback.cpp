@@ -2,7 +2,6 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "ops/composites.hpp"
 
 namespace ingot {
 
@@ -10,16 +9,11 @@ Value with_fallback(Value usual, Value condition, Value replacement) {
   invariant(usual.type() == replacement.type() &&
                 condition.shape() == part(usual.shape(), 0, condition.rank()),
             "a fallback replaces whole slices");
-  return composite("fallback", {}, {usual, condition, replacement}, [&](const Values& in) {
+  return composite(composites::Fallback(), {usual, condition, replacement}, [&](const Values& in) {
     const Value everywhere =
         unsqueeze(in[kFallbackCondition], sequence(condition.rank(), usual.rank()));
     return Values{where(everywhere, in[kReplacement], in[kUsual])};
   })[0];
-}
-
-bool is_fallback(const Node& node) {
-  const auto* call = node.as<prim::Call>();
-  return call && call->name == "fallback";
 }
 
 }  // namespace ingot

@@ -1,7 +1,7 @@
 // A fast formula, with a slow one to fall back on in the few places where it can't be trusted.
 #pragma once
 
-#include "graph/graph.hpp"
+#include "graph/composite.hpp"
 
 namespace ingot {
 
@@ -11,6 +11,12 @@ enum FallbackOperand : uint8_t { kUsual, kFallbackCondition, kReplacement };
 /// shape of their leading axes. Compiled code computes only those slices of the replacement.
 Value with_fallback(Value usual, Value condition, Value replacement);
 
-bool is_fallback(const Node& node);
+namespace composites {
+
+struct Fallback final : Composite {
+  Fallback() : Composite("fallback", Lowering::Whole) {}
+};
+
+}  // namespace composites
 
 }  // namespace ingot

@@ -2,7 +2,6 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "ops/composites.hpp"
 
 namespace ingot {
 
@@ -20,25 +19,15 @@ Value single_codes(Value codes, int axis) {
 }
 
 Value grouped_product(const Values& operands, int panel_width) {
-  return composite(
-      "grouped_product", {{"panel_width", {panel_width}}}, operands, [](const Values& in) {
-        const Value bytes = move_axis(cast(in[kRowBytes], DType::I32), -2, 0);
-        const Value codes = cast(single_codes(in[kWeightCodes], 1), DType::I32);
-        const Value sums =
-            move_axis(contract(bytes, codes, 1, 1), 0, -2) + unsqueeze(in[kRowStarts], {-1});
-        return Values{sum(
-            cast(sums, DType::F32) * (unsqueeze(in[kRowScales], {-1}) * widen(in[kWeightScales])),
+  return composite(composites::GroupedProduct(panel_width), operands, [](const Values& in) {
+    const Value bytes = move_axis(cast(in[kRowBytes], DType::I32), -2, 0);
+    const Value codes = cast(single_codes(in[kWeightCodes], 1), DType::I32);
+    const Value sums =
+        move_axis(contract(bytes, codes, 1, 1), 0, -2) + unsqueeze(in[kRowStarts], {-1});
+    return Values{
+        sum(cast(sums, DType::F32) * (unsqueeze(in[kRowScales], {-1}) * widen(in[kWeightScales])),
             {-2})};
-      })[0];
-}
-
-bool is_grouped_product(const Node& node) {
-  const auto* call = node.as<prim::Call>();
-  return call && call->name == "grouped_product";
-}
-
-int panel_width_of(const Node& grouped_product) {
-  return grouped_product.as<prim::Call>()->attributes.at("panel_width")[0].constant_term();
+  })[0];
 }
 
 }  // namespace ingot

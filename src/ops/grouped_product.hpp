@@ -8,7 +8,7 @@
 // bits, and that of k plus half a group in the high half.
 #pragma once
 
-#include "graph/graph.hpp"
+#include "graph/composite.hpp"
 
 namespace ingot {
 
@@ -21,8 +21,17 @@ enum GroupedOperand : uint8_t { kRowBytes, kRowScales, kRowStarts, kWeightCodes,
 /// The weights are views of panels that hold `panel_width` consecutive n, the last padded.
 Value grouped_product(const Values& operands, int panel_width);
 
-bool is_grouped_product(const Node& node);
-int panel_width_of(const Node& grouped_product);
+namespace composites {
+
+struct GroupedProduct final : Composite {
+  explicit GroupedProduct(int panel_width)
+      : Composite(fmt::format("grouped_product(panel {})", panel_width), Lowering::Whole),
+        panel_width(panel_width) {}
+
+  int panel_width;
+};
+
+}  // namespace composites
 
 /// Codes that hold two each, as one an element. Any others stay as they are.
 Value single_codes(Value codes, int axis);

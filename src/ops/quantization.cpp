@@ -32,17 +32,14 @@ Value spread_over(Value x, Value parameter, const Quantization& q, std::string_v
 }
 
 /// A composite that applies `formula` to each element with its scale and zero point.
-Value with_parameters(std::string name, prim::Call::Attributes attributes, Value x,
-                      const Quantization& q, Value zero_point,
+Value with_parameters(auto meaning, Value x, const Quantization& q, Value zero_point,
                       const std::function<Expr(Expr, Expr, Expr)>& formula) {
   if (q.block_size < 0) fail("the block size {} is negative", q.block_size);
-  attributes.insert({{"axis", {q.axis}}, {"block_size", {q.block_size}}});
-  return composite(std::move(name), std::move(attributes), {x, q.scale, zero_point},
-                   [&](const Values& in) {
-                     return Values{map({in[0], spread_over(in[0], in[1], q, "scale"),
-                                        spread_over(in[0], in[2], q, "zero point")},
-                                       [&](const Exprs& e) { return formula(e[0], e[1], e[2]); })};
-                   })[0];
+  return composite(std::move(meaning), {x, q.scale, zero_point}, [&](const Values& in) {
+    return Values{map(
+        {in[0], spread_over(in[0], in[1], q, "scale"), spread_over(in[0], in[2], q, "zero point")},
+        [&](const Exprs& e) { return formula(e[0], e[1], e[2]); })};
+  })[0];
 }
 
 /// Moves a scaled float by the zero point, and gives it the zero point's type.
@@ -60,7 +57,7 @@ Value less_zero_point(Value x, Value zero_point) {
     fail("{} and its zero point {} must have one integer type", x.type(), zero_point.type());
   }
   return composite(
-      "less_zero_point", {}, {x, broadcast_to(zero_point, x.shape())}, [](const Values& in) {
+      composites::LessZeroPoint(), {x, broadcast_to(zero_point, x.shape())}, [](const Values& in) {
         return Values{map(
             in, [](const Exprs& e) { return cast(e[0], DType::I32) - cast(e[1], DType::I32); })};
       })[0];
@@ -74,21 +71,20 @@ Value quantize(Value x, const Quantization& quantization, DType type, DType prec
   if (zero_point.dtype() != type) {
     fail("the zero point {} must have the result's type, {}", zero_point.type(), type);
   }
-  const prim::Call::Attributes attributes{{"precision", {static_cast<int>(precision)}},
-                                          {"saturate", {saturate ? 1 : 0}}};
-  return with_parameters(
-      "quantize", attributes, x, quantization, zero_point, [&](Expr real, Expr scale, Expr zero) {
-        const Expr scaled = cast(real, precision) / cast(scale, precision);
-        return to_grid(is_narrow_float(precision) ? cast(scaled, DType::F32) : scaled, zero,
-                       saturate);
-      });
+  return with_parameters(composites::Quantize(precision), x, quantization, zero_point,
+                         [&](Expr real, Expr scale, Expr zero) {
+                           const Expr scaled = cast(real, precision) / cast(scale, precision);
+                           return to_grid(
+                               is_narrow_float(precision) ? cast(scaled, DType::F32) : scaled, zero,
+                               saturate);
+                         });
 }
 
 Value dequantize(Value x, const Quantization& quantization, DType type) {
   if (!is_float(type)) fail("can't dequantise to {}", type);
   return with_parameters(
-      "dequantize", {}, x, quantization, or_zero(quantization.zero_point, x),
-      [&](Expr held, Expr scale, Expr zero) {
+      composites::Dequantize(quantization.axis, quantization.block_size), x, quantization,
+      or_zero(quantization.zero_point, x), [&](Expr held, Expr scale, Expr zero) {
         return cast((cast(held, DType::F32) - cast(zero, DType::F32)) * cast(scale, DType::F32),
                     type);
       });
@@ -97,7 +93,7 @@ Value dequantize(Value x, const Quantization& quantization, DType type) {
 Value requantize(Value sums, Value multiplier, Value zero_point) {
   if (!is_integer(zero_point.dtype()))
     fail("the zero point {} must be an integer", zero_point.type());
-  return composite("requantize", {}, {sums, multiplier, zero_point}, [](const Values& in) {
+  return composite(Composite("requantize"), {sums, multiplier, zero_point}, [](const Values& in) {
     return Values{
         map(in, [](const Exprs& e) { return to_grid(cast(e[0], DType::F32) * e[1], e[2], true); })};
   })[0];
@@ -112,7 +108,7 @@ Value unpack(Value bytes, int axis, int bits, const Sym& count) {
       fmt::format("{} is too small for {} fields of {} bits", bytes.type(), count, bits));
   Shape shape = bytes.shape();
   shape[axis] = count;
-  return composite("unpack", {{"axis", {axis}}, {"bits", {bits}}, {"count", {count}}}, {bytes},
+  return composite(Composite(fmt::format("unpack(axis {}, {} bits)", axis, bits)), {bytes},
                    [&](const Values& in) {
                      const Value repeated = view(in[0], shape, [&](Index i) {
                        i[axis] = i[axis] / per_byte;
@@ -129,16 +125,14 @@ Value unpack(Value bytes, int axis, int bits, const Sym& count) {
 }
 
 bool is_affine(const Node& node) {
-  const auto* call = node.as<prim::Call>();
-  return call && (call->name == "dequantize" || call->name == "less_zero_point");
+  return node.as<composites::Dequantize>() || node.as<composites::LessZeroPoint>();
 }
 
 Affine affine_parts(const Node& node) {
   const Values& in = node.operands;
-  const prim::Call& call = *node.as<prim::Call>();
-  if (call.name != "dequantize") return {in[0], in[1]};
-  const Quantization q{.axis = call.attributes.at("axis")[0].constant_term(),
-                       .block_size = call.attributes.at("block_size")[0].constant_term()};
+  const auto* scaled = node.as<composites::Dequantize>();
+  if (!scaled) return {in[0], in[1]};
+  const Quantization q{.axis = scaled->axis, .block_size = scaled->block_size};
   const auto spread = [&](Value x) {
     return broadcast_to(spread_over(in[0], x, q, ""), in[0].shape());
   };
@@ -147,7 +141,7 @@ Affine affine_parts(const Node& node) {
 
 Value integer_matmul(Value a, Value a_zero_point, Value b, Value b_zero_point) {
   const Values operands{a, or_zero(a_zero_point, a), b, or_zero(b_zero_point, b)};
-  return composite("integer_matmul", {}, operands, [](const Values& in) {
+  return composite(composites::IntegerProduct("integer_matmul"), operands, [](const Values& in) {
     return Values{matmul(less_zero_point(in[0], in[1]), less_zero_point(in[2], in[3]))};
   })[0];
 }
@@ -156,7 +150,7 @@ Value integer_convolution(Value image, Value image_zero_point, Value weights,
                           Value weights_zero_point, const Window& window, int64_t groups) {
   const Values operands{image, or_zero(image_zero_point, image), weights,
                         or_zero(weights_zero_point, weights)};
-  return composite("integer_convolution", convolution_attributes(window, groups), operands,
+  return composite(composites::IntegerProduct("integer_convolution"), operands,
                    [&](const Values& in) {
                      return Values{convolution(less_zero_point(in[0], in[1]),
                                                less_zero_point(in[2], in[3]), window, groups)};

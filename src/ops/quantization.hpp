@@ -24,6 +24,37 @@ struct Quantization {
   int64_t block_size = 0;
 };
 
+namespace composites {
+
+/// The operands of this and the next are the tensor, the scale and the zero point.
+struct Quantize final : Composite {
+  explicit Quantize(DType precision)
+      : Composite(fmt::format("quantize(in {})", precision)), precision(precision) {}
+
+  DType precision;
+};
+
+struct Dequantize final : Composite {
+  Dequantize(int64_t axis, int64_t block_size)
+      : Composite(fmt::format("dequantize(axis {}, blocks of {})", axis, block_size)),
+        axis(axis),
+        block_size(block_size) {}
+
+  int64_t axis;
+  int64_t block_size;
+};
+
+struct LessZeroPoint final : Composite {
+  LessZeroPoint() : Composite("less_zero_point") {}
+};
+
+/// A matmul or a convolution of two LessZeroPoints.
+struct IntegerProduct final : Composite {
+  using Composite::Composite;
+};
+
+}  // namespace composites
+
 /// x / scale + zero_point, divided in the float type `precision` and rounded to nearest even.
 /// Integers always saturate.
 Value quantize(Value x, const Quantization& quantization, DType type, DType precision = DType::F32,

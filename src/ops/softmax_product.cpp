@@ -7,21 +7,12 @@
 namespace ingot {
 
 Value softmax_product(Value scores, Value values, bool nan_is_zero) {
-  return composite("softmax_product", {{"nan_is_zero", {nan_is_zero ? 1 : 0}}}, {scores, values},
+  return composite(composites::SoftmaxProduct(nan_is_zero), {scores, values},
                    [&](const Values& in) {
                      Value weights = softmax(in[0], -1);
                      if (nan_is_zero) weights = where(is_nan(weights), 0, weights);
                      return Values{contract(weights, in[1], in[1].rank() - 2, 1)};
                    })[0];
-}
-
-bool is_softmax_product(const Node& node) {
-  const auto* call = node.as<prim::Call>();
-  return call && call->name == "softmax_product";
-}
-
-bool takes_nan_as_zero(const Node& softmax_product) {
-  return softmax_product.as<prim::Call>()->attributes.at("nan_is_zero")[0] == 1;
 }
 
 bool pairs_queries_with_keys(const Node& contraction, const Index& index, const Sym& query,

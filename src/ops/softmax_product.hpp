@@ -1,7 +1,7 @@
 // The second half of attention, which a schedule takes whole, along with the first.
 #pragma once
 
-#include "graph/graph.hpp"
+#include "graph/composite.hpp"
 
 namespace ingot {
 
@@ -9,8 +9,17 @@ namespace ingot {
 /// m counts the queries, and k the keys. With `nan_is_zero`, a weight that is NaN counts as 0.
 Value softmax_product(Value scores, Value values, bool nan_is_zero);
 
-bool is_softmax_product(const Node& node);
-bool takes_nan_as_zero(const Node& softmax_product);
+namespace composites {
+
+struct SoftmaxProduct final : Composite {
+  explicit SoftmaxProduct(bool nan_is_zero)
+      : Composite(nan_is_zero ? "softmax_product(NaN is 0)" : "softmax_product", Lowering::Whole),
+        nan_is_zero(nan_is_zero) {}
+
+  bool nan_is_zero;
+};
+
+}  // namespace composites
 
 /// Whether a contraction, read at `index`, multiplies a vector that depends on no key by one that
 /// depends on no query.

@@ -33,7 +33,7 @@ double typical_in(const Group& group, const Sym& x) {
       estimate_for_image(has_batch ? substitute(x, {{loops[0].extent, 1}}) : x));
 }
 
-struct Plan {
+struct BandPlan {
   size_t length = 1;
   Bands bands;
   /// For each stage but the last, the part of its result that is held.
@@ -47,24 +47,24 @@ class BandPlanner {
       : chain_(chain), storages_(storages), core_(core) {}
 
   /// The outermost axis that can be cut is cut into bands, or into single slices whose next is.
-  Plan best() const {
+  BandPlan best() const {
     const std::vector<Axis>& loops = chain_.back().orders[0].axes;
-    Plan whole{chain_.size()};
+    BandPlan whole{chain_.size()};
     for (size_t i = 0; i < chain_.size(); ++i) {
       whole.bands.regions.push_back({Index(stage(i).axes.size()), extents_of(stage(i).axes)});
       if (i + 1 < chain_.size())
         whole.held.push_back({Index(result(i).type.shape.size()), result(i).type.shape});
     }
-    Plan best;
+    BandPlan best;
     for (size_t loop = 0; loop + 1 < loops.size() && whole.bands.axes.size() < 2; ++loop) {
-      const std::optional<Plan> slices = cut(whole, loops[loop], 1);
+      const std::optional<BandPlan> slices = cut(whole, loops[loop], 1);
       if (!slices) continue;
       const std::optional<int64_t> extent = loops[loop].extent.constant();
       for (int64_t height = 1;
            height <= std::min<double>(typical(loops[loop].extent), kTallestBand); ++height) {
         // Bands of one size keep a fixed shape's loops fixed.
         if (extent ? *extent % height != 0 : !std::has_single_bit<uint64_t>(height)) continue;
-        Plan plan = cut(whole, loops[loop], height).value();
+        BandPlan plan = cut(whole, loops[loop], height).value();
         plan.cycles_saved = cycles_saved(plan);
         if (plan.cycles_saved > best.cycles_saved) best = std::move(plan);
       }
@@ -78,7 +78,7 @@ class BandPlanner {
   const Stage& stage(size_t i) const { return *chain_[i].stages[0]; }
   const Storage& result(size_t i) const { return storages_[stage(i).writes[0].storage]; }
 
-  std::optional<Plan> cut(Plan plan, const Axis& along, int64_t height) const {
+  std::optional<BandPlan> cut(BandPlan plan, const Axis& along, int64_t height) const {
     Bands& bands = plan.bands;
     const Axis band =
         axes_over({ceil_div(along.extent, height)}, fmt::format("band{}.", bands.axes.size()))[0];
@@ -118,7 +118,7 @@ class BandPlanner {
     }
   }
 
-  double cycles_saved(const Plan& plan) const {
+  double cycles_saved(const BandPlan& plan) const {
     const double cache = core_.level2_cache_bytes;
     const double bands = typical(product(extents_of(plan.bands.axes)));
     double saved = 0;
@@ -175,8 +175,7 @@ std::vector<bool> find_links(const std::vector<Group>& groups, const std::vector
   }
   const auto takes_regions = [](const Group& group) {
     const Stage& stage = *group.stages[0];
-    return group.stages.size() == 1 && !stage.is_control() && !stage.is_ordered() &&
-           !stage.is_attention() && !stage.is_grouped_product() && !stage.condition;
+    return group.stages.size() == 1 && stage.takes_regions() && !stage.condition;
   };
   std::vector<bool> links(groups.size());
   for (size_t i = 1; i < groups.size(); ++i) {
@@ -197,13 +196,14 @@ std::vector<bool> find_links(const std::vector<Group>& groups, const std::vector
 std::vector<Group> group_bands(std::vector<Group> groups, Stages& stages, const Core& core) {
   const std::vector<bool> links = find_links(groups, stages.storages, core);
   // The best way to group all from each position on: its first chain, and what it saves in all.
-  std::vector<Plan> plans(groups.size());
+  std::vector<BandPlan> plans(groups.size());
   std::vector<double> saved(groups.size() + 1);
   for (size_t i = groups.size(); i-- > 0;) {
     saved[i] = saved[i + 1];
     for (size_t end = i + 2; end <= std::min(i + kLongestChain, groups.size()) && links[end - 1];
          ++end) {
-      Plan plan = BandPlanner(std::span(groups).subspan(i, end - i), stages.storages, core).best();
+      BandPlan plan =
+          BandPlanner(std::span(groups).subspan(i, end - i), stages.storages, core).best();
       if (plan.length == 1 || plan.cycles_saved + saved[end] <= saved[i]) continue;
       saved[i] = plan.cycles_saved + saved[end];
       plans[i] = std::move(plan);

@@ -26,7 +26,7 @@ std::unordered_map<StorageId, StorageId> conditions_of_replacements(const Stages
   const std::vector<int> uses = count_uses(graph);
   std::unordered_map<StorageId, StorageId> conditions;
   for (const Node& node : graph.nodes()) {
-    if (uses[node.id] == 0 || !is_fallback(node)) continue;
+    if (uses[node.id] == 0 || !node.as<composites::Fallback>()) continue;
     const Value replacement = node.operands[kReplacement];
     if (uses[replacement.node().id] == 1)
       conditions[stages.storage_of.at(replacement)] =
@@ -38,7 +38,7 @@ std::unordered_map<StorageId, StorageId> conditions_of_replacements(const Stages
 }  // namespace
 
 void add_conditions(Stages& stages, const Graph& graph) {
-  if (std::ranges::none_of(graph.nodes(), is_fallback)) return;
+  if (std::ranges::none_of(graph.nodes(), &Node::as<composites::Fallback>)) return;
   const std::vector<Storage>& storages = stages.storages;
   const auto replacements = conditions_of_replacements(stages, graph);
   std::unordered_map<StorageId, Condition> needed(replacements.begin(), replacements.end());

@@ -3,8 +3,6 @@
 #include "base/interrupt.hpp"
 #include "base/vectors.hpp"
 #include "ops/fallback.hpp"
-#include "ops/grouped_product.hpp"
-#include "ops/softmax_product.hpp"
 #include "plan/invert.hpp"
 #include "plan/stage.hpp"
 
@@ -70,7 +68,8 @@ std::optional<Axes> order_of_axes(const prim::View& view, const Shape& operand) 
 
 class Fusion {
  public:
-  explicit Fusion(const Graph& graph) : graph_(graph), use_counts_(count_uses(graph)) {}
+  Fusion(const Graph& graph, const KindOf& kind_of)
+      : graph_(graph), kind_of_(kind_of), use_counts_(count_uses(graph)) {}
 
   Stages run() {
     count_free_steps();
@@ -165,9 +164,9 @@ class Fusion {
   void place(const Node& node) {
     check_for_interrupt();
     const Value value(&node, 0);
-    if (node.as<prim::Contract>() && joins_attention(value)) return;
+    if (node.as<prim::Contract>() && is_absorbed(value)) return;
     if (node.as<prim::Reduce>() || node.as<prim::Contract>() ||
-        (node.as<prim::Call>() && !is_fallback(node)))
+        (node.as<prim::Call>() && !node.as<composites::Fallback>()))
       return place_anchor(node);
     if (node.as<prim::Scan>() || node.as<prim::Sort>()) return place_along_rows(value);
     if (const auto* scatter = node.as<prim::Scatter>()) return place_scatter(value, *scatter);
@@ -270,7 +269,7 @@ class Fusion {
       use(operands[0], {how.stage, transformed(gather->index, here), how.evaluations,
                         Use::Need::Storage, how.in_reduction});
       operands.erase(operands.begin());
-    } else if (is_fallback(node)) {
+    } else if (node.as<composites::Fallback>()) {
       for (const Value x : {operands[kFallbackCondition], operands[kReplacement]})
         use(x, {how.stage, part(how.index, 0, x.rank()), how.evaluations, Use::Need::Storage,
                 how.in_reduction});
@@ -366,13 +365,9 @@ class Fusion {
     const std::optional<int> epilogue = adopt_epilogue({&node, 0});
     const int id = epilogue ? *epilogue : start_own_stage(node);
     Stage& stage = result_.stages[id];
-    const auto* reduce = node.as<prim::Reduce>();
-    const auto* contract = node.as<prim::Contract>();
-    const int rank = reduce                     ? reduce->rank
-                     : contract                 ? contract->reduce_rank
-                     : is_grouped_product(node) ? 2
-                                                : 1;
     stage.anchor = &node;
+    stage.kind = &kind_of_(node);
+    const int rank = stage.kind->reduced_rank(node);
     stage.nodes.push_back(&node);
     stage.reduction =
         axes_over(part(node.operands[0].shape(), node.operands[0].rank() - rank), "k");
@@ -383,37 +378,32 @@ class Fusion {
     const Stage& stage = result_.stages[id];
     for (int operand = first; operand < stage.anchor->operands.size(); ++operand) {
       const Value x = stage.anchor->operands[operand];
-      // Attention copies its operands to scratch memory, once for each large block of queries.
+      using enum AnchorKind::Access;
+      const AnchorKind::Access access = stage.kind->access(stage, operand);
       const int64_t evaluations = typical_size(
-          stage.is_attention() ? x.shape() : extents_of(joined(stage.axes, stage.reduction)));
-      const bool follows_addresses =
-          stage.is_grouped_product() ||
-          (stage.matmul() && (operand == 1 || stage.matmul()->panel_depth == 0));
-      use(x, {id, anchor_operand_index(stage, operand), evaluations,
-              follows_addresses ? Use::Need::Address : Use::Need::Value, true});
+          access == Copied ? x.shape() : extents_of(joined(stage.axes, stage.reduction)));
+      use(x, {id, stage.kind->operand_index(stage, operand), evaluations,
+              access == Addressed ? Use::Need::Address : Use::Need::Value, true});
     }
   }
 
-  /// The product of queries and keys is computed by the attention that uses it, a tile at a time.
-  bool joins_attention(Value value) {
+  /// An anchor's schedule may compute a contraction that only it uses, a tile at a time.
+  bool is_absorbed(Value value) {
     const Node& node = value.node();
     const std::vector<Use>& uses = uses_[value];
-    if (!node.as<prim::Contract>()->gives_scores || result_.storage_of.contains(value) ||
-        uses.size() != 1)
-      return false;
+    if (result_.storage_of.contains(value) || uses.size() != 1) return false;
     const Use how = uses[0];
     Stage& stage = result_.stages[how.stage];
-    if (!stage.is_attention() || stage.scores || how.guarded || how.need != Use::Need::Value ||
-        !pairs_queries_with_keys(node, how.index, stage.axes.end()[-2].variable,
-                                 stage.reduction[0].variable)) {
+    if (!stage.kind || stage.absorbed || how.guarded || how.need != Use::Need::Value ||
+        !stage.kind->absorbs(stage, node, how.index)) {
       return false;
     }
-    stage.scores = &node;
-    stage.scores_index = how.index;
+    stage.absorbed = &node;
+    stage.absorbed_index = how.index;
     stage.nodes.push_back(&node);
     stage.reduction.push_back(axes_over({node.operands[0].dim(-1)}, "d")[0]);
     for (int operand = 0; const Value& x : node.operands) {
-      use(x, {how.stage, scores_operand_index(stage, operand++), typical_size(x.shape()),
+      use(x, {how.stage, absorbed_operand_index(stage, operand++), typical_size(x.shape()),
               Use::Need::Value, true});
     }
     return true;
@@ -421,6 +411,7 @@ class Fusion {
 
   int add_stage(const Node& anchor, Stage stage) {
     stage.anchor = &anchor;
+    if (!stage.is_control()) stage.kind = &kind_of_(anchor);
     stage.nodes = {&anchor};
     result_.stages.push_back(std::move(stage));
     return result_.stages.size() - 1;
@@ -462,6 +453,7 @@ class Fusion {
   }
 
   const Graph& graph_;
+  const KindOf& kind_of_;
   std::vector<int> use_counts_;
   std::vector<int> free_steps_;
   std::unordered_map<Value, std::vector<Use>> uses_;
@@ -483,6 +475,6 @@ bool updates_in_place(Value next, const std::vector<int>& uses) {
          graph.updated().end()[-from_end] == old.as<prim::Input>()->position;
 }
 
-Stages fuse(const Graph& graph) { return Fusion(graph).run(); }
+Stages fuse(const Graph& graph, const KindOf& kind_of) { return Fusion(graph, kind_of).run(); }
 
 }  // namespace ingot::plan

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/graph.hpp"
+#include "plan/anchor_kind.hpp"
 
 namespace ingot::plan {
 
@@ -72,32 +73,30 @@ struct Stage {
   /// The node that the stage is built around, unless it only maps and moves elements. After a
   /// reduction or a contraction, the rest of the stage is computed from its accumulators.
   const Node* anchor = nullptr;
+  /// Null without an anchor, and for control.
+  const AnchorKind* kind = nullptr;
   std::vector<Axis> axes;
   std::vector<Axis> reduction;
   std::vector<Read> reads;
   std::vector<Write> writes;
   /// The nodes that it computes, last first.
   std::vector<const Node*> nodes;
-  /// For attention, the product of queries and keys and the index at which it is read. The stage
-  /// reduces over the keys, and then over that product's depth.
-  const Node* scores = nullptr;
-  Index scores_index;
+  /// A contraction that the anchor has absorbed, as attention does the product of its queries and
+  /// keys, and the index at which it is read. The stage's last reduced axis is that one's.
+  const Node* absorbed = nullptr;
+  Index absorbed_index;
   /// Bools along the stage's leading axes. Where one is false, nothing reads that slice of the
   /// result, and the stage skips it.
   std::optional<StorageId> condition;
 
   /// The anchor, if it is a contraction of packed panels.
   const prim::Contract* matmul() const;
-  /// Whether the anchor is a softmax_product.
-  bool is_attention() const;
-  bool is_grouped_product() const;
-  /// Whether it is one of those three, which choose their own loops and write their columns
-  /// innermost.
-  bool has_tiles() const { return matmul() || is_attention() || is_grouped_product(); }
+  bool has_tiles() const { return kind && kind->traversal() == AnchorKind::Traversal::Tiled; }
+  bool is_ordered() const { return kind && kind->traversal() == AnchorKind::Traversal::Ordered; }
+  /// Whether it can compute any box of its result alone.
+  bool takes_regions() const { return kind ? kind->takes_regions() : !anchor; }
   /// The anchor, if it is a reduction or a scan.
   const prim::Reduce* fold() const;
-  /// Whether the anchor is a scan, a sort or a scatter.
-  bool is_ordered() const;
   /// Whether the anchor is no kernel's work, but binds a dimension, or runs a body or a user's
   /// code.
   bool is_control() const;
@@ -116,10 +115,11 @@ std::vector<Axis> axes_over(const Shape& shape, std::string_view prefix);
 Index variables_of(const std::vector<Axis>& axes);
 Shape extents_of(const std::vector<Axis>& axes);
 
-/// Where a stage reads its anchor's operand.
-Index anchor_operand_index(const Stage& stage, int operand);
-/// Where attention reads its queries, or with `operand` 1 its keys.
-Index scores_operand_index(const Stage& stage, int operand);
+/// Where a product reads its left or its right operand, for the `reduced` term of the result at
+/// `kept`.
+Index product_operand_index(const Node& product, int batch_rank, const Index& kept,
+                            const Index& reduced, int operand);
+Index absorbed_operand_index(const Stage& stage, int operand);
 
 /// An index of `value`'s node, such as a view's, at one position of `value`.
 Sym at_position(const Sym& x, Value value, const Index& position);
@@ -129,6 +129,6 @@ Sym at_position(const Sym& x, Value value, const Index& position);
 bool updates_in_place(Value next, const std::vector<int>& uses);
 
 /// Decides which values exist in memory, and which are computed where they are used.
-Stages fuse(const Graph& graph);
+Stages fuse(const Graph& graph, const KindOf& kind_of);
 
 }  // namespace ingot::plan

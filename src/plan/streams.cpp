@@ -99,8 +99,8 @@ class StreamPlanner {
   std::optional<int> axis_of_rows(int group) const {
     const Stage& own = stage(group);
     const std::vector<Axis>& loops = groups_[group].orders[0].axes;
-    if (groups_[group].stages.size() > 1 || own.is_control() || own.is_ordered() ||
-        own.is_attention() || own.writes.size() > 1 || loops.empty())
+    if (groups_[group].stages.size() > 1 || !own.takes_regions() || own.writes.size() > 1 ||
+        loops.empty())
       return std::nullopt;
     const Storage& result = storages_[own.writes[0].storage];
     const int outermost = outermost_axis(result);

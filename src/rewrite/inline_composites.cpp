@@ -1,6 +1,3 @@
-#include "ops/fallback.hpp"
-#include "ops/grouped_product.hpp"
-#include "ops/softmax_product.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -9,8 +6,7 @@ namespace {
 
 std::optional<Values> inline_call(Graph& target, const Node& node, const Values& operands) {
   const auto* call = node.as<prim::Call>();
-  if (!call || is_softmax_product(node) || is_grouped_product(node) || is_fallback(node))
-    return std::nullopt;
+  if (!call || call->meaning->lowering == Composite::Lowering::Whole) return std::nullopt;
   return splice(*call->body, target, operands, inline_call);
 }
 

@@ -186,9 +186,8 @@ std::optional<Value> merge_bias(Value corrected, Value bias) {
 std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type) {
   const Rule rule = [&](Graph& target, const Node& node,
                         const Values& in) -> std::optional<Values> {
-    const auto* call = node.as<prim::Call>();
-    if (call && (call->name == "convolution" || call->name.starts_with("integer_")))
-      return splice(*call->body, target, in, rule);
+    if (node.as<composites::Convolution>() || node.as<composites::IntegerProduct>())
+      return decompose(node, target, in, rule);
     if (const auto sum =
             is_int32_step(node, ScalarOp::Add) ? merge_bias(in[0], in[1]) : std::nullopt)
       return Values{*sum};

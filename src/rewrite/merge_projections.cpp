@@ -45,7 +45,7 @@ class ProjectionMerger {
   void survey(const Graph& graph) {
     uses_[&graph] = count_uses(graph);
     for (const Node& node : graph.nodes()) {
-      if (uses_[&graph][node.id] == 0 || !is_softmax_product(node)) continue;
+      if (uses_[&graph][node.id] == 0 || !node.as<composites::SoftmaxProduct>()) continue;
       std::map<std::tuple<int, int, int>, Projections> by_source;
       for (const Node* found : projections_into(node)) {
         const Value source = found->operands[0];

@@ -22,7 +22,7 @@ Axes result_axes(const Node& node, int operand) {
   if (node.as<prim::Map>()) return sequence(0, rank);
   if (const auto* reduce = node.as<prim::Reduce>())
     return joined(sequence(0, rank - reduce->rank), Axes(reduce->rank, -1));
-  if (!contract && !is_softmax_product(node)) return {};
+  if (!contract && !node.as<composites::SoftmaxProduct>()) return {};
   const int batch = contract ? contract->batch_rank : node.operands[1].rank() - 2;
   const int reduced = contract ? contract->reduce_rank : 1;
   const int rows_end = node.operands[0].rank() - reduced;
@@ -55,10 +55,10 @@ class Narrower {
         ++axis;
       }
     }
+    const auto* attention = node.as<composites::SoftmaxProduct>();
     const Values results =
-        is_softmax_product(node)
-            ? Values{softmax_product(narrow[0], narrow[1], takes_nan_as_zero(node))}
-            : target.add(node.primitive, narrow).results();
+        attention ? Values{softmax_product(narrow[0], narrow[1], attention->nan_is_zero)}
+                  : target.add(node.primitive, narrow).results();
     return transformed(results, [&](Value x) {
       return view(x, node.types[0].shape, [&](Index i) {
         for (size_t axis = 0; axis < i.size(); ++axis) i[axis] = demand[axis] ? 0 : i[axis];

@@ -14,7 +14,12 @@
 namespace ingot {
 namespace {
 
-constexpr std::string_view kMark = "shard";
+/// It passes its operand on, and asks for that to be split along an axis.
+struct ShardingMark final : Composite {
+  explicit ShardingMark(int axis) : Composite(fmt::format("shard(axis {})", axis)), axis(axis) {}
+
+  int axis;
+};
 
 /// This process's equal share of a value.
 struct Part {
@@ -40,7 +45,7 @@ class Partitioner {
     const int axis = parts_.at(*split).axis;
     const int rank = split->rank();
 
-    if (const auto* call = node.as<prim::Call>()) return follow(*call, operands, axis);
+    if (node.as<prim::Call>()) return follow_call(node, operands, axis);
     if (node.as<prim::Contract>()) return Values{contract_parts(node, operands[0], operands[1])};
     if (node.as<prim::Gather>()) return gather_parts(node, operands);
     if (const auto* fold = node.as<prim::Reduce>(); fold && axis >= rank - fold->rank)
@@ -108,7 +113,7 @@ class Partitioner {
 
   Value mark(const Node& node, Value x) {
     if (mesh_.size == 1) return x;
-    const int axis = node.as<prim::Call>()->attributes.at("axis")[0].constant_term();
+    const int axis = node.as<ShardingMark>()->axis;
     x.graph().require_equal(
         x.dim(axis) % mesh_.size, 0,
         fmt::format("a size of {} can't be split among {} processes", x.dim(axis), mesh_.size));
@@ -163,15 +168,14 @@ class Partitioner {
     return note(whole, {apply(part.own, share_of(old.shape, *axis), index), *axis});
   }
 
-  Values follow(const prim::Call& call, const Values& operands, int axis) {
+  Values follow_call(const Node& call, const Values& operands, int axis) {
     // Attention is recognised by its softmax, so that keeps its name.
-    if (call.name == "softmax" && call.attributes.at("axes")[0] != axis) {
-      const Value own =
-          softmax(part_along(operands[0], axis), call.attributes.at("axes")[0].constant_term());
+    if (const auto* named = call.as<composites::Softmax>(); named && named->axis != axis) {
+      const Value own = softmax(part_along(operands[0], axis), named->axis);
       return {whole_of({own, axis}, operands[0].shape())};
     }
-    return splice(*call.body, operands[0].graph(), operands,
-                  std::bind_front(&Partitioner::rewrite, this));
+    return decompose(call, operands[0].graph(), operands,
+                     std::bind_front(&Partitioner::rewrite, this));
   }
 
   Value contract_parts(const Node& node, Value lhs, Value rhs) {
@@ -253,13 +257,10 @@ class Partitioner {
 }  // namespace
 
 Value mark_sharded(Value x, int axis) {
-  return composite(std::string(kMark), {{"axis", {normalize_axis(axis, x.rank())}}}, {x},
-                   std::identity())[0];
+  return composite(ShardingMark(normalize_axis(axis, x.rank())), {x}, std::identity())[0];
 }
 
-bool is_sharding_mark(const Node& node) {
-  return node.as<prim::Call>() && node.as<prim::Call>()->name == kMark;
-}
+bool is_sharding_mark(const Node& node) { return node.as<ShardingMark>() != nullptr; }
 
 std::unique_ptr<Graph> partition(const Graph& graph, const Mesh& mesh) {
   if (mesh.rank < 0 || mesh.rank >= mesh.size || mesh.size > kMaxProcesses)

@@ -2,6 +2,7 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
+#include "ops/composites.hpp"
 #include "ops/grouped_product.hpp"
 #include "rewrite/panels.hpp"
 #include "rewrite/rebuild.hpp"
@@ -77,8 +78,7 @@ class Quantizer {
       : format_(format), on_quantized_(on_quantized) {}
 
   std::optional<Values> operator()(Graph& target, const Node& node, const Values& in) const {
-    const auto* call = node.as<prim::Call>();
-    if (call && call->name == "convolution") return splice(*call->body, target, in, *this);
+    if (node.as<composites::Convolution>()) return decompose(node, target, in, *this);
     const auto* contract = node.as<prim::Contract>();
     const auto* gather = node.as<prim::Gather>();
     const std::optional<Value> result = contract ? multiply(in[0], in[1], *contract)

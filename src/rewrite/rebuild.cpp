@@ -63,6 +63,10 @@ Values splice(const Graph& graph, Graph& target, const Values& inputs, const Rul
   return transformed(graph.outputs(), [&](const NamedValue& x) { return copy_of(x.value); });
 }
 
+Values decompose(const Node& call, Graph& target, const Values& operands, const Rule& rule) {
+  return splice(*call.as<prim::Call>()->body, target, operands, rule);
+}
+
 std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule, const DeclareInputs& declare) {
   auto target = std::make_unique<Graph>(&graph);
   target->set_origin(nullptr);

@@ -25,4 +25,7 @@ std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule,
 /// Copies the nodes of `graph` into `target`, with `inputs` for its inputs. Returns its outputs.
 Values splice(const Graph& graph, Graph& target, const Values& inputs, const Rule& rule);
 
+/// The same for the decomposition of a composite.
+Values decompose(const Node& call, Graph& target, const Values& operands, const Rule& rule);
+
 }  // namespace ingot

@@ -3,6 +3,8 @@
 #include <cmath>
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
+#include "ops/attention.hpp"
+#include "ops/composites.hpp"
 #include "ops/softmax_product.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
@@ -47,9 +49,8 @@ std::optional<Value> without_nan_guard(Value x) {
 /// What `x` is the softmax of along the last axis, whether that has its name or is written out.
 std::optional<Value> logits_of(Value x) {
   const auto operand = [](Value of, int position) { return of.node().operands[position]; };
-  const auto* call = x.node().as<prim::Call>();
-  if (call && call->name == "softmax" && call->attributes.at("axes") == Shape{x.rank() - 1})
-    return operand(x, 0);
+  const auto* named = x.node().as<composites::Softmax>();
+  if (named && named->axis == x.rank() - 1) return operand(x, 0);
   if (x.rank() == 0 || !applies(x, ScalarOp::Div)) return std::nullopt;
   const Value powers = operand(x, 0);
   if (!applies(powers, ScalarOp::Exp) || !applies(operand(powers, 0), ScalarOp::Sub))
@@ -129,8 +130,7 @@ std::optional<Value> as_attention(Value weights, Value values) {
 }
 
 std::optional<Values> recognize(Graph& target, const Node& node, const Values& in) {
-  const auto* call = node.as<prim::Call>();
-  if (call && call->name == "attention") return splice(*call->body, target, in, recognize);
+  if (node.as<composites::Attention>()) return decompose(node, target, in, recognize);
   const auto* contract = node.as<prim::Contract>();
   if (!contract || contract->reduce_rank != 1 || in[0].dtype() != DType::F32 ||
       in[0].rank() < contract->batch_rank + 2 || in[1].rank() != contract->batch_rank + 2 ||

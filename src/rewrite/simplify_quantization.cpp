@@ -13,17 +13,11 @@
 namespace ingot {
 namespace {
 
-bool calls(const Node& node, std::string_view name) {
-  const auto* call = node.as<prim::Call>();
-  return call && call->name == name;
-}
-
 bool is_plain_quantize(const Node& node) {
-  return calls(node, "quantize") &&
-         contains(std::array{DType::U8, DType::I8}, node.types[0].dtype) &&
-         node.as<prim::Call>()->attributes.at("precision")[0] == static_cast<int>(DType::F32) &&
-         node.operands[1].dtype() == DType::F32 && product(node.operands[1].shape()) == 1 &&
-         product(node.operands[2].shape()) == 1;
+  const auto* quantization = node.as<composites::Quantize>();
+  return quantization && contains(std::array{DType::U8, DType::I8}, node.types[0].dtype) &&
+         quantization->precision == DType::F32 && node.operands[1].dtype() == DType::F32 &&
+         product(node.operands[1].shape()) == 1 && product(node.operands[2].shape()) == 1;
 }
 
 /// Such a value has been rounded otherwise than the model's floats would be, and a product with the
@@ -31,7 +25,7 @@ bool is_plain_quantize(const Node& node) {
 bool follows_integer_product(const Node& node, int& steps_left) {
   if (const auto* contract = node.as<prim::Contract>()) return contract->widens;
   const bool is_elementwise = node.as<prim::Map>() || node.as<prim::View>() ||
-                              calls(node, "quantize") || calls(node, "dequantize");
+                              node.as<composites::Quantize>() || node.as<composites::Dequantize>();
   if (!is_elementwise || node.is_constant || --steps_left <= 0) return false;
   return std::ranges::any_of(
       node.operands, [&](Value x) { return follows_integer_product(x.node(), steps_left); });
@@ -70,7 +64,8 @@ std::unique_ptr<Graph> simplify_quantization(const Graph& graph) {
   std::map<const Graph*, std::vector<int>> uses;
   return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
     if (is_plain_quantize(node)) return multiply_by_reciprocal(node, in);
-    if (!calls(node, "dequantize") || node.types[0].dtype != DType::F32) return std::nullopt;
+    if (!node.as<composites::Dequantize>() || node.types[0].dtype != DType::F32)
+      return std::nullopt;
     const Node& source = node.operands[0].node();
     if (!uses.contains(node.graph)) uses[node.graph] = count_uses(*node.graph);
     if (!is_plain_quantize(source) || source.is_constant || uses[node.graph][source.id] != 1 ||

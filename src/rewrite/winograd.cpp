@@ -9,6 +9,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "graph/static_values.hpp"
+#include "ops/composites.hpp"
 #include "ops/fallback.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
@@ -168,16 +169,14 @@ double cycles(const Shape& result, const Sym& channels, int m, int multiply_adds
   return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4 + transforming;
 }
 
-bool is_plain_3x3(const prim::Call& call, Value weights) {
-  const Shape ones{1, 1};
+bool is_plain_3x3(const composites::Convolution& convolution, Value weights) {
   // With negative padding, a tile would reach pixels that are in no window.
-  const auto pads = [](const Sym& x) { return provably_le(0, x); };
-  return call.name == "convolution" && weights.dtype() == DType::F32 &&
-         behind_views(weights).node().as<prim::Constant>() && weights.node().is_constant &&
-         part(weights.shape(), 2) == Shape{kTaps, kTaps} &&
-         call.attributes.at("groups") == Shape{1} && call.attributes.at("strides") == ones &&
-         call.attributes.at("dilations") == ones &&
-         std::ranges::all_of(call.attributes.at("pads_after"), pads);
+  const auto is_plain = [](const WindowAxis& axis) {
+    return axis.stride == 1 && axis.dilation == 1 && provably_le(0, axis.pad_after);
+  };
+  return weights.dtype() == DType::F32 && behind_views(weights).node().as<prim::Constant>() &&
+         weights.node().is_constant && part(weights.shape(), 2) == Shape{kTaps, kTaps} &&
+         convolution.groups == 1 && std::ranges::all_of(convolution.window, is_plain);
 }
 
 }  // namespace
@@ -193,8 +192,8 @@ int choose_winograd_tile(int multiply_adds, const Shape& result, const Sym& chan
 
 std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile) {
   return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
-    const auto* call = node.as<prim::Call>();
-    if (!call || in.size() != 2 || !is_plain_3x3(*call, in[1])) return std::nullopt;
+    const auto* convolution = node.as<composites::Convolution>();
+    if (!convolution || !is_plain_3x3(*convolution, in[1])) return std::nullopt;
     const Shape& result = node.types[0].shape;
     const int m = tile(node);
     if (m == 1) return std::nullopt;
@@ -202,7 +201,8 @@ std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile
     if (expects_exact_results(weights)) return std::nullopt;
     const Value image = view(in[0], {in[0].dim(0), in[1].dim(1), in[0].dim(2), in[0].dim(3)},
                              [](const Index& i) { return i; });
-    return Values{convolve(image, weights, call->attributes.at("pads_before"), result, m)};
+    const Shape pads = transformed(convolution->window, std::mem_fn(&WindowAxis::pad_before));
+    return Values{convolve(image, weights, pads, result, m)};
   });
 }
 

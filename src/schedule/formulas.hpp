@@ -21,8 +21,8 @@ struct Formulas {
   std::vector<Scalar> identity;
   /// Whether `update` adds a float to the one accumulator.
   bool is_float_sum = false;
-  /// From the accumulators to their next values. A matmul and a sort have `operands` instead. For
-  /// attention it gives a score, and the operands are the values, the queries and the keys.
+  /// From the accumulators to their next values. Kinds that read `operands` instead may leave it
+  /// empty.
   loops::Formula update;
   /// From two sets of accumulators to one.
   loops::Formula merge;
@@ -32,16 +32,5 @@ struct Formulas {
   /// Takes the accumulators, and stores the stage's results.
   loops::Formula finish;
 };
-
-/// What a formula needs from the kernel that it will be part of.
-struct KernelScope {
-  std::function<loops::BufferId(StorageId)> buffer;
-  /// Returns the number of a new fault.
-  std::function<int(std::string message)> fault;
-  /// A check that fails may not end the kernel.
-  bool goes_on_after_faults = false;
-};
-
-Formulas formulas_of(const Stage& stage, const Stages& stages, const KernelScope& scope);
 
 }  // namespace ingot::schedule

@@ -4,8 +4,8 @@
 
 #include "base/vectors.hpp"
 #include "loops/memory_plan.hpp"
+#include "schedule/kind.hpp"
 #include "schedule/registers.hpp"
-#include "schedule/schedules.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -24,7 +24,7 @@ class GroupedSchedule {
   explicit GroupedSchedule(const Job& job)
       : f_(job.formulas),
         lanes_(job.lanes()),
-        width_(panel_width_of(*job.stage.anchor)),
+        width_(job.stage.anchor->as<composites::GroupedProduct>()->panel_width),
         vectors_(width_ / lanes_),
         codes_in_group_(job.stage.anchor->operands[kWeightCodes].dim(1).constant_term()),
         code_bytes_(size_of(job.stage.anchor->operands[kWeightCodes].dtype())),
@@ -195,12 +195,47 @@ class GroupedSchedule {
   Sym tiles_in_block_;
 };
 
+class GroupedProductKind final : public Kind {
+ public:
+  bool matches(const Node& anchor) const override {
+    return anchor.as<composites::GroupedProduct>();
+  }
+
+  Traversal traversal() const override { return Traversal::Tiled; }
+  bool takes_regions() const override { return false; }
+
+  /// The groups, and the elements within one.
+  int reduced_rank(const Node&) const override { return 2; }
+
+  Index operand_index(const Stage& stage, int operand) const override {
+    const Index kept = variables_of(stage.axes);
+    const Index reduced = variables_of(stage.reduction);
+    const Index inner =
+        operand == kRowBytes || operand == kWeightCodes ? reduced : Index{reduced[0]};
+    return operand < kWeightCodes ? joined(part(kept, 0, kept.size() - 1), inner)
+                                  : joined(inner, Index{kept.back()});
+  }
+
+  Access access(const Stage&, int) const override { return Access::Addressed; }
+
+  Formulas formulas(const Tracer& trace) const override {
+    return trace.finished({.operands = trace.operands_of_product()});
+  }
+
+  Sym flops(const Stage& stage) const override { return 2 * terms_of(stage); }
+
+  Work on_cpu(const Job& job) const override {
+    const GroupedSchedule schedule(job);
+    return {schedule.name(), product(schedule.units()), schedule.unit_cost(),
+            std::bind_front(&GroupedSchedule::emit, schedule)};
+  }
+};
+
 }  // namespace
 
-Work schedule_grouped_product(const Job& job) {
-  const GroupedSchedule schedule(job);
-  return {schedule.name(), product(schedule.units()), schedule.unit_cost(),
-          std::bind_front(&GroupedSchedule::emit, schedule)};
+const Kind& grouped_product_kind() {
+  static const GroupedProductKind kind;
+  return kind;
 }
 
 }  // namespace ingot::schedule

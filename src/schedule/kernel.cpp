@@ -6,7 +6,7 @@
 #include "loops/lower_scalar.hpp"
 #include "loops/memory_plan.hpp"
 #include "schedule/gpu/schedules.hpp"
-#include "schedule/schedules.hpp"
+#include "schedule/kind.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -21,16 +21,13 @@ using plan::LoopOrder;
 constexpr int64_t kTaskCost = 1 << 14;
 
 Work choose_schedule(const Job& job) {
-  if (std::optional<Work> work = job.core.is_gpu() ? schedule_for_gpu(job) : std::nullopt)
-    return *std::move(work);
-  if (!job.stage.anchor) return schedule_map(job);
-  if (job.stage.matmul()) return job.core.is_small ? schedule_patches(job) : schedule_matmul(job);
-  if (job.stage.is_attention()) return schedule_attention(job);
-  if (job.stage.is_grouped_product()) return schedule_grouped_product(job);
-  if (job.stage.anchor->as<prim::Scan>()) return schedule_scan(job);
-  if (job.stage.anchor->as<prim::Sort>()) return schedule_sort(job);
-  if (job.stage.anchor->as<prim::Scatter>()) return schedule_scatter(job);
-  return job.order.reduces_rows ? schedule_row_reduction(job) : schedule_window(job);
+  const Kind& kind = kind_of_stage(job.stage);
+  switch (job.core.processor) {
+    case Processor::Cpu: return kind.on_cpu(job);
+    case Processor::Gpu: return kind.on_gpu(job);
+    case Processor::Microcontroller: return kind.on_microcontroller(job);
+  }
+  bug("a core is one of these");
 }
 
 /// One unit takes a row through every stage.
@@ -92,37 +89,10 @@ LoopOrder within_unit(LoopOrder order, const Stage& stage, const Shape& extents)
   return order;
 }
 
-/// All that a matmul's loops follow from, for one target. `empty` has only its buffers.
-std::string recipe_of_matmul(const Job& job, const loops::Function& empty) {
-  const prim::Contract& contract = *job.stage.matmul();
-  std::string text =
-      fmt::format("{} {} {} {}", contract.batch_rank, contract.panel_width, contract.widens,
-                  behind_views(job.stage.anchor->operands[0]).type());
-  for (const Axis& axis : joined(job.stage.axes, job.stage.reduction))
-    text += fmt::format(" {}<{}", axis.variable, axis.extent);
-  for (const loops::Formula& formula :
-       joined(job.formulas.operands, std::array{job.formulas.finish}))
-    text += fmt::format("{}{}", print(formula.code), fmt::join(formula.results, ","));
-  return text + print(empty);
-}
-
-/// Two for each multiply-add, and one for any other operation of the model.
-Sym count_flops(const Stage& stage) {
-  const Sym results = product(extents_of(stage.axes));
-  if (stage.is_attention()) {
-    const Sym scores = product(stage.anchor->operands[0].shape());
-    return 2 * scores * (stage.axes.back().extent + (stage.scores ? stage.reduction[1].extent : 0));
-  }
-  const Sym elements = results * product(extents_of(stage.reduction));
-  if (stage.anchor)
-    return elements * (stage.anchor->as<prim::Contract>() || stage.is_grouped_product() ? 2 : 1);
-  return results *
-         std::ranges::count_if(stage.nodes, [](const Node* node) { return node->as<prim::Map>(); });
-}
-
 void add_tasks(Kernel& kernel, Builder& b, const Work& work, const Point& origin,
                const Core& core) {
-  const Sym units_in_task = max(core.is_small ? work.units : kTaskCost / work.unit_cost, 1);
+  const Sym units_in_task =
+      max(core.is_microcontroller() ? work.units : kTaskCost / work.unit_cost, 1);
   kernel.tasks = ceil_div(work.units, units_in_task);
   kernel.function.task = Sym::index("task", kernel.tasks);
   const Sym first = kernel.function.task * units_in_task;
@@ -159,24 +129,28 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Core& core,
     return static_cast<int>(kernel.messages.size());
   };
 
+  const KernelScope scope{buffer_of, add_fault, core.is_gpu()};
+
   const std::optional<StorageId> condition = group.stages[0]->condition;
   const bool has_rows = (group.stages.size() > 1 || condition) && !group.bands;
   std::deque<Stage> parts;
   std::deque<Job> jobs;
   for (size_t i = 0; i < group.stages.size(); ++i) {
     const Stage& stage = *group.stages[i];
+    const Kind& kind = kind_of_stage(stage);
     Shape extents = group.bands ? group.bands->regions[i].extents : extents_of(stage.axes);
     if (has_rows) std::fill_n(extents.begin(), group.row_rank, 1);
     Stage& in_unit = parts.emplace_back(stage);
     for (size_t axis = 0; axis < extents.size(); ++axis) in_unit.axes[axis].extent = extents[axis];
-    jobs.push_back({in_unit, core,
-                    formulas_of(stage, stages, {buffer_of, add_fault, core.is_gpu()}),
+    jobs.push_back({in_unit, core, kind.formulas({stage, stages, scope}),
                     within_unit(group.orders[i], stage, extents), add_scratch,
                     threads_for_rows(*group.stages[0])});
-    if (!condition) kernel.flops += count_flops(stage);
+    if (!condition) kernel.flops += kind.flops(stage);
   }
-  if (jobs.size() == 1 && jobs[0].stage.matmul() && !condition && !core.is_small) {
-    kernel.recipe = recipe_of_matmul(jobs[0], kernel.function);
+  if (jobs.size() == 1 && !condition) kernel.recipe = kind_of_stage(jobs[0].stage).recipe(jobs[0]);
+  if (!kernel.recipe.empty()) {
+    // The function has only its buffers so far.
+    kernel.recipe += print(kernel.function);
     if (const auto earlier = known.find(kernel.recipe); earlier != known.end()) {
       kernel.schedule = earlier->second.schedule;
       kernel.tasks = earlier->second.tasks;

@@ -1,5 +1,7 @@
+// Stages that only map and move elements.
 #include "base/vectors.hpp"
-#include "schedule/schedules.hpp"
+#include "schedule/gpu/schedules.hpp"
+#include "schedule/kind.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -8,8 +10,7 @@ namespace {
 constexpr int64_t kPiece = 4096;
 constexpr int64_t kShortRowVectors = 2;
 
-}  // namespace
-
+/// Vectors run along the innermost axis of the result.
 Work schedule_map(const Job& job) {
   const loops::Formula& formula = job.formulas.finish;
   std::vector<Axis> outer = coalesce(job.order.axes, formula.expressions());
@@ -38,6 +39,26 @@ Work schedule_map(const Job& job) {
   const Sym length = is_cut ? min(inner.extent, kPiece) : inner.extent;
   return {"map", product(units), middle.extent * ceil_div(length, job.lanes()) * formula.cost(),
           emit};
+}
+
+class MapKind final : public Kind {
+ public:
+  bool matches(const Node&) const override { return false; }
+  Formulas formulas(const Tracer& trace) const override { return trace.finished({}); }
+
+  Sym flops(const Stage& stage) const override {
+    return terms_of(stage) * std::ranges::count_if(stage.nodes, &Node::as<prim::Map>);
+  }
+
+  Work on_cpu(const Job& job) const override { return schedule_map(job); }
+  Work on_gpu(const Job& job) const override { return schedule_points(job); }
+};
+
+}  // namespace
+
+const Kind& map_kind() {
+  static const MapKind kind;
+  return kind;
 }
 
 }  // namespace ingot::schedule

@@ -12,12 +12,6 @@
 namespace ingot {
 namespace {
 
-std::string_view without_blanks_around(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
 std::optional<double> bytes_in_unit(std::string unit) {
   for (char& c : unit) c = c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c;
   if (unit.ends_with('B')) unit.pop_back();
@@ -31,9 +25,9 @@ std::optional<double> bytes_in_unit(std::string unit) {
 }  // namespace
 
 uint64_t parse_byte_count(std::string_view text) {
-  const std::string_view size = without_blanks_around(text);
+  const std::string_view size = trimmed(text);
   const std::string digits(size.substr(0, size.find_first_not_of("0123456789.")));
-  const auto unit = bytes_in_unit(std::string(without_blanks_around(size.substr(digits.size()))));
+  const auto unit = bytes_in_unit(std::string(trimmed(size.substr(digits.size()))));
   double number = 0;
   const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
   // Bytes have no fractions, so the point in "1.000" may be meant to group digits.

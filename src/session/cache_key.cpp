@@ -64,13 +64,20 @@ void add_build(emit::Hasher& hasher) {
 
 void add_target(emit::Hasher& hasher, const Target& target) {
   const auto& [vector_bytes, vector_registers, level2_cache_bytes, multiply_adds, dot_lhs, dot_rhs,
-               is_small, bytes_in_dot, shared_bytes, rounds_to_tf32, device] = target.core;
-  const auto& [cpu, tuned_for, required_features, variant, has_fallback, gpu, gpu_levels] =
-      target.machine;
+               processor, bytes_in_dot, shared_bytes, rounds_to_tf32, device] = target.core;
+  const auto& [cpu, architecture, system, tuned_for, required_features, variant, has_fallback, gpu,
+               gpu_levels] = target.machine;
   hasher.add(vector_bytes).add(vector_registers).add(level2_cache_bytes).add(multiply_adds);
-  hasher.add(short_name(dot_lhs)).add(short_name(dot_rhs)).add(is_small).add(bytes_in_dot);
+  hasher.add(short_name(dot_lhs))
+      .add(short_name(dot_rhs))
+      .add(static_cast<int>(processor))
+      .add(bytes_in_dot);
+  hasher.add(static_cast<int>(architecture)).add(static_cast<int>(system));
   hasher.add(cpu).add(tuned_for).add(required_features);
-  hasher.add(shared_bytes).add(rounds_to_tf32).add(gpu).add(std::as_bytes(std::span(gpu_levels)));
+  hasher.add(shared_bytes)
+      .add(rounds_to_tf32)
+      .add(name_of(gpu))
+      .add(std::as_bytes(std::span(gpu_levels)));
 }
 
 void add_options(emit::Hasher& hasher, const CompileOptions& options) {

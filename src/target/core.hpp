@@ -3,37 +3,47 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "ingot/device.hpp"
 #include "ingot/dtype.hpp"
 
 namespace ingot {
 
-/// All that schedules know of a CPU or a GPU.
+enum class Processor : uint8_t {
+  Cpu,
+  /// Its vectors have one lane, and its threads work in blocks.
+  Gpu,
+  /// One core, with no cache and little memory.
+  Microcontroller,
+};
+
+/// All that the rewrites and the schedules know of a target.
 struct Core {
   int vector_bytes;
   int vector_registers;
   int64_t level2_cache_bytes;
-  /// Of whole vectors.
+  /// Vector FMA instructions that one core can issue in a cycle.
   int multiply_adds_in_cycle = 2;
   /// The narrow integers that it multiplies and sums in one step.
   DType dot_lhs = DType::I16;
   DType dot_rhs = DType::I16;
 
-  /// A microcontroller: one core, with no cache and little memory.
-  bool is_small = false;
-  /// The bytes of each operand that such a core multiplies and sums in one step.
+  Processor processor = Processor::Cpu;
+
+  /// The bytes of each operand that a microcontroller multiplies and sums in one step.
   int bytes_in_dot = 1;
 
-  /// A GPU has so much memory for the threads of a block to share. Its vectors have one lane.
+  /// A GPU has so much memory for the threads of a block to share.
   int shared_bytes = 0;
   /// The user lets products round their float32 operands to 10 bits, for the tensor cores.
   bool rounds_to_tf32 = false;
-  /// Where it runs users' operators: the device type of abi.h.
-  int device = INGOT_CPU;
+  /// Where it runs users' operators.
+  DeviceKind device = DeviceKind::Cpu;
 
-  bool is_gpu() const { return shared_bytes > 0; }
+  bool is_gpu() const { return processor == Processor::Gpu; }
+  bool is_microcontroller() const { return processor == Processor::Microcontroller; }
 
   /// Of buffers, in bytes.
-  int64_t alignment() const { return is_small ? 8 : 64; }
+  int64_t alignment() const { return is_microcontroller() ? 8 : 64; }
 
   /// Narrow elements get as many lanes as float32, which is what they are usually computed in.
   int lanes(DType dtype) const {

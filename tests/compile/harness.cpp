@@ -32,8 +32,10 @@ Tensor before_guard_page(const Tensor& tensor) {
 Executable compile_runnable(const Graph& graph, const Target& asked,
                             const CompileOptions& options) {
   Executable executable = compile(graph, asked, options);
-  if (asked.machine.is_arm() || runs_here(asked.machine)) return executable;
-  return compile(graph, {asked.core, find_target(asked.core.is_small ? "c" : "host").machine},
+  if (asked.machine.architecture == Architecture::Aarch64 || runs_here(asked.machine))
+    return executable;
+  return compile(graph,
+                 {asked.core, find_target(asked.core.is_microcontroller() ? "c" : "host").machine},
                  options);
 }
 
@@ -45,7 +47,7 @@ void write_numbers(std::ostream& out, const std::vector<int64_t>& numbers) {
 
 Compiled::Compiled(const Graph& graph, const Target& target, const CompileOptions& options)
     : graph_(graph), executable_(compile_runnable(graph, target, options)) {
-  if (!target.machine.is_arm()) return;
+  if (target.machine.architecture != Architecture::Aarch64) return;
   std::string pattern = testing::TempDir() + "ingot-XXXXXX";
   folder_ = mkdtemp(pattern.data());
   executable_.export_library(folder_ / "model.so");
@@ -58,7 +60,7 @@ Compiled::~Compiled() {
 std::vector<Tensor> Compiled::call(const std::vector<Tensor>& inputs, int threads) {
   if (!folder_.empty()) return emulate(inputs, threads);
   if (library_.empty()) library_ = executable_.library();
-  if (!executable_.state().variants[0].machine.gpu.empty()) threads = 0;
+  if (executable_.state().variants[0].machine.has_gpu()) threads = 0;
   if (!modules_[threads])
     modules_[threads] = load_module(std::as_bytes(std::span(library_)), {.threads = threads});
   return modules_[threads]->call(transformed(inputs, before_guard_page));

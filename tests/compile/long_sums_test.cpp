@@ -46,7 +46,7 @@ class LongSums : public ScheduleTest {
   }
 
   /// Small cores have no sizes that are chosen at run time.
-  Sym length() const { return target.core.is_small ? kLength : n; }
+  Sym length() const { return target.core.is_microcontroller() ? kLength : n; }
 };
 
 TEST_P(LongSums, AlongAnyAxes) {
@@ -69,7 +69,7 @@ TEST_P(LongSums, InProducts) {
                     convolution(image, ones({5, 2000, 3, 3}), Window(2, {3}), 1) / 18000,
                     convolution(input({1, 3, 9000, 2}), ones({5, 3, 8999, 2}), {{8999}, {2}}, 1) /
                         (8999 * 6)}),
-      HasSubstr(target.core.is_small ? "patches" : "matmul"));
+      HasSubstr(target.core.is_microcontroller() ? "patches" : "matmul"));
 }
 
 TEST_P(LongSums, InEachPrefix) {
@@ -84,7 +84,7 @@ TEST_P(LongSums, InAttention) {
   // Rising scores make the earlier sums decay in every block.
   const Value rising = scores + cast(iota(graph, scores.shape(), 1) / 1000, F32) / 64;
   const std::string schedules = expect_means({matmul(softmax(rising, -1), input({length(), 5}))});
-  EXPECT_EQ(schedules == "attention\n", !target.core.is_small);
+  EXPECT_EQ(schedules == "attention\n", !target.core.is_microcontroller());
 }
 
 TEST_P(LongSums, InAScatter) {

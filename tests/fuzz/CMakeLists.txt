@@ -3,7 +3,7 @@ find_package(ZLIB REQUIRED)
 add_library(fuzz_readers STATIC readers.cpp ../../src/micro/frames.cpp)
 target_include_directories(fuzz_readers PUBLIC .. ../../src)
 # Only these layers, so that the fuzzers build soon.
-foreach(layer base formats graph import_interface import_mlir import_onnx import_tflite)
+foreach(layer base formats graph ops import_interface import_mlir import_onnx import_tflite)
   target_link_libraries(fuzz_readers PUBLIC ingot_${layer})
 endforeach()
 target_link_libraries(fuzz_readers PRIVATE ZLIB::ZLIB)

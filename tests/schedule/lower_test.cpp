@@ -23,10 +23,10 @@ constexpr Core kAvx2{32, 16, 512 << 10};
 constexpr Core kAvx512{64, 32, 1 << 20};
 
 loops::Program lowered(const Graph& graph, const Core& target = kAvx2) {
-  const auto packed = pack_operands(*inline_composites(graph),
-                                    [&](const Node& node, const Sym& rows, const Sym& columns) {
-                                      return Panel{choose_panel_width(target, node, rows, columns)};
-                                    });
+  const auto packed = pack_operands(
+      *inline_composites(graph), [&](const Node& node, const Sym& rows, const Sym& columns) {
+        return Panel{schedule::choose_panel_width(target, node, rows, columns)};
+      });
   return lower::to_program(*fold_constants(*packed), target);
 }
 

@@ -58,8 +58,8 @@ std::string network(const std::map<int, std::string>& special, int count = kNode
 Pipeline with_rule(const Rule& rule) {
   Pipeline pipeline = standard_pipeline(find_target("host"));
   const auto inlining = std::ranges::find(pipeline.passes, "inline-composites", &Pass::name);
-  pipeline.passes.insert(
-      inlining + 1, {"planted", true, [=](const Graph& graph) { return rebuild(graph, rule); }});
+  pipeline.passes.insert(inlining + 1,
+                         {"planted", [=](const Graph& graph) { return rebuild(graph, rule); }});
   return pipeline;
 }
 

@@ -4,12 +4,13 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "driver/targets.hpp"
+#include "emit/llvm/emit.hpp"
 #include "ingot/device.hpp"
 
 namespace ingot::cli {
 
 ExitStatus DevicesCommand::execute() const {
-  const auto best = static_cast<DeviceKind>(find_target("auto").core.device);
+  const auto best = find_target("auto").core.device;
   nlohmann::ordered_json all = nlohmann::ordered_json::array();
   Table rows = {{"device", "name", "memory", "target", ""}};
   for (const DeviceKind kind : {DeviceKind::Cpu, DeviceKind::Cuda, DeviceKind::OpenCl}) {

@@ -23,11 +23,6 @@ using Arguments = std::vector<std::string>;
 constexpr int kDeepestFlagFiles = 8;
 constexpr size_t kMostArguments = 1 << 20;
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t\r") + 1);
-}
-
 /// One argument, cut at its first "=".
 struct Flag {
   explicit Flag(std::string_view text) : name(text.substr(0, text.find('='))) {

@@ -93,7 +93,7 @@ CompileRequest translate(const CompileCommand& command) {
 
   std::string& name = request.model.target =
       target.kinds.empty() && !command.model.target.empty() ? "c" : target.kinds;
-  const bool is_small = !name.empty() && find_targets(name)[0].core.is_small;
+  const bool is_small = !name.empty() && find_targets(name)[0].core.is_microcontroller();
   request.is_firmware = command.output_format.empty() ? is_small || command.output.ends_with(".tar")
                                                       : command.output_format == "mlf";
   if (!request.is_firmware) {

@@ -45,7 +45,7 @@ Object compile_module(const loops::Programs& programs, const std::vector<KernelO
 std::vector<Object> compile(const loops::Programs& programs, const Machine& machine) {
   std::vector<KernelOf> kernels;
   for (const loops::Program& program : programs) {
-    for (int number = 0; machine.gpu.empty() && number < program.kernels.size(); ++number)
+    for (int number = 0; !machine.has_gpu() && number < program.kernels.size(); ++number)
       kernels.push_back({program, number});
   }
   std::vector<Object> objects(1 + llvm::divideCeil(kernels.size(), kKernelsInModule));

@@ -54,7 +54,8 @@ class ElfWriter {
     const Elf64_Ehdr header{
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
         .e_type = ET_REL,
-        .e_machine = static_cast<Elf64_Half>(machine.is_arm() ? EM_AARCH64 : EM_X86_64),
+        .e_machine = static_cast<Elf64_Half>(
+            machine.architecture == Architecture::Aarch64 ? EM_AARCH64 : EM_X86_64),
         .e_version = EV_CURRENT,
         .e_shoff = file_.size(),
         .e_ehsize = sizeof(Elf64_Ehdr),

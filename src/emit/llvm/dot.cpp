@@ -1,10 +1,9 @@
 // A Dot as the CPU's own instruction, where it has one for these types.
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/InlineAsm.h>
-#include <llvm/IR/IntrinsicsAArch64.h>
-#include <llvm/IR/IntrinsicsX86.h>
 
 #include "emit/llvm/translate.hpp"
+#include "target/dot_instructions.hpp"
 
 namespace ingot::emit {
 namespace {
@@ -29,19 +28,14 @@ Value* portable_dot(llvm::IRBuilder<>& b, DotOperand lhs, DotOperand rhs, Value*
   return sums;
 }
 
-/// VNNI's instruction for an unsigned and a signed byte, or 0.
-Intrinsic::ID vnni_for(const Machine& machine, unsigned lanes) {
-  if (lanes == 16 && machine.has("avx512vnni")) return Intrinsic::x86_avx512_vpdpbusd_512;
-  if (lanes == 8 && (machine.has("avx512vnni") || machine.has("avxvnni")))
-    return Intrinsic::x86_avx512_vpdpbusd_256;
-  return 0;
-}
-
-/// The instruction that sums the products of pairs of int16, or 0.
-Intrinsic::ID pair_sums_for(const Machine& machine, unsigned lanes) {
-  if (lanes == 16 && machine.has("avx512bw")) return Intrinsic::x86_avx512_pmaddw_d_512;
-  if (lanes == 8 && machine.has("avx2")) return Intrinsic::x86_avx2_pmadd_wd;
-  return lanes == 4 && machine.has("sse3") ? Intrinsic::x86_sse2_pmadd_wd : Intrinsic::ID{0};
+const DotInstruction* find_dot(const Machine& machine, DotOperand lhs, DotOperand rhs,
+                               unsigned lanes) {
+  for (const DotInstruction& x : dot_instructions()) {
+    if (x.lhs == lhs.dtype && x.rhs == rhs.dtype && x.lanes == lanes && machine.has(x.feature) &&
+        (x.is_exact() || lhs.is_small))
+      return &x;
+  }
+  return nullptr;
 }
 
 /// LLVM would regroup a tile's integer additions, reorder them and move their sums about, and each
@@ -57,15 +51,6 @@ Value* add_in_place(llvm::IRBuilder<>& b, const Machine& machine, Value* sums, V
   return result;
 }
 
-/// The int16 sums of pairs of products of unsigned and signed bytes. They saturate.
-Value* byte_pair_sums(llvm::IRBuilder<>& b, Value* lhs, Value* rhs) {
-  const unsigned bytes = lanes_of(lhs);
-  return b.CreateIntrinsic(bytes == 64   ? Intrinsic::x86_avx512_pmaddubs_w_512
-                           : bytes == 32 ? Intrinsic::x86_avx2_pmadd_ub_sw
-                                         : Intrinsic::x86_ssse3_pmadd_ub_sw_128,
-                           {}, {lhs, rhs});
-}
-
 }  // namespace
 
 Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group, DotOperand groups,
@@ -77,23 +62,27 @@ Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group, 
   DotOperand rhs = groups;
   if (rhs.dtype == DType::U8) std::swap(lhs, rhs);
 
-  const auto are = [&](DType x, DType y) { return lhs.dtype == x && rhs.dtype == y; };
-  if (const Intrinsic::ID id = vnni_for(machine, lanes); id && are(DType::U8, DType::I8))
-    return b.CreateIntrinsic(id, {}, {sums, lhs.value, rhs.value});
-  if (const Intrinsic::ID id = pair_sums_for(machine, lanes); id && are(DType::I16, DType::I16))
-    return add_in_place(b, machine, sums, b.CreateIntrinsic(id, {}, {lhs.value, rhs.value}));
-  if (const Intrinsic::ID id = pair_sums_for(machine, lanes);
-      id && are(DType::U8, DType::I8) && lhs.is_small) {
-    Value* pairs = byte_pair_sums(b, lhs.value, rhs.value);
-    return add_in_place(
-        b, machine, sums,
-        b.CreateIntrinsic(id, {}, {pairs, llvm::ConstantInt::get(pairs->getType(), 1)}));
+  const DotInstruction* found = find_dot(machine, lhs, rhs, lanes);
+  if (!found) return portable_dot(b, lhs, rhs, sums);
+  const auto call = [&](const DotInstruction& instruction, llvm::Type* result,
+                        llvm::ArrayRef<Value*> operands) {
+    return b.CreateIntrinsic(result, Intrinsic::lookupIntrinsicID(instruction.intrinsic), operands);
+  };
+  llvm::Type* words = sums->getType();
+  switch (found->form) {
+    using enum DotInstruction::Form;
+    case Accumulates: return call(*found, words, {sums, lhs.value, rhs.value});
+    case AccumulatesByElement: return call(*found, words, {sums, rhs.value, lhs.value});
+    case GivesTerms:
+      return add_in_place(b, machine, sums, call(*found, words, {lhs.value, rhs.value}));
+    case GivesSaturatedPairs: break;
   }
-  if (lanes == 4 && machine.has("dotprod") && are(DType::I8, DType::I8)) {
-    return b.CreateIntrinsic(Intrinsic::aarch64_neon_sdot, {sums->getType(), rhs.value->getType()},
-                             {sums, rhs.value, lhs.value});
-  }
-  return portable_dot(b, lhs, rhs, sums);
+  llvm::Type* halves = llvm::FixedVectorType::get(b.getInt16Ty(), 2 * lanes);
+  const DotOperand pairs{call(*found, halves, {lhs.value, rhs.value}), DType::I16};
+  const DotOperand ones{llvm::ConstantInt::get(halves, 1), DType::I16};
+  return add_in_place(
+      b, machine, sums,
+      call(*find_dot(machine, pairs, ones, lanes), words, {pairs.value, ones.value}));
 }
 
 }  // namespace ingot::emit

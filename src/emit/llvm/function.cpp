@@ -49,7 +49,7 @@ class FunctionTranslator {
   }
 
  private:
-  bool has_gpu() const { return !machine_.gpu.empty(); }
+  bool has_gpu() const { return machine_.has_gpu(); }
   Value* dims_argument() const { return target_.getArg(1); }
   /// A kernel's scratch memory, or the call that `run` belongs to.
   Value* last_argument() const { return target_.getArg(3); }

@@ -61,7 +61,8 @@ class LinkerOutput {
 
 std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol,
                  const std::vector<std::shared_ptr<const loops::LinkedCode>>& operators) {
-  const bundled::Platform platform = machine.is_arm() ? bundled::aarch64() : bundled::x86_64();
+  const bundled::Platform platform =
+      machine.architecture == Architecture::Aarch64 ? bundled::aarch64() : bundled::x86_64();
   // An archive takes one descriptor, however many objects there are.
   ScratchFile archive("!<arch>\n");
   size_t bytes = 0;

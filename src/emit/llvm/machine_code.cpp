@@ -40,8 +40,9 @@ std::unique_ptr<llvm::TargetMachine> make_target_machine(const Machine& machine,
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
   });
-  const llvm::Triple triple(machine.is_arm() ? "aarch64-unknown-linux-gnu"
-                                             : "x86_64-unknown-linux-gnu");
+  const llvm::Triple triple(machine.architecture == Architecture::Aarch64
+                                ? "aarch64-unknown-linux-gnu"
+                                : "x86_64-unknown-linux-gnu");
   std::string features;
   for (const std::string& name : machine.features())
     features += (features.empty() ? "+" : ",+") + name;
@@ -49,8 +50,9 @@ std::unique_ptr<llvm::TargetMachine> make_target_machine(const Machine& machine,
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
   invariant(target != nullptr, error);
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      triple, machine.is_arm() ? "generic" : machine.cpu, features, {}, llvm::Reloc::PIC_,
-      std::nullopt, optimize ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
+      triple, machine.architecture == Architecture::Aarch64 ? "generic" : machine.cpu, features, {},
+      llvm::Reloc::PIC_, std::nullopt,
+      optimize ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
 }
 
 void clean_up(llvm::Module& module, llvm::TargetMachine& target) {
@@ -87,14 +89,16 @@ void hide_extremes(llvm::Module& module) {
 
 std::string host_cpu_name() { return llvm::sys::getHostCPUName().str(); }
 
-std::optional<std::vector<std::string>> features_of_cpu(bool is_arm, const std::string& name) {
-  if (is_arm) {
+std::optional<std::vector<std::string>> features_of_cpu(Architecture architecture,
+                                                        const std::string& name) {
+  if (architecture == Architecture::Aarch64) {
     const auto cpu = llvm::AArch64::parseCpu(name);
     if (!cpu) return std::nullopt;
     std::vector<llvm::StringRef> signed_names;
     llvm::AArch64::getExtensionFeatures(cpu->getImpliedExtensions(), signed_names);
     return transformed(signed_names, [](llvm::StringRef x) { return x.drop_front().str(); });
   }
+  if (name == "generic") return features_of_cpu(architecture, "x86-64-v2");
   if (llvm::X86::parseArchX86(name, /*Only64Bit=*/true) == llvm::X86::CK_None) return std::nullopt;
   llvm::SmallVector<llvm::StringRef> names;
   llvm::X86::getFeaturesForCPU(name, names);
@@ -126,7 +130,8 @@ Object generate_code(llvm::Module& module, const Machine& machine, bool optimize
     clean_up(module, *target);
     hide_extremes(module);
   }
-  if (!machine.is_arm()) shield_masked_loads(module, machine.has("avx512f") ? 64 : 32);
+  if (machine.architecture != Architecture::Aarch64)
+    shield_masked_loads(module, machine.has("avx512f") ? 64 : 32);
 
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream object_stream(object);

@@ -71,8 +71,8 @@ class Tables {
 
   Constant* device_code(const loops::Programs& programs, const Machine& machine) const {
     return pointer_to(record({
-        integer<int32_t>(machine.gpu == "cuda" ? INGOT_CUDA : INGOT_OPENCL),
-        external("embedded_open_" + machine.gpu),
+        integer<int32_t>(static_cast<int32_t>(machine.device)),
+        external("embedded_open_" + machine.name()),
         external("embedded_images"),
         text(fmt::format("sm_{}", fmt::join(machine.gpu_levels, ", sm_"))),
         integer(weight_offset(programs, programs.size())),
@@ -122,7 +122,7 @@ void define_programs(llvm::Module& module, const loops::Programs& programs,
                 t.external(machine.symbol("embedded_description")),
                 t.external(machine.symbol("embedded_weights")),
                 machine.has_fallback ? t.external(fallback.symbol("embedded_program")) : t.null(),
-                machine.gpu.empty() ? t.null() : t.device_code(programs, machine)}));
+                !machine.has_gpu() ? t.null() : t.device_code(programs, machine)}));
   table->setName(machine.symbol("embedded_program"));
   table->setLinkage(llvm::GlobalValue::ExternalLinkage);
   table->setVisibility(llvm::GlobalValue::HiddenVisibility);

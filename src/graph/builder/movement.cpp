@@ -159,6 +159,8 @@ Value unsqueeze(Value x, const Axes& axes) {
   return view(x, shape, [&](const Index& i) { return picked(i, kept); });
 }
 
+Value with_trailing_axes(Value x, int rank) { return unsqueeze(x, sequence(x.rank(), rank)); }
+
 Value squeeze(Value x, const Axes& axes) {
   for (const int axis : axes) {
     x.graph().require_equal(

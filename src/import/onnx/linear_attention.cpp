@@ -68,9 +68,9 @@ Values linear_attention_op(Op& op) {
     operands.push_back(broadcast_to(beta, {batch, steps, heads}));
   }
 
-  const Values results =
-      composite("linear_attention", {{"decays", {decays}}, {"corrects", {corrects}}}, operands,
-                [&](const Values& in) { return attend_by_recurrence(in, decays, corrects); });
+  const Values results = composite(Composite("linear_attention"), operands, [&](const Values& in) {
+    return attend_by_recurrence(in, decays, corrects);
+  });
   Value y = reshape(move_axis(results[1], 0, 1), {batch, steps, query_heads * value_size});
   const double scale = op.real("scale", 0);
   y = scale != 0 ? y * scale : y / sqrt(cast(dim_value(op.graph(), key_size), y.dtype()));

@@ -12,6 +12,7 @@
 #include "graph/builder.hpp"
 #include "graph/not_static.hpp"
 #include "import/onnx/op.hpp"
+#include "ops/activations.hpp"
 #include "ops/composites.hpp"
 
 namespace ingot::onnx {
@@ -83,20 +84,6 @@ inline Value at_least_as_precise(Op& op, std::string_view name, Value x) {
 
 /// `x` in the type in which a normalisation takes its statistics.
 inline Value stashed(Op& op, Value x) { return widened(at_least_as_precise(op, "stash_type", x)); }
-
-template <Operand T>
-T sigmoid(const T& x) {
-  return 1 / (1 + exp(-x));
-}
-
-Expr exact_gelu(Expr x);
-/// The approximation by tanh.
-Expr fast_gelu(Expr x);
-
-/// `x` with axes of size 1 at the end, up to `rank`.
-inline Value with_trailing_axes(Value x, int rank) {
-  return unsqueeze(x, sequence(x.rank(), rank));
-}
 
 /// `x` under the sizes of `shape`, which it is required to have.
 inline Value with_shape(Value x, const Shape& shape, std::string_view what) {

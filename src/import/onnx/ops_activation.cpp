@@ -80,13 +80,6 @@ Value shrink_op(Op& op) {
 
 }  // namespace
 
-Expr exact_gelu(Expr x) { return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2))); }
-
-Expr fast_gelu(Expr x) {
-  constexpr double kGain = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1 + tanh(kGain * (x + 0.044715 * x * x * x)));
-}
-
 Family activation_operators() {
   return {
       {"Celu", activation<celu>},

@@ -21,7 +21,7 @@ Value bias_split_gelu_op(Op& op) {
   const Value x = biased_input(op);
   op.graph().require_equal(x.dim(-1) % 2, 0, fmt::format("can't split {} in halves", x.type()));
   const Sym half = x.dim(-1) / 2;
-  return cast(slice(x, -1, 0, half) * map(slice(x, -1, half, half), exact_gelu),
+  return cast(slice(x, -1, 0, half) * map(slice(x, -1, half, half), exact_gelu<Expr>),
               op.input(0).dtype());
 }
 
@@ -90,9 +90,9 @@ constexpr std::string_view kActivationsNote =
 Family fused_activation_operators() {
   return {
       {"com.microsoft.BiasAdd", bias_add_op},
-      {"com.microsoft.BiasGelu", biased_activation<exact_gelu>},
+      {"com.microsoft.BiasGelu", biased_activation<exact_gelu<Expr>>},
       {"com.microsoft.BiasSplitGelu", bias_split_gelu_op},
-      {"com.microsoft.FastGelu", biased_activation<fast_gelu>},
+      {"com.microsoft.FastGelu", biased_activation<fast_gelu<Expr>>},
       {"com.microsoft.FusedConv", fused_conv_op, kActivationsNote},
       {"com.microsoft.FusedGemm", fused_gemm_op, kActivationsNote},
       {"com.microsoft.FusedMatMul", fused_mat_mul_op},

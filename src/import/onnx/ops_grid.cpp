@@ -1,7 +1,7 @@
 // Sampling an image at computed points. A point's coordinates go from -1 to 1 across the image,
 // and list the last axis first.
 #include "import/onnx/operators.hpp"
-#include "import/onnx/resample.hpp"
+#include "ops/resample.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -151,10 +151,11 @@ Values recurrent_layer(Op& op, const Cell& cell) {
   const std::vector<Values> results = transformed(sequence(0, directions), [&](int d) {
     const bool backwards = d == 1 || direction == "reverse";
     const GateActivations own = part(activations, d * cell.default_activations.size());
-    return composite(
-        cell.name, {{"backwards", {backwards}}}, passes[d].operands(), [&](const Values& in) {
-          return run_pass(cell, passes[d].over(in), own, backwards, op.wants_output(0));
-        });
+    return composite(Composite(fmt::format("{}{}", cell.name, backwards ? "(backwards)" : "")),
+                     passes[d].operands(), [&](const Values& in) {
+                       return run_pass(cell, passes[d].over(in), own, backwards,
+                                       op.wants_output(0));
+                     });
   });
   // As [..., direction, batch, hidden], or with the batch first.
   const auto assemble = [&](int k, Value has_steps = {}) {

@@ -3,8 +3,8 @@
 
 #include "graph/control.hpp"
 #include "import/onnx/operators.hpp"
-#include "import/onnx/resample.hpp"
 #include "import/onnx/window.hpp"
+#include "ops/resample.hpp"
 
 namespace ingot::onnx {
 namespace {

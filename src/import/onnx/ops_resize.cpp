@@ -2,7 +2,7 @@
 
 #include "base/limits.hpp"
 #include "import/onnx/operators.hpp"
-#include "import/onnx/resample.hpp"
+#include "ops/resample.hpp"
 
 namespace ingot::onnx {
 namespace {

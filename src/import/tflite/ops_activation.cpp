@@ -4,6 +4,7 @@
 
 #include "import/tflite/operators.hpp"
 #include "import/tflite/sigmoids.hpp"
+#include "ops/activations.hpp"
 
 namespace ingot::tflite {
 namespace {
@@ -144,13 +145,8 @@ Value real_function(Op& op, const auto& formula) {
 }
 
 Value gelu_op(Op& op) {
-  using std::erf, std::tanh;
-  const float to_tanh = std::sqrt(2 / std::numbers::pi_v<float>);
-  if (op.option<bool>(0))
-    return real_function(
-        op, [&](auto x) { return 0.5F * x * (1 + tanh(to_tanh * (x + 0.044715F * x * x * x))); });
-  return real_function(
-      op, [](auto x) { return 0.5F * x * (1 + erf(x * (1 / std::numbers::sqrt2_v<float>))); });
+  const bool by_tanh = op.option<bool>(0);
+  return real_function(op, [&](auto x) { return by_tanh ? fast_gelu(x) : exact_gelu(x); });
 }
 
 Value elu_op(Op& op) {

@@ -12,9 +12,10 @@
 #include "loops/math.hpp"
 #include "loops/memory_plan.hpp"
 #include "ops/softmax_product.hpp"
+#include "schedule/attention.hpp"
+#include "schedule/cpu/schedules.hpp"
 #include "schedule/cpu/tile.hpp"
 #include "schedule/registers.hpp"
-#include "schedule/schedules.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -34,8 +35,6 @@ constexpr int64_t kElementsInBlock = 1 << 14;
 /// Each block of keys is summed by itself. After so many, their sums are carried as LongSums does.
 constexpr int64_t kPlainBlocks = 64;
 
-enum AttentionOperand : uint8_t { kValues, kQueries, kKeys };
-
 /// Passes over a NaN, which spoils its own weight and so the sum anyway.
 Register larger(Register x, Register y) { return where(greater(y, x), y, x); }
 
@@ -43,8 +42,8 @@ class AttentionSchedule {
  public:
   explicit AttentionSchedule(const Job& job)
       : f_(job.formulas),
-        has_product_(job.stage.scores != nullptr),
-        nan_is_zero_(takes_nan_as_zero(*job.stage.anchor)),
+        has_product_(job.stage.absorbed != nullptr),
+        nan_is_zero_(job.stage.anchor->as<composites::SoftmaxProduct>()->nan_is_zero),
         lanes_(job.lanes()),
         width_(kVectorsInPanel * lanes_),
         height_(tallest_tile(job.core, kVectorsInPanel)),

@@ -7,9 +7,9 @@
 // block's rows stay there while the panels pass.
 #include "base/vectors.hpp"
 #include "loops/memory_plan.hpp"
+#include "schedule/cpu/schedules.hpp"
 #include "schedule/cpu/tile.hpp"
 #include "schedule/registers.hpp"
-#include "schedule/schedules.hpp"
 
 namespace ingot::schedule {
 namespace {

@@ -1,8 +1,8 @@
 #include <bit>
 
 #include "base/vectors.hpp"
+#include "schedule/cpu/schedules.hpp"
 #include "schedule/registers.hpp"
-#include "schedule/schedules.hpp"
 
 namespace ingot::schedule {
 namespace {

@@ -2,7 +2,7 @@
 // short list of candidates again and again, and the last of those few keeps most elements off that
 // list.
 #include "base/vectors.hpp"
-#include "schedule/schedules.hpp"
+#include "schedule/cpu/schedules.hpp"
 
 namespace ingot::schedule {
 namespace {

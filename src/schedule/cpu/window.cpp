@@ -1,7 +1,7 @@
 // A tile is a few neighbouring results along one axis, times a vector along the innermost. Its
 // windows overlap, so the tile loads each input and each weight once for all of them.
 #include "base/vectors.hpp"
-#include "schedule/schedules.hpp"
+#include "schedule/cpu/schedules.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -29,7 +29,7 @@ class WindowSchedule {
         across_(take_innermost(outer_)),
         looped_(job.order.reduction),
         lanes_(job.lanes()),
-        is_small_(job.core.is_small) {
+        is_small_(job.core.is_microcontroller()) {
     if (!looped_.empty() &&
         looped_.back().extent.constant().value_or(INT64_MAX) <= kMostUnrolledTaps) {
       unrolled_ = take_innermost(looped_);

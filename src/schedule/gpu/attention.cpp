@@ -1,11 +1,12 @@
 // A block takes some of a head's queries past the keys, a few at a time, with an online softmax as
-// in attention.cpp. Only the scores of those queries and keys ever exist, in shared memory.
+// on a CPU. Only the scores of those queries and keys ever exist, in shared memory.
 #include <cmath>
 #include <limits>
 
 #include "base/vectors.hpp"
 #include "loops/math.hpp"
 #include "ops/softmax_product.hpp"
+#include "schedule/attention.hpp"
 #include "schedule/gpu/block_product.hpp"
 #include "schedule/gpu/schedules.hpp"
 
@@ -22,12 +23,12 @@ class GpuAttention {
  public:
   explicit GpuAttention(const Job& job)
       : job_(job),
-        nan_is_zero_(takes_nan_as_zero(*job.stage.anchor)),
+        nan_is_zero_(job.stage.anchor->as<composites::SoftmaxProduct>()->nan_is_zero),
         heads_(part(job.stage.axes, 0, job.stage.axes.size() - 2)),
         queries_(job.stage.axes.end()[-2]),
         columns_(job.stage.axes.back()),
         keys_(job.stage.reduction[0]),
-        depth_(job.stage.scores ? job.stage.reduction[1] : Axis{0, 0}),
+        depth_(job.stage.absorbed ? job.stage.reduction[1] : Axis{0, 0}),
         slice_(std::clamp<int64_t>((depth_.extent.constant_term() + 7) / 8 * 8, 8, kDeepestSlice)),
         result_{2, 2, 1,
                 static_cast<int>(
@@ -47,8 +48,6 @@ class GpuAttention {
   static constexpr int kParts = kThreads / kSide;
   static constexpr int64_t kDeepestSlice = 64;
   static constexpr int64_t kMostColumns = 128;
-
-  enum Operand : uint8_t { kValues, kQueries, kKeys };
 
   struct Unit {
     Builder& b;
@@ -85,7 +84,7 @@ class GpuAttention {
   }
 
   /// Copies a tile of an operand, with zeros past its ends.
-  void fill(const Unit& u, const BlockProduct& user, BufferId tile, Operand which,
+  void fill(const Unit& u, const BlockProduct& user, BufferId tile, AttentionOperand which,
             const Span& outer, const Span& inner) const {
     Builder& b = u.b;
     share_out(b, kThreads, outer.count * inner.count, [&](const Sym& position) {

@@ -17,7 +17,25 @@ constexpr int64_t kMostScratchBytesOfThread = 256;
 
 int64_t row_length(const Stage& stage) { return estimate(product(extents_of(stage.reduction))); }
 
-/// A thread for each element of the result. Neighbours write neighbours.
+/// Scratch memory that is small, and of a known size, needn't leave the chip.
+void keep_scratch_on_chip(Kernel& kernel, const Core& core) {
+  using enum loops::Buffer::Space;
+  const bool is_shared = kernel.function.threads() > 1;
+  if (!kernel.scratch_bytes.is_constant() ||
+      !provably_le(kernel.scratch_bytes,
+                   is_shared ? core.shared_bytes / 2 : kMostScratchBytesOfThread))
+    return;
+  std::vector<loops::Buffer>& buffers = kernel.function.buffers;
+  for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) {
+    if (buffer->space != Scratch) continue;
+    const Sym end = std::exchange(kernel.scratch_bytes, buffer->place);
+    *buffer = {is_shared ? Shared : Local, buffer->dtype,
+               max((end - buffer->place) / size_of(buffer->dtype), 1)};
+  }
+}
+
+}  // namespace
+
 Work schedule_points(const Job& job) {
   const Formulas& f = job.formulas;
   const bool reduces = job.stage.anchor != nullptr;
@@ -39,40 +57,10 @@ Work schedule_points(const Job& job) {
   return {reduces ? "window" : "map", product(extents_of(axes)), 1, emit};
 }
 
-/// Scratch memory that is small, and of a known size, needn't leave the chip.
-void keep_scratch_on_chip(Kernel& kernel, const Core& core) {
-  using enum loops::Buffer::Space;
-  const bool is_shared = kernel.function.threads() > 1;
-  if (!kernel.scratch_bytes.is_constant() ||
-      !provably_le(kernel.scratch_bytes,
-                   is_shared ? core.shared_bytes / 2 : kMostScratchBytesOfThread))
-    return;
-  std::vector<loops::Buffer>& buffers = kernel.function.buffers;
-  for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) {
-    if (buffer->space != Scratch) continue;
-    const Sym end = std::exchange(kernel.scratch_bytes, buffer->place);
-    *buffer = {is_shared ? Shared : Local, buffer->dtype,
-               max((end - buffer->place) / size_of(buffer->dtype), 1)};
-  }
-}
-
-}  // namespace
-
-std::optional<Work> schedule_for_gpu(const Job& job) {
-  const Stage& stage = job.stage;
-  if (!stage.anchor) return schedule_points(job);
-  if (stage.matmul()) return schedule_gpu_matmul(job);
-  if (stage.is_attention()) return schedule_gpu_attention(job);
-  if (stage.is_grouped_product() || stage.anchor->as<prim::Scatter>()) return std::nullopt;
-  if (stage.anchor->as<prim::Sort>()) return schedule_block_sort(job);
-
-  // A thread for each row reads memory well only if the rows lie across it, and are many.
-  const bool takes_blocks =
-      row_length(stage) >= kWarp &&
-      (job.order.reduces_rows || estimate(product(extents_of(stage.axes))) < row_length(stage));
-  if (stage.anchor->as<prim::Scan>())
-    return takes_blocks ? std::optional(schedule_block_scan(job)) : std::nullopt;
-  return takes_blocks ? schedule_block_reduction(job) : schedule_points(job);
+bool wants_block_for_each_row(const Job& job) {
+  const int64_t length = row_length(job.stage);
+  return length >= kWarp &&
+         (job.order.reduces_rows || estimate(product(extents_of(job.stage.axes))) < length);
 }
 
 int threads_for_rows(const Stage& stage) {

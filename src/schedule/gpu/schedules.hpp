@@ -2,22 +2,23 @@
 // memory.
 #pragma once
 
-#include <optional>
-
 #include "schedule/kernel.hpp"
-#include "schedule/schedules.hpp"
+#include "schedule/work.hpp"
 
 namespace ingot::schedule {
 
 /// The columns of a panel: what the threads of a warp load at once.
 inline constexpr int kGpuPanelWidth = 32;
 
-/// Nothing if a CPU's schedule serves, with a thread for each of its units.
-std::optional<Work> schedule_for_gpu(const Job& job);
+/// A thread for each element of the result. Neighbours write neighbours.
+Work schedule_points(const Job& job);
 
 /// Tiles of both operands pass through shared memory. A convolution gathers its windows there.
 Work schedule_gpu_matmul(const Job& job);
 Work schedule_gpu_attention(const Job& job);
+
+/// A thread for each row reads memory well only if the rows lie across it, and are many.
+bool wants_block_for_each_row(const Job& job);
 
 /// A block for each row.
 Work schedule_block_reduction(const Job& job);

@@ -14,7 +14,6 @@
 #include "base/vectors.hpp"
 #include "loops/lower_scalar.hpp"
 #include "schedule/nest.hpp"
-#include "schedule/schedules.hpp"
 
 namespace ingot::schedule {
 namespace {

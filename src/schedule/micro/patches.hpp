@@ -1,12 +1,14 @@
 #pragma once
 
-#include "graph/graph.hpp"
-#include "target/core.hpp"
+#include "schedule/work.hpp"
 
 namespace ingot::schedule {
 
 /// The `panel_width` and the `panel_depth` of a contraction on a small core.
 std::pair<int, int> choose_small_panel(const Core& core, const Node& contraction, const Sym& rows,
                                        const Sym& columns);
+
+/// Matmul and convolution through im2col, a row or a few at a time.
+Work schedule_patches(const Job& job);
 
 }  // namespace ingot::schedule

@@ -1,4 +1,4 @@
-// The schedules: each turns a stage's formulas into loops.
+// What a schedule takes and gives. It turns a stage's formulas into loops.
 #pragma once
 
 #include <functional>
@@ -41,28 +41,5 @@ struct Work {
   /// On a GPU, so many share each unit.
   int threads = 1;
 };
-
-/// Vectors along the innermost axis of the result.
-Work schedule_map(const Job& job);
-
-/// Reductions with vectors along an axis of the result: depthwise convolution and pooling.
-Work schedule_window(const Job& job);
-
-/// Reductions with vectors along the reduced elements.
-Work schedule_row_reduction(const Job& job);
-
-/// Register tiles over packed panels: matmul and convolution.
-Work schedule_matmul(const Job& job);
-/// The same on a small core.
-Work schedule_patches(const Job& job);
-/// Register tiles over weights that are quantised in groups.
-Work schedule_grouped_product(const Job& job);
-
-/// Both products of attention, around an online softmax.
-Work schedule_attention(const Job& job);
-
-Work schedule_scan(const Job& job);
-Work schedule_sort(const Job& job);
-Work schedule_scatter(const Job& job);
 
 }  // namespace ingot::schedule

@@ -1,31 +1,13 @@
-// Scans and scatters. Their results depend on the order along some axes, which are walked one
-// element at a time; vectors and threads take the others.
+// A scatter makes the updates that may meet one at a time, in order. Vectors and threads take the
+// other axes.
 #include "base/vectors.hpp"
-#include "schedule/schedules.hpp"
+#include "schedule/kind.hpp"
 
 namespace ingot::schedule {
+namespace {
 
 using loops::Builder;
 using loops::Lanes;
-
-Work schedule_scan(const Job& job) {
-  const Formulas& f = job.formulas;
-  std::vector<Axis> outer = job.order.axes;
-  const Axis across =
-      job.order.reduces_rows || job.core.is_gpu() ? Axis{0, 1} : take_innermost(outer);
-  const Axis along = job.stage.reduction[0];
-  const auto emit = [=, &job, &f](Builder& b, const Point& enclosing, const Sym& unit) {
-    const Point row = enclosing.with(outer, split_position(b, unit, extents_of(outer)));
-    for_each_vector(b, across.extent, job.lanes(), [&](const Sym& first, const Lanes& lanes) {
-      const Point start = row.with(across, first + lanes.index);
-      scan_along(
-          b, f, Accumulators(b, f.identity, lanes.count()), along.extent,
-          [&](const Sym& k) { return start.with(along, k); }, lanes);
-    });
-  };
-  const Sym steps = ceil_div(across.extent, job.lanes()) * along.extent;
-  return {"scan", product(extents_of(outer)), steps * (f.update.cost() + f.finish.cost()), emit};
-}
 
 Work schedule_scatter(const Job& job) {
   const loops::Formula& formula = job.formulas.finish;
@@ -51,6 +33,28 @@ Work schedule_scatter(const Job& job) {
   };
   const Sym steps = product(extents_of(in_order)) * ceil_div(across.extent, job.lanes());
   return {"scatter", product(extents_of(apart)), steps * formula.cost(), emit};
+}
+
+class ScatterKind final : public Kind {
+ public:
+  bool matches(const Node& anchor) const override { return anchor.as<prim::Scatter>(); }
+  Traversal traversal() const override { return Traversal::Ordered; }
+
+  Formulas formulas(const Tracer& trace) const override {
+    return {.finish = trace([&](Evaluator& e) {
+              e.scatter(*trace.stage.anchor->as<prim::Scatter>());
+              return loops::Registers{};
+            })};
+  }
+
+  Work on_cpu(const Job& job) const override { return schedule_scatter(job); }
+};
+
+}  // namespace
+
+const Kind& scatter_kind() {
+  static const ScatterKind kind;
+  return kind;
 }
 
 }  // namespace ingot::schedule

@@ -6,7 +6,7 @@
 
 #include "graph/graph.hpp"
 
-namespace ingot::onnx {
+namespace ingot {
 
 /// Resize's attributes, with the defaults of the operators that came before it.
 struct Interpolation {
@@ -45,4 +45,4 @@ Value clamp_to_axis(Value positions, const Sym& size);
 Expr linear_weight(Expr distance);
 Expr cubic_weight(Expr distance, double coefficient);
 
-}  // namespace ingot::onnx
+}  // namespace ingot

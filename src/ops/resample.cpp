@@ -1,8 +1,8 @@
-#include "import/onnx/resample.hpp"
+#include "ops/resample.hpp"
 
-#include "import/onnx/operators.hpp"
+#include "graph/builder.hpp"
 
-namespace ingot::onnx {
+namespace ingot {
 namespace {
 
 /// Resamples one axis. Coordinates are computed in the graph, and folded where sizes are fixed.
@@ -150,4 +150,4 @@ Value resample(Value x, const std::vector<ResizedAxis>& axes, const Interpolatio
   return x;
 }
 
-}  // namespace ingot::onnx
+}  // namespace ingot

@@ -1,0 +1,27 @@
+// Which kernels a graph becomes, and what lies in memory between them.
+#pragma once
+
+#include <string>
+
+#include "plan/streams.hpp"
+#include "target/core.hpp"
+
+namespace ingot::plan {
+
+struct Plan {
+  Plan() = default;
+  /// The groups point into the stages, so a copy would point into the original.
+  Plan(Plan&&) = default;
+
+  Stages stages;
+  /// One for each kernel or step of control, in the order in which they run.
+  std::vector<Group> groups;
+  std::vector<Stream> streams;
+};
+
+/// The bodies of the graph's loops and branches get plans of their own when they are lowered.
+Plan make_plan(const Graph& graph, const Core& core, const KindOf& kind_of);
+
+std::string print(const Plan& plan);
+
+}  // namespace ingot::plan

@@ -1,0 +1,22 @@
+// The schedules for CPUs. Microcontrollers use most of them too.
+#pragma once
+
+#include "schedule/work.hpp"
+
+namespace ingot::schedule {
+
+/// Reductions with vectors along an axis of the result: depthwise convolution and pooling.
+Work schedule_window(const Job& job);
+
+/// Reductions with vectors along the reduced elements.
+Work schedule_row_reduction(const Job& job);
+
+/// Register tiles over packed panels: matmul and convolution.
+Work schedule_matmul(const Job& job);
+
+/// Both products of attention, around an online softmax.
+Work schedule_attention(const Job& job);
+
+Work schedule_sort(const Job& job);
+
+}  // namespace ingot::schedule

@@ -1,0 +1,32 @@
+#include "base/vectors.hpp"
+#include "schedule/kind.hpp"
+
+namespace ingot::schedule {
+
+const Kind& map_kind();
+const Kind& matmul_kind();
+const Kind& attention_kind();
+const Kind& grouped_product_kind();
+const Kind& reduction_kind();
+const Kind& scan_kind();
+const Kind& sort_kind();
+const Kind& scatter_kind();
+
+const Kind& kind_of(const Node& anchor) {
+  // The first that matches is taken.
+  for (const auto kind : {matmul_kind, attention_kind, grouped_product_kind, reduction_kind,
+                          scan_kind, sort_kind, scatter_kind}) {
+    if (kind().matches(anchor)) return kind();
+  }
+  bug("each anchor has a schedule");
+}
+
+const Kind& kind_of_stage(const Stage& stage) {
+  return stage.kind ? static_cast<const Kind&>(*stage.kind) : map_kind();
+}
+
+Sym Kind::terms_of(const Stage& stage) {
+  return product(extents_of(joined(stage.axes, stage.reduction)));
+}
+
+}  // namespace ingot::schedule
