@@ -82,6 +82,10 @@ std::vector<Pass> rewrites(const Core& core, Chooser* chooser) {
        .rounds_differently = true,
        .concerns = is_product,
        .not_for = {Microcontroller}},
+      {.name = "bound-keys",
+       .run = bound_keys,
+       .concerns = is_composite,
+       .not_for = {Gpu, Microcontroller}},
       {.name = "integer-products",
        .run =
            [=](const Graph& graph) {

@@ -6,13 +6,14 @@
 
 namespace ingot {
 
-Value softmax_product(Value scores, Value values, bool nan_is_zero) {
-  return composite(composites::SoftmaxProduct(nan_is_zero), {scores, values},
-                   [&](const Values& in) {
-                     Value weights = softmax(in[0], -1);
-                     if (nan_is_zero) weights = where(is_nan(weights), 0, weights);
-                     return Values{contract(weights, in[1], in[1].rank() - 2, 1)};
-                   })[0];
+Value softmax_product(Value scores, Value values, bool nan_is_zero, const KeyRange& keys) {
+  const Values operands =
+      keys.first ? Values{scores, values, keys.first, keys.end} : Values{scores, values};
+  return composite(composites::SoftmaxProduct(nan_is_zero), operands, [&](const Values& in) {
+    Value weights = softmax(in[0], -1);
+    if (nan_is_zero) weights = where(is_nan(weights), 0, weights);
+    return Values{contract(weights, in[1], in[1].rank() - 2, 1)};
+  })[0];
 }
 
 bool pairs_queries_with_keys(const Node& contraction, const Index& index, const Sym& query,

@@ -8,6 +8,7 @@
 #include "ops/quantization.hpp"
 
 #include "graph/static_values.hpp"
+#include "rewrite/compact.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -16,19 +17,6 @@ namespace {
 
 /// So many products of differences of bytes fit an int32.
 constexpr int64_t kDeepestExactSum = 1 << 15;
-
-/// `x` with a size of 1 along the axes that it is only broadcast along.
-Value compact(Value x) {
-  const auto* inner = x.node().as<prim::View>();
-  if (!inner || inner->fill) return x;
-  Shape shape = x.shape();
-  for (int axis = 0; const Sym& variable : index_variables(x.shape())) {
-    if (std::ranges::none_of(inner->index, [&](const Sym& i) { return depends_on(i, variable); }))
-      shape[axis] = 1;
-    ++axis;
-  }
-  return view(x.node().operands[0], shape, [&](const Index&) { return inner->index; });
-}
 
 /// The value of all its elements, if they are known to have one.
 std::optional<Scalar> uniform_value(Value x) {

@@ -23,6 +23,7 @@ Axes result_axes(const Node& node, int operand) {
   if (const auto* reduce = node.as<prim::Reduce>())
     return joined(sequence(0, rank - reduce->rank), Axes(reduce->rank, -1));
   if (!contract && !node.as<composites::SoftmaxProduct>()) return {};
+  if (operand >= kFirstKey) return sequence(0, rank);
   const int batch = contract ? contract->batch_rank : node.operands[1].rank() - 2;
   const int reduced = contract ? contract->reduce_rank : 1;
   const int rows_end = node.operands[0].rank() - reduced;
@@ -56,8 +57,11 @@ class Narrower {
       }
     }
     const auto* attention = node.as<composites::SoftmaxProduct>();
+    const KeyRange keys = attention && in.size() > kFirstKey
+                              ? KeyRange{narrow[kFirstKey], narrow[kEndKey]}
+                              : KeyRange{};
     const Values results =
-        attention ? Values{softmax_product(narrow[0], narrow[1], attention->nan_is_zero)}
+        attention ? Values{softmax_product(narrow[0], narrow[1], attention->nan_is_zero, keys)}
                   : target.add(node.primitive, narrow).results();
     return transformed(results, [&](Value x) {
       return view(x, node.types[0].shape, [&](Index i) {

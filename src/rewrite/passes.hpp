@@ -23,6 +23,10 @@ std::unique_ptr<Graph> orient_products(const Graph& graph);
 /// Turns attention into a softmax_product, which never holds all the scores at once.
 std::unique_ptr<Graph> recognize_attention(const Graph& graph);
 
+/// Gives each query of a softmax_product the range of keys that its masks leave, so that the kernel
+/// can skip the others.
+std::unique_ptr<Graph> bound_keys(const Graph& graph);
+
 /// Multiplies quantised bytes as the narrow integers of these types, and sums them exactly.
 std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type);
 

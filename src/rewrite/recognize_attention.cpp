@@ -6,15 +6,12 @@
 #include "ops/attention.hpp"
 #include "ops/composites.hpp"
 #include "ops/softmax_product.hpp"
+#include "rewrite/compact.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace ingot {
 namespace {
-
-constexpr int kMostStepsToScores = 10;
-/// The kernel keeps a block of vectors of this size in the cache.
-constexpr int64_t kLargestHead = 512;
 
 bool is_head_size(const Sym& size) {
   return size.is_constant() && provably_le(2, size) && provably_le(size, kLargestHead);
@@ -98,7 +95,7 @@ struct ScoreSearch {
       std::ranges::replace(operands, Value(operand), *marked);
       x.graph().set_origin(node.origin);
       if (applies(x, ScalarOp::Div) && behind_views(operands[1]).node().is_fixed)
-        return operands[0] * (1 / operands[1]);
+        return operands[0] * (1 / compact(operands[1]));
       return Value(&x.graph().add(primitive, operands), 0);
     }
     return std::nullopt;

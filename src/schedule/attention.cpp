@@ -22,6 +22,7 @@ class AttentionKind final : public Kind {
   bool takes_regions() const override { return false; }
 
   Index operand_index(const Stage& stage, int operand) const override {
+    if (operand >= kFirstKey) return variables_of(part(stage.axes, 0, stage.axes.size() - 1));
     return plan::product_operand_index(*stage.anchor, stage.anchor->operands[1].rank() - 2,
                                        variables_of(stage.axes), {stage.reduction[0].variable},
                                        operand);
@@ -43,6 +44,10 @@ class AttentionKind final : public Kind {
     for (int operand = 0; trace.stage.absorbed && operand < 2; ++operand)
       f.operands.push_back(
           trace([&](Evaluator& e) { return Registers{e.absorbed_operand(operand)}; }));
+    for (int operand = kFirstKey;
+         trace.stage.absorbed && operand < trace.stage.anchor->operands.size(); ++operand)
+      f.operands.push_back(
+          trace([&](Evaluator& e) { return Registers{e.anchor_operand(operand)}; }));
     return trace.finished(std::move(f));
   }
 

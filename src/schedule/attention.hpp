@@ -6,7 +6,7 @@
 namespace ingot::schedule {
 
 /// Positions among `Formulas::operands`. Only a stage that has absorbed the product of queries and
-/// keys has the last two.
-enum AttentionOperand : uint8_t { kValues, kQueries, kKeys };
+/// keys has more than the first, and only one with a range of keys has the last two.
+enum AttentionOperand : uint8_t { kValues, kQueries, kKeys, kRangeFirst, kRangeEnd };
 
 }  // namespace ingot::schedule

@@ -4,6 +4,8 @@
 
 #include "compile/schedule_test.hpp"
 #include "ops/composites.hpp"
+#include "ops/softmax_product.hpp"
+#include "rewrite/passes.hpp"
 
 namespace ingot::test {
 namespace {
@@ -61,6 +63,42 @@ TEST_P(Attention, TheCompositeWithSharedHeadsACapAndAMask) {
   const Value result = attention(input({2, 6, n, 8}), keys, keys * 2,
                                  {.cap = 4, .bias = input({6, 1, n}), .visible = visible});
   EXPECT_THAT(check({result}, {1, 7, 35}, kTolerance), Not(HasSubstr("matmul")));
+}
+
+/// The count of softmax_products that get a range of keys.
+int count_with_ranges(const Graph& graph) {
+  const auto bounded = bound_keys(*recognize_attention(graph));
+  return std::ranges::count_if(bounded->nodes(), [](const Node& node) {
+    return node.as<composites::SoftmaxProduct>() && node.operands.size() > kFirstKey;
+  });
+}
+
+TEST_P(Attention, KeysThatAMaskHidesAreSkipped) {
+  const Value query = iota(graph, {n, 1}, 0);
+  const Value key = iota(graph, {n}, 0);
+  const Value x = input({1, 2, n, 12});
+  const Value transposed = input({1, 2, 12, n});
+  const float least = std::numeric_limits<float>::lowest();
+  // The first queries of this one see no key, and so weigh all alike.
+  const Value padding = where(less_equal(key, query) & greater(key, 6), 0, operand_like(x, least));
+  check({attention(x, x / 8, x, {.end_key = query + 1}),
+         attention(x, x, x * 2, {.cap = 3, .first_key = query - 40, .end_key = query + 21}),
+         matmul(softmax(matmul(x, transposed) / 64 + padding, -1), move_axis(transposed, 2, 3))},
+        {1, 9, 70, 601}, kTolerance);
+  EXPECT_EQ(count_with_ranges(graph), 3);
+}
+
+TEST_P(Attention, AHiddenKeyThatIsNotFiniteCountsAsInTheModel) {
+  const Value head = iota(graph, {4, 1, 1}, 0);
+  const Value position = iota(graph, {300, 1}, 0);
+  const auto spoilt = [&](int which, int at, double value) {
+    return where(equal(head, which) & equal(position, at), value, input({4, 300, 8}));
+  };
+  const Value causal =
+      where(less_equal(iota(graph, {300}, 0), position), 0, operand_like(weights({}), -HUGE_VAL));
+  const Value scores = scores_of(spoilt(0, 2, -3e38), spoilt(1, 290, NAN)) + causal;
+  check({matmul(softmax(scores, -1), spoilt(2, 299, HUGE_VAL))}, {0}, kTolerance);
+  EXPECT_EQ(count_with_ranges(graph), 1);
 }
 
 TEST_P(Attention, ProjectionsOfOneSourceAreOneMatmul) {

@@ -2,9 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "graph/control.hpp"
 #include "graph/printer.hpp"
+#include "graph/static_values.hpp"
 #include "ops/composites.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
@@ -59,6 +61,36 @@ TEST(Rewrites, OnlyThePositionThatIsUsedIsComputed) {
 void expect_same_outputs(const Graph& rewritten, const Graph& graph) {
   const std::vector<Tensor> inputs = random_inputs(graph, 0, {{"n", 4}});
   EXPECT_TRUE(agree(interpret(rewritten, inputs), interpret(graph, inputs)));
+}
+
+/// The first key of each query and then each one's end, under a mask that is applied so.
+std::vector<double> key_ranges(const std::function<Value(Value scores, Value is_visible)>& mask) {
+  Graph graph;
+  const Value x = graph.add_input("x", {F32, {2, 4, 3}});
+  const Value is_visible =
+      constant(graph, tensor_of(Bool, {4, 4}, {1, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0, 1, 1, 0}));
+  const Value scores = mask(matmul(x, move_axis(x, 1, 2)) * 0.5, is_visible);
+  graph.add_output("y", matmul(softmax(scores, -1), x));
+  const auto bounded = bound_keys(*recognize_attention(graph));
+  expect_same_outputs(*bounded, graph);
+  std::vector<double> found;
+  for (const Value& bound : part(bounded->outputs()[0].value.node().operands, 2))
+    found = joined(found, elements_of(*bounded->statics().tensor(slice(bound, 0, 0, 1))));
+  return found;
+}
+
+TEST(Rewrites, EachQueryGetsTheKeysThatItsMaskLeaves) {
+  const std::vector<double> exact{0, 1, 0, 1, 1, 4, 4, 3};
+  const auto bias = [](Value like, Value is_visible, double hidden) {
+    return where(is_visible, 0, operand_like(like, hidden));
+  };
+  EXPECT_EQ(key_ranges([](Value x, Value seen) { return where(seen, x, -HUGE_VAL); }), exact);
+  EXPECT_EQ(key_ranges([&](Value x, Value seen) { return x + bias(x, seen, -3.4e38); }), exact);
+  // A large enough product would outweigh this bias.
+  EXPECT_EQ(key_ranges([&](Value x, Value seen) { return x + bias(x, seen, -1e4); }),
+            (std::vector<double>{0, 0, 0, 0, 4, 4, 4, 4}));
+  EXPECT_THAT(key_ranges([](Value x, Value seen) { return where(seen, sin(x), -HUGE_VAL); }),
+              testing::IsEmpty());
 }
 
 TEST(Rewrites, AProductThatIsUsedTransposedIsComputedSo) {

@@ -13,6 +13,7 @@
 #include "loops/memory_plan.hpp"
 #include "ops/softmax_product.hpp"
 #include "schedule/attention.hpp"
+#include "schedule/cpu/key_ranges.hpp"
 #include "schedule/cpu/schedules.hpp"
 #include "schedule/cpu/tile.hpp"
 #include "schedule/registers.hpp"
@@ -71,6 +72,7 @@ class AttentionSchedule {
     sums_ = scratch(most_queries * padded_columns_);
     if (!provably_le(keys_.extent, kPlainBlocks * keys_in_block_))
       carried_ = scratch(most_queries * (lanes_ + padded_columns_));
+    if (f_.operands.size() > kRangeFirst) ranges_.emplace(job, height_, most_queries);
   }
 
   Shape units() const {
@@ -87,13 +89,20 @@ class AttentionSchedule {
     const Span queries = block_of(b, queries_, digits.back(), queries_in_block_);
     b.loop("query", padded(queries.count, height_),
            [&](const Sym& i) { start(b, at(b, head, queries, i), i); });
+    const auto seen = ranges_ ? std::optional(ranges_->find(b, head, queries.first, queries.count))
+                              : std::nullopt;
     b.loop("block", ceil_div(keys_.extent, keys_in_block_), [&](const Sym& block) {
-      const Span keys = block_of(b, keys_, block, keys_in_block_);
-      if (has_product_) pack_keys(b, head, keys);
-      pack_values(b, head, keys);
-      b.loop("tile", ceil_div(queries.count, height_), [&](const Sym& tile) {
-        attend(b, head, queries, tile * height_, keys,
-               [&](const Sym& query) { prefetch_next(b, enclosing, unit, block, query); });
+      within(b, block_of(b, keys_, block, keys_in_block_), seen, [&](const Span& keys, const Sym&) {
+        if (has_product_) pack_keys(b, head, keys);
+        pack_values(b, head, keys);
+        b.loop("tile", ceil_div(queries.count, height_), [&](const Sym& tile) {
+          const auto seen_by_tile =
+              ranges_ ? std::optional(ranges_->of_tile(b, tile)) : std::nullopt;
+          within(b, keys, seen_by_tile, [&](const Span& own, const Sym& place) {
+            attend(b, head, queries, tile * height_, own, place,
+                   [&](const Sym& query) { prefetch_next(b, enclosing, unit, block, query); });
+          });
+        });
       });
     });
     b.loop("query", queries.count, [&](const Sym& i) { finish(b, at(b, head, queries, i), i); });
@@ -121,6 +130,22 @@ class AttentionSchedule {
   static Span block_of(Builder& b, const Axis& axis, const Sym& block, const Sym& size) {
     const Sym first = b.let("first", block * size, axis.extent);
     return {axis, first, b.let("count", min(axis.extent - block * size, size), size + 1)};
+  }
+
+  /// Runs `body` on the part of some keys that lies in a range, if there is any, and on the place
+  /// of that part among them. It starts with a whole panel, and ends with a whole vector if it can.
+  void within(Builder& b, const Span& keys, const std::optional<KeyRanges::Range>& range,
+              const std::function<void(const Span&, const Sym& place)>& body) const {
+    if (!range) return body(keys, 0);
+    b.branch({range->end - 1 - keys.first, keys.first + keys.count - 1 - range->first}, [&] {
+      const Sym place =
+          b.let("panel", max(range->first - keys.first, 0) / width_, keys_in_block_ / width_) *
+          width_;
+      const Sym end = min(padded(range->end - keys.first, lanes_), keys.count);
+      body({keys.axis, b.let("first", keys.first + place, keys.axis.extent),
+            b.let("count", end - place, keys_in_block_ + 1)},
+           place);
+    });
   }
 
   /// Past the span's end, its last element fills the tile.
@@ -254,9 +279,11 @@ class AttentionSchedule {
         });
   }
 
-  /// Takes a tile of the block's queries, from `first`, past a block of keys.
+  /// Takes a tile of the block's queries, from `first`, past some keys, which lie at `place` in the
+  /// panels.
   void attend(Builder& b, const Point& head, const Span& queries, const Sym& first,
-              const Span& keys, const std::function<void(const Sym& query)>& prefetch) const {
+              const Span& keys, const Sym& place,
+              const std::function<void(const Sym& query)>& prefetch) const {
     const Sym rows = b.let("rows", min(queries.count - first, height_), height_ + 1);
     if (has_product_) {
       multiply(b, rows,
@@ -265,7 +292,7 @@ class AttentionSchedule {
                   return Address{query_rows_, (first + row) * padded_depth_ + d};
                 },
                 [&](const Sym& d, const Sym& key) {
-                  return in_panels(key_panels_, padded_depth_, d, key);
+                  return in_panels(key_panels_, padded_depth_, d, place + key);
                 },
                 [&](int row, const Sym& key) { return score_at(row, key); }, false});
     }
@@ -281,7 +308,7 @@ class AttentionSchedule {
              {keys.count, ceil_div(columns_.extent, lanes_),
               [&](int row, const Sym& key) { return score_at(row, key); },
               [&](const Sym& key, const Sym& n) {
-                return in_panels(value_panels_, keys_in_block_, key, n);
+                return in_panels(value_panels_, keys_in_block_, place + key, n);
               },
               [&](int row, const Sym& n) { return sum_at(first + row, n); }, true});
   }
@@ -415,6 +442,7 @@ class AttentionSchedule {
   BufferId totals_;
   BufferId sums_;
   std::optional<BufferId> carried_;
+  std::optional<KeyRanges> ranges_;
 };
 
 }  // namespace

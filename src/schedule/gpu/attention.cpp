@@ -42,7 +42,7 @@ class GpuAttention {
  private:
   /// Queries in a unit, and keys in a step.
   static constexpr int kSide = 32;
-  static constexpr BlockShape kScores{2, 2, 1, 2};
+  static constexpr BlockShape kScoresShape{2, 2, 1, 2};
   static constexpr int kThreads = 128;
   /// So many threads share the softmax of one query.
   static constexpr int kParts = kThreads / kSide;
@@ -101,7 +101,7 @@ class GpuAttention {
 
   void multiply_queries_by_keys(const Unit& u, const Sym& step) const {
     Builder& b = u.b;
-    const BlockProduct products(b, job_.core, kScores, DType::F32, DType::F32);
+    const BlockProduct products(b, job_.core, kScoresShape, DType::F32, DType::F32);
     const Sym slices = ceil_div(depth_.extent, slice_);
     b.loop("slice", slices, [&](const Sym& slice) {
       const Span depth{depth_, slice * slice_, slice_, 1};
