@@ -29,6 +29,12 @@ Expr log_of_one_plus(Expr x) {
   return log(rounded) + (x - (rounded - 1)) / rounded;
 }
 
+/// A norm magnifies the error of its mean, so a second pass corrects that. A flat row then gives 0.
+Value minus_mean(Value x, const Axes& axes) {
+  const Value rough = mean(x, axes, true);
+  return x - (rough + mean(x - rough, axes, true));
+}
+
 Value divided_by_rms(Value x, const Axes& axes, double epsilon) {
   return x * (1 / sqrt(mean(x * x, axes, true) + epsilon));
 }
@@ -144,7 +150,7 @@ Value log_softmax(Value x, int axis) {
 
 Value layer_norm(Value x, const Axes& axes, double epsilon) {
   return over_axes("layer_norm", x, axes,
-                   [&](Value y) { return divided_by_rms(y - mean(y, axes, true), axes, epsilon); });
+                   [&](Value y) { return divided_by_rms(minus_mean(y, axes), axes, epsilon); });
 }
 
 Value rms_norm(Value x, const Axes& axes, double epsilon) {

@@ -22,6 +22,9 @@ Value spread_over(Value x, Value parameter, const Quantization& q, std::string_v
   const auto why = fmt::format("the {} of {} must have one element or the shape {}, but is {}",
                                what, x.type(), shape_text(shape), parameter.type());
   if (parameter.rank() != shape.size()) fail("{}", why);
+  // A size that is chosen at run time may turn out to be 1.
+  if (q.block_size == 0 && !parameter.dim(0).is_constant())
+    parameter = broadcast_to(parameter, shape);
   for (int i = 0; i < parameter.rank(); ++i)
     x.graph().require_equal(parameter.dim(i), shape[i], why);
   return view(parameter, x.shape(), [&](Index i) {

@@ -31,17 +31,17 @@ bool have_one_magnitude(std::span<const float> weights, float largest) {
   return std::ranges::all_of(weights, [&](float x) { return x == 0 || std::abs(x) == largest; });
 }
 
-/// Whether one output's filter, though not all zeros, ignores a tap or most of the channels.
+/// Whether one output's filter, though not all zeros, ignores a tap or a channel. What lies there
+/// could hide a window of zeros, or an outlier, from the check of the tiles.
 bool ignores_inputs(std::span<const float> filter) {
   std::array<bool, kTapsInKernel> uses_tap{};
-  size_t channels_used = 0;
+  bool uses_all_channels = true;
   for (size_t first = 0; first < filter.size(); first += kTapsInKernel) {
     const auto kernel = filter.subspan(first, kTapsInKernel);
     for (int tap = 0; tap < kTapsInKernel; ++tap) uses_tap[tap] |= kernel[tap] != 0;
-    channels_used += std::ranges::count(kernel, 0) < kTapsInKernel;
+    uses_all_channels &= std::ranges::count(kernel, 0) < kTapsInKernel;
   }
-  return channels_used > 0 &&
-         (contains(uses_tap, false) || 2 * channels_used * kTapsInKernel <= filter.size());
+  return contains(uses_tap, true) && (contains(uses_tap, false) || !uses_all_channels);
 }
 
 /// Channels may be in different units, which their weights then make up for. These factors, from 1

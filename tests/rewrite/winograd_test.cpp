@@ -65,7 +65,8 @@ TEST(Winograd, LeavesFiltersThatAreMadeToBeExact) {
   EXPECT_TRUE(is_exact([](int, int, int, float) { return 1.0F / 9; })) << "a box";
   EXPECT_TRUE(is_exact([](int, int, int, float x) { return std::round(x * 40) / 16; })) << "counts";
   EXPECT_TRUE(is_exact([](int, int, int tap, float x) { return tap < 5 ? x : 0; })) << "causal";
-  EXPECT_TRUE(is_exact([](int o, int c, int, float x) { return o == c ? x : 0; })) << "diagonal";
+  EXPECT_TRUE(is_exact([](int o, int c, int, float x) { return o == 2 && c == 5 ? 0 : x; }))
+      << "one channel is ignored";
   EXPECT_FALSE(is_exact([](int, int, int, float x) { return x; })) << "trained";
   EXPECT_FALSE(is_exact([](int o, int, int, float x) { return o == 3 ? 0 : x; }))
       << "a dead filter";

@@ -53,9 +53,23 @@ Value sum(Value x, const Axes& axes, bool keep_dims) {
 }
 
 Value mean(Value x, const Axes& axes, bool keep_dims) {
-  const Value total = sum(widen(x), axes, keep_dims);
-  const Sym count = product(picked(x.shape(), normalize_axes(axes, x.rank())));
-  return cast(total / cast(dim_value(x.graph(), count), total.dtype()), x.dtype());
+  const Sym terms = product(picked(x.shape(), normalize_axes(axes, x.rank())));
+  const DType wide = is_float(x.dtype())       ? widen(x).dtype()
+                     : x.dtype() == DType::U64 ? DType::U64
+                                               : DType::I64;
+  const Value count = cast(dim_value(x.graph(), terms), wide);
+  if (is_float(wide) || size_of(x.dtype()) < size_of(wide))
+    return cast(sum(cast(x, wide), axes, keep_dims) / count, x.dtype());
+
+  // No type is wider than these, so each term is divided first, and the remainders are summed
+  // apart.
+  const Values parts{sum(x / count, axes, keep_dims), sum(x % count, axes, keep_dims), count};
+  return map(parts, [](const Exprs& e) {
+    const Expr whole = e[0] + e[1] / e[2];
+    const Expr rest = e[1] % e[2];
+    const Expr towards_zero = where(less(whole, 0) & greater(rest, 0), whole + 1, whole);
+    return where(greater(whole, 0) & less(rest, 0), whole - 1, towards_zero);
+  });
 }
 
 Value arg_extreme(Value x, ScalarOp op, int axis, bool last_of_equals, bool keep_dims) {

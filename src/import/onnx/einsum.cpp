@@ -48,11 +48,11 @@ struct Factor {
 
   /// A view with the axes in this order. It also takes diagonals, and stretches axes of size 1.
   Value arranged(const Labels& order, const Sizes& sizes) const {
-    const Shape shape = transformed(order, [&](int label) { return sizes.at(label); });
-    return view(value, shape, [&](const Index& i) {
-      return transformed(sequence(0, value.rank()), [&](int axis) {
-        return value.dim(axis) == 1 ? 0 : i[std::ranges::find(order, labels[axis]) - order.begin()];
-      });
+    const auto size_of_label = [&](int label) { return sizes.at(label); };
+    const Value stretched = broadcast_to(value, transformed(labels, size_of_label));
+    return view(stretched, transformed(order, size_of_label), [&](const Index& i) {
+      return transformed(
+          labels, [&](int label) { return i[std::ranges::find(order, label) - order.begin()]; });
     });
   }
 

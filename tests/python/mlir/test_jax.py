@@ -251,3 +251,10 @@ def test_verify_names_the_first_operation_that_departs(ingot_cli, tmp_path):
     printed = ingot_cli("verify", "m.mlir", "--inputs", "in.npz", cwd=tmp_path).stdout
     assert "stablehlo.log" in printed
     assert "NaN" in printed
+
+
+@pytest.mark.parametrize(("method", "sign"), [("add", 1), ("subtract", -1)])
+def test_many_updates_to_one_place_do_not_drift(method, sign):
+    total = ingot.jax.jit(lambda at, x: getattr(jnp.zeros(1).at[at], method)(x))
+    got = total(np.zeros(10**6, np.int32), np.full(10**6, 0.1, np.float32))
+    np.testing.assert_allclose(got, sign * 1e5, rtol=1e-5)

@@ -1,4 +1,4 @@
-"""Sums, means and norms of ten million float32 elements, against float64."""
+"""Sums, means and norms of many elements, against exact ones."""
 
 import numpy as np
 import onnx
@@ -11,8 +11,9 @@ pytestmark = pytest.mark.parametrize("target", ["host", "c", "opencl"])
 
 def run(target, nodes, x, **constants):
     sizes = ",".join(map(str, x.shape))
+    element = "float" if x.dtype == np.float32 else x.dtype.name
     model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 21]>
-        g (float[{sizes}] x) => (y) {{ {nodes} }}""")
+        g ({element}[{sizes}] x) => (y) {{ {nodes} }}""")
     for name, value in constants.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
     return ingot.compile(model, target=target)["main"](x)
@@ -29,6 +30,22 @@ def nearly_flat(*shape):
 def test_the_mean_of_equal_elements_is_that_element(target, shape, axes):
     y = run(target, "y = ReduceMean(x, axes)", np.full(shape, 0.1, np.float32), axes=axes)
     np.testing.assert_allclose(y, 0.1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_the_mean_of_integers_does_not_wrap(target, dtype):
+    limits = np.iinfo(dtype)
+    x = np.random.default_rng(0).integers(limits.min, limits.max, (40, 7), dtype)
+    x[0], x[1] = limits.max, limits.min
+    totals = [sum(row) for row in x.tolist()]
+    truncated = [abs(total) // 7 * (1 if total > 0 else -1) for total in totals]
+    assert run(target, "y = ReduceMean(x, axes)", x, axes=[1]).ravel().tolist() == truncated
+
+
+def test_the_norm_of_a_flat_row_is_zero(target):
+    x = np.float32([[0.7], [100.1], [1000.1]]).repeat(4096, 1)
+    y = run(target, "y = LayerNormalization(x, scale)", x, scale=np.ones(4096, np.float32))
+    assert not y.any()
 
 
 def test_each_prefix_sum(target):

@@ -99,3 +99,19 @@ def test_a_computed_zero_stays_where_a_copy_would_not_fit():
     text = """g (float[a,b] x, float[b,a] like) => (float[] y) {
         shape = Shape(like) y = Reshape(x, shape) }"""
     assert ingot.compile(parse(text))["main"](counting(0, 5), counting(5, 0)).shape == (5, 0)
+
+
+@pytest.mark.parametrize("equation", ["...ij,...jk->...ik", "bij,bjk->ik", "bij,bjk->b"])
+def test_einsum_stretches_a_size_that_turns_out_to_be_1(equation):
+    text = f"""g (float[n,2,3] a, float[m,3,4] b) => (float[] y) {{
+        y = Einsum<equation = "{equation}">(a, b) }}"""
+    function = ingot.compile(parse(text))["main"]
+    for n, m in [(3, 1), (1, 3), (3, 3), (0, 1)]:
+        a, b = counting(n, 2, 3), counting(m, 3, 4)
+        assert_array_equal(function(a, b), np.einsum(equation, a, b), strict=True)
+
+
+def test_a_scale_that_turns_out_to_have_one_element_serves_the_whole_tensor():
+    text = "g (int8[2,3] x, float[k] scale) => (float[2,3] y) { y = DequantizeLinear(x, scale) }"
+    x = counting(2, 3).astype(np.int8)
+    assert_session_agrees(text, [{"x": x, "scale": counting(k) + 2} for k in (1, 3)])
