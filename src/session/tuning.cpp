@@ -180,12 +180,15 @@ class Tuner {
 
 std::string text_of(const Choices& choices) { return nlohmann::json(choices).dump(); }
 
+emit::Digest key_of_choices(const ModelSource& source, const CompileOptions& options) {
+  return emit::Hasher().add(cache_key(source.digest(), options)).add("choices").digest();
+}
+
 Choices tuned_choices(const ModelSource& source, const CompileOptions& options) {
   if (!(options.tune_seconds >= 0))
     fail("the time to tune for is {}, but must be 0 or more seconds", options.tune_seconds);
   const Cache cache;
-  const emit::Digest key =
-      emit::Hasher().add(cache_key(source.digest(), options)).add("choices").digest();
+  const emit::Digest key = key_of_choices(source, options);
   Choices choices = nlohmann::json::parse(cache.read(key).value_or("{}"));
   if (options.tune_seconds == 0) return choices;
   if (find_target(options.target).core.is_gpu())

@@ -9,6 +9,9 @@ namespace ingot {
 /// goes on from there, and what it finds is stored.
 Choices tuned_choices(const ModelSource& source, const CompileOptions& options);
 
+/// Where the cache keeps those.
+emit::Digest key_of_choices(const ModelSource& source, const CompileOptions& options);
+
 std::string text_of(const Choices& choices);
 
 }  // namespace ingot

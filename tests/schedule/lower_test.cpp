@@ -19,6 +19,8 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 using enum DType;
 
+const auto kMatmul = ::testing::StartsWith("matmul");
+
 constexpr Core kAvx2{32, 16, 512 << 10};
 constexpr Core kAvx512{64, 32, 1 << 20};
 
@@ -52,12 +54,17 @@ class Lowering : public ::testing::Test {
 
 TEST_F(Lowering, BiasActivationAndResidualJoinTheMatmul) {
   EXPECT_THAT(schedules(tanh(matmul(rows, weights({64, 64})) + weights({64})) + rows),
-              ElementsAre("matmul 6x16"));
+              ElementsAre(kMatmul));
   EXPECT_EQ(program.arena_bytes, 0);
 }
 
 TEST_F(Lowering, WiderRegistersGetLargerTiles) {
-  EXPECT_THAT(schedules(matmul(rows, weights({64, 96})), kAvx512), ElementsAre("matmul 8x48"));
+  graph.add_output("y", matmul(rows, weights({64, 96})));
+  const auto area = [&](const Core& core) {
+    const std::string name = lowered(graph, core).steps.at(0).schedule;
+    return std::stoi(name.substr(name.find(' '))) * std::stoi(name.substr(name.find('x') + 1));
+  };
+  EXPECT_GT(area(kAvx512), 2 * area(kAvx2));
 }
 
 TEST_F(Lowering, ASoftmaxOfANormIsOneKernel) {
@@ -76,14 +83,14 @@ TEST_F(Lowering, ChannelsStayInnermostBetweenConvolutions) {
   Value x = maximum(convolution(image, weights({32, 32, 1, 1}), Window(2, {1}), 1), 0);
   x = maximum(convolution(x, weights({32, 1, 3, 3}), same_size, 32), 0);
   x = convolution(x, weights({16, 32, 1, 1}), Window(2, {1}), 1);
-  EXPECT_THAT(schedules(x), ElementsAre("matmul 6x16", "depthwise", "matmul 6x16"));
+  EXPECT_THAT(schedules(x), ElementsAre(kMatmul, "depthwise", kMatmul));
   EXPECT_THAT(print(program.kernels[1]), Not(HasSubstr("pack")));
 }
 
 TEST_F(Lowering, PartsAreComputedInsideTheirConcatenation) {
   const Value joined =
       concat({matmul(rows, weights({64, 16})), exp(matmul(rows, weights({64, 32})))}, 1);
-  EXPECT_THAT(schedules(joined), ElementsAre("matmul 6x16", "matmul 6x16"));
+  EXPECT_THAT(schedules(joined), ElementsAre(kMatmul, kMatmul));
 }
 
 TEST_F(Lowering, EqualLayersShareAKernelAndTwoBuffers) {

@@ -32,11 +32,11 @@ def stored_choices():
     return json.loads(entry.read_bytes()[:-32])
 
 
-def test_tuning_keeps_the_results_and_later_compiles_take_its_choices(ingot_cli):
+def test_tuning_keeps_the_results_and_a_later_compile_repeats_it(ingot_cli):
     expected = ingot.compile("model.onnx")["main"](X)
     ingot_cli("compile", "model.onnx", "-o", "model.so", "--tune", "3")
     tuned = Path("model.so").read_bytes()
-    assert isinstance(stored_choices(), dict)
+    assert isinstance(stored_choices(), dict)  # It may be empty; tuning_test.cpp plants a choice.
     np.testing.assert_allclose(ingot.load_module("model.so")["main"](X), expected, atol=1e-4)
     ingot_cli("compile", "model.onnx", "-o", "model.so")
     assert Path("model.so").read_bytes() == tuned
