@@ -42,6 +42,25 @@ def test_guide(guide, cli_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("in_tmp_path")
+def test_the_architecture_shows_real_dumps():
+    page = (DOCS / "architecture.md").read_text()
+    exec(re.search(r"^```python\n(.*?)^```", page, re.M | re.S)[1], {})
+    shown = re.findall(r"^```text (\S+)\n(.*?)^```", page, re.M | re.S)
+    assert len(shown) == 4
+    for step, text in shown:
+        (dump,) = (x for x in Path("dump").iterdir() if x.stem.partition("-")[2] == step)
+        excerpts = re.split(r"^\.\.\.\n", text, flags=re.M)
+        assert re.search(".*".join(map(re.escape, excerpts)), dump.read_text(), re.S), step
+
+
+def test_the_links_to_files_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *DOCS.glob("*.md")]:
+        prose = re.sub(r"`+[^`]*`+", "", page.read_text())
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+@pytest.mark.usefixtures("in_tmp_path")
 def test_the_way_to_a_board(cli_path, monkeypatch):
     Path("model.tflite").write_bytes(dense())
     (commands,) = re.findall(
