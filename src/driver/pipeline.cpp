@@ -9,7 +9,9 @@
 #include "graph/printer.hpp"
 #include "kernels/lower.hpp"
 #include "lower/lower.hpp"
+#include "ops/block_quantization.hpp"
 #include "plan/plan.hpp"
+#include "rewrite/grouped_products.hpp"
 #include "rewrite/partition.hpp"
 #include "rewrite/passes.hpp"
 #include "runtime/embedded/cpu.hpp"
@@ -68,6 +70,19 @@ std::vector<Pass> rewrites(const Core& core, Chooser* chooser) {
   using enum Processor;
   // Those that a microcontroller skips spend memory for the sake of caches and wide vectors.
   return {
+      // This comes first, so that no other pass takes such a product for one of floats.
+      {.name = "grouped-products",
+       .run =
+           [=](const Graph& graph) {
+             return use_grouped_products(graph, {core.dot_lhs, core.lanes(DType::F32),
+                                                 core.vector_registers, core.is_gpu()});
+           },
+       .rounds_differently = true,
+       .concerns =
+           [](const Node& node) {
+             return node.as<composites::BlockDequantize>() || node.control();
+           },
+       .not_for = {Microcontroller}},
       // This comes while convolutions are still whole.
       {.name = "winograd",
        .run = [=](const Graph& graph) { return use_winograd(graph, tile); },

@@ -20,11 +20,6 @@ std::vector<Tensor> compute_fixed(const Values& fixed, const WeightValues& value
       ->call(transformed(graph->inputs(), [&](const NamedValue& x) { return values.at(x.name); }));
 }
 
-DType code_type(const Core& core, int bits) {
-  // A core that multiplies int16 can also multiply bytes, but only where they are small.
-  return core.dot_lhs == DType::I16 && bits == 4 ? DType::U8 : core.dot_lhs;
-}
-
 }  // namespace
 
 std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>& values,
@@ -36,8 +31,7 @@ std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>&
 
   const int bits = options.quantize == "int8" ? 8 : 4;
   // Of a table that is bound later, only the rows that are used are ever read from its file.
-  const GroupFormat format{bits, code_type(core, bits), 2 * core.lanes(DType::F32),
-                           values.has_value()};
+  const GroupFormat format{bits, values.has_value()};
 
   std::vector<QuantizedWeight> reports;
   Values squares;

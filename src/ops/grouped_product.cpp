@@ -5,28 +5,25 @@
 
 namespace ingot {
 
-Value single_codes(Value codes, int axis) {
-  if (codes.dim(axis) == kGroupSize) return codes;
-  Shape shape = codes.shape();
-  shape[normalize_axis(axis, codes.rank())] = kGroupSize;
-  const Value twice = view(codes, shape, [&](Index i) {
-    Sym& k = i[normalize_axis(axis, codes.rank())];
-    k = k % (kGroupSize / 2);
-    return i;
-  });
-  return where(less(iota(codes.graph(), shape, axis), kGroupSize / 2), half_of_code(twice, 0),
-               half_of_code(twice, 1));
-}
+Value grouped_product(const composites::GroupedProduct& product, const Values& operands) {
+  return composite(product, operands, [&](const Values& in) {
+    const auto by_column = [&](GroupedOperand which) { return move_axis(in[which], -1, 0); };
+    const BlockWeights weights{product.format, by_column(kWeightCodes), by_column(kWeightScales),
+                               by_column(kWeightOffsets)};
+    if (product.multiplied == DType::F32)
+      return Values{contract(in[kRows], move_axis(weights.reals(), 0, -1), 0, 2)};
 
-Value grouped_product(const Values& operands, int panel_width) {
-  return composite(composites::GroupedProduct(panel_width), operands, [](const Values& in) {
-    const Value bytes = move_axis(cast(in[kRowBytes], DType::I32), -2, 0);
-    const Value codes = cast(single_codes(in[kWeightCodes], 1), DType::I32);
+    const auto of_row = [&](GroupedOperand which) { return unsqueeze(in[which], {-1}); };
+    const Value rows = move_axis(cast(in[kRows], DType::I32), -2, 0);
+    const Value codes = move_axis(cast(weights.single_codes(), DType::I32), 0, -1);
     const Value sums =
-        move_axis(contract(bytes, codes, 1, 1), 0, -2) + unsqueeze(in[kRowStarts], {-1});
-    return Values{
-        sum(cast(sums, DType::F32) * (unsqueeze(in[kRowScales], {-1}) * widen(in[kWeightScales])),
-            {-2})};
+        cast(move_axis(contract(rows, codes, 1, 1), 0, -2) + of_row(kRowStarts), DType::F32);
+    const Value offsets = of_row(kRowSums) * transpose(weights.float_offsets(), {1, 0});
+    const Value scales = of_row(kRowScales) * cast(in[kWeightScales], DType::F32);
+    return Values{sum(product.format.offset == BlockFormat::Offset::Minimum
+                          ? sums * scales + offsets * of_row(kRowScales)
+                          : (sums - offsets) * scales,
+                      {-2})};
   })[0];
 }
 

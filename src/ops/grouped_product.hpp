@@ -1,45 +1,58 @@
-// A product of operands that are quantised in groups along the sum:
+// A product of rows [m..., g, k] and of weights in groups g, in the form that its kernel takes.
 //
-//   out[m..., n] = sum over g of
-//       row_scales[m..., g] * scales[g, n] * (starts[m..., g] + sum over k of bytes[m..., g, k] *
-//       codes[g, k, n])
+// Rows of float32 are multiplied by the weights that the codes stand for. Rows of integers are
+// multiplied by the codes themselves, one group at a time:
 //
-// With half as many codes as bytes in a group, each holds two: that of k in the low half of its
-// bits, and that of k plus half a group in the high half.
+//   sums[m..., g, n] = starts[m..., g] + sum over k of rows[m..., g, k] * codes[g, k, n]
+//
+// Each of those is then corrected by the group's offset times the sum of the row's integers, and
+// multiplied by the scales of the row and of the weights.
 #pragma once
 
-#include "graph/composite.hpp"
+#include "ops/block_quantization.hpp"
 
 namespace ingot {
 
-inline constexpr int kGroupSize = 32;
-
-/// The operands' positions. They are int8, float32, int32, bytes of either sign, and bfloat16. For
-/// a target that multiplies no bytes, the rows' bytes and the codes may both be int16.
-enum GroupedOperand : uint8_t { kRowBytes, kRowScales, kRowStarts, kWeightCodes, kWeightScales };
-
-/// The weights are views of panels that hold `panel_width` consecutive n, the last padded.
-Value grouped_product(const Values& operands, int panel_width);
+/// The operands' positions. Those that a product has no use for are zeros.
+enum GroupedOperand : uint8_t {
+  /// float32, int8 or int16 [m..., g, k].
+  kRows,
+  /// float32 [m..., g], as are the sums. The starts are int32.
+  kRowScales,
+  kRowStarts,
+  kRowSums,
+  /// Planar bytes [g, j, n]. Codes of 8 bits may be signed.
+  kWeightCodes,
+  /// [g, n], as are the offsets unless they are packed.
+  kWeightScales,
+  kWeightOffsets,
+};
 
 namespace composites {
 
 struct GroupedProduct final : Composite {
-  explicit GroupedProduct(int panel_width)
-      : Composite(fmt::format("grouped_product(panel {})", panel_width), Lowering::Whole),
+  GroupedProduct(const BlockFormat& format, DType multiplied, int panel_width)
+      : Composite(fmt::format("grouped_product({}, as {}, panel {})", format.str(), multiplied,
+                              panel_width),
+                  Lowering::Whole),
+        format(format),
+        multiplied(multiplied),
         panel_width(panel_width) {}
 
+  BlockFormat format;
+  /// The type that the codes are unpacked to: float32, or an integer that the target multiplies.
+  DType multiplied;
+  /// The weights are views of panels that hold so many consecutive n, the last padded.
   int panel_width;
 };
 
 }  // namespace composites
 
-/// Codes that hold two each, as one an element. Any others stay as they are.
-Value single_codes(Value codes, int axis);
-
-/// The first or the second of the two that a code holds.
-auto half_of_code(auto code, int half) {
-  const int bits = 4 * size_of(code.dtype());
-  return (half == 0 ? code : code >> bits) & ((1 << bits) - 1);
+/// A group must fill whole words even at 2 bits, and its sum must be exact in float32.
+inline bool has_grouped_kernel(int64_t group_size) {
+  return group_size % 16 == 0 && group_size <= 256;
 }
+
+Value grouped_product(const composites::GroupedProduct& product, const Values& operands);
 
 }  // namespace ingot

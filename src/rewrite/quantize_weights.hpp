@@ -14,9 +14,6 @@ inline constexpr int64_t kFewestQuantizedElements = 1024;
 struct GroupFormat {
   /// 8 or 4.
   int bits;
-  /// The type of bytes that the target multiplies by int8, or int16 if it is to multiply those.
-  DType codes;
-  int panel_width;
   /// Whether tables that are gathered from are quantised too.
   bool takes_tables;
 };
@@ -25,7 +22,8 @@ struct GroupFormat {
 /// squares, and nothing uses it.
 using OnQuantized = std::function<void(int64_t old_bytes, int64_t new_bytes, Value squares)>;
 
-/// Takes the products with weights that are inputs. Their other operands are quantised as it runs.
+/// Puts the weights that are inputs into blocks, and rounds the rows that they multiply to bytes.
+/// Weights that are in blocks of so few bits already stay as they are.
 std::unique_ptr<Graph> quantize_weights(const Graph& graph, const GroupFormat& format,
                                         const OnQuantized& on_quantized = {});
 

@@ -1,8 +1,12 @@
-// A tile sums one group at a time in integers, and then scales that into its floats. Weights stay
-// in their few bits until they are in registers. Units are as a matmul's.
+// Weights stay in their few bits until they are in registers. With rows of integers, a tile sums
+// one group at a time exactly, and then scales that into its floats. With rows of floats, it
+// multiplies by the weights themselves. Units are as a matmul's.
 #include "ops/grouped_product.hpp"
 
+#include <numeric>
+
 #include "base/vectors.hpp"
+#include "loops/lower_scalar.hpp"
 #include "loops/memory_plan.hpp"
 #include "schedule/kind.hpp"
 #include "schedule/registers.hpp"
@@ -18,39 +22,48 @@ using loops::Registers;
 constexpr int kBytesInLane = 4;
 /// Far enough to cover the latency of memory when a panel is used only once.
 constexpr int64_t kBytesFetchedAhead = 4096;
+/// A step of the integer loop takes at most so many elements of a group. With codes of 4 bits, each
+/// int16 of a pair then gets 16 products of at most 15 * 127, which just fit.
+constexpr int64_t kElementsInStep = 32;
+/// So many tiles share a panel of floats, if there are as many, to pay for unpacking it.
+constexpr int64_t kTilesSharingPanel = 32;
 
 class GroupedSchedule {
  public:
   explicit GroupedSchedule(const Job& job)
       : f_(job.formulas),
+        anchor_(*job.stage.anchor),
+        format_(anchor_.as<composites::GroupedProduct>()->format),
+        multiplied_(anchor_.as<composites::GroupedProduct>()->multiplied),
         lanes_(job.lanes()),
-        width_(job.stage.anchor->as<composites::GroupedProduct>()->panel_width),
+        width_(anchor_.as<composites::GroupedProduct>()->panel_width),
         vectors_(width_ / lanes_),
-        codes_in_group_(job.stage.anchor->operands[kWeightCodes].dim(1).constant_term()),
-        code_bytes_(size_of(job.stage.anchor->operands[kWeightCodes].dtype())),
+        sums_pairs_(multiplied_ == DType::U8 && job.core.dot_lhs == DType::I16 && lanes_ > 1),
         rows_(part(job.stage.axes, 0, job.stage.axes.size() - 1)),
         columns_(job.stage.axes.back()),
         groups_(job.stage.reduction[0]),
         within_(job.stage.reduction[1]),
+        depth_(groups_.extent.constant_term() * format_.group_size),
         row_count_(product(extents_of(rows_))),
         height_(std::clamp<int64_t>(range(row_count_).high, 1, tallest(job.core))),
         tiles_(ceil_div(row_count_, height_)) {
-    const int64_t most =
-        std::max<int64_t>(job.core.level2_cache_bytes / 4 /
-                              (groups_.extent.constant_term() * kGroupSize * code_bytes_ * height_),
-                          1);
+    if (has_float_rows() && !job.core.is_gpu() && range(row_count_).high >= 2 * height_)
+      unpacked_ = job.scratch(DType::F32, depth_ * width_);
+    const int64_t tile_bytes = depth_ * size_of(multiplied_) * height_;
+    const int64_t most = std::max<int64_t>(job.core.level2_cache_bytes / 4 / tile_bytes,
+                                           unpacked_ ? kTilesSharingPanel : 1);
     tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most)), 1);
   }
 
   std::string name() const {
-    return fmt::format("grouped int{} {}x{}", 8 * code_bytes_ * codes_in_group_ / kGroupSize,
+    return fmt::format("grouped int{}{} {}x{}", format_.bits, has_float_rows() ? " to float" : "",
                        height_, width_);
   }
   Shape units() const {
     return {ceil_div(tiles_, tiles_in_block_), ceil_div(columns_.extent, width_)};
   }
   Sym unit_cost() const {
-    return tiles_in_block_ * groups_.extent * (height_ * vectors_ * kGroupSize / kBytesInLane);
+    return tiles_in_block_ * (depth_ * height_ * vectors_ / (has_float_rows() ? 1 : kBytesInLane));
   }
 
   void emit(Builder& b, const Point& point, const Sym& unit) const {
@@ -59,6 +72,10 @@ class GroupedSchedule {
     const Sym first_column = digits[1] * width_;
     const loops::BufferId sums =
         b.add_buffer({loops::Buffer::Space::Local, DType::F32, height_ * width_});
+    if (unpacked_) {
+      b.branch(b.test(row_count_ - (first_tile + 1) * height_),
+               [&] { unpack_panel(b, point, first_column); });
+    }
     b.loop("tile", min(tiles_in_block_, tiles_ - first_tile), [&](const Sym& tile) {
       const Sym first_row = b.let("row", (first_tile + tile) * height_, row_count_);
       const Sym rows = b.let("height", min(row_count_ - first_row, height_), height_ + 1);
@@ -79,11 +96,17 @@ class GroupedSchedule {
   }
 
  private:
-  bool holds_pairs() const { return codes_in_group_ < kGroupSize; }
+  /// The weights of one element k of a group, as a vector for each part of the panel.
+  using WeightsAt = std::function<void(const Sym& k, const Sym& step, const Registers& weights)>;
+
+  bool has_float_rows() const { return multiplied_ == DType::F32; }
 
   int tallest(const Core& core) const {
+    if (has_float_rows()) return std::clamp((core.vector_registers - 1) / vectors_ - 1, 1, 6);
+    // Summing in pairs is so quick that unpacking for more rows is worth spilling the floats.
+    if (sums_pairs_ && core.vector_registers <= 16) return 4;
     // Each sum has a register for its integers and one for its floats.
-    const int for_operands = (holds_pairs() ? 3 : 2) * vectors_;
+    const int for_operands = (format_.bits < 8 ? 3 : 2) * vectors_;
     return std::clamp((core.vector_registers - for_operands) / (2 * vectors_), 1, 6);
   }
 
@@ -96,68 +119,184 @@ class GroupedSchedule {
     return b.broadcast(instantiate(b, f_.operands[which], at.bindings(), lanes)[0], lanes.count());
   }
 
-  void prefetch(Builder& b, GroupedOperand which, const Point& at, int64_t ahead, int64_t count,
-                int element_bytes) const {
-    for (const loops::Address& address : f_.operands[which].addresses()) {
-      for (int64_t i = 0; i < count; i += loops::kBufferAlignment / element_bytes)
-        b.prefetch({address.buffer, substitute(address.offset, at.bindings()) + ahead + i});
+  /// One vector of the panel at `corner`.
+  Register columns(Builder& b, GroupedOperand which, const Point& corner, const Sym& first_column,
+                   int vector) const {
+    const Lanes lanes = Lanes::of(lanes_);
+    return operand(b, which, corner.with(columns_, first_column + vector * lanes_ + lanes.index),
+                   lanes);
+  }
+
+  /// One of the codes that each element of `bytes` holds.
+  Register field(Register bytes, int which) const {
+    if (format_.bits == 8) return bytes;
+    return (which == 0 ? bytes : bytes >> (which * format_.bits)) & ((1 << format_.bits) - 1);
+  }
+
+  /// The scales or the offsets of a group, in float32.
+  Registers parameters(Builder& b, GroupedOperand which, const Point& panel, const Sym& group,
+                       const Sym& first_column) const {
+    const std::array types{anchor_.operands[which].dtype()};
+    return transformed(sequence(0, vectors_), [&](int v) {
+      const Register held = columns(b, which, panel, first_column, v);
+      if (is_float(types[0])) return loops::lower(ScalarOp::Cast, DType::F32, types, {held});
+      const Register shift =
+          cast(b.evaluate(group % format_.codes_in_byte() * format_.bits), DType::I32);
+      return cast(field(cast(held, DType::I32) >> shift, 0), DType::F32);
+    });
+  }
+
+  void prefetch_ahead_of(Builder& b, const Point& corner) const {
+    const int64_t groups_ahead =
+        ceil_div(Sym(kBytesFetchedAhead), format_.bytes_in_group() * width_).constant_term();
+    for (const GroupedOperand which : {kWeightCodes, kWeightScales, kWeightOffsets}) {
+      const int64_t count = width_ * (which == kWeightCodes ? format_.bytes_in_group() : 1);
+      const int64_t in_line = loops::kBufferAlignment / size_of(anchor_.operands[which].dtype());
+      for (const loops::Address& address : f_.operands[which].addresses()) {
+        const Sym ahead = substitute(address.offset, corner.bindings()) + groups_ahead * count;
+        for (int64_t i = 0; i < count; i += in_line) b.prefetch({address.buffer, ahead + i});
+      }
     }
   }
 
-  RegisterTile sum_group(Builder& b, const std::vector<Point>& rows, const Point& panel,
-                         const Sym& first_column) const {
-    const RegisterTile sums(rows.size(), vectors_, [&](int row, int) {
-      return b.broadcast(operand(b, kRowStarts, rows[row]), lanes_);
+  // Rows of floats.
+
+  /// Visits the weights of a group in the order of their bits. They come from the unpacked panel if
+  /// `is_unpacked`, and are the same either way.
+  void for_each_weight(Builder& b, const Point& panel, const Sym& group, const Sym& first_column,
+                       bool is_unpacked, const WeightsAt& visit) const {
+    Registers scales;
+    Registers offsets;
+    if (!is_unpacked) {
+      prefetch_ahead_of(b, panel.with(columns_, first_column));
+      scales = parameters(b, kWeightScales, panel, group, first_column);
+      offsets = parameters(b, kWeightOffsets, panel, group, first_column);
+    }
+    b.loop("byte", format_.bytes_in_group(), [&](const Sym& byte) {
+      for (int which = 0; which < format_.codes_in_byte(); ++which) {
+        const Sym step = group * format_.group_size + byte * format_.codes_in_byte() + which;
+        const auto weights = [&](int v) {
+          if (is_unpacked) return b.load(in_panel(step, v), {DType::F32, lanes_});
+          const Register bytes =
+              columns(b, kWeightCodes, panel.with(within_, byte), first_column, v);
+          return format_.weight(cast(field(cast(bytes, DType::I32), which), DType::F32), scales[v],
+                                offsets[v]);
+        };
+        visit(which * format_.bytes_in_group() + byte, step,
+              transformed(sequence(0, vectors_), weights));
+      }
     });
-    const int in_lane = kBytesInLane / code_bytes_;
+  }
+
+  loops::Address in_panel(const Sym& step, int vector) const {
+    return {*unpacked_, step * width_ + vector * lanes_};
+  }
+
+  void unpack_panel(Builder& b, const Point& point, const Sym& first_column) const {
+    b.loop("group", groups_.extent, [&](const Sym& group) {
+      for_each_weight(b, point.with(groups_, group), group, first_column, false,
+                      [&](const Sym&, const Sym& step, const Registers& weights) {
+                        for (int v = 0; v < vectors_; ++v) b.store(in_panel(step, v), weights[v]);
+                      });
+    });
+  }
+
+  void add_float_group(Builder& b, const RegisterTile& totals, const std::vector<Point>& rows,
+                       const Point& panel, const Sym& group, const Sym& first_column) const {
+    for_each_weight(b, panel, group, first_column, unpacked_ && std::ssize(rows) == height_,
+                    [&](const Sym& k, const Sym&, const Registers& weights) {
+                      totals.multiply_add(
+                          [&](int row) { return operand(b, kRows, rows[row].with(within_, k)); },
+                          [&](int v) { return weights[v]; });
+                    });
+  }
+
+  // Rows of integers.
+
+  /// Adds to `sums` the products with `count` bytes of each column's codes.
+  void add_step(Builder& b, const RegisterTile& sums, const std::vector<Point>& rows,
+                const Point& panel, const Sym& first_column, const Sym& first_byte,
+                int count) const {
+    const int in_lane = kBytesInLane / size_of(multiplied_);
     const Lanes word = Lanes::of(in_lane);
     const Lanes words = Lanes::of(lanes_ * in_lane);
-    for (int k = 0; k < codes_in_group_; k += in_lane) {
-      const Registers codes = transformed(sequence(0, vectors_), [&](int v) {
+    const auto int16s = [&](int value, int lanes) {
+      return b.broadcast(b.literal({DType::I16, value}), lanes);
+    };
+    Registers partial = transformed(sums.variables(), [&](const loops::Variable& sum) {
+      return sums_pairs_ ? int16s(0, 2 * lanes_) : sum.get();
+    });
+    for (int byte = 0; byte < count; byte += in_lane) {
+      const Registers bytes = transformed(sequence(0, vectors_), [&](int v) {
         return operand(b, kWeightCodes,
-                       panel.with(within_, k + words.index % in_lane)
+                       panel.with(within_, first_byte + byte + words.index % in_lane)
                            .with(columns_, first_column + v * lanes_ + words.index / in_lane),
                        words);
       });
-      for (int half = 0; half < kGroupSize / codes_in_group_; ++half) {
-        sums.multiply_add(
-            [&](int row) {
-              return operand(b, kRowBytes,
-                             rows[row].with(within_, half * codes_in_group_ + k + word.index),
-                             word);
-            },
-            [&](int v) { return holds_pairs() ? half_of_code(codes[v], half) : codes[v]; });
+      for (int which = 0; which < format_.codes_in_byte(); ++which) {
+        const Sym k = which * format_.bytes_in_group() + first_byte + byte + word.index;
+        const Registers codes =
+            transformed(bytes, [&](Register x) { return cast(field(x, which), multiplied_); });
+        for (int i = 0; const Point& row : rows) {
+          const Register x = operand(b, kRows, row.with(within_, k), word);
+          for (int v = 0; v < vectors_; ++v, ++i) partial[i] = b.dot(x, codes[v], partial[i]);
+        }
       }
     }
-    return sums;
+    for (int i = 0; const loops::Variable& sum : sums.variables()) {
+      sum.set(sums_pairs_ ? b.dot(int16s(1, 2), partial[i], sum.get()) : partial[i]);
+      ++i;
+    }
   }
+
+  void add_integer_group(Builder& b, const RegisterTile& totals, const std::vector<Point>& rows,
+                         const Point& panel, const Sym& group, const Sym& first_column) const {
+    prefetch_ahead_of(b, panel.with(columns_, first_column));
+    const RegisterTile sums(rows.size(), vectors_, [&](int row, int) {
+      return b.broadcast(operand(b, kRowStarts, rows[row]), lanes_);
+    });
+    const int64_t bytes = std::gcd(format_.group_size, kElementsInStep) / format_.codes_in_byte();
+    b.loop("step", format_.bytes_in_group() / bytes, [&](const Sym& step) {
+      add_step(b, sums, rows, panel, first_column, step * bytes, bytes);
+    });
+
+    const Registers scales = parameters(b, kWeightScales, panel, group, first_column);
+    const Registers offsets = parameters(b, kWeightOffsets, panel, group, first_column);
+    for (int row = 0; row < std::ssize(rows); ++row) {
+      const Register row_scale = operand(b, kRowScales, rows[row]);
+      const Register row_sum = operand(b, kRowSums, rows[row]);
+      for (int v = 0; v < vectors_; ++v) {
+        Register sum = cast(sums.get(row, v), DType::F32);
+        Register total = totals.get(row, v);
+        if (format_.offset == BlockFormat::Offset::Minimum) {
+          total = fma(row_sum * row_scale, offsets[v], total);
+        } else if (format_.offset != BlockFormat::Offset::None) {
+          sum = fma(row_sum, -offsets[v], sum);
+        }
+        totals.set(row, v, fma(sum, scales[v] * row_scale, total));
+      }
+    }
+  }
+
+  // Both.
 
   void multiply(Builder& b, const Point& point, const Sym& first_row, int height,
                 const Sym& first_column, const loops::Address& result) const {
     const RegisterTile totals(height, vectors_, [&](int, int) {
       return b.broadcast(b.literal({DType::F32, 0}), lanes_);
     });
-    const Lanes lanes = Lanes::of(lanes_);
-    const LongSums of_groups(b, totals.variables(), groups_.extent, kLongestRunOfProducts);
+    const int64_t terms_in_group = has_float_rows() ? format_.group_size
+                                   : format_.offset == BlockFormat::Offset::Minimum ? 2
+                                                                                    : 1;
+    const LongSums of_groups(b, totals.variables(), groups_.extent * terms_in_group,
+                             kLongestRunOfProducts);
     b.loop("group", groups_.extent, [&](const Sym& group) {
-      of_groups.make_room();
+      of_groups.make_room(terms_in_group);
       const Point panel = point.with(groups_, group);
-      const Point corner = panel.with(columns_, first_column);
-      prefetch(b, kWeightCodes, corner, kBytesFetchedAhead / code_bytes_, codes_in_group_ * width_,
-               code_bytes_);
-      prefetch(b, kWeightScales, corner, kBytesFetchedAhead / code_bytes_ / codes_in_group_, width_,
-               2);
       const auto rows =
           transformed(sequence(0, height), [&](int row) { return at_row(panel, first_row + row); });
-      const RegisterTile sums = sum_group(b, rows, panel, first_column);
-      for (int v = 0; v < vectors_; ++v) {
-        const Register scale = operand(
-            b, kWeightScales, panel.with(columns_, first_column + v * lanes_ + lanes.index), lanes);
-        for (int row = 0; row < height; ++row)
-          totals.set(row, v,
-                     fma(cast(sums.get(row, v), DType::F32),
-                         scale * operand(b, kRowScales, rows[row]), totals.get(row, v)));
-      }
+      if (has_float_rows()) return add_float_group(b, totals, rows, panel, group, first_column);
+      add_integer_group(b, totals, rows, panel, group, first_column);
     });
     of_groups.finish();
     for (int i = 0; i < height * vectors_; ++i)
@@ -179,20 +318,25 @@ class GroupedSchedule {
   }
 
   const Formulas& f_;
+  const Node& anchor_;
+  BlockFormat format_;
+  DType multiplied_;
   int lanes_;
   int width_;
   int vectors_;
-  int codes_in_group_;
-  /// Also of an element of a row.
-  int code_bytes_;
+  /// Without an instruction that sums four products of bytes, a step sums pairs of them in int16.
+  bool sums_pairs_;
   std::vector<Axis> rows_;
   Axis columns_;
   Axis groups_;
   Axis within_;
+  int64_t depth_;
   Sym row_count_;
   int height_;
   Sym tiles_;
   Sym tiles_in_block_;
+  /// Holds one panel as floats, where whole tiles of rows would each unpack it again.
+  std::optional<loops::BufferId> unpacked_;
 };
 
 class GroupedProductKind final : public Kind {
@@ -210,8 +354,10 @@ class GroupedProductKind final : public Kind {
   Index operand_index(const Stage& stage, int operand) const override {
     const Index kept = variables_of(stage.axes);
     const Index reduced = variables_of(stage.reduction);
-    const Index inner =
-        operand == kRowBytes || operand == kWeightCodes ? reduced : Index{reduced[0]};
+    const BlockFormat& format = stage.anchor->as<composites::GroupedProduct>()->format;
+    Index inner = operand == kRows || operand == kWeightCodes ? reduced : Index{reduced[0]};
+    if (operand == kWeightOffsets && format.offset == BlockFormat::Offset::PackedZeroPoint)
+      inner[0] = inner[0] / format.codes_in_byte();
     return operand < kWeightCodes ? joined(part(kept, 0, kept.size() - 1), inner)
                                   : joined(inner, Index{kept.back()});
   }
@@ -219,7 +365,7 @@ class GroupedProductKind final : public Kind {
   Access access(const Stage&, int) const override { return Access::Addressed; }
 
   Formulas formulas(const Tracer& trace) const override {
-    return trace.finished({.operands = trace.operands_of_product()});
+    return trace.finished({.operands = trace.operands()});
   }
 
   Sym flops(const Stage& stage) const override { return 2 * terms_of(stage); }

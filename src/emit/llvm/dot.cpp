@@ -17,7 +17,8 @@ unsigned lanes_of(const Value* x) {
 
 Value* portable_dot(llvm::IRBuilder<>& b, DotOperand lhs, DotOperand rhs, Value* sums) {
   const auto widened = [&](DotOperand x) {
-    return b.CreateIntCast(x.value, x.value->getType()->getWithNewType(b.getInt32Ty()),
+    return b.CreateIntCast(x.value,
+                           x.value->getType()->getWithNewType(sums->getType()->getScalarType()),
                            is_signed_integer(x.dtype));
   };
   Value* products = b.CreateMul(widened(lhs), widened(rhs));
@@ -29,10 +30,10 @@ Value* portable_dot(llvm::IRBuilder<>& b, DotOperand lhs, DotOperand rhs, Value*
 }
 
 const DotInstruction* find_dot(const Machine& machine, DotOperand lhs, DotOperand rhs,
-                               unsigned lanes) {
+                               unsigned lanes, bool wants_pairs = false) {
   for (const DotInstruction& x : dot_instructions()) {
     if (x.lhs == lhs.dtype && x.rhs == rhs.dtype && x.lanes == lanes && machine.has(x.feature) &&
-        (x.is_exact() || lhs.is_small))
+        (x.is_exact() ? !wants_pairs : lhs.is_small))
       return &x;
   }
   return nullptr;
@@ -41,10 +42,14 @@ const DotInstruction* find_dot(const Machine& machine, DotOperand lhs, DotOperan
 /// LLVM would regroup a tile's integer additions, reorder them and move their sums about, and each
 /// of these overflows the registers that the tile has filled. Volatile assembly stays as it is.
 Value* add_in_place(llvm::IRBuilder<>& b, const Machine& machine, Value* sums, Value* terms) {
+  if (const auto* known = llvm::dyn_cast<llvm::Constant>(sums); known && known->isNullValue())
+    return terms;
   llvm::Type* vector = sums->getType();
-  auto* add = llvm::InlineAsm::get(llvm::FunctionType::get(vector, {vector, vector}, false),
-                                   machine.has("avx2") ? "vpaddd $2, $0, $0" : "paddd $2, $0",
-                                   "=v,0,v", /*hasSideEffects=*/true);
+  const std::string name = vector->getScalarSizeInBits() == 16 ? "paddw" : "paddd";
+  auto* add =
+      llvm::InlineAsm::get(llvm::FunctionType::get(vector, {vector, vector}, false),
+                           machine.has("avx2") ? "v" + name + " $2, $0, $0" : name + " $2, $0",
+                           "=v,0,v", /*hasSideEffects=*/true);
   llvm::CallInst* result = b.CreateCall(add, {sums, terms});
   result->setDoesNotAccessMemory();
   result->setDoesNotThrow();
@@ -55,14 +60,15 @@ Value* add_in_place(llvm::IRBuilder<>& b, const Machine& machine, Value* sums, V
 
 Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group, DotOperand groups,
                 Value* sums) {
-  const unsigned lanes = lanes_of(sums);
+  const bool wants_pairs = sums->getType()->getScalarSizeInBits() == 16;
+  const unsigned lanes = lanes_of(sums) / (wants_pairs ? 2 : 1);
   Value* word = b.CreateBitCast(group.value, b.getInt32Ty());
   DotOperand lhs{b.CreateBitCast(b.CreateVectorSplat(lanes, word), groups.value->getType()),
                  group.dtype};
   DotOperand rhs = groups;
   if (rhs.dtype == DType::U8) std::swap(lhs, rhs);
 
-  const DotInstruction* found = find_dot(machine, lhs, rhs, lanes);
+  const DotInstruction* found = find_dot(machine, lhs, rhs, lanes, wants_pairs);
   if (!found) return portable_dot(b, lhs, rhs, sums);
   const auto call = [&](const DotInstruction& instruction, llvm::Type* result,
                         llvm::ArrayRef<Value*> operands) {
@@ -79,6 +85,7 @@ Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group, 
   }
   llvm::Type* halves = llvm::FixedVectorType::get(b.getInt16Ty(), 2 * lanes);
   const DotOperand pairs{call(*found, halves, {lhs.value, rhs.value}), DType::I16};
+  if (wants_pairs) return add_in_place(b, machine, sums, pairs.value);
   const DotOperand ones{llvm::ConstantInt::get(halves, 1), DType::I16};
   return add_in_place(
       b, machine, sums,

@@ -2,6 +2,7 @@
 #include "base/text.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/window.hpp"
+#include "ops/grouped_product.hpp"
 #include "ops/quantization.hpp"
 
 namespace ingot::onnx {
@@ -32,6 +33,26 @@ Value quantize_linear_op(Op& op) {
   return quantize(op.input(0), q, type, precision, op.flag("saturate", true));
 }
 
+/// Whether these are weights whose blocks are worth packing for a grouped kernel.
+bool packs_into_blocks(Value x, int64_t block_size) {
+  return x.node().is_fixed && is_integer(x.dtype()) && bit_width(x.dtype()) <= 8 &&
+         block_size > 0 && has_grouped_kernel(block_size);
+}
+
+/// A matrix of weights with several blocks along an axis. Null for any other tensor.
+Value matrix_in_blocks(Value x, const Quantization& q) {
+  if (x.rank() != 2 || !packs_into_blocks(x, q.block_size)) return {};
+  const int axis = normalize_axis(q.axis, 2);
+  Shape blocks = x.shape();
+  blocks[axis] = ceil_div(blocks[axis], q.block_size);
+  if (!provably_le(2, blocks[axis]) || q.scale.shape() != blocks ||
+      (q.zero_point && q.zero_point.shape() != blocks))
+    return {};
+  const auto turned = [&](Value y) { return y && axis == 0 ? transpose(y, {1, 0}) : y; };
+  return turned(dequantize_blocks(
+      pack_blocks(turned(x), turned(q.scale), turned(q.zero_point), q.block_size), x.dim(axis)));
+}
+
 Value dequantize_linear_op(Op& op) {
   const Value x = op.input(0);
   const Quantization q = declared_quantization(op);
@@ -39,7 +60,11 @@ Value dequantize_linear_op(Op& op) {
     fail("{} and its zero point {} must have one type", x.type(), q.zero_point.type());
   }
   op.declare_output(0, type_or(op, "output_dtype", op.declared_type(1)));
-  return dequantize(x, q, type_or(op, "output_dtype", q.scale.dtype()));
+  const DType type = type_or(op, "output_dtype", q.scale.dtype());
+  const Value matrix =
+      is_float(type) ? matrix_in_blocks(x, {op.held_input(1), q.zero_point, q.axis, q.block_size})
+                     : Value();
+  return matrix ? cast(matrix, type) : dequantize(x, q, type);
 }
 
 /// Fits the range of `x`, and 0, to uint8.
@@ -219,35 +244,28 @@ Value middle_of(Op& op, int bits) {
   return constant(op.graph(), Scalar(DType::U8, 1 << (bits - 1)));
 }
 
-Value matmul_n_bits_op(Op& op) {
-  const Value a = op.float_input(0);
-  const int bits = packed_bits(op);
-  const int64_t depth = op.positive("K");
-  const int64_t columns = op.positive("N");
-  const int64_t block_size = op.positive("block_size");
-  const Sym blocks = ceil_div(depth, block_size);
-  // It allows a lower precision, and doesn't ask for one.
-  op.ignore({"accuracy_level"});
-  if (op.flag("weight_prepacked"))
-    fail("weights that are packed for ONNX Runtime's CUDA kernels are not supported");
+/// ONNX Runtime's format. The zero points may be null, floats or packed.
+BlockFormat n_bits_format(int bits, int64_t block_size, Value scales, Value zero_points) {
+  using enum BlockFormat::Offset;
+  return {.bits = bits,
+          .group_size = block_size,
+          .scale_type = scales.dtype(),
+          .offset = !zero_points                    ? None
+                    : is_float(zero_points.dtype()) ? FloatZeroPoint
+                                                    : PackedZeroPoint};
+}
 
-  // The file has a row for each column of the product. Vectors run along the columns.
-  const auto transposed = [&](Value x, const Sym& length, std::string_view what) {
-    op.graph().require_equal(
-        product(x.shape()), length * columns,
-        fmt::format("{} must have {} rows of {}, but is {}", what, columns, length, x.type()));
-    return stored(transpose(reshape(x, {columns, length}), {1, 0}));
-  };
-  const Value bytes = transposed(op.input(1), blocks * ceil_div(Sym(block_size) * bits, 8), "'B'");
-  Quantization q{transposed(op.table_input(2), blocks, "'scales'"), op.held_input(3), 0,
-                 block_size};
-  if (q.zero_point && is_float(q.zero_point.dtype())) {
-    q.zero_point = transposed(q.zero_point, blocks, "'zero_points'");
-  } else if (q.zero_point) {
-    const Value packed = transposed(q.zero_point, ceil_div(blocks * bits, 8), "'zero_points'");
-    q.zero_point = unpack(packed, 0, bits, blocks);
-  }
-  if (const Value groups = op.optional_input(4)) {
+/// The matrix [k, n] of weights whose blocks are scattered by `groups`, or have no kernel.
+/// `bytes` are [n, blocks * bytes in a block].
+Value irregular_matrix(Op& op, Value bytes, const BlockWeights& weights, int64_t depth,
+                       Value groups) {
+  // Vectors run along the columns.
+  const auto transposed = [](Value x) { return stored(transpose(x, {1, 0})); };
+  const int bits = weights.format.bits;
+  Quantization q{transposed(weights.scales),
+                 weights.offsets ? transposed(weights.float_offsets()) : Value(), 0,
+                 weights.format.group_size};
+  if (groups) {
     if (groups.rank() != 1) fail("'g_idx' must be a vector, but is {}", groups.type());
     op.graph().require_le(depth, groups.dim(0), "'g_idx' must have at least K elements");
     const auto of_each_row = [&](Value x) {
@@ -256,7 +274,49 @@ Value matmul_n_bits_op(Op& op) {
     q = {of_each_row(q.scale), of_each_row(q.zero_point), 0, 1};
   }
   if (!q.zero_point) q.zero_point = middle_of(op, bits);
-  const Value y = matmul(widen(a), dequantize(unpack(bytes, 0, bits, depth), q));
+  return dequantize(unpack(transposed(bytes), 0, bits, depth), q);
+}
+
+Value matmul_n_bits_op(Op& op) {
+  constexpr int kInt8Accuracy = 4;
+  const Value a = op.float_input(0);
+  const int bits = packed_bits(op);
+  const int64_t depth = op.positive("K");
+  const int64_t columns = op.positive("N");
+  const int64_t block_size = op.positive("block_size");
+  const Sym blocks = ceil_div(depth, block_size);
+  const Sym block_bytes = ceil_div(Sym(block_size) * bits, 8);
+  const bool may_round = op.integer("accuracy_level", 0) == kInt8Accuracy;
+  if (op.flag("weight_prepacked"))
+    fail("weights that are packed for ONNX Runtime's CUDA kernels are not supported");
+
+  // The file has a row for each column of the product.
+  const auto rows_of = [&](Value x, const Sym& length, std::string_view what) {
+    op.graph().require_equal(
+        product(x.shape()), length * columns,
+        fmt::format("{} must have {} rows of {}, but is {}", what, columns, length, x.type()));
+    return reshape(x, {columns, length});
+  };
+  const Value bytes = rows_of(op.input(1), blocks * block_bytes, "'B'");
+  const Value scales = rows_of(op.table_input(2), blocks, "'scales'");
+  Value zero_points = op.held_input(3);
+  if (zero_points) {
+    zero_points =
+        rows_of(zero_points, is_float(zero_points.dtype()) ? blocks : ceil_div(blocks * bits, 8),
+                "'zero_points'");
+  }
+  const BlockWeights weights{n_bits_format(bits, block_size, scales, zero_points),
+                             reshape(bytes, {columns, blocks, block_bytes}), scales, zero_points};
+
+  op.graph().require_equal(a.dim(-1), depth,
+                           fmt::format("can't multiply {} by {} rows", a.type(), depth));
+  Value rows = view(widen(a), joined(part(a.shape(), 0, a.rank() - 1), Shape{depth}),
+                    [](const Index& i) { return i; });
+  const Value groups = op.optional_input(4);
+  const bool is_regular = !groups && has_grouped_kernel(block_size);
+  if (is_regular && may_round) rows = round_to_bytes(rows, block_size);
+  const Value y = matmul(rows, is_regular ? transpose(dequantize_blocks(weights, depth), {1, 0})
+                                          : irregular_matrix(op, bytes, weights, depth, groups));
   return cast(with_column_bias(op, y, 5), a.dtype());
 }
 
@@ -281,6 +341,19 @@ Value gather_block_quantized_op(Op& op) {
   if (zero_points) require_shape(zero_points, blocks, "'zero_points'");
 
   const Value indices = wrap_negative(op.index_input(1), data.dim(axis));
+  const auto rows_from = [&](const BlockWeights& table) {
+    return cast(dequantize_blocks(table.taken(indices, axis), length), scales.dtype());
+  };
+  if (is_packed && has_grouped_kernel(block_size) && length % block_size == 0) {
+    const BlockFormat format = n_bits_format(bits, block_size, scales, zero_points);
+    const Shape bytes = joined(scales.shape(), Shape{format.bytes_in_group()});
+    if (format.offset != BlockFormat::Offset::FloatZeroPoint)
+      return rows_from({format, reshape(data, bytes), scales, zero_points});
+  }
+  if (!is_packed && packs_into_blocks(data, block_size) && blocked_axis == data.rank() - 1 &&
+      axis != blocked_axis && (!zero_points || zero_points.dtype() == data.dtype()))
+    return rows_from(pack_blocks(data, scales, zero_points, block_size));
+
   const auto parameter = [&](Value x) {
     return x ? take(x, axis == blocked_axis ? indices / block_size : indices, axis) : x;
   };
@@ -314,7 +387,7 @@ Family quantized_operators() {
       {"com.microsoft.GatherBlockQuantized", gather_block_quantized_op},
       {"com.microsoft.MatMulIntegerToFloat", matmul_integer_to_float_op},
       {"com.microsoft.MatMulNBits", matmul_n_bits_op,
-       "Computes in float32 at any `accuracy_level`."},
+       "Rounds its input to int8 at `accuracy_level` 4, and computes in float32 at any other."},
       {"com.microsoft.QGemm", qgemm_op},
       {"com.microsoft.QLinearAdd", qlinear_binary_op<ScalarOp::Add>},
       {"com.microsoft.QLinearGlobalAveragePool", qlinear_global_average_pool_op},

@@ -195,6 +195,96 @@ def test_matmul_n_bits_with_groups_float_zero_points_and_float16(random):
         run(name, a, weights, scale, None, groups + 1, **attributes)
 
 
+def dump_of(model, folder, **options):
+    """The module, and the text of its graph once the kernels are picked."""
+    module = ingot.compile(model, dump_to=folder, **options).jit()
+    return module, "".join(path.read_text() for path in folder.glob("*-grouped-products.txt"))
+
+
+@pytest.mark.parametrize(
+    ("level", "options", "rounds"),
+    [(0, {}, False), (3, {}, False), (4, {}, True), (0, {"quantize": "int4"}, True)],
+)
+def test_matmul_n_bits_rounds_its_input_only_where_asked(random, tmp_path, level, options, rounds):
+    weights, scale, attributes = n_bits(random, 4, 256, 300, block_size=64)
+    a = random.normal(size=(9, 256)).astype(np.float32)
+    name = "com.microsoft.MatMulNBits"
+    model = one_node(name, a, weights, scale, accuracy_level=level, **attributes)
+    module, graph = dump_of(model, tmp_path, **options)
+    assert "grouped_product(4 bits, planar groups of 64" in graph
+    assert ("as f32" not in graph) == rounds
+
+    rows = a.reshape(9, 4, 64)
+    if rounds:
+        step = np.abs(rows).max(axis=-1, keepdims=True) / np.float32(127)
+        rows = np.round(rows * (1 / step)) * step
+    codes = np.stack([weights & 15, weights >> 4], axis=-1).reshape(300, 4, 64)
+    expected = np.einsum("mgk,ngk->mn", np.float64(rows), (codes - 8.0) * scale[..., None])
+    np.testing.assert_allclose(module.run({"x": a})["y"], expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("level", [0, 4])
+def test_verify_agrees_with_matmul_n_bits(random, tmp_path, ingot_cli, level):
+    weights, scale, attributes = n_bits(random, 4, 256, 40, block_size=32)
+    operands = np.zeros((9, 256), np.float32), weights, scale, integers(random, (40, 4))
+    model = one_node("com.microsoft.MatMulNBits", *operands, accuracy_level=level, **attributes)
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    ingot_cli("verify", tmp_path / "model.onnx", "--fill-mode", "random")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bits", "has_zero_points", "transposed", "real"),
+    [
+        ("int4", 4, False, False, np.float32),
+        ("int4", 4, True, True, np.float16),
+        ("uint4", 4, True, False, np.float32),
+        ("uint8", 8, False, True, np.float32),
+        ("int8", 8, True, False, np.float32),
+    ],
+)
+def test_blocks_that_are_dequantized_for_a_product(
+    random, tmp_path, dtype, bits, has_zero_points, transposed, real
+):
+    depth, columns = 1040, 1000
+    codes = integers(random, (depth, columns), dtype, 2**bits)
+    scale = scales(random, (33, columns), real) / 2**bits
+    zero = integers(random, scale.shape, dtype, 2**bits)
+    a = random.normal(size=(3, depth)).astype(real)
+    parts = [codes, scale, zero][: 2 + has_zero_points]
+    stored = [np.ascontiguousarray(x.T) if transposed else x for x in parts]
+    model = one_node("DequantizeLinear", a, *stored, axis=int(transposed), block_size=32)
+    del model.graph.node[0].input[0]
+    model.graph.node[0].output[0] = "w"
+    model.graph.node.append(helper.make_node("Gemm", ["x", "w"], ["y"], transB=int(transposed)))
+    module, graph = dump_of(model, tmp_path)
+    assert f"grouped_product({bits} bits" in graph
+    assert "as f32" in graph
+
+    def spread(x):
+        return np.repeat(x.astype(np.float64), 32, axis=0)[:depth]
+
+    matrix = (codes.astype(np.float64) - spread(zero) * has_zero_points) * spread(scale)
+    tolerance = 1e-5 if real == np.float32 else 1e-3
+    np.testing.assert_allclose(module.run({"x": a})["y"], a @ matrix, rtol=0, atol=tolerance)
+    ingot.compile(model).export_library(tmp_path / "model.so")
+    assert (tmp_path / "model.so").stat().st_size < model.ByteSize() + 100_000
+
+
+@pytest.mark.parametrize(("dtype", "per_byte"), [("int4", 1), ("uint8", 2)])
+def test_a_table_in_blocks_stays_packed_and_exact(random, tmp_path, dtype, per_byte):
+    table = integers(random, (1000, 1024 // per_byte), dtype, 16**per_byte)
+    indices = np.array([0, 999, 7])
+    name = "com.microsoft.GatherBlockQuantized"
+    model = one_node(name, indices, table, scales(random, (1000, 32)), block_size=32)
+    model.graph.node[0].input[:2] = "c0", "x"
+    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": indices})
+    for options in {}, {"quantize": "int8"}:
+        compiled = ingot.compile(model, **options)
+        np.testing.assert_array_equal(compiled.jit().run({"x": indices})["y"], expected)
+        compiled.export_library(tmp_path / "model.so")
+        assert (tmp_path / "model.so").stat().st_size < model.ByteSize() + 100_000
+
+
 @pytest.mark.parametrize("bits", [2, 4, 8])
 def test_packed_weights_stay_packed(random, tmp_path, bits):
     weights, scale, attributes = n_bits(random, bits, 1024, 1024, block_size=64)

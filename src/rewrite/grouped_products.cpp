@@ -1,0 +1,131 @@
+#include "rewrite/grouped_products.hpp"
+
+#include "base/vectors.hpp"
+#include "graph/builder.hpp"
+#include "ops/grouped_product.hpp"
+#include "rewrite/panels.hpp"
+#include "rewrite/rebuild.hpp"
+#include "rewrite/swap.hpp"
+
+namespace ingot {
+namespace {
+
+constexpr int kBytesInDot = 4;
+/// A GPU has no grouped schedule of its own, so it widens the weights for so many rows of floats.
+constexpr int kManyRowsOnGpu = 32;
+
+/// The weights of a product's right operand [k, n], if their groups run along k and have a kernel.
+std::optional<BlockWeights> grouped_weights(Value rhs) {
+  if (rhs.rank() != 2 || !block_weights_of(behind_views(rhs))) return std::nullopt;
+  const std::optional<BlockWeights> weights = block_weights_of(transpose(rhs, {1, 0}));
+  const auto is_known = [](const Sym& size) { return size.constant().value_or(0) > 0; };
+  return weights && has_grouped_kernel(weights->format.group_size) &&
+                 std::ranges::all_of(joined(rhs.shape(), weights->codes.shape()), is_known)
+             ? weights
+             : std::nullopt;
+}
+
+/// The elements of each group as [field, byte], which is where their codes lie. Reordering the rows
+/// lets one kernel take the bytes of any format as they are.
+Value by_field(Value groups, const BlockFormat& format) {
+  const Shape outer = part(groups.shape(), 0, groups.rank() - 1);
+  const Sym fields = format.codes_in_byte();
+  const Sym bytes = format.bytes_in_group();
+  return format.order == BlockFormat::Order::Planar
+             ? reshape(groups, joined(outer, Shape{fields, bytes}))
+             : move_axis(reshape(groups, joined(outer, Shape{bytes, fields})), -1, -2);
+}
+
+/// The operands from kRows to kRowSums.
+Values float_rows(Value groups, const BlockFormat& format) {
+  const Value unused =
+      full(groups.graph(), part(groups.shape(), 0, groups.rank() - 1), {DType::F32, 0});
+  return {reshape(by_field(groups, format), groups.shape()), unused, unused, unused};
+}
+
+/// The same, rounded. The kernel's codes exceed the weights' integers by `excess`.
+Values integer_rows(Value groups, const BlockFormat& format, DType type, int excess) {
+  const Value scales = stored(byte_scales(groups));
+  const Value ordered = format.order == BlockFormat::Order::Planar || format.bits == 8
+                            ? groups
+                            : by_field(groups, format);
+  const Value factors = with_trailing_axes(reciprocal_or_zero(scales), ordered.rank());
+  const Value integers = stored(
+      map({ordered, factors}, [&](const Exprs& e) { return nearest_integer(e[0] * e[1], type); }));
+  const Value rows = reshape(integers, groups.shape());
+  const Value sums = sum(cast(rows, DType::I32), {-1});
+  const auto zeros = [&](DType dtype) { return full(rows.graph(), scales.shape(), {dtype, 0}); };
+  return {rows, scales, excess == 0 ? zeros(DType::I32) : stored(sums * -excess),
+          format.offset == BlockFormat::Offset::None ? zeros(DType::F32)
+                                                     : stored(cast(sums, DType::F32))};
+}
+
+/// The operands from kWeightCodes on. A lane of a vector takes `in_lane` bytes of one column.
+Values weight_panels(const BlockWeights& weights, int in_lane, int width) {
+  const auto panels = [&](Value x) {
+    return through_panels(transpose(x, {1, 0}), {}, {x.dim(1)}, {}, width);
+  };
+  const Value codes = move_axis(weights.codes, 0, -1);
+  const Shape steps{codes.dim(0), codes.dim(1) / in_lane};
+  const Value by_step = reshape(codes, joined(steps, Shape{in_lane, codes.dim(2)}));
+  return {reshape(through_panels(by_step, {}, steps, {in_lane}, width), codes.shape()),
+          panels(weights.scales),
+          weights.offsets ? panels(weights.offsets) : transpose(weights.float_offsets(), {1, 0})};
+}
+
+Value multiply_grouped(Value lhs, BlockWeights weights, const GroupedTarget& target) {
+  const BlockFormat& format = weights.format;
+  BlockFormat planar = format;
+  planar.order = BlockFormat::Order::Planar;
+
+  const auto* rounding = lhs.node().as<composites::RoundToBytes>();
+  if (!rounding || rounding->group_size != format.group_size) {
+    // One row needs several vectors to hide the latency of its additions.
+    const int width = (target.vector_registers < 32 ? 3 : 4) * target.lanes;
+    return grouped_product({planar, DType::F32, width},
+                           joined(float_rows(in_groups(lhs, format.group_size), format),
+                                  weight_panels(weights, 1, width)));
+  }
+
+  // A core that multiplies int16 can also multiply bytes, but only where they are small.
+  const DType type = target.dot_type == DType::I16 && format.bits < 8 ? DType::U8 : target.dot_type;
+  int excess = format.offset == BlockFormat::Offset::None ? format.zero : 0;
+  if (type == DType::I8 && format.bits == 8) {
+    weights.codes = map(weights.codes, [](Expr e) { return bitcast(e ^ 0x80, DType::I8); });
+    excess -= 0x80;
+  }
+  const int width = 2 * target.lanes;
+  return grouped_product({planar, type, width},
+                         joined(integer_rows(in_groups(lhs.node().operands[0], format.group_size),
+                                             format, type == DType::I16 ? type : DType::I8, excess),
+                                weight_panels(weights, kBytesInDot / size_of(type), width)));
+}
+
+bool is_worth_grouping(Value rows, const GroupedTarget& target) {
+  if (rows.node().is_fixed) return false;
+  return !target.is_gpu || behind_views(rows).node().as<composites::RoundToBytes>() ||
+         !provably_le(kManyRowsOnGpu, product(part(rows.shape(), 0, rows.rank() - 1)));
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> use_grouped_products(const Graph& graph, const GroupedTarget& target) {
+  const auto multiply = [&](Value lhs, Value rhs, const prim::Contract&) {
+    return multiply_grouped(lhs, *grouped_weights(rhs), target);
+  };
+  return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
+    const auto* contract = node.as<prim::Contract>();
+    if (!contract || contract->batch_rank != 0 || contract->reduce_rank != 1 ||
+        in[0].dtype() != DType::F32)
+      return std::nullopt;
+    if (grouped_weights(in[1]) && is_worth_grouping(in[0], target))
+      return Values{multiply(in[0], in[1], *contract)};
+    if (in[0].rank() == 2 && block_weights_of(behind_views(in[0])) &&
+        grouped_weights(transpose(in[0], {1, 0})) &&
+        is_worth_grouping(move_axis(in[1], 0, -1), target))
+      return Values{with_operands_swapped(in[0], in[1], *contract, multiply)};
+    return std::nullopt;
+  });
+}
+
+}  // namespace ingot
