@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 import ingot
 from bench import measure
+from bench.models import Tensors
 from bench.peers import prepare_onnxruntime
 
 # Each layer has the sizes of SmolLM2-135M's matrices, in a chain.
@@ -54,6 +55,10 @@ def stack(block_size: int, has_zero_points: bool, accuracy_level: int) -> onnx.M
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
+def prepare_ingot(module: ingot.Module, inputs: Tensors) -> measure.Call:
+    return lambda: list(module.run(inputs).values())
+
+
 def compare(path: Path, threads: int, tolerance: float) -> list[str]:
     """For each count of rows: both times, and their ratio."""
     library = Path(tempfile.mkdtemp(dir=path.parent)) / "stack.so"
@@ -62,8 +67,8 @@ def compare(path: Path, threads: int, tolerance: float) -> list[str]:
     cells = []
     for rows in ROWS:
         inputs = {"x0": np.random.default_rng(1).standard_normal((rows, WIDTHS[0]), np.float32)}
-        calls: dict[str, measure.Call] = {
-            "ours": lambda inputs=inputs: list(module.run(inputs).values()),  # type: ignore[misc]
+        calls = {
+            "ours": prepare_ingot(module, inputs),
             "theirs": prepare_onnxruntime(path, inputs, threads),
         }
         error = measure.relative_error(calls["ours"](), calls["theirs"]())
@@ -88,9 +93,9 @@ def main() -> None:
         ):
             onnx.save(stack(block_size, has_zero_points, level), path)
             tolerance = measure.QUANTIZED_TOLERANCE if level == 4 else measure.TOLERANCE
-            cells = [level, block_size, "yes" if has_zero_points else "no"]
+            cells = [str(level), str(block_size), "yes" if has_zero_points else "no"]
             cells += compare(path, threads, tolerance)
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,9 @@ struct Shuffle {
   std::optional<RegisterId> second;
 };
 /// Of narrow integers, as many as fill an int32: sums[i] + group[0] * groups[i * n] + ... +
-/// group[n - 1] * groups[i * n + n - 1], exactly, in int32.
+/// group[n - 1] * groups[i * n + n - 1], exactly, in int32. Bytes may instead be summed in pairs
+/// into twice as many int16, where the caller knows that they fit: the even lanes take the first
+/// half of `group`, and the odd lanes the second.
 struct Dot {
   RegisterId group;
   RegisterId groups;
