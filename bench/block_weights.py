@@ -23,19 +23,21 @@ ROUNDS = 3
 
 def stack(block_size: int, has_zero_points: bool, accuracy_level: int) -> onnx.ModelProto:
     random = np.random.default_rng(0)
-    nodes, weights = [], []
+    nodes = []
+    weights: list[onnx.TensorProto] = []
     for i, (depth, columns) in enumerate(list(itertools.pairwise(WIDTHS)) * LAYERS):
         blocks = -(-depth // block_size)
         signs = random.choice([-1, 1], (columns, blocks))
+        scales = signs * random.uniform(0.15, 0.25, signs.shape) / np.sqrt(depth)
         parts = [
             random.integers(0, 256, (columns, blocks, block_size // 2), np.uint8),
-            np.float32(signs * random.uniform(0.15, 0.25, signs.shape) / np.sqrt(depth)),
+            scales.astype(np.float32),
         ]
         if has_zero_points:
-            parts.append(random.choice(np.uint8([0x78, 0x87, 0x96]), (columns, -(-blocks // 2))))
+            near_middle = np.array([0x78, 0x87, 0x96], np.uint8)
+            parts.append(random.choice(near_middle, (columns, -(-blocks // 2))))
         names = [f"w{i}_{k}" for k in range(len(parts))]
         weights += map(numpy_helper.from_array, parts, names)
-        sizes = {"K": depth, "N": columns, "bits": 4, "block_size": block_size}
         nodes.append(
             helper.make_node(
                 "MatMulNBits",
@@ -43,7 +45,10 @@ def stack(block_size: int, has_zero_points: bool, accuracy_level: int) -> onnx.M
                 [f"x{i + 1}"],
                 domain="com.microsoft",
                 accuracy_level=accuracy_level,
-                **sizes,
+                K=depth,
+                N=columns,
+                bits=4,
+                block_size=block_size,
             )
         )
     first, last = (
@@ -66,7 +71,9 @@ def compare(path: Path, threads: int, tolerance: float) -> list[str]:
     module = ingot.load_module(library, threads=threads)
     cells = []
     for rows in ROWS:
-        inputs = {"x0": np.random.default_rng(1).standard_normal((rows, WIDTHS[0]), np.float32)}
+        inputs: Tensors = {
+            "x0": np.random.default_rng(1).standard_normal((rows, WIDTHS[0]), np.float32)
+        }
         calls = {
             "ours": prepare_ingot(module, inputs),
             "theirs": prepare_onnxruntime(path, inputs, threads),
