@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "base/check.hpp"
-#include "base/interrupt.hpp"
+#include "base/mapped_pages.hpp"
 #include "base/text.hpp"
 
 namespace ingot {
@@ -42,13 +42,13 @@ struct ClosedAfterUse {
 
 void write_all(int descriptor, std::span<const std::byte> bytes,
                const std::filesystem::path& name) {
-  while (!bytes.empty()) {
-    check_for_interrupt();
-    const ssize_t written =
-        write(descriptor, bytes.data(), std::min(bytes.size(), kBytesBetweenChecks));
-    if (written < 0 && errno != EINTR) fail_to("write", name, errno);
-    if (written > 0) bytes = bytes.subspan(written);
-  }
+  read_in_pieces(bytes, [&](std::span<const std::byte> piece) {
+    while (!piece.empty()) {
+      const ssize_t written = write(descriptor, piece.data(), piece.size());
+      if (written < 0 && errno != EINTR) fail_to("write", name, errno);
+      if (written > 0) piece = piece.subspan(written);
+    }
+  });
 }
 
 /// Nobody may come to read what they couldn't before, so a group that can't be kept loses its
@@ -72,10 +72,13 @@ MappedFile::MappedFile(int descriptor, const std::filesystem::path& name) {
   size_ = status.st_size;
   if (size_ > 0) data_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (data_ == MAP_FAILED) fail_to("read", name, errno);
+  if (data_) remember_mapping(bytes());
 }
 
 MappedFile::~MappedFile() {
-  if (data_) munmap(data_, size_);
+  if (!data_) return;
+  forget_mapping(bytes());
+  munmap(data_, size_);
 }
 
 PendingFile::PendingFile(const std::filesystem::path& path, bool executable) : path_(path) {

@@ -1,7 +1,9 @@
 #include "driver/weights.hpp"
 
 #include <cmath>
+#include <unordered_set>
 
+#include "base/aligned.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
@@ -12,12 +14,47 @@
 namespace ingot {
 namespace {
 
-std::vector<Tensor> compute_fixed(const Values& fixed, const WeightValues& values) {
-  if (fixed.empty()) return {};
+/// A round reads at least so much of the weights, which repays the compile of its kernels.
+constexpr size_t kFewestBytesInRound = 128 << 20;
+constexpr size_t kMostRounds = 16;
+
+std::vector<Tensor> compute_round(const Values& fixed, const WeightValues& values) {
   const auto graph = graph_of_fixed(fixed);
-  return compile(*graph, find_target("host"))
-      .load({})
-      ->call(transformed(graph->inputs(), [&](const NamedValue& x) { return values.at(x.name); }));
+  const auto weights =
+      transformed(graph->inputs(), [&](const NamedValue& x) { return aligned(values.at(x.name)); });
+  std::vector<Tensor> results = compile(*graph, find_target("host")).load({})->call(weights);
+  for (const Tensor& weight : weights) release_pages(weight.bytes());
+  return results;
+}
+
+/// It works in rounds, so that only a part of the weights is in memory at once.
+std::vector<Tensor> compute_fixed(const Values& fixed, const WeightValues& values) {
+  size_t all_bytes = 0;
+  for (const auto& [name, weight] : values) all_bytes += weight.byte_size();
+  const size_t round_bytes = std::max(kFewestBytesInRound, all_bytes / kMostRounds);
+
+  std::vector<Values> rounds;
+  std::unordered_set<Value> seen;
+  for (size_t bytes_so_far = 0; const Value& value : fixed) {
+    size_t bytes = 0;
+    visit_ancestors(
+        value, [&](Value x) { return !seen.contains(x); },
+        [&](Value x) {
+          seen.insert(x);
+          if (x.node().as<prim::Input>())
+            bytes += product(x.shape()).constant_term() * size_of(x.dtype());
+        });
+    if (rounds.empty() || (bytes > 0 && bytes_so_far >= round_bytes)) {
+      rounds.emplace_back();
+      bytes_so_far = 0;
+    }
+    rounds.back().push_back(value);
+    bytes_so_far += bytes;
+  }
+  std::vector<Tensor> results;
+  for (const Values& round : rounds)
+    results = joined(std::move(results), compute_round(round, values));
+  return results;
 }
 
 }  // namespace

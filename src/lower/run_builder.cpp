@@ -1,6 +1,7 @@
 #include "lower/run_builder.hpp"
 
 #include "base/interrupt.hpp"
+#include "base/mapped_pages.hpp"
 #include "base/vectors.hpp"
 #include "loops/hindrances.hpp"
 #include "loops/memory_plan.hpp"
@@ -40,7 +41,12 @@ Address RunBuilder::provide_output(int position) {
 
 Address RunBuilder::weight(const Tensor& tensor) {
   const std::string_view content = content_of(tensor);
-  const size_t hash = std::hash<std::string_view>()(content);
+  // Its ends tell it from nearly all others, and the rest may not have been read from its file yet.
+  const size_t end = std::min<size_t>(content.size(), 4096);
+  const std::hash<std::string_view> hash_of;
+  const size_t hash =
+      hash_of(content.substr(0, end)) + 3 * hash_of(content.substr(content.size() - end));
+  release_pages(tensor.bytes());
   const loops::BufferId weights = slot(kWeights).buffer;
   for (auto [entry, end] = weights_by_hash_.equal_range(hash); entry != end; ++entry) {
     const loops::Program::Weight& known = program_.weights[entry->second];

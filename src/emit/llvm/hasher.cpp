@@ -3,6 +3,8 @@
 #include <llvm/Support/BLAKE3.h>
 #include <llvm/Support/xxhash.h>
 
+#include "base/mapped_pages.hpp"
+
 namespace ingot::emit {
 
 Hasher::Hasher() : state_(std::make_unique<llvm::BLAKE3>()) {}
@@ -11,7 +13,9 @@ Hasher::~Hasher() = default;
 Hasher& Hasher::add(std::span<const std::byte> bytes) {
   const uint64_t size = bytes.size();
   state_->update(llvm::ArrayRef(reinterpret_cast<const uint8_t*>(&size), sizeof size));
-  state_->update(llvm::ArrayRef(reinterpret_cast<const uint8_t*>(bytes.data()), size));
+  read_in_pieces(bytes, [&](std::span<const std::byte> piece) {
+    state_->update(llvm::ArrayRef(reinterpret_cast<const uint8_t*>(piece.data()), piece.size()));
+  });
   return *this;
 }
 

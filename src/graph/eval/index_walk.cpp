@@ -31,6 +31,17 @@ IndexWalk::IndexWalk(std::vector<int64_t> shape, std::span<const Sym> expression
   sum_outer_axes();
 }
 
+bool IndexWalk::is_linear_along_rows() const {
+  for (size_t i = 0; i < expressions_.size(); ++i) {
+    const std::vector<int64_t>& table = expressions_[i].tables.back();
+    const auto is_uneven = [&](int64_t a, int64_t b) { return b - a != step(i); };
+    if (depends_on(expressions_[i].rest, variables_.back()) ||
+        std::ranges::adjacent_find(table, is_uneven) != table.end())
+      return false;
+  }
+  return true;
+}
+
 void IndexWalk::next_row() {
   for (int axis = shape_.size() - 1; axis >= 0 && at_[axis] == shape_[axis]; --axis) {
     at_[axis] = 0;

@@ -22,8 +22,17 @@ class IndexWalk {
     return e.rest.is_constant() ? separable : separable + evaluate_here(e.rest);
   }
 
-  void advance() {
-    if (++at_.back() == shape_.back()) next_row();
+  /// It must not go past the end of the current row, which runs along the last axis.
+  void advance(int64_t count = 1) {
+    if ((at_.back() += count) == shape_.back()) next_row();
+  }
+
+  int64_t row_length() const { return shape_.back(); }
+  /// Whether each expression grows by its `step` from every position in a row to the next.
+  bool is_linear_along_rows() const;
+  int64_t step(size_t expression) const {
+    const std::vector<int64_t>& table = expressions_[expression].tables.back();
+    return table.size() < 2 ? 0 : table[1] - table[0];
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/aligned.hpp"
 #include "base/check.hpp"
 #include "base/vectors.hpp"
 #include "graph/custom_operator.hpp"
@@ -18,6 +19,20 @@ void copy_element(const Tensor& to, int64_t to_position, const Tensor& from, int
   const auto* source = static_cast<const char*>(from.data()) + position * size;
   // A constant size lets the common case compile to one move.
   size == 4 ? std::memcpy(target, source, 4) : std::memcpy(target, source, size);
+}
+
+/// Fills `count` consecutive elements from those at `position`, `position + step` and so on.
+void copy_row(const Tensor& to, int64_t to_position, const Tensor& from, int64_t position,
+              int64_t step, int64_t count) {
+  const int64_t size = size_of(to.dtype());
+  auto* target = static_cast<char*>(to.data()) + to_position * size;
+  const auto* source = static_cast<const char*>(from.data()) + position * size;
+  if (step == 1) {
+    std::memcpy(target, source, count * size);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i, target += size, source += step * size)
+    size == 4 ? std::memcpy(target, source, 4) : std::memcpy(target, source, size);
 }
 
 void run(const ScalarFunction& function, std::vector<Scalar>& slots) {
@@ -171,16 +186,29 @@ struct Semantics {
     }
     IndexWalk at = walk(expressions);
     const size_t size = size_of(out[0].dtype());
-    for (int64_t i = 0; i < out[0].size(); ++i, at.advance()) {
-      bool inside = true;
-      for (size_t margin = 1; margin < expressions.size(); ++margin) inside &= at[margin] >= 0;
-      if (!inside) {
-        set_element(out[0], i, *view.fill);
+    // Packing a model's weights is mostly such views, so evenly spaced elements go a row at a time.
+    const int64_t length = at.is_linear_along_rows() ? at.row_length() : 1;
+    const auto is_inside = [&](int64_t ahead) {
+      for (size_t margin = 1; margin < expressions.size(); ++margin) {
+        if (at[margin] + ahead * at.step(margin) < 0) return false;
+      }
+      return true;
+    };
+    const auto check = [&](int64_t position) {
+      invariant(position >= 0 && position < in[0].size(), "a view stays inside its operand");
+      return position;
+    };
+    for (int64_t row = 0; row < out[0].size(); row += length, at.advance(length)) {
+      const int64_t step = at.step(0);
+      if (length > 1 && is_inside(0) && is_inside(length - 1)) {
+        check(at[0] + (length - 1) * step);
+        copy_row(out[0], row, in[0], check(at[0]), step, length);
         continue;
       }
-      const int64_t position = at[0];
-      invariant(position >= 0 && position < in[0].size(), "a view stays inside its operand");
-      copy_element(out[0], i, in[0], position, size);
+      for (int64_t i = 0; i < length; ++i) {
+        is_inside(i) ? copy_element(out[0], row + i, in[0], check(at[0] + i * step), size)
+                     : set_element(out[0], row + i, *view.fill);
+      }
     }
   }
 
@@ -251,7 +279,7 @@ bool adds_floats(const ScalarFunction& combiner) {
 
 Tensors compute_elements(const Node& node, std::span<const Tensor> operands,
                          const DimValues& dims) {
-  if (const auto* constant = node.as<prim::Constant>()) return {constant->tensor};
+  if (const auto* constant = node.as<prim::Constant>()) return {aligned(constant->tensor)};
   if (node.as<prim::Input>()) return {operands[0]};
   Tensors results = transformed(node.types, [&](const TensorType& x) { return allocate(x, dims); });
   if (const auto* call = node.as<prim::Extern>()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/aligned.hpp"
 #include "base/check.hpp"
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
@@ -217,7 +218,7 @@ Tensor Op::tensor(std::string_view name) {
   return with_context([&] { return "attribute " + quote(name); },
                       [&] {
                         if (!found->tensors.empty())
-                          return scope_.context().tensors.read(found->tensors[0]);
+                          return aligned(scope_.context().tensors.read(found->tensors[0]));
                         if (found->sparse_tensors.empty()) fail("it holds no tensor");
                         return scope_.context().tensors.read(found->sparse_tensors[0]);
                       });

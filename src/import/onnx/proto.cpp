@@ -3,6 +3,7 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "base/check.hpp"
+#include "base/mapped_pages.hpp"
 
 namespace ingot::onnx {
 namespace {
@@ -28,6 +29,13 @@ Message open_message(std::span<const std::byte> bytes) {
 std::string_view text(Message& in) {
   const protozero::data_view view = in.get_view();
   return {view.data(), view.size()};
+}
+
+/// Reading the fields around a tensor's data maps up to megabytes of that, which is not needed yet.
+std::string_view passed_over(std::string_view data) {
+  constexpr size_t kPage = 4096;
+  if (data.size() > kPage) release_pages(std::as_bytes(std::span(data)));
+  return data;
 }
 
 std::string_view unread(const Message& in) { return {in.data().data(), in.data().size()}; }
@@ -75,7 +83,7 @@ void read(Message in, TensorProto& out) {
       case varint(7): out.int64_data.push_back(in.get_int64()); break;
       case sized(7): append(out.int64_data, in.get_packed_int64()); break;
       case sized(8): out.name = text(in); break;
-      case sized(9): out.raw_data = text(in); break;
+      case sized(9): out.raw_data = passed_over(text(in)); break;
       case fixed64(10): out.double_data.push_back(in.get_double()); break;
       case sized(10): append(out.double_data, in.get_packed_double()); break;
       case varint(11): out.uint64_data.push_back(in.get_int64()); break;

@@ -5,6 +5,7 @@
 
 #include "base/check.hpp"
 #include "base/limits.hpp"
+#include "base/mapped_pages.hpp"
 #include "base/scalar.hpp"
 #include "base/text.hpp"
 
@@ -33,6 +34,9 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
 
 /// A few bytes of a sparse tensor can describe a dense one of any size.
 constexpr size_t kMaxSparseBytes = size_t{1} << 31;
+
+/// Floats of so many bytes stay in the file even if they are not aligned; see base/aligned.hpp.
+constexpr size_t kLargeTensorBytes = 64 << 10;
 
 /// A tensor with no elements yet, to learn its size before anything is allocated.
 Tensor outline(DType dtype, const std::vector<int64_t>& dims) {
@@ -64,13 +68,17 @@ Tensor from_bytes(const Tensor& like, const SharedBytes& data) {
          fmt::join(like.shape(), ","), stored_bytes(like));
   }
   if (is_packed(like.dtype())) return from_packed(like, data.bytes);
-  const bool aligned = reinterpret_cast<uintptr_t>(data.bytes.data()) % size_of(like.dtype()) == 0;
+  const bool is_aligned =
+      reinterpret_cast<uintptr_t>(data.bytes.data()) % size_of(like.dtype()) == 0;
   const bool is_bool = like.dtype() == DType::Bool;
-  if (aligned && !is_bool && like.size() > 0) {
+  // Copies of all a model's weights would double the memory that its compile takes.
+  const bool is_large = is_float(like.dtype()) && like.byte_size() >= kLargeTensorBytes;
+  if ((is_aligned || is_large) && !is_bool && like.size() > 0) {
     return {like.dtype(), like.shape(), data.bytes.data(), data.owner};
   }
   Tensor copy(like.dtype(), like.shape());
   std::ranges::copy(data.bytes, copy.bytes().begin());
+  release_pages(data.bytes);
   if (is_bool) {
     for (uint8_t& element : copy.elements<uint8_t>()) element = element != 0;
   }

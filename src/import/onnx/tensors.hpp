@@ -23,7 +23,7 @@ class TensorReader {
   TensorReader(std::shared_ptr<const void> owner, ExternalData external)
       : owner_(std::move(owner)), external_(std::move(external)) {}
 
-  /// Raw data that is aligned is not copied.
+  /// Raw data that is aligned is not copied, nor is a large tensor of floats; see base/aligned.hpp.
   Tensor read(const TensorProto& proto);
   Tensor read(const SparseTensorProto& proto);
 
