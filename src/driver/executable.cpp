@@ -2,11 +2,13 @@
 #include "base/c_text.hpp"
 #include "base/file.hpp"
 #include "base/interrupt.hpp"
+#include "base/mapped_pages.hpp"
 #include "base/process.hpp"
 #include "base/vectors.hpp"
 #include "driver/description.hpp"
 #include "driver/output_path.hpp"
 #include "driver/pipeline.hpp"
+#include "driver/weight_stream.hpp"
 #include "emit/c/source.hpp"
 #include "emit/llvm/bundled.hpp"
 #include "runtime/artifact_file.hpp"
@@ -62,33 +64,41 @@ std::string build_c(const Executable::State& state, const std::string& symbol,
   return std::string(MappedFile(folder / "model.so").text());
 }
 
-std::string link(const Executable::State& state, const std::string& symbol,
-                 const std::filesystem::path& workspace = {}, std::string* weights_file = nullptr) {
-  if (!state.linked.empty()) return state.linked;
+/// Links the code alone. `external` is the file of the weights, if they go into one.
+emit::Frame link(const Executable::State& state, const std::string& symbol,
+                 const std::filesystem::path& workspace = {},
+                 const std::optional<emit::Frame>& external = {}) {
+  if (!state.linked.empty()) return {state.linked};
   if (state.variants[0].machine.system == System::BareMetal) {
     fail(
         "code for a microcontroller makes no library; write it with `ingot compile --output-format "
         "mlf`, and run it with `ingot micro`");
   }
-  if (state.variants[0].machine.system == System::Hosted) return build_c(state, symbol, workspace);
+  if (state.variants[0].machine.system == System::Hosted)
+    return {build_c(state, symbol, workspace)};
   std::vector<emit::Object> objects;
+  std::optional<int64_t> offset;
+  if (external) offset = external->before.size();
   for (const Variant& variant : state.variants) {
     objects.push_back(emit::data_object(variant.programs, variant.machine,
                                         describe(variant, state.variants, symbol), variant.images,
-                                        weights_file));
+                                        offset));
+    if (offset) *offset += emit::room_for_weights(variant.programs);
     objects = joined(std::move(objects), variant.objects);
   }
-  if (weights_file) objects.push_back(emit::seal_weights(*weights_file, state.variants[0].machine));
+  if (external)
+    objects.push_back(emit::weights_header_object(external->before, state.variants[0].machine));
   if (!workspace.empty()) {
     make_folder(workspace);
     for (int i = 0; const std::string_view object : objects) {
       write_file(workspace / fmt::format("{}-{}.o", symbol, i++), object);
     }
   }
-  return run_abandonably([objects = std::move(objects), machine = state.variants[0].machine, symbol,
-                          operators = linked_code(state.variants[0].programs)]() mutable {
-    return emit::link(std::move(objects), machine, symbol, operators);
-  });
+  return emit::frame_weights(
+      run_abandonably([objects = std::move(objects), machine = state.variants[0].machine, symbol,
+                       operators = linked_code(state.variants[0].programs)]() mutable {
+        return emit::link(std::move(objects), machine, symbol, operators);
+      }));
 }
 
 }  // namespace
@@ -102,11 +112,23 @@ Executable Executable::from_library(std::string bytes) {
   return Executable(state);
 }
 
-std::string Executable::library() const { return link(*state_, kDefaultSymbol); }
+std::string Executable::library() const {
+  const emit::Frame frame = link(*state_, kDefaultSymbol);
+  std::string bytes;
+  bytes.reserve(frame.before.size() + frame.weight_bytes + frame.after.size());
+  stream_file(frame, *state_, [&](std::string_view next) {
+    read_in_pieces(as_bytes(std::span(next)), [&](std::span<const std::byte> piece) {
+      bytes.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+    });
+  });
+  return bytes;
+}
 
 std::shared_ptr<Module> Executable::load(const ModuleOptions& options) const {
-  const std::string bytes = library();
-  return load_module(std::as_bytes(std::span(bytes)), options);
+  const emit::Frame frame = link(*state_, kDefaultSymbol);
+  ScratchFile file;
+  move_to_file(frame, *state_, file);
+  return load_module(file, options);
 }
 
 std::shared_ptr<Module> Executable::jit(bool force_recompile) const {
@@ -158,16 +180,23 @@ void Executable::export_library(const std::filesystem::path& path,
     check_not_users_own(weights_path, embedded::WeightsHeader().magic);
   }
 
-  std::string weights;
-  // This comes first, so that a process that is killed meanwhile leaves no pending files.
-  const std::string content = is_source ? c_source(*state_, symbol)
-                                        : link(*state_, symbol, options.workspace_dir,
-                                               options.external_weights ? &weights : nullptr);
+  // These come first, so that a process that is killed meanwhile leaves no pending files.
+  std::optional<emit::Frame> external;
+  if (options.external_weights) external = frame_external_weights(*state_);
+  const emit::Frame content = is_source ? emit::Frame{c_source(*state_, symbol)}
+                                        : link(*state_, symbol, options.workspace_dir, external);
+  const auto fill = [&](PendingFile& file, const emit::Frame& frame) {
+    stream_file(frame, *state_, [&](std::string_view bytes) { file.write(bytes); });
+  };
   PendingFile library(path, !is_source);
   PendingFile header(header_path);
-  library.write(content);
+  fill(library, content);
   header.write(c_header(description, emit::bundled::abi_header()));
-  if (options.external_weights) write_file(weights_path, weights);
+  if (external) {
+    PendingFile weights(weights_path);
+    fill(weights, *external);
+    weights.commit();
+  }
   library.commit();
   header.commit();
 }

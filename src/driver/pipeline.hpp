@@ -33,6 +33,8 @@ struct Executable::State {
   /// In their place, a library that is linked already.
   std::string linked;
 
+  /// Loading the executable replaces the tensors of its weights; see `move_to_file`.
+  std::mutex weights_mutex;
   std::mutex jit_mutex;
   std::shared_ptr<Module> jitted;
 };

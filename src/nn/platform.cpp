@@ -5,7 +5,6 @@
 #include "graph/printer.hpp"
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
-#include "runtime/load.hpp"
 #include "session/cache.hpp"
 #include "session/cache_key.hpp"
 
@@ -63,9 +62,9 @@ std::shared_ptr<Module> Platform::compile(const Trace& trace) const {
   if (auto known =
           options.dump_to.empty() && !options.on_quantized ? cache.load(key, module) : nullptr)
     return known;
-  const std::string library = nn::compile(trace, options).library();
-  cache.store(key, library);
-  return load_module(std::as_bytes(std::span(library)), module);
+  std::shared_ptr<Module> compiled = nn::compile(trace, options).load(module);
+  cache.store(key, *compiled);
+  return compiled;
 }
 
 }  // namespace ingot::nn

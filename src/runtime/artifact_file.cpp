@@ -127,7 +127,7 @@ ArtifactFile read_artifact_file(Bytes bytes) {
   check_version(description, "format_version", kArtifactFormatVersion);
   check_version(description, "abi_version", INGOT_ABI_VERSION);
   // Weights fill whole blocks of 64 bytes. In the place of external ones, there is their offset.
-  const std::optional<Elf64_Shdr> weights = section_named(bytes, header, ".ingot.weights");
+  const std::optional<Elf64_Shdr> weights = section_named(bytes, header, kWeightsSection);
   return {.description = std::string(text),
           .symbol = text_field(description, "symbol"),
           .target = text_field(description, "target"),

@@ -15,6 +15,9 @@ inline constexpr int kArtifactFormatVersion = 1;
 /// The ELF section that holds the description, as JSON that ends with a NUL.
 inline constexpr std::string_view kDescriptionSection = ".ingot.description";
 
+/// The section that holds the weights, or their offsets in a file beside the artifact.
+inline constexpr std::string_view kWeightsSection = ".ingot.weights";
+
 /// Tells an artifact from a model by its first bytes.
 bool looks_like_artifact(std::span<const std::byte> bytes);
 

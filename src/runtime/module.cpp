@@ -269,6 +269,11 @@ std::shared_ptr<Module> load_module(std::span<const std::byte> library,
   return std::make_shared<Module>(std::make_unique<Module::State>(load_library(library), options));
 }
 
+std::shared_ptr<Module> load_module(const ScratchFile& library, const ModuleOptions& options) {
+  return std::make_shared<Module>(
+      std::make_unique<Module::State>(load_library(library.path()), options));
+}
+
 std::string read_description(const std::filesystem::path& path) {
   const MappedFile file(path);
   return with_context([&] { return printable(path.string()); },

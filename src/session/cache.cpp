@@ -13,6 +13,7 @@
 
 #include "base/check.hpp"
 #include "base/file.hpp"
+#include "base/mapped_pages.hpp"
 #include "base/text.hpp"
 #include "runtime/load.hpp"
 #include "session/byte_count.hpp"
@@ -129,7 +130,10 @@ class WriterLock {
 
 /// Ends an entry. It covers the key too, so that an entry is sound only under its own name.
 emit::Digest seal_of(const emit::Digest& key, std::span<const std::byte> library) {
-  return emit::Hasher().add(key).add(std::to_string(emit::checksum(library))).digest();
+  emit::Hasher hasher;
+  hasher.add(key);
+  read_in_pieces(library, [&](auto piece) { hasher.add(std::to_string(emit::checksum(piece))); });
+  return hasher.digest();
 }
 
 void mark_as_used(const fs::path& entry) {
@@ -228,6 +232,10 @@ std::optional<std::string> Cache::read(const emit::Digest& key) const {
   const OpenEntry entry(folder_, key);
   if (!entry.content) return std::nullopt;
   return std::string(reinterpret_cast<const char*>(entry.content->data()), entry.content->size());
+}
+
+void Cache::store(const emit::Digest& key, const Module& module) const {
+  store(key, {reinterpret_cast<const char*>(module.library().data()), module.library().size()});
 }
 
 void Cache::store(const emit::Digest& key, std::string_view content) const {

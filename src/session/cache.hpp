@@ -25,6 +25,8 @@ class Cache {
   /// The same for an entry that is no library.
   std::optional<std::string> read(const emit::Digest& key) const;
 
+  /// Keeps the library that the module was loaded from.
+  void store(const emit::Digest& key, const Module& module) const;
   void store(const emit::Digest& key, std::string_view content) const;
 
  private:

@@ -95,15 +95,16 @@ Executable ModelSource::compile(const CompileOptions& options, const Choices& ch
   return ingot::compile(import(options), pipelines, options, path_);
 }
 
-std::string ModelSource::link(const CompileOptions& options, const Choices& choices) const {
+std::shared_ptr<Module> ModelSource::load(const CompileOptions& options, const Choices& choices,
+                                          const ModuleOptions& module_options) const {
   Chooser chooser{choices};
   const Pipeline pipeline = standard_pipeline(find_target(options.target), &chooser);
   const Executable executable = ingot::compile(import(options), {pipeline}, options, path_);
   if (options.on_stage) options.on_stage("link");
-  std::string library = executable.library();
+  std::shared_ptr<Module> module = executable.load(module_options);
   // Weights are read from the files to the last, and the result will be filed under the digest.
   if (is_resized() || compute_digest() != digest_) fail_changed_on_disk();
-  return library;
+  return module;
 }
 
 }  // namespace ingot

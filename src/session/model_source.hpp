@@ -33,8 +33,9 @@ class ModelSource {
   /// For each of the options' targets. The choices are for the one that this CPU would pick.
   Executable compile(const CompileOptions& options, const Choices& choices) const;
 
-  /// The bytes of the linked library, for only that one.
-  std::string link(const CompileOptions& options, const Choices& choices) const;
+  /// Compiles for only that one, and loads the result.
+  std::shared_ptr<Module> load(const CompileOptions& options, const Choices& choices,
+                               const ModuleOptions& module_options) const;
 
   /// Copies the model's file into memory, where rewriting it does no harm.
   void detach();

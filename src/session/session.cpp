@@ -5,7 +5,6 @@
 #include "base/check.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
-#include "runtime/load.hpp"
 #include "session/cache_key.hpp"
 #include "session/tuning.hpp"
 
@@ -111,10 +110,9 @@ std::shared_ptr<Module> Session::load(const CompileOptions& options) const {
   std::shared_ptr<Module> module =
       options.dump_to.empty() ? cache_.load(key, options_.module) : nullptr;
   if (!module) {
-    const std::string library = source_.link(options, choices);
-    module = load_module(std::as_bytes(std::span(library)), options_.module);
+    module = source_.load(options, choices, options_.module);
     start("write-cache");
-    cache_.store(key, library);
+    cache_.store(key, *module);
   }
   module->draw_from(random_);
   if (options_.on_loaded) options_.on_loaded();

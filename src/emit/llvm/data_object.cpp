@@ -3,37 +3,28 @@
 
 #include <cstring>
 
-#include "base/interrupt.hpp"
 #include "emit/llvm/emit.hpp"
-#include "emit/llvm/hasher.hpp"
 #include "loops/memory_plan.hpp"
 #include "runtime/artifact_file.hpp"
-#include "runtime/embedded/weights.hpp"
 
 namespace ingot::emit {
 namespace {
 
-void pad_with_zeros(std::string& file, size_t size) {
-  file.reserve(size);
-  while (file.size() < size) {
-    check_for_interrupt();
-    file.resize(std::min(size, file.size() + kBytesBetweenChecks));
-  }
-}
-
 class ElfWriter {
  public:
-  explicit ElfWriter(size_t expected_bytes) { file_.reserve(expected_bytes); }
+  void add_data(std::string_view section, std::string_view symbol, std::string_view bytes) {
+    add_symbol(symbol, bytes.size());
+    bytes.copy(
+        add_section({.sh_name = add_name(section), .sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC},
+                    bytes.size()),
+        bytes.size());
+  }
 
-  /// Adds a section of zeros, which the caller fills before the next call.
-  char* add_data(std::string_view section, std::string_view symbol, size_t size) {
-    symbols_.push_back({.st_name = add_name(symbol),
-                        .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT),
-                        .st_other = STV_HIDDEN,
-                        .st_shndx = static_cast<Elf64_Section>(sections_.size()),
-                        .st_size = size});
-    return add_section(
-        {.sh_name = add_name(section), .sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC}, size);
+  /// Adds a section that takes addresses, but no room in the file.
+  void reserve(std::string_view section, std::string_view symbol, size_t size) {
+    add_symbol(symbol, size);
+    add_section({.sh_name = add_name(section), .sh_type = SHT_NOBITS, .sh_flags = SHF_ALLOC}, 0);
+    sections_.back().sh_size = size;
   }
 
   Object finish(const Machine& machine) {
@@ -75,12 +66,22 @@ class ElfWriter {
     return offset;
   }
 
+  /// For the whole of the next section.
+  void add_symbol(std::string_view name, size_t size) {
+    symbols_.push_back({.st_name = add_name(name),
+                        .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT),
+                        .st_other = STV_HIDDEN,
+                        .st_shndx = static_cast<Elf64_Section>(sections_.size()),
+                        .st_size = size});
+  }
+
+  /// Returns its bytes, which the caller fills before the next call.
   char* add_section(Elf64_Shdr section, size_t size) {
     section.sh_offset = file_.size();
     section.sh_size = size;
     section.sh_addralign = loops::kBufferAlignment;
     sections_.push_back(section);
-    pad_with_zeros(file_, *loops::aligned_size(file_.size() + size).constant());
+    file_.resize(*loops::aligned_size(file_.size() + size).constant());
     return file_.data() + section.sh_offset;
   }
 
@@ -104,47 +105,30 @@ std::string as_list(const std::vector<std::string>& images) {
 
 }  // namespace
 
+int64_t room_for_weights(const loops::Programs& programs) {
+  return std::max<int64_t>(weight_offset(programs, programs.size()), loops::kBufferAlignment);
+}
+
 Object data_object(const loops::Programs& programs, const Machine& machine,
                    std::string_view description, const std::vector<std::string>& images,
-                   std::string* weights_file) {
-  constexpr size_t kRoomForHeaders = 4096;
-  const int64_t weight_bytes = weight_offset(programs, programs.size());
-  ElfWriter writer((weights_file ? 0 : weight_bytes) + description.size() + kRoomForHeaders);
-  description.copy(writer.add_data(kDescriptionSection, machine.symbol("embedded_description"),
-                                   description.size() + 1),
-                   description.size());
-  if (!images.empty()) {
-    const std::string bytes = as_list(images);
-    bytes.copy(writer.add_data(".ingot.device", "embedded_images", bytes.size()), bytes.size());
-  }
-  char* weights = writer.add_data(".ingot.weights", machine.symbol("embedded_weights"),
-                                  weights_file ? sizeof(int64_t) : weight_bytes);
-  if (weights_file) {
-    const int64_t offset =
-        *loops::aligned_size(std::max(weights_file->size(), sizeof(embedded::WeightsHeader)))
-             .constant();
-    std::memcpy(weights, &offset, sizeof offset);
-    pad_with_zeros(*weights_file, offset + weight_bytes);
-    weights = weights_file->data() + offset;
-  }
-  for (const loops::Program& program : programs) {
-    for (const auto& [offset, tensor] : program.weights) {
-      check_for_interrupt();
-      std::ranges::copy(tensor.bytes(), reinterpret_cast<std::byte*>(weights + offset));
-    }
-    weights += program.weight_bytes;
+                   std::optional<int64_t> external_offset) {
+  ElfWriter writer;
+  writer.add_data(kDescriptionSection, machine.symbol("embedded_description"),
+                  std::string(description) + '\0');
+  if (!images.empty()) writer.add_data(".ingot.device", "embedded_images", as_list(images));
+  const std::string weights = machine.symbol("embedded_weights");
+  if (external_offset) {
+    writer.add_data(kWeightsSection, weights,
+                    {reinterpret_cast<const char*>(&*external_offset), sizeof(int64_t)});
+  } else {
+    writer.reserve(kWeightsSection, weights, room_for_weights(programs));
   }
   return writer.finish(machine);
 }
 
-Object seal_weights(std::string& weights_file, const Machine& machine) {
-  embedded::WeightsHeader header{.file_bytes = weights_file.size()};
-  std::ranges::copy(Hasher().add(std::string_view(weights_file).substr(sizeof header)).digest(),
-                    header.digest);
-  std::memcpy(weights_file.data(), &header, sizeof header);
-  ElfWriter writer(0);
-  std::memcpy(writer.add_data(".rodata", "embedded_weights_header", sizeof header), &header,
-              sizeof header);
+Object weights_header_object(std::string_view header, const Machine& machine) {
+  ElfWriter writer;
+  writer.add_data(".rodata", "embedded_weights_header", header);
   return writer.finish(machine);
 }
 

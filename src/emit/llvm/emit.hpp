@@ -24,17 +24,30 @@ using Object = std::string;
 /// Compiles the program's code, on several threads. The result doesn't depend on their count.
 std::vector<Object> compile(const loops::Programs& programs, const Machine& machine);
 
-/// An object that holds the weights, which never pass through LLVM, the description, and any
-/// images of a GPU's code. Given a file for the weights, it appends them to that instead.
+/// The bytes that a file gives to these programs' weights. A section of them is never empty.
+int64_t room_for_weights(const loops::Programs& programs);
+
+/// An object that holds the description and any images of a GPU's code. It only reserves addresses
+/// for the weights, or else says at what offset they lie in a file of their own.
 Object data_object(const loops::Programs& programs, const Machine& machine,
                    std::string_view description, const std::vector<std::string>& images,
-                   std::string* weights_file = nullptr);
+                   std::optional<int64_t> external_offset);
 
-/// Fills in the header of that file, and gives the object by which the artifact knows it.
-Object seal_weights(std::string& weights_file, const Machine& machine);
+/// The object by which an artifact knows that file, from the header that the file starts with.
+Object weights_header_object(std::string_view header, const Machine& machine);
 
 /// Links the objects with the runtime into a library that exports only `symbol`.
 std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol,
                  const std::vector<std::shared_ptr<const loops::LinkedCode>>& operators);
+
+/// A file without the weights in its middle, which pass through neither LLVM nor lld.
+struct Frame {
+  std::string before;
+  int64_t weight_bytes = 0;
+  std::string after;
+};
+
+/// Opens a gap in a linked library for the weights whose addresses its data objects reserved.
+Frame frame_weights(std::string library);
 
 }  // namespace ingot::emit

@@ -12,6 +12,7 @@
 #include "base/vectors.hpp"
 #include "emit/llvm/bundled.hpp"
 #include "emit/llvm/emit.hpp"
+#include "runtime/artifact_file.hpp"
 
 LLD_HAS_DRIVER(elf)
 
@@ -81,10 +82,12 @@ std::string link(std::vector<Object> objects, const Machine& machine, const std:
     archive.write(object.size() % 2 == 0 ? "" : "\n");
     bytes += object.size();
   }
-  objects.clear();  // One of them holds all the weights, of which lld is about to make more copies.
   const ScratchFile libc(platform.libc_stub);
   const ScratchFile libm(platform.libm_stub);
   const ScratchFile exports(fmt::format("{{ global: {}; local: *; }};", symbol));
+  // The weights come last, in a segment of their own, so no other address depends on their size.
+  const ScratchFile layout(
+      fmt::format("SECTIONS {{ {0} : {{ *({0}) }} }} INSERT AFTER .bss;", kWeightsSection));
 
   static std::mutex lld_has_globals;
   const std::lock_guard lock(lld_has_globals);
@@ -99,6 +102,7 @@ std::string link(std::vector<Object> objects, const Machine& machine, const std:
                                      "--eh-frame-hdr",
                                      "-znow",
                                      "-znoexecstack",
+                                     "--script=" + layout.path().string(),
                                      "--version-script=" + exports.path().string(),
                                      fmt::format("--defsym={}=embedded_entry", symbol),
                                      "--whole-archive",
