@@ -93,22 +93,22 @@ std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>&
 
 std::unique_ptr<Graph> bake(const Graph& graph, const WeightValues& values) {
   const Values bound = values_to_bind(graph);
-  const std::vector<Tensor> packed = compute_fixed(bound, values);
-  return with_weights_bound(
-      graph, bound, [&](Graph& target, const std::string& name, const TensorType&) {
-        return constant(target, name.starts_with(kPackedPrefix)
-                                    ? packed[std::stoi(name.substr(kPackedPrefix.size()))]
-                                    : values.at(name.substr(kWeightPrefix.size())));
-      });
+  std::unordered_map<Value, Tensor> packed;
+  for (size_t i = 0; const Tensor& tensor : compute_fixed(bound, values))
+    packed[bound[i++]] = tensor;
+  return with_weights_bound(graph, bound, [&](Graph& target, const std::string&, Value old) {
+    const auto* weight = old.node().as<prim::Input>();
+    return constant(target,
+                    weight ? values.at(graph.inputs()[weight->position].name) : packed.at(old));
+  });
 }
 
 Binding split_off_binding(const Graph& graph) {
   const Values bound = values_to_bind(graph);
   return {graph_of_fixed(bound),
-          with_weights_bound(graph, bound,
-                             [](Graph& target, const std::string& name, const TensorType& type) {
-                               return target.add_input(name, type);
-                             })};
+          with_weights_bound(graph, bound, [](Graph& target, const std::string& name, Value old) {
+            return target.add_input(name, old.type());
+          })};
 }
 
 }  // namespace ingot

@@ -1,13 +1,14 @@
 // Attention copies its operands through their formulas anyway, so their biases lose nothing when
 // they can no longer be epilogues. Other matmuls with one source would, and stay apart.
 #include <map>
+#include <unordered_map>
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "graph/static_values.hpp"
 #include "ops/softmax_product.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
+#include "rewrite/widening.hpp"
 
 namespace ingot {
 namespace {
@@ -19,7 +20,35 @@ bool is_projection(const Node& node) {
   if (!contract || contract->batch_rank != 0 || contract->widens || contract->gives_scores)
     return false;
   const Value weights = node.operands[1];
-  return weights.rank() == contract->reduce_rank + 1 && weights.node().is_constant;
+  return weights.rank() == contract->reduce_rank + 1 && weights.node().is_fixed;
+}
+
+/// A fixed value in the new graph, which the rewrite may not have reached yet.
+Value copy_of_fixed(Value fixed, Graph& target) {
+  std::unordered_map<Value, Value> copies;
+  visit_ancestors(
+      fixed, [&](Value x) { return !copies.contains(x); },
+      [&](Value x) {
+        const Node& node = x.node();
+        const auto* weight = node.as<prim::Input>();
+        const Values operands = transformed(node.operands, [&](Value y) { return copies.at(y); });
+        copies[x] = weight ? target.inputs()[weight->position].value
+                           : Value(&target.add(node.primitive, operands), x.result());
+      });
+  return copies[fixed];
+}
+
+/// The weights side by side. Those of 16 bits are widened only afterwards, since a kernel may take
+/// them as they are.
+Value side_by_side(const Values& weights) {
+  for (const DType half : {DType::BF16, DType::F16}) {
+    const Values narrow = transformed(weights, [&](Value x) { return before_widening(x, half); });
+    if (std::ranges::all_of(narrow, [&](Value x) { return x.dtype() == half; }))
+      return cast(concat(narrow, -1), weights[0].dtype());
+  }
+  // Folding would leave some computed weights, such as dequantised ones, to be joined in each call.
+  const auto is_stored = [](Value x) { return behind_views(x).node().operands.empty(); };
+  return concat(transformed(weights, [&](Value x) { return is_stored(x) ? x : folded(x); }), -1);
 }
 
 class ProjectionMerger {
@@ -30,10 +59,9 @@ class ProjectionMerger {
     const Projections& group = group_of_[&node];
     Value& merged = merged_[group[0]];
     if (!merged) {
-      const Values weights = transformed(group, [&](const Node* member) {
-        return constant(target, *StaticValues().tensor(member->operands[1]));
-      });
-      merged = contract(in[0], concat(weights, -1), 0, node.as<prim::Contract>()->reduce_rank);
+      const Values weights = transformed(
+          group, [&](const Node* member) { return copy_of_fixed(member->operands[1], target); });
+      merged = contract(in[0], side_by_side(weights), 0, node.as<prim::Contract>()->reduce_rank);
     }
     Sym first;
     for (auto member = group.begin(); *member != &node; ++member)
@@ -46,10 +74,12 @@ class ProjectionMerger {
     uses_[&graph] = count_uses(graph);
     for (const Node& node : graph.nodes()) {
       if (uses_[&graph][node.id] == 0 || !node.as<composites::SoftmaxProduct>()) continue;
-      std::map<std::tuple<int, int, int>, Projections> by_source;
+      std::map<std::tuple<int, int, int, DType>, Projections> by_source;
       for (const Node* found : projections_into(node)) {
         const Value source = found->operands[0];
-        by_source[{source.node().id, source.result(), found->operands[1].rank()}].push_back(found);
+        const Value weights = found->operands[1];
+        by_source[{source.node().id, source.result(), weights.rank(), weights.dtype()}].push_back(
+            found);
       }
       for (const auto& [source, group] : by_source) {
         for (const Node* member : group.size() > 1 ? group : Projections{})
@@ -65,7 +95,7 @@ class ProjectionMerger {
       const Node& node = pending.back().node();
       pending.pop_back();
       const auto* contract = node.as<prim::Contract>();
-      if (uses_[node.graph][node.id] != 1 || node.is_constant) continue;
+      if (uses_[node.graph][node.id] != 1 || node.is_fixed) continue;
       if (contract ? contract->gives_scores : node.as<prim::Map>() || node.as<prim::View>()) {
         pending = joined(pending, node.operands);
       } else if (is_projection(node)) {

@@ -5,6 +5,7 @@
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"
+#include "rewrite/widening.hpp"
 
 namespace ingot {
 namespace {
@@ -56,17 +57,6 @@ Shape undivided_depth(Value lhs, int reduce_rank) {
         joined(depth, digit_extents(variables[axis], lhs.dim(axis), view ? view->index : Index{}));
   }
   return depth;
-}
-
-/// `x` as the `narrow` type that it was widened from, or else itself.
-Value before_widening(Value x, DType narrow) {
-  const Node& node = x.node();
-  if (const auto* outer = node.as<prim::View>(); outer && !outer->fill && !outer->stored)
-    return view(before_widening(node.operands[0], narrow), outer->shape,
-                [&](const Index&) { return outer->index; });
-  const bool widens =
-      node.as<prim::Map>() && node.operands[0].dtype() == narrow && x == widen(node.operands[0]);
-  return widens ? node.operands[0] : x;
 }
 
 /// Both operands as the 16-bit floats that they were widened from, or else as they are.

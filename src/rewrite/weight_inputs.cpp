@@ -102,7 +102,7 @@ Values values_to_bind(const Graph& graph) {
 
 std::unique_ptr<Graph> with_weights_bound(
     const Graph& graph, const Values& bound,
-    const std::function<Value(Graph&, const std::string& name, const TensorType&)>& supply) {
+    const std::function<Value(Graph&, const std::string& name, Value old)>& supply) {
   // At first all weights stay, since only the new graph tells which are still used.
   std::map<const Node*, Values> packed;
   const auto with_packed = rebuild(
@@ -127,9 +127,10 @@ std::unique_ptr<Graph> with_weights_bound(
         return transformed(sequence(0, live->inputs().size()), [&](size_t i) {
           const auto& [name, x] = live->inputs()[i];
           if (!x.node().is_fixed) return target.add_input(name, x.type());
-          const std::string_view prefix = i < graph.inputs().size() ? kWeightPrefix : "";
-          return uses[x.node().id] > 0 || prefix.empty()
-                     ? supply(target, std::string(prefix) + name, x.type())
+          if (i >= graph.inputs().size())
+            return supply(target, name, bound[i - graph.inputs().size()]);
+          return uses[x.node().id] > 0
+                     ? supply(target, std::string(kWeightPrefix) + name, graph.inputs()[i].value)
                      : Value();
         });
       });

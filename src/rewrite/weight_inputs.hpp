@@ -27,9 +27,9 @@ std::unique_ptr<Graph> graph_of_fixed(const Values& values);
 Values values_to_bind(const Graph& graph);
 
 /// Gives `graph` each weight that it still uses, and each of `bound`, from `supply`. That gets the
-/// new graph, a name with one of the prefixes, and a type.
+/// new graph, a name with one of the prefixes, and the value of the old graph.
 std::unique_ptr<Graph> with_weights_bound(
     const Graph& graph, const Values& bound,
-    const std::function<Value(Graph&, const std::string& name, const TensorType&)>& supply);
+    const std::function<Value(Graph&, const std::string& name, Value old)>& supply);
 
 }  // namespace ingot

@@ -111,6 +111,38 @@ Tensor transform_weights(const Tensor& weights, const Matrix& g) {
   return result;
 }
 
+/// The same as nodes, which run as machine code once the weights have values.
+Value transform_weights(Value weights, const Matrix& g) {
+  const int64_t places = std::ssize(g) * std::ssize(g);
+  const Tensor products(DType::F64, {places, kTaps, kTaps});
+  for (int i = 0; double& x : products.elements<double>()) {
+    const int place = i / (kTaps * kTaps);
+    x = g[place / g.size()][i / kTaps % kTaps] * g[place % g.size()][i % kTaps];
+    ++i;
+  }
+  const Value taps = cast(transpose(weights, {2, 3, 1, 0}), DType::F64);
+  return cast(contract(constant(weights.graph(), products), taps, 0, 2), DType::F32);
+}
+
+/// All that the method derives from the weights.
+struct Filters {
+  Value plain;
+  Value transformed;
+  FilterRisk risk;
+};
+
+/// The interpreter would take seconds to fold the nodes, so known weights are worked on here. If
+/// they were made to be exact, it gives nothing, since every tile would fall back.
+std::optional<Filters> prepare_filters(Value weights, const Matrix& g) {
+  const std::optional<Tensor> known = StaticValues().tensor(weights);
+  if (!known) return Filters{weights, transform_weights(weights, g), risk_of(weights)};
+  if (expects_exact_results(*known)) return std::nullopt;
+  Graph& graph = weights.graph();
+  return Filters{weights,
+                 constant(graph, transform_weights(*known, g)),
+                 {.channel_scales = constant(graph, channel_scales(*known))}};
+}
+
 /// The same tiles by the plain formula: [batch, tile row, tile column, place in the tile, output].
 Value convolve_directly(Value pixels, Value weights, const Shape& pads, const Shape& tiles, int m) {
   const int a = m + kTaps - 1;
@@ -127,14 +159,15 @@ Value convolve_directly(Value pixels, Value weights, const Shape& pads, const Sh
   return contract(windows, transpose(weights, {2, 3, 1, 0}), 0, 3);
 }
 
-Value convolve(Value image, const Tensor& weights, const Shape& pads, const Shape& result, int m) {
-  const Transforms transforms(m);
+Value convolve(Value image, const Filters& filters, const Transforms& transforms, const Shape& pads,
+               const Shape& result) {
+  const int m = transforms.output.size();
   const int a = m + kTaps - 1;
   const Shape tiles{result[0], ceil_div(result[2], m), ceil_div(result[3], m)};
   const Value pixels = stored(move_axis(image, 1, 3));
   // These come first, so that the three steps after them can share a kernel.
-  const Value at_risk = tiles_at_risk(pixels, weights, pads, result, m);
-  const Value direct = convolve_directly(pixels, constant(image.graph(), weights), pads, tiles, m);
+  const Value at_risk = tiles_at_risk(pixels, filters.risk, pads, result, m);
+  const Value direct = convolve_directly(pixels, filters.plain, pads, tiles, m);
   // Each of these is [batch, tile row, tile column, place in the tile, channel].
   const Value inputs = transform(transforms.input, [&](int row, int column) {
     const auto source = [&](const Index& i) {
@@ -142,8 +175,8 @@ Value convolve(Value image, const Tensor& weights, const Shape& pads, const Shap
     };
     return view(pixels, joined(tiles, Shape{1, image.dim(1)}), source, Scalar(DType::F32, 0));
   });
-  const Value factors = constant(image.graph(), transform_weights(weights, transforms.weights));
-  const Value products = move_axis(contract(stored(move_axis(inputs, 3, 0)), factors, 1, 1), 0, 3);
+  const Value products =
+      move_axis(contract(stored(move_axis(inputs, 3, 0)), filters.transformed, 1, 1), 0, 3);
   const Value outputs = transform(transforms.output, [&](int row, int column) {
     return slice(products, 3, row * a + column, 1);
   });
@@ -174,8 +207,8 @@ bool is_plain_3x3(const composites::Convolution& convolution, Value weights) {
   const auto is_plain = [](const WindowAxis& axis) {
     return axis.stride == 1 && axis.dilation == 1 && provably_le(0, axis.pad_after);
   };
-  return weights.dtype() == DType::F32 && behind_views(weights).node().as<prim::Constant>() &&
-         weights.node().is_constant && part(weights.shape(), 2) == Shape{kTaps, kTaps} &&
+  return weights.dtype() == DType::F32 && behind_views(weights).node().operands.empty() &&
+         weights.node().is_fixed && part(weights.shape(), 2) == Shape{kTaps, kTaps} &&
          convolution.groups == 1 && std::ranges::all_of(convolution.window, is_plain);
 }
 
@@ -197,12 +230,13 @@ std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile
     const Shape& result = node.types[0].shape;
     const int m = tile(node);
     if (m == 1) return std::nullopt;
-    const Tensor weights = *StaticValues().tensor(in[1]);
-    if (expects_exact_results(weights)) return std::nullopt;
+    const Transforms transforms(m);
+    const std::optional<Filters> filters = prepare_filters(in[1], transforms.weights);
+    if (!filters) return std::nullopt;
     const Value image = view(in[0], {in[0].dim(0), in[1].dim(1), in[0].dim(2), in[0].dim(3)},
                              [](const Index& i) { return i; });
     const Shape pads = transformed(convolution->window, std::mem_fn(&WindowAxis::pad_before));
-    return Values{convolve(image, weights, pads, result, m)};
+    return Values{convolve(image, *filters, transforms, pads, result)};
   });
 }
 

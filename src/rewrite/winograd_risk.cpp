@@ -19,11 +19,13 @@ constexpr double kWidestRange = 64;
 /// This leaves room for the transforms and the weights to enlarge a pixel 2^28 times.
 constexpr double kLargestSafePixel = 0x1p100;
 constexpr double kMostChannelScale = 0x1p20;
+/// Small multiples of a power of two reach at most so many bits below the largest one's first.
+constexpr int kExactBits = 11;
 
 /// Float32 multiplies and sums such weights with small integers exactly. Those that were trained,
 /// even in 16 bits, span far more than 12 bits.
 bool are_small_multiples(std::span<const float> weights, float largest) {
-  const double unit = std::min(std::ldexp(1.0, std::ilogb(largest) - 11), 1.0);
+  const double unit = std::min(std::ldexp(1.0, std::ilogb(largest) - kExactBits), 1.0);
   return std::ranges::all_of(weights, [&](double x) { return x / unit == std::round(x / unit); });
 }
 
@@ -44,8 +46,8 @@ bool ignores_inputs(std::span<const float> filter) {
   return contains(uses_tap, true) && (contains(uses_tap, false) || !uses_all_channels);
 }
 
-/// Channels may be in different units, which their weights then make up for. These factors, from 1
-/// up, put them into one.
+}  // namespace
+
 Tensor channel_scales(const Tensor& weights) {
   const int64_t channels = weights.shape()[1];
   Tensor result(DType::F32, {channels});
@@ -59,8 +61,6 @@ Tensor channel_scales(const Tensor& weights) {
   for (float& scale : scales) scale = std::max(scale / largest * kMostChannelScale, 1.0);
   return result;
 }
-
-}  // namespace
 
 bool expects_exact_results(const Tensor& weights) {
   const std::span<const float> all = weights.elements<float>();
@@ -78,10 +78,38 @@ bool expects_exact_results(const Tensor& weights) {
   return false;
 }
 
-Value tiles_at_risk(Value pixels, const Tensor& weights, const Shape& pads, const Shape& result,
+FilterRisk risk_of(Value weights) {
+  const auto all = [](Value x) { return reduce(x, ScalarOp::And, sequence(0, x.rank())); };
+  const auto any = [](Value x, const Axes& axes) { return reduce(x, ScalarOp::Or, axes); };
+  const Value of_channels = reduce(abs(weights), ScalarOp::Max, {0, 2, 3});
+  const Value largest = reduce(of_channels, ScalarOp::Max, {0});
+
+  const Value are_finite = all(less(abs(weights), INFINITY));
+  const Value one_magnitude = all(equal(weights, 0) | equal(abs(weights), largest));
+  // Without its fraction, a float is the power of two below it.
+  constexpr int64_t kExponent = int64_t{0x7ff} << 52;
+  const Value power =
+      bitcast(bitcast(cast(largest, DType::F64), DType::I64) & kExponent, DType::F64);
+  const Value unit = minimum(power * std::ldexp(1.0, -kExactBits), 1);
+  const Value small_multiples = all(map({weights, unit}, [](const Exprs& x) {
+    const Expr multiple = cast(x[0], DType::F64) / x[1];
+    return equal(multiple, floor(multiple));
+  }));
+
+  const Value is_used = not_equal(weights, 0);
+  const Value uses_each_tap = reduce(any(is_used, {1}), ScalarOp::And, {1, 2});
+  const Value channels_used = sum(cast(any(is_used, {2, 3}), DType::I32), {1});
+  const Value ignoring =
+      greater(channels_used, 0) &
+      (~uses_each_tap | less_equal(channels_used, weights.dim(1).constant_term() / 2));
+  return {maximum(of_channels / largest * kMostChannelScale, 1),
+          ~are_finite | one_magnitude | small_multiples | any(ignoring, {0})};
+}
+
+Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Shape& pads, const Shape& result,
                     int tile) {
   // As integers, magnitudes keep their order, NaN is the largest, and a maximum is one instruction.
-  const Value scaled = pixels * constant(pixels.graph(), channel_scales(weights));
+  const Value scaled = pixels * filters.channel_scales;
   const Value of_pixels = reduce(bitcast(scaled, DType::I32) & INT32_MAX, ScalarOp::Max, {3});
 
   const Shape positions{result[0], result[2], result[3]};
@@ -102,7 +130,8 @@ Value tiles_at_risk(Value pixels, const Tensor& weights, const Shape& pads, cons
   };
   const Value largest = extreme(ScalarOp::Max);
   const Value smallest = extreme(ScalarOp::Min);
-  return ~less_equal(largest, minimum(smallest * kWidestRange, kLargestSafePixel));
+  const Value at_risk = ~less_equal(largest, minimum(smallest * kWidestRange, kLargestSafePixel));
+  return filters.expects_exact_results ? at_risk | filters.expects_exact_results : at_risk;
 }
 
 }  // namespace ingot

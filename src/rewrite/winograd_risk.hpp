@@ -12,10 +12,24 @@ namespace ingot {
 /// some inputs exactly, as those of a box filter, an edge detector or a causal convolution are.
 bool expects_exact_results(const Tensor& weights);
 
+/// Channels may be in different units, which their weights then make up for. These factors, from 1
+/// up, put them into one.
+Tensor channel_scales(const Tensor& weights);
+
+/// What the check of the tiles needs to know of the weights.
+struct FilterRisk {
+  Value channel_scales;
+  /// A bool of rank 0 that puts every tile at risk. It may be absent.
+  Value expects_exact_results;
+};
+
+/// Computes the two functions above in the graph, for weights whose values come later.
+FilterRisk risk_of(Value weights);
+
 /// A bool for each tile of results, [batch, tile row, tile column]: whether its pixels are not
 /// finite, could overflow, or dwarf all those in one of its windows. `pixels` has its channels
 /// last, and `result` is the convolution's shape.
-Value tiles_at_risk(Value pixels, const Tensor& weights, const Shape& pads, const Shape& result,
+Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Shape& pads, const Shape& result,
                     int tile);
 
 }  // namespace ingot

@@ -24,13 +24,17 @@ TEST(Winograd, KeepsTheOutputsForAnySizeAndPadding) {
     const Sym height = seed % 3 == 0 ? Sym::dim("n") : 3 + below(8);
     Graph graph;
     const Value image = graph.add_input("x", {DType::F32, {1 + below(2), 3, height, 3 + below(8)}});
-    const Value weights = constant(graph, trained_weights(random, {2, 3, 3, 3}));
+    const Tensor filters = trained_weights(random, {2, 3, 3, 3});
+    const bool comes_later = seed % 4 >= 2;
+    const Value weights = comes_later ? graph.add_input("w", {DType::F32, {2, 3, 3, 3}}, true)
+                                      : constant(graph, filters);
     const Window window{{3, 1, 1, below(3), below(3)}, {3, 1, 1, below(3), below(3)}};
     graph.add_output("y", convolution(image, weights, window, 1) / 4);
 
     const auto rewritten = with_tiles_of(seed % 2 == 0 ? 2 : 4, graph);
     ASSERT_THAT(print(*rewritten), testing::HasSubstr("together"));
-    const std::vector<Tensor> inputs = random_inputs(graph, seed);
+    std::vector<Tensor> inputs = random_inputs(graph, seed);
+    if (comes_later) inputs[1] = filters;
     ASSERT_TRUE(behave_alike([&] { return interpret(*rewritten, inputs); },
                              [&] { return interpret(graph, inputs); }, 1e-5))
         << "seed " << seed;
@@ -60,13 +64,25 @@ TEST(Winograd, LeavesFiltersThatAreMadeToBeExact) {
       x = f(i / 72, i / 9 % 8, i % 9, x);
       ++i;
     }
-    return expects_exact_results(weights);
+    Graph graph;
+    const FilterRisk later = risk_of(graph.add_input("w", constant(graph, weights).type(), true));
+    graph.add_output("", later.expects_exact_results);
+    graph.add_output("", later.channel_scales);
+    const Tensors found = interpret(graph, std::vector{weights});
+    const bool is_exact = expects_exact_results(weights);
+    EXPECT_EQ(elements_of(found[0])[0] != 0, is_exact);
+    const std::vector<double> scales = elements_of(channel_scales(weights));
+    for (size_t i = 0; !is_exact && i < scales.size(); ++i)
+      EXPECT_NEAR(elements_of(found[1])[i] / scales[i], 1, 1e-6);
+    return is_exact;
   };
   EXPECT_TRUE(is_exact([](int, int, int, float) { return 1.0F / 9; })) << "a box";
   EXPECT_TRUE(is_exact([](int, int, int, float x) { return std::round(x * 40) / 16; })) << "counts";
   EXPECT_TRUE(is_exact([](int, int, int tap, float x) { return tap < 5 ? x : 0; })) << "causal";
   EXPECT_TRUE(is_exact([](int o, int c, int, float x) { return o == 2 && c == 5 ? 0 : x; }))
       << "one channel is ignored";
+  EXPECT_TRUE(is_exact([](int o, int c, int, float x) { return o == c ? x : 0; })) << "diagonal";
+  EXPECT_TRUE(is_exact([](int o, int, int, float x) { return o == 3 ? NAN : x; })) << "not finite";
   EXPECT_FALSE(is_exact([](int, int, int, float x) { return x; })) << "trained";
   EXPECT_FALSE(is_exact([](int o, int, int, float x) { return o == 3 ? 0 : x; }))
       << "a dead filter";
@@ -83,7 +99,8 @@ std::vector<double> risk_around(float value, int channel) {
   Tensor pixels(DType::F32, {1, 6, 7, 2});
   for (int i = 0; float& x : pixels.elements<float>()) x = i++ % 2 == 0 ? 1 : 1e3;
   pixels.elements<float>()[(1 * 7 + 4) * 2 + channel] = value;
-  graph.add_output("", tiles_at_risk(constant(graph, pixels), weights, {1, 1}, {1, 1, 6, 7}, 4));
+  const FilterRisk filters{constant(graph, channel_scales(weights))};
+  graph.add_output("", tiles_at_risk(constant(graph, pixels), filters, {1, 1}, {1, 1, 6, 7}, 4));
   return elements_of(interpret(graph, {})[0]);
 }
 

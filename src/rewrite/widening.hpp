@@ -1,0 +1,19 @@
+// Seeing through the cast of a narrow float to float32.
+#pragma once
+
+#include "graph/builder.hpp"
+
+namespace ingot {
+
+/// `x` as the `narrow` type that it was widened from, or else itself.
+inline Value before_widening(Value x, DType narrow) {
+  const Node& node = x.node();
+  if (const auto* outer = node.as<prim::View>(); outer && !outer->fill && !outer->stored)
+    return view(before_widening(node.operands[0], narrow), outer->shape,
+                [&](const Index&) { return outer->index; });
+  const bool widens =
+      node.as<prim::Map>() && node.operands[0].dtype() == narrow && x == widen(node.operands[0]);
+  return widens ? node.operands[0] : x;
+}
+
+}  // namespace ingot
