@@ -64,13 +64,38 @@ Core with_share_of_cache(Core core, Chooser* chooser) {
 bool is_composite(const Node& node) { return node.as<prim::Call>() || node.control(); }
 bool is_product(const Node& node) { return node.as<prim::Contract>() || is_composite(node); }
 
-std::vector<Pass> rewrites(const Core& core, Chooser* chooser) {
+bool has_weights(const Graph& graph) {
+  return std::ranges::any_of(graph.inputs(),
+                             [](const NamedValue& x) { return x.value.node().is_fixed; });
+}
+
+std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
   const auto tile = std::bind_front(winograd_tile, core, chooser);
   const auto panel = std::bind_front(choose_panel, core, chooser);
   using enum Processor;
   // Those that a microcontroller skips spend memory for the sake of caches and wide vectors.
   return {
-      // This comes first, so that no other pass takes such a product for one of floats.
+      // This comes first, so that the others see only this process's part of each value.
+      {.name = "partition",
+       .run_in_context =
+           [](const Graph& graph, PassContext& context) {
+             return partition(graph, context.options.mesh);
+           },
+       .is_wanted =
+           [](const Graph& graph, const PassContext&) {
+             return std::ranges::any_of(graph.nodes(), is_sharding_mark);
+           },
+       .is_optional = false},
+      // This comes before the rewrites, which would transform and pack the weights as floats.
+      {.name = "quantize",
+       .run_in_context =
+           [=](const Graph& graph, PassContext& context) {
+             return quantize(graph, context.weights, core, context.options);
+           },
+       .is_wanted = [](const Graph&,
+                       const PassContext& context) { return !context.options.quantize.empty(); },
+       .is_optional = false},
+      // This comes next, so that no other pass takes such a product for one of floats.
       {.name = "grouped-products",
        .run =
            [=](const Graph& graph) {
@@ -148,6 +173,26 @@ std::vector<Pass> rewrites(const Core& core, Chooser* chooser) {
       // This comes after packing, so that a weight is transposed, scaled and packed here, and
       // stored once.
       {.name = "fold-constants", .run = fold_constants},
+      // Up to here a weight that is an input has been treated as any other fixed value. One of
+      // these
+      // two gives it its value, and does once what depends on nothing else.
+      {.name = "bake-weights",
+       .run_in_context = [](const Graph& graph,
+                            PassContext& context) { return bake(graph, *context.weights); },
+       .is_wanted =
+           [](const Graph& graph, const PassContext& context) {
+             return has_weights(graph) && context.weights;
+           },
+       .is_optional = false},
+      {.name = "split-binding",
+       .run_in_context =
+           [](const Graph& graph, PassContext& context) {
+             Binding binding = split_off_binding(graph);
+             context.binding = std::move(binding.bind);
+             return std::move(binding.call);
+           },
+       .is_wanted = [](const Graph& graph, const PassContext&) { return has_weights(graph); },
+       .is_optional = false},
   };
 }
 
@@ -177,52 +222,21 @@ class Observer {
   int dumps_ = 0;
 };
 
-/// Returns null if no pass concerns the graph.
-std::unique_ptr<Graph> rewrite(const Graph& graph, const Pipeline& pipeline, Observer& observer) {
-  std::unique_ptr<Graph> rewritten;
-  for (const Pass& pass : pipeline.passes) {
-    observer.start(pass.name);
-    const Graph& current = rewritten ? *rewritten : graph;
-    if (!contains(pass.not_for, pipeline.core.processor) &&
-        (!pass.concerns || std::ranges::any_of(current.nodes(), pass.concerns)))
-      rewritten = pass.run(current);
-    observer.dump(rewritten ? *rewritten : graph);
-  }
-  return rewritten;
-}
-
 /// Adds to `others` the function that binds the weights, if there are any that come later.
 loops::Program lower_model(const ImportedFunction& function, const Pipeline& pipeline,
                            Observer& observer, loops::Programs& others) {
   std::shared_ptr<const Graph> graph = function.graph;
-  const auto has_weights = [&] {
-    return std::ranges::any_of(graph->inputs(),
-                               [](const NamedValue& x) { return x.value.node().is_fixed; });
-  };
-  std::optional<WeightValues> weights = has_weights() ? function.weights : WeightValues();
-  if (std::ranges::any_of(graph->nodes(), is_sharding_mark)) {
-    observer.start("partition");
-    graph = partition(*graph, observer.options().mesh);
-    observer.dump(*graph);
-  }
-  if (!observer.options().quantize.empty()) {
-    observer.start("quantize");
-    graph = quantize(*graph, weights, pipeline.core, observer.options());
-    observer.dump(*graph);
-  }
-  if (auto rewritten = rewrite(*graph, pipeline, observer)) graph = std::move(rewritten);
-  if (has_weights() && weights) {
-    observer.start("bake-weights");
-    graph = bake(*graph, *weights);
-    observer.dump(*graph);
-  } else if (has_weights()) {
-    observer.start("schedule-binding");
-    Binding binding = split_off_binding(*graph);
-    others.emplace_back(pipeline.lower(*binding.bind)).name = "bind";
-    graph = std::move(binding.call);
+  PassContext context{observer.options(), has_weights(*graph) ? function.weights : WeightValues()};
+  for (const Pass& pass : pipeline.passes) {
+    if (pass.is_wanted && !pass.is_wanted(*graph, context)) continue;
+    observer.start(pass.name);
+    if (!contains(pass.not_for, pipeline.core.processor) &&
+        (!pass.concerns || std::ranges::any_of(graph->nodes(), pass.concerns)))
+      graph = pass.run ? pass.run(*graph) : pass.run_in_context(*graph, context);
     observer.dump(*graph);
   }
   observer.start("schedule");
+  if (context.binding) others.emplace_back(pipeline.lower(*context.binding)).name = "bind";
   if (!observer.options().dump_to.empty())
     observer.dump("plan", plan::make_plan(*graph, pipeline.core, schedule::kind_of));
   return pipeline.lower(*graph);
@@ -291,9 +305,16 @@ void add_variant(Executable::State& state, loops::Programs programs, Machine mac
 
 }  // namespace
 
+std::vector<Pass> Pipeline::rewrites() const {
+  std::vector<Pass> found = passes;
+  std::erase_if(found,
+                [&](const Pass& x) { return !x.run || contains(x.not_for, core.processor); });
+  return found;
+}
+
 Pipeline standard_pipeline(const Target& target, Chooser* chooser) {
   const Core planned_for = with_share_of_cache(target.core, chooser);
-  return {.passes = rewrites(target.core, chooser),
+  return {.passes = standard_passes(target.core, chooser),
           .lower = [=](const Graph& graph) { return lower::to_program(graph, planned_for); },
           .machine = target.machine,
           .core = planned_for};

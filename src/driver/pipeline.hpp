@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "driver/choices.hpp"
@@ -39,10 +41,24 @@ struct Executable::State {
   std::shared_ptr<Module> jitted;
 };
 
-/// A rewrite that keeps what a graph computes.
+/// What the passes over one function share, besides its graph.
+struct PassContext {
+  const CompileOptions& options;
+  /// The values of the graph's weights, unless they are bound after the compile.
+  std::optional<std::map<std::string, Tensor>> weights;
+  /// The function that then takes them, once a pass has split it off.
+  std::unique_ptr<Graph> binding;
+};
+
+/// A step from one graph to the next.
 struct Pass {
   std::string_view name;
+  /// A rewrite, which keeps what the graph computes.
   std::function<std::unique_ptr<Graph>(const Graph&)> run;
+  /// In its place, a step that changes that, as the context asks.
+  std::function<std::unique_ptr<Graph>(const Graph&, PassContext&)> run_in_context;
+  /// If given, a compile has no such stage unless this holds.
+  bool (*is_wanted)(const Graph&, const PassContext&) = nullptr;
   /// The user may leave it out.
   bool is_optional = true;
   /// It takes another formula, whose rounding errors are of another size.
@@ -59,6 +75,9 @@ struct Pipeline {
   std::function<loops::Program(const Graph&)> lower;
   Machine machine;
   Core core;
+
+  /// Those of the passes that are rewrites, and are for this core.
+  std::vector<Pass> rewrites() const;
 };
 
 /// Without a chooser, the cost models decide.

@@ -98,10 +98,8 @@ FilterRisk risk_of(Value weights) {
 
   const Value is_used = not_equal(weights, 0);
   const Value uses_each_tap = reduce(any(is_used, {1}), ScalarOp::And, {1, 2});
-  const Value channels_used = sum(cast(any(is_used, {2, 3}), DType::I32), {1});
-  const Value ignoring =
-      greater(channels_used, 0) &
-      (~uses_each_tap | less_equal(channels_used, weights.dim(1).constant_term() / 2));
+  const Value uses_each_channel = reduce(any(is_used, {2, 3}), ScalarOp::And, {1});
+  const Value ignoring = any(is_used, {1, 2, 3}) & ~(uses_each_tap & uses_each_channel);
   return {maximum(of_channels / largest * kMostChannelScale, 1),
           ~are_finite | one_magnitude | small_multiples | any(ignoring, {0})};
 }

@@ -64,7 +64,7 @@ const Step* step_covering(const std::vector<Step>& steps, const Origin& node,
 Culprit find_culprit(const Subject& subject, Reference& reference, const Origin& node,
                      const std::vector<Step>& model_steps) {
   std::unique_ptr<Graph> rewritten;
-  for (const Pass& pass : subject.pipeline.passes) {
+  for (const Pass& pass : subject.pipeline.rewrites()) {
     try {
       rewritten = pass.run(rewritten ? *rewritten : reference.graph());
       if (!reference.first_difference(interpret(*rewritten, reference.inputs()))) continue;

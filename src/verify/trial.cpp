@@ -5,7 +5,7 @@ namespace ingot::verify {
 Trial run_trial(const Subject& subject, Reference& reference, const CompileOptions& options) {
   Trial trial;
   std::vector<Reference::Rewrite> inexact;
-  for (const Pass& pass : subject.pipeline.passes) {
+  for (const Pass& pass : subject.pipeline.rewrites()) {
     if (pass.rounds_differently) inexact.push_back(pass.run);
   }
   reference.round_as_after(std::move(inexact));

@@ -205,7 +205,7 @@ TEST_F(Planted, FaultySchedule) {
     EXPECT_EQ(fault.culprit.pass, "");
     EXPECT_THAT(fault.culprit.schedule, StartsWith("matmul"));
     auto graph = onnx::import_bytes(model);
-    for (const Pass& pass : pipeline.passes) graph = pass.run(*graph);
+    for (const Pass& pass : pipeline.rewrites()) graph = pass.run(*graph);
     const auto steps = pipeline.lower(*graph).steps;
     const auto is_matmul = [](const auto& step) { return step.schedule.starts_with("matmul"); };
     ASSERT_EQ(std::ranges::count_if(steps, is_matmul), 1);
