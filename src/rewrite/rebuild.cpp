@@ -7,33 +7,59 @@
 namespace ingot {
 namespace {
 
-/// Rewrites the bodies too. Their inputs, after the `carried` ones, are captured anew from the
-/// operands after the `own` ones, so what has become constant moves inside.
-template <typename Control>
-Values copy_control(Graph& target, Control control, const Values& operands, size_t own,
-                    size_t carried, const Rule& rule) {
-  Values kept = part(operands, 0, own);
-  for (auto next = operands.begin() + own; auto& old : control.bodies) {
+Values copy_body(const Graph& old, Body& body, const Values& inputs, const Rule& rule) {
+  for (const Requirement& requirement : old.requirements())
+    body.graph().add_requirement(requirement);
+  return splice(old, body.graph(), inputs, rule);
+}
+
+/// The arms capture their inputs anew, so what has become constant moves inside.
+Values copy_choice(Graph& target, prim::If choice, const Values& operands, const Rule& rule) {
+  Values kept{operands[0]};
+  for (size_t first = 1; auto& arm : choice.bodies) {
     Body body(target);
-    Values inputs;
-    for (const NamedValue& input : old->inputs()) {
-      inputs.push_back(inputs.size() < carried ? body.graph().add_input("", input.value.type())
-                                               : body.capture(*next++));
-    }
-    for (const Requirement& requirement : old->requirements())
-      body.graph().add_requirement(requirement);
-    old = body.finish(splice(*old, body.graph(), inputs, rule));
+    const size_t end = first + arm->inputs().size();
+    arm = body.finish(copy_body(*arm, body, body.capture(part(operands, first, end)), rule));
     kept = joined(kept, body.captured());
+    first = end;
   }
-  return target.add(std::move(control), kept).results();
+  return target.add(std::move(choice), kept).results();
+}
+
+/// The same for a loop, which also captures the values that it carried without changing them. A
+/// weight among those is then packed like any other.
+Values copy_loop(Graph& target, const prim::While& old, const Values& operands, const Rule& rule) {
+  const Graph& old_body = *old.bodies[0];
+  const auto is_unchanged = [&](int k) {
+    const bool is_condition = k == 0 && !old.count;
+    return k < old.carried && !is_condition && old.results[k] == operands[k].type() &&
+           old_body.outputs()[k].value == old_body.inputs()[k].value;
+  };
+  std::vector<int> kept = sequence(0, old.results.size());
+  prim::While loop = old;
+  loop.carried -= std::erase_if(kept, is_unchanged);
+  loop.results = picked(old.results, kept);
+  Values results = part(operands, 0, old.carried);
+  if (kept.empty()) return results;
+
+  Body body(target);
+  const std::vector<int> carried = part(kept, 0, loop.carried);
+  Values inputs(operands.size());
+  for (const int k : carried) inputs[k] = body.graph().add_input("", old.results[k]);
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    if (!inputs[k]) inputs[k] = body.capture(operands[k]);
+  }
+  loop.bodies = {body.finish(picked(copy_body(old_body, body, inputs, rule), kept))};
+  const Node& node =
+      target.add(std::move(loop), joined(picked(operands, carried), body.captured()));
+  results.resize(old.results.size());
+  for (int i = 0; const int k : kept) results[k] = {&node, i++};
+  return results;
 }
 
 Values copy(Graph& target, const Node& node, const Values& operands, const Rule& rule) {
-  if (const auto* choice = node.as<prim::If>())
-    return copy_control(target, *choice, operands, 1, 0, rule);
-  if (const auto* loop = node.as<prim::While>()) {
-    return copy_control(target, *loop, operands, loop->carried, loop->carried, rule);
-  }
+  if (const auto* choice = node.as<prim::If>()) return copy_choice(target, *choice, operands, rule);
+  if (const auto* loop = node.as<prim::While>()) return copy_loop(target, *loop, operands, rule);
   if (const auto* old = node.as<prim::View>()) {
     const Value x =
         view(operands[0], old->shape, [&](const Index&) { return old->index; }, old->fill);
