@@ -146,7 +146,8 @@ typedef struct IngotArtifact {
   void (*destroy_context)(IngotContext* context);
 
   /* Inputs and outputs are in the order of the function's info. An output with `data` is checked
-   * and written; it must not overlap another tensor. An output whose `data` is NULL is filled in
+   * and written; it must not overlap another tensor, but may have exactly the memory of the input
+   * that the description gives as its "may_share". An output whose `data` is NULL is filled in
    * whole, and its `shape` is valid until the context's next call. */
   IngotStatus (*call)(IngotContext* context, int32_t function, const IngotTensor* inputs,
                       int32_t input_count, IngotTensor* outputs, int32_t output_count);

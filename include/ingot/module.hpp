@@ -25,6 +25,9 @@ struct TensorInfo {
   /// 0.
   bool is_written = false;
   bool is_number = false;
+  /// The name of the input whose memory this output may be given. A call then updates that input
+  /// in place.
+  std::optional<std::string> may_share;
 };
 
 struct FunctionInfo {
@@ -74,7 +77,9 @@ class Module {
   std::vector<Tensor> call(std::span<const Tensor> inputs, std::string_view function = "main");
 
   /// The same for the C interface's tensors and one of `functions()`, which costs less.
-  std::vector<Tensor> call(const FunctionInfo& function, std::span<const IngotTensor> inputs);
+  /// `given_outputs` are as in `run_into`.
+  std::vector<Tensor> call(const FunctionInfo& function, std::span<const IngotTensor> inputs,
+                           std::span<const NamedTensor> given_outputs = {});
 
   /// Writes into outputs that exist.
   void call_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -83,6 +88,11 @@ class Module {
   /// Takes the inputs by name, in any order.
   std::vector<NamedTensor> run(std::span<const NamedTensor> inputs,
                                std::string_view function = "main");
+
+  /// The same, but it writes into the outputs that are given, and the others get new memory.
+  std::vector<NamedTensor> run_into(std::span<const NamedTensor> inputs,
+                                    std::span<const NamedTensor> outputs,
+                                    std::string_view function = "main");
 
   /// Makes a model with state, such as an LSTM's, as it was before its first call. Calls of such a
   /// model take turns. Random operators that have a seed of their own start again too.

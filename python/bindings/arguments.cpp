@@ -25,7 +25,8 @@ nb::tuple describe(const std::vector<TensorInfo>& infos) {
       const int64_t size = info.shape[axis];
       shape.append(size < 0 ? nb::object(decode_name(info.dim_names[axis])) : nb::int_(size));
     }
-    described.append(make(decode_name(info.name), numpy_dtype(info.dtype), nb::tuple(shape)));
+    described.append(make(decode_name(info.name), numpy_dtype(info.dtype), nb::tuple(shape),
+                          info.may_share ? nb::object(decode_name(*info.may_share)) : nb::none()));
   }
   return nb::tuple(described);
 }

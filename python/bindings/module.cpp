@@ -38,14 +38,44 @@ nb::dict as_dict(nb::handle feeds) {
   return copy;
 }
 
-nb::dict run(Module& module, nb::handle feeds) {
+/// The arrays that a caller gives for some outputs, as `out={name: array}`.
+class GivenOutputs {
+ public:
+  GivenOutputs(BorrowedArrays& arrays, nb::handle out) {
+    if (out.is_none()) return;
+    if (!nb::hasattr(out, "keys")) fail("out must be a dict of arrays by the outputs' names");
+    for (const auto [key, value] : as_dict(out)) {
+      const std::string name = encode_name(key);
+      tensors_.push_back({name, with_context([&] { return "output " + quote(name); },
+                                             [&] { return arrays.borrow_writable(value); })});
+      objects_.push_back(nb::borrow(value));
+    }
+  }
+
+  std::span<const NamedTensor> tensors() const { return tensors_; }
+
+  /// The caller's own object, if it gave one.
+  nb::object result(const std::string& name, Tensor tensor) const {
+    const auto given = std::ranges::find(tensors_, name, &NamedTensor::name);
+    return given == tensors_.end() ? to_array(std::move(tensor))
+                                   : objects_[given - tensors_.begin()];
+  }
+
+ private:
+  std::vector<NamedTensor> tensors_;
+  std::vector<nb::object> objects_;
+};
+
+nb::dict run(Module& module, nb::handle feeds, nb::handle out) {
   if (module.function().outputs.empty() && !module.function().inputs.empty())
     fail("run is for models; call a kernel as module[\"main\"](...)");
   BorrowedArrays arrays(module.device());
   const std::vector<NamedTensor> inputs = borrow_inputs(arrays, as_dict(feeds));
+  const GivenOutputs given(arrays, out);
   nb::dict outputs;
-  for (NamedTensor& output : without_gil([&] { return module.run(inputs); })) {
-    outputs[decode_name(output.name)] = to_array(std::move(output.tensor));
+  for (NamedTensor& output :
+       without_gil([&] { return module.run_into(inputs, given.tensors()); })) {
+    outputs[decode_name(output.name)] = given.result(output.name, std::move(output.tensor));
   }
   return outputs;
 }
@@ -62,18 +92,23 @@ IngotTensor argument(BorrowedArrays& arrays, const TensorInfo& info, nb::handle 
       });
 }
 
-nb::object call(const Function& function, const nb::tuple& values) {
+nb::object call(const Function& function, const nb::tuple& values, nb::handle out = Py_None) {
   const FunctionInfo& info = *function.info;
   BorrowedArrays arrays(function.module->device());
   // One too many has no name, and needs no elements for the module to refuse the count.
   std::pmr::vector<IngotTensor> inputs(values.size(), arrays.memory());
   for (size_t i = 0; i < std::min(values.size(), info.inputs.size()); ++i)
     inputs[i] = argument(arrays, info.inputs[i], values[i]);
-  std::vector<Tensor> outputs = without_gil([&] { return function.module->call(info, inputs); });
+  const GivenOutputs given(arrays, out);
+  std::vector<Tensor> outputs =
+      without_gil([&] { return function.module->call(info, inputs, given.tensors()); });
+  const auto result = [&](size_t i) {
+    return given.result(info.outputs[i].name, std::move(outputs[i]));
+  };
   if (outputs.empty()) return nb::none();
-  if (outputs.size() == 1) return to_array(std::move(outputs[0]));
+  if (outputs.size() == 1) return result(0);
   nb::list results;
-  for (Tensor& output : outputs) results.append(to_array(std::move(output)));
+  for (size_t i = 0; i < outputs.size(); ++i) results.append(result(i));
   return nb::tuple(results);
 }
 
@@ -81,6 +116,8 @@ nb::object call_with_keywords(const Function& function, const nb::args& values,
                               const nb::kwargs& keywords) {
   if (keywords.size() == 0 && (!function.bind || values.size() == function.info->inputs.size()))
     return call(function, values);
+  if (!function.bind && keywords.size() == 1 && keywords.contains("out"))
+    return call(function, values, nb::object(keywords["out"]));
   if (!function.bind) throw nb::type_error("a function takes its inputs in order");
   return call(function, nb::tuple(function.bind(*values, **keywords)));
 }
@@ -131,7 +168,8 @@ void bind_module(nb::module_& scope) {
       .def_prop_ro("outputs", [](const Function& self) { return describe(self.info->outputs); });
 
   nb::class_<Module>(scope, "Module", "A compiled model, loaded into this process.")
-      .def("run", run, "inputs"_a.none(), "Calls `main` with inputs by name.")
+      .def("run", run, "inputs"_a.none(), nb::kw_only(), "out"_a = nb::none(),
+           "Calls `main` with inputs by name. It writes into the outputs that `out` names.")
       .def(
           "reset_state", [](Module& self) { without_gil([&] { self.reset_state(); }); },
           "Makes a model with state as it was before its first call.")

@@ -33,7 +33,7 @@ class QuantizedWeight:
 class Function:
     """One function of a module."""
 
-    def __call__(self, *inputs: _Array | float) -> Any:
+    def __call__(self, *inputs: _Array | float, out: Mapping[str, _Array] | None = None) -> Any:
         """Takes the inputs in order. Gives one array or a tuple of several; a kernel gives None."""
     def _with_binder(self, bind: Callable[..., tuple[Any, ...]], /) -> Function: ...
     @property
@@ -47,8 +47,13 @@ class Function:
 class Module:
     """A compiled model, loaded into this process. Threads may call it at once."""
 
-    def run(self, inputs: Mapping[str, _Array]) -> dict[str, NDArray[Any]]:
-        """Calls `main` with inputs by name. The outputs come in the model's order."""
+    def run(
+        self, inputs: Mapping[str, _Array], *, out: Mapping[str, _Array] | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Calls `main` with inputs by name. The outputs come in the model's order.
+
+        It writes into the arrays that `out` gives for some of them.
+        """
     def reset_state(self) -> None:
         """Makes a model with state, such as an LSTM's, as it was before its first call."""
     def set_seed(self, seed: int | None) -> None:

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,3 +11,5 @@ class TensorInfo:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str, ...]
+    may_share: str | None = field(default=None, compare=False, repr=False)
+    """The input whose array this output may be given as, to update it in place."""

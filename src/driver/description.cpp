@@ -21,6 +21,7 @@ Json describe_port(const Program::Port& port) {
                  {"shape", transformed(port.type.shape, size)}};
   if (port.is_written) described["written"] = true;
   if (port.is_number) described["number"] = true;
+  if (port.may_share) described["may_share"] = *port.may_share;
   return described;
 }
 

@@ -194,7 +194,12 @@ struct ReserveScratch {
 struct Recall {
   int arena;
   int64_t bytes;
+  /// The position of a dimension. It becomes 1 if the last call that recalled was of this function
+  /// and committed, so that the other arenas are as that left them, and otherwise 0.
+  int resumes;
 };
+/// Nothing after this fails or is stopped, so it may change the state.
+struct Commit {};
 /// Gets the caller's memory for an output, or fails the call.
 struct Provide {
   int output;
@@ -208,7 +213,7 @@ struct Parameter {
 struct Statement {
   std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, Load, Store, Prefetch, Let,
                Adopt, AddressOf, For, If, While, Barrier, TileProduct, Check, GoesOn, Launch,
-               Invoke, Reserve, ReserveScratch, Recall, Provide, Parameter>
+               Invoke, Reserve, ReserveScratch, Recall, Commit, Provide, Parameter>
       action;
   /// -1 if it defines none.
   RegisterId result = -1;

@@ -88,8 +88,9 @@ struct Printer {
     return fmt::format("reserve scratch: {} bytes", s.bytes);
   }
   std::string operator()(const Recall& s) const {
-    return fmt::format("recall arena {}: {} bytes", s.arena, s.bytes);
+    return fmt::format("recall arena {}: {} bytes, set dim {}", s.arena, s.bytes, s.resumes);
   }
+  std::string operator()(const Commit&) const { return "commit"; }
   std::string operator()(const Provide& s) const {
     return fmt::format("provide output {}: {}", s.output, shape_text(s.shape));
   }

@@ -47,6 +47,8 @@ struct Program {
     /// An input that a user's kernel writes to, and one that it takes as a plain number.
     bool is_written = false;
     bool is_number = false;
+    /// The position of the input whose memory a caller may give to this output.
+    std::optional<int> may_share;
   };
   struct Weight {
     int64_t offset;

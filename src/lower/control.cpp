@@ -49,6 +49,7 @@ class LoopLowering {
         core_(core),
         now_(loop_.iteration),
         next_(outputs_of(*loop_.bodies[0])),
+        plan_(plan_for(*loop_.bodies[0], core)),
         first_arena_(run.add_arenas(next_.size() + loop_.carried)) {}
 
   Addresses lower(const Addresses& operands) {
@@ -64,19 +65,29 @@ class LoopLowering {
         run_.require(run_.test(kMaxDim - 1 - now_),
                      node_.explain(fmt::format("a loop may run at most {} times", kMaxDim)));
       }
-      lower_graph(run_, *loop_.bodies[0], core_,
-                  joined(part(results, 0, loop_.carried), part(operands, loop_.carried)),
-                  [&](int k) { return k < loop_.carried ? place_carried(k) : place_row(k); });
+      lower_graph(
+          run_, *loop_.bodies[0], plan_, core_,
+          joined(part(results, 0, loop_.carried), part(operands, loop_.carried)),
+          {.place = [&](int k) { return k < loop_.carried ? place_carried(k) : place_row(k); },
+           .holds_input =
+               [&](const plan::Alias& x) {
+                 return run_.literal({DType::Bool, is_in_place(x.output)});
+               }});
       run_.assign(joined(dims_taken_from(loop_, next_), Bindings{{now_, now_ + 1}}));
     });
     return results;
   }
 
  private:
-  /// A carried value has two arenas. An iteration reads one and writes the other.
+  bool is_in_place(int result) const {
+    return result < loop_.carried && plan_.find_update(result, result);
+  }
+
+  /// A carried value has two arenas. An iteration reads one and writes the other, unless it updates
+  /// the value in place.
   Sym arena_of(int result, const Sym& iteration) const {
-    return first_arena_ +
-           (result < loop_.carried ? 2 * result + iteration % 2 : loop_.carried + result);
+    if (result >= loop_.carried) return first_arena_ + loop_.carried + result;
+    return first_arena_ + 2 * result + (is_in_place(result) ? Sym(0) : iteration % 2);
   }
 
   void start(const Addresses& operands) {
@@ -91,7 +102,10 @@ class LoopLowering {
     run_.assign(dims_taken_from(loop_, initial));
   }
 
-  Address place_carried(int k) { return run_.reserve(arena_of(k, now_ + 1), bytes_of(next_[k])); }
+  Address place_carried(int k) {
+    const Sym arena = arena_of(k, now_ + 1);
+    return is_in_place(k) ? run_.arena(arena) : run_.reserve(arena, bytes_of(next_[k]));
+  }
 
   Address place_row(int k) {
     for (const auto& [dim, size] : dims_taken_from(loop_, {next_[k]}, k)) {
@@ -110,6 +124,7 @@ class LoopLowering {
   const Core& core_;
   Sym now_;
   Values next_;
+  plan::Plan plan_;
   int first_arena_;
 };
 

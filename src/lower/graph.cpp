@@ -12,7 +12,6 @@
 #include "lower/lowered_operator.hpp"
 #include "lower/size_check.hpp"
 #include "ops/collectives.hpp"
-#include "plan/plan.hpp"
 #include "schedule/kind.hpp"
 #include "schedule/micro/slide.hpp"
 
@@ -64,15 +63,15 @@ struct Waiting {
 
 class GraphLowering {
  public:
-  GraphLowering(RunBuilder& run, const Graph& graph, const Core& core, const Addresses& inputs,
-                const PlaceOutput& place_output)
+  GraphLowering(RunBuilder& run, const Graph& graph, plan::Plan& plan, const Core& core,
+                const Addresses& inputs, const OutputMemory& outputs)
       : run_(run),
         core_(core),
         inputs_(inputs),
-        place_output_(place_output),
+        outputs_(outputs),
         binders_(graph),
         requirements_(requirements_by_binder(graph)),
-        plan_(plan::make_plan(graph, core, schedule::kind_of)) {
+        plan_(plan) {
     find_large_shapes(graph);
     find_lifetimes();
   }
@@ -87,13 +86,27 @@ class GraphLowering {
         step = stream++->last_group();
       } else if (first.is_control() && first.writes.empty()) {
         add_control(*first.anchor);
+      } else if (const auto alias = std::ranges::find(plan_.aliases, step, &plan::Alias::copy);
+                 alias != plan_.aliases.end()) {
+        run_.branch(
+            outputs_.holds_input(*alias), [] {},
+            [&] { add_step(plan_.groups[step], live_bytes_[step]); });
       } else {
         add_step(plan_.groups[step], live_bytes_[step]);
       }
     }
+    for (const plan::Alias& alias : outputs_.committed) commit(alias);
   }
 
  private:
+  void commit(const plan::Alias& alias) {
+    run_.commit();
+    places_[plan_.groups[alias.copy].stages[0]->writes[0].storage] = inputs_[alias.input];
+    for (const int step : alias.scatters) add_step(plan_.groups[step], live_bytes_[last_step()]);
+  }
+
+  int last_step() const { return std::ssize(plan_.groups) - 1; }
+
   void find_large_shapes(const Graph& graph) {
     std::unordered_set<Sym> seen;
     for (const Node& node : graph.nodes()) {
@@ -122,6 +135,13 @@ class GraphLowering {
     }
   }
 
+  void hold_to_the_end(const Stage& stage) {
+    for (const StorageId id : stage.storages()) {
+      if (plan_.stages.storages[id].role == Storage::Role::Temporary)
+        waiting_for(id).temporaries.at(id).last_step = last_step();
+    }
+  }
+
   void find_lifetimes() {
     for (int step = 0; step < plan_.groups.size(); ++step) {
       for (const Stage* stage : plan_.groups[step].stages) {
@@ -135,6 +155,9 @@ class GraphLowering {
       }
     }
     for (const Stream& stream : plan_.streams) hold_through(stream);
+    for (const plan::Alias& alias : outputs_.committed) {
+      for (const int step : alias.scatters) hold_to_the_end(*plan_.groups[step].stages[0]);
+    }
     live_bytes_.resize(plan_.groups.size() + 1);
     for (const auto& [binder, waiting] : waiting_) {
       for (const auto& [id, lifetime] : waiting.temporaries) {
@@ -171,7 +194,7 @@ class GraphLowering {
         places_[id] = {arena, plan.offsets[i++]};
     }
     for (const StorageId id : waiting.outputs)
-      places_[id] = place_output_(plan_.stages.storages[id].position);
+      places_[id] = outputs_.place(plan_.stages.storages[id].position);
   }
 
   loops::Address place_of(StorageId id) {
@@ -295,10 +318,10 @@ class GraphLowering {
   RunBuilder& run_;
   const Core& core_;
   const Addresses& inputs_;
-  const PlaceOutput& place_output_;
+  const OutputMemory& outputs_;
   Binders binders_;
   std::unordered_map<const Node*, std::vector<const Requirement*>> requirements_;
-  plan::Plan plan_;
+  plan::Plan& plan_;
   std::unordered_map<const Node*, Waiting> waiting_;
   std::unordered_map<StorageId, loops::Address> places_;
   /// The last step so far that writes each.
@@ -309,9 +332,20 @@ class GraphLowering {
 
 }  // namespace
 
+plan::Plan plan_for(const Graph& graph, const Core& core) {
+  return plan::make_plan(graph, core, schedule::kind_of);
+}
+
+void lower_graph(RunBuilder& run, const Graph& graph, plan::Plan& plan, const Core& core,
+                 const Addresses& inputs, const OutputMemory& outputs) {
+  GraphLowering(run, graph, plan, core, inputs, outputs).lower();
+}
+
 void lower_graph(RunBuilder& run, const Graph& graph, const Core& core, const Addresses& inputs,
                  const PlaceOutput& place_output) {
-  GraphLowering(run, graph, core, inputs, place_output).lower();
+  plan::Plan plan = plan_for(graph, core);
+  const auto never = [&](const plan::Alias&) { return run.literal({DType::Bool, false}); };
+  lower_graph(run, graph, plan, core, inputs, {.place = place_output, .holds_input = never});
 }
 
 }  // namespace ingot::lower

@@ -2,79 +2,155 @@
 
 #include "base/vectors.hpp"
 #include "lower/graph.hpp"
-#include "plan/stage.hpp"
 
 namespace ingot::lower {
 namespace {
 
-/// A call writes the next state beside the last, and replaces that only once nothing can fail.
-class State {
+using loops::Address;
+using plan::Alias;
+
+/// Outputs that replace their inputs, but can't be computed there. Each is copied over at the end.
+class Replacements {
  public:
-  State(RunBuilder& run, const Graph& graph, const Core& core)
-      : run_(run),
-        core_(core),
-        values_(part(graph.inputs(), graph.inputs().size() - graph.state_count())) {
-    if (values_.empty()) return;
-    Sym bytes;
-    Shape offsets;
-    for (const auto& [name, x] : values_) {
-      offsets.push_back(bytes);
-      bytes +=
-          ceil_div(product(x.shape()) * size_of(x.dtype()), core.alignment()) * core.alignment();
-    }
-    const loops::BufferId kept = run.recall(bytes.constant().value()).buffer;
-    const loops::BufferId written = run.reserve(run.add_arenas(1), bytes).buffer;
-    for (const Sym& offset : offsets) {
-      last.push_back({kept, offset});
-      next.push_back({written, offset});
-    }
+  void add(const TensorType& type, const Address& output, const Address& input) {
+    copies_.add_output("", copies_.add_input("", type));
+    outputs_.push_back(output);
+    inputs_.push_back(input);
   }
 
-  void advance() {
-    Graph copies;
-    for (const auto& [name, x] : values_) copies.add_output("", copies.add_input("", x.type()));
-    lower_graph(run_, copies, core_, next, [&](int k) { return last[k]; });
+  void copy(RunBuilder& run, const Core& core) const {
+    lower_graph(run, copies_, core, outputs_, [&](int k) { return inputs_[k]; });
   }
-
-  Addresses last;
-  Addresses next;
 
  private:
-  RunBuilder& run_;
-  const Core& core_;
-  std::vector<NamedValue> values_;
+  Graph copies_;
+  Addresses outputs_;
+  Addresses inputs_;
 };
 
-/// Inputs that outputs replace. One that others may still read is written aside, and copied last.
-class Updates {
+/// Where the inputs and outputs of a model's graph lie. Its outputs are the caller's, then the
+/// next state, and then the new values of arguments. Each kind may alias an input, and they differ
+/// only in who owns the memory.
+class ModelLowering {
  public:
-  Updates(RunBuilder& run, const Graph& graph)
-      : run_(run), graph_(graph), uses_(count_uses(graph)) {}
+  ModelLowering(loops::Program& program, const Graph& graph, const Core& core)
+      : program_(program),
+        graph_(graph),
+        core_(core),
+        run_(program),
+        plan_(plan_for(graph, core)),
+        places_(graph.outputs().size()),
+        holds_input_(graph.outputs().size()) {}
 
-  loops::Address place(int update) {
-    const Value next =
-        graph_.outputs()[graph_.outputs().size() - graph_.updated().size() + update].value;
-    loops::Address own = run_.input(graph_.updated()[update]);
-    const bool is_own = plan::updates_in_place(next, uses_) &&
-                        next.node().operands[0] == graph_.inputs()[graph_.updated()[update]].value;
-    if (is_own) return own;
-    copies_.add_output("", copies_.add_input("", next.type()));
-    targets_.push_back(own);
-    return aside_.emplace_back(
-        run_.reserve(run_.add_arenas(1), product(next.shape()) * size_of(next.dtype())));
-  }
-
-  void finish(const Core& core) {
-    lower_graph(run_, copies_, core, aside_, [&](int k) { return targets_[k]; });
+  void lower() {
+    inputs_ =
+        transformed(sequence(0, program_.inputs.size()), [&](int i) { return run_.input(i); });
+    for (const Alias& alias : plan_.aliases) {
+      if (alias.output < program_.outputs.size() && alias.input < program_.inputs.size() &&
+          !program_.inputs[alias.input].is_written)
+        program_.outputs[alias.output].may_share = alias.input;
+    }
+    if (graph_.state_count() > 0) recall_state();
+    lower_graph(run_, graph_, plan_, core_, inputs_,
+                {.place = [&](int output) { return place(output); },
+                 .holds_input = [&](const Alias& alias) { return holds_input(alias); },
+                 .committed = committed_});
+    if (graph_.state_count() > 0) run_.commit();
+    replacements_.copy(run_, core_);
   }
 
  private:
-  RunBuilder& run_;
+  const TensorType& type_of(int output) const { return graph_.outputs()[output].value.type(); }
+  static Sym bytes_in(const TensorType& type) { return product(type.shape) * size_of(type.dtype); }
+
+  /// Lays tensors end to end. Returns their offsets, and then the end of the last.
+  Shape offsets_of(const std::vector<int>& outputs) const {
+    Shape offsets(1);
+    for (const int output : outputs) {
+      offsets.push_back(offsets.back() +
+                        ceil_div(bytes_in(type_of(output)), core_.alignment()) * core_.alignment());
+    }
+    return offsets;
+  }
+
+  /// A call that fails must leave the state as it was, so it changes a draft, and the state only
+  /// once nothing can fail. Scatters are then made a second time, in the state. That leaves the two
+  /// equal, so the next call needn't copy the state into the draft.
+  void recall_state() {
+    const int first = program_.outputs.size();
+    const std::vector<int> outputs = sequence(first, first + graph_.state_count());
+    const Shape offsets = offsets_of(outputs);
+    const auto [state, resumes] = run_.recall(offsets.back().constant().value());
+    const auto input_of = [&](int output) -> int {
+      return program_.inputs.size() + output - first;
+    };
+
+    std::vector<int> changed;
+    for (const int output : outputs) {
+      inputs_.push_back({state.buffer, offsets[output - first]});
+      const Alias* alias = plan_.find_update(output, input_of(output));
+      if (alias && alias->scatters.empty()) {
+        share(output, input_of(output));
+      } else {
+        changed.push_back(output);
+      }
+    }
+
+    const Shape drafts = offsets_of(changed);
+    const loops::BufferId draft =
+        run_.reserve(run_.add_arenas(1), drafts.back(), resumes * drafts.back()).buffer;
+    for (int i = 0; const int output : changed) {
+      places_[output] = Address{draft, drafts[i++]};
+      const Alias* alias = plan_.find_update(output, input_of(output));
+      if (alias && alias->is_repeatable) {
+        holds_input_[output] = resumes;
+        committed_.push_back(*alias);
+      } else {
+        replacements_.add(type_of(output), *places_[output], inputs_[input_of(output)]);
+      }
+    }
+  }
+
+  void share(int output, int input) {
+    places_[output] = inputs_[input];
+    holds_input_[output] = 1;
+  }
+
+  void place_argument(int output) {
+    const int input = graph_.updated().end()[output - std::ssize(graph_.outputs())];
+    if (plan_.find_update(output, input)) return share(output, input);
+    places_[output] = run_.reserve(run_.add_arenas(1), bytes_in(type_of(output)));
+    replacements_.add(type_of(output), *places_[output], inputs_[input]);
+  }
+
+  Address place(int output) {
+    if (output < program_.outputs.size()) {
+      places_[output] = run_.provide_output(output);
+    } else if (!places_[output]) {
+      place_argument(output);
+    }
+    return *places_[output];
+  }
+
+  loops::Register holds_input(const Alias& alias) {
+    if (alias.output >= program_.outputs.size() || !program_.outputs[alias.output].may_share)
+      return run_.test(holds_input_[alias.output] - 1);
+    // The runtime has refused any other overlap. An empty input may point anywhere, though.
+    return equal(run_.address_of(*places_[alias.output]), run_.address_of(inputs_[alias.input])) &
+           run_.test(bytes_in(graph_.inputs()[alias.input].value.type()) - 1);
+  }
+
+  loops::Program& program_;
   const Graph& graph_;
-  std::vector<int> uses_;
-  Graph copies_;
-  Addresses aside_;
-  Addresses targets_;
+  const Core& core_;
+  RunBuilder run_;
+  plan::Plan plan_;
+  Addresses inputs_;
+  /// For each output: its memory, and 1 if that is known to hold its input, or else 0.
+  std::vector<std::optional<Address>> places_;
+  Shape holds_input_;
+  std::vector<Alias> committed_;
+  Replacements replacements_;
 };
 
 }  // namespace
@@ -99,20 +175,7 @@ loops::Program to_program(const Graph& graph, const Core& core) {
   program.input_dim_count = program.dims.names().size();
   program.draws = !graph.random_key().empty();
   for (const Sym& digit : graph.random_key()) program.dims.add(digit.atom()->name);
-
-  RunBuilder run(program);
-  const Addresses inputs =
-      transformed(sequence(0, program.inputs.size()), [&](int i) { return run.input(i); });
-  State state(run, graph, core);
-  Updates updates(run, graph);
-  lower_graph(run, graph, core, joined(inputs, state.last), [&](int position) {
-    const int later = position - program.outputs.size();
-    return later < 0                     ? run.provide_output(position)
-           : later < graph.state_count() ? state.next[later]
-                                         : updates.place(later - graph.state_count());
-  });
-  state.advance();
-  updates.finish(core);
+  ModelLowering(program, graph, core).lower();
   return program;
 }
 

@@ -73,11 +73,16 @@ Address RunBuilder::reserve(const Sym& arena, const Sym& bytes, const Sym& kept)
   return this->arena(arena);
 }
 
-Address RunBuilder::recall(int64_t bytes) {
+std::pair<Address, Sym> RunBuilder::recall(int64_t bytes) {
   const int number = add_arenas(1);
-  append(loops::Recall{number, bytes});
+  const Sym resumes = Sym::dim("state.resumes");
+  append(loops::Recall{number, bytes, program_.dims.add(resumes.atom()->name)});
   program_.state_bytes = bytes;
-  return arena(number);
+  return {arena(number), resumes};
+}
+
+void RunBuilder::commit() {
+  if (!std::exchange(has_committed_, true)) append(loops::Commit{});
 }
 
 void RunBuilder::require(loops::Register condition, std::string message) {

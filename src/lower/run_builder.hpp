@@ -29,8 +29,10 @@ class RunBuilder : public loops::Builder {
   /// Makes room, and keeps the first `kept` bytes.
   loops::Address reserve(const Sym& arena, const Sym& bytes, const Sym& kept = 0);
   loops::Address arena(const Sym& arena);
-  /// The memory that a context keeps from call to call.
-  loops::Address recall(int64_t bytes);
+  /// The memory that a context keeps from call to call, and the `resumes` of loops::Recall.
+  std::pair<loops::Address, Sym> recall(int64_t bytes);
+  /// See loops::Commit. Only the first call adds one.
+  void commit();
 
   void require(loops::Register condition, std::string message);
   void assign(const Sym& dim, loops::Register value);
@@ -52,6 +54,7 @@ class RunBuilder : public loops::Builder {
 
   loops::Program& program_;
   loops::BufferId dims_;
+  bool has_committed_ = false;
   std::unordered_map<Sym, loops::BufferId> slots_;
   std::unordered_map<std::string, int> kernel_ids_;
   schedule::KnownKernels known_kernels_;

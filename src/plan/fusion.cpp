@@ -3,6 +3,7 @@
 #include "base/interrupt.hpp"
 #include "base/vectors.hpp"
 #include "ops/fallback.hpp"
+#include "ops/optional_copy.hpp"
 #include "plan/invert.hpp"
 #include "plan/stage.hpp"
 
@@ -16,6 +17,7 @@ constexpr int kMostFreeSteps = 8;
 
 constexpr std::string_view kNeededWhole = "what uses it needs all of it in memory";
 constexpr std::string_view kUsedTwice = "it is used in more than one place";
+constexpr std::string_view kOverwritten = "a scatter overwrites what it is computed from";
 
 struct Use {
   enum class Need : uint8_t {
@@ -166,7 +168,8 @@ class Fusion {
     const Value value(&node, 0);
     if (node.as<prim::Contract>() && is_absorbed(value)) return;
     if (node.as<prim::Reduce>() || node.as<prim::Contract>() ||
-        (node.as<prim::Call>() && !node.as<composites::Fallback>()))
+        (node.as<prim::Call>() && !node.as<composites::Fallback>() &&
+         !node.as<composites::OptionalCopy>()))
       return place_anchor(node);
     if (node.as<prim::Scan>() || node.as<prim::Sort>()) return place_along_rows(value);
     if (const auto* scatter = node.as<prim::Scatter>()) return place_scatter(value, *scatter);
@@ -223,6 +226,11 @@ class Fusion {
       return "the index that it is read at is too complex";
     const auto* view = node.as<prim::View>();
     if (view && view->stored) return "it is copied into the order in which it is read";
+    // Storing a part of a scatter's data costs less than copying all of it.
+    for (const Use& how : uses) {
+      const Value data = overwritten_operand(node, how.stage);
+      if (data && typical_size(value.shape()) < typical_size(data.shape())) return kOverwritten;
+    }
     if (view && !view->fill) return "";
     if (contains(needs, Use::Need::Address))
       return "a matmul reads it, and takes its operands from memory";
@@ -239,6 +247,16 @@ class Fusion {
     return view || is_once_over(uses[0])
                ? ""
                : "each element is used many times, and would be computed as often";
+  }
+
+  /// What the node reads that a scatter would have updated in place by that stage, if anything.
+  Value overwritten_operand(const Node& node, int stage) const {
+    if (scatter_into_.empty()) return {};
+    for (const Value& operand : node.operands) {
+      const auto scatter = scatter_into_.find(behind_views(operand));
+      if (scatter != scatter_into_.end() && stage <= scatter->second) return scatter->first;
+    }
+    return {};
   }
 
   /// Whether the node ends an epilogue that leaves a contraction's results in fewer bytes.
@@ -274,6 +292,8 @@ class Fusion {
         use(x, {how.stage, part(how.index, 0, x.rank()), how.evaluations, Use::Need::Storage,
                 how.in_reduction});
       operands = {operands[kUsual]};
+    } else if (node.as<composites::OptionalCopy>()) {
+      operands = {operands[composites::OptionalCopy::kCopy]};
     }
     for (const Value& operand : operands) use(operand, how);
   }
@@ -308,6 +328,7 @@ class Fusion {
     const Stage& stage = result_.stages[uses[0].stage];
     if (stage.anchor || stage.writes.size() > 1)
       return "the kernel that uses it has a sum of its own";
+    if (overwritten_operand(value.node(), uses[0].stage)) return kOverwritten;
     return uses[0].guarded ? "it is padded before it is used" : "";
   }
 
@@ -427,7 +448,8 @@ class Fusion {
     use_operands(add_stage(value.node(), std::move(stage)));
   }
 
-  /// One stage computes the data in the result's memory, and the next updates it there.
+  /// One stage computes the data in the result's memory, and the next updates it there. If the
+  /// first only copies, plan/aliases.hpp may do without it.
   void place_scatter(Value value, const prim::Scatter& scatter) {
     const StorageId storage = store(value, "a scatter updates it in place");
     const Value updates = value.node().operands[1];
@@ -436,9 +458,13 @@ class Fusion {
       return at_position(x.value_or(0), updates, variables_of(stage.axes));
     });
     stage.writes = {{value, index, storage, index}};
-    use_operands(add_stage(value.node(), std::move(stage)), 1);
+    const int id = add_stage(value.node(), std::move(stage));
+    use_operands(id, 1);
     const Value data = value.node().operands[0];
-    if (!updates_in_place(value, use_counts_)) use(data, start_stage(data, storage));
+    use(data, start_stage(data, storage));
+    const Value original = original_of(data);
+    if (original.node().as<prim::Input>() || original.node().as<prim::Scatter>())
+      scatter_into_[original] = id;
   }
 
   void place_control(const Node& node) {
@@ -459,21 +485,12 @@ class Fusion {
   std::unordered_map<Value, std::vector<Use>> uses_;
   /// The layouts that are dictated.
   std::unordered_map<Value, Axes> orders_;
+  /// The stage of the first scatter into a value. Until the end, later stages have lower numbers.
+  std::unordered_map<Value, int> scatter_into_;
   Stages result_;
 };
 
 }  // namespace
-
-bool updates_in_place(Value next, const std::vector<int>& uses) {
-  const Graph& graph = next.graph();
-  if (!next.node().as<prim::Scatter>() || graph.updated().empty()) return false;
-  const Node& old = next.node().operands[0].node();
-  const auto first = std::ranges::find(graph.outputs(), next, &NamedValue::value);
-  const size_t from_end = graph.outputs().end() - first;
-  return old.as<prim::Input>() && uses[old.id] == 1 && from_end > 0 &&
-         from_end <= graph.updated().size() &&
-         graph.updated().end()[-from_end] == old.as<prim::Input>()->position;
-}
 
 Stages fuse(const Graph& graph, const KindOf& kind_of) { return Fusion(graph, kind_of).run(); }
 

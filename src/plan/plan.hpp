@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "plan/aliases.hpp"
 #include "plan/streams.hpp"
 #include "target/core.hpp"
 
@@ -17,6 +18,10 @@ struct Plan {
   /// One for each kernel or step of control, in the order in which they run.
   std::vector<Group> groups;
   std::vector<Stream> streams;
+  std::vector<Alias> aliases;
+
+  /// Null unless the output is an exact alias of that input.
+  const Alias* find_update(int output, int input) const;
 };
 
 /// The bodies of the graph's loops and branches get plans of their own when they are lowered.

@@ -61,6 +61,10 @@ std::string print(const Plan& plan) {
   }
   for (const Stream& stream : plan.streams)
     text += fmt::format("stream of groups {} to {}\n", stream.first_group, stream.last_group());
+  for (const Alias& alias : plan.aliases) {
+    text += fmt::format("output {} may alias input {}, without group {}\n", alias.output,
+                        alias.input, alias.copy);
+  }
   return text;
 }
 

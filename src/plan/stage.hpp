@@ -124,10 +124,6 @@ Index absorbed_operand_index(const Stage& stage, int operand);
 /// An index of `value`'s node, such as a view's, at one position of `value`.
 Sym at_position(const Sym& x, Value value, const Index& position);
 
-/// Whether an output scatters into the input that it replaces, which nothing else reads. The two
-/// must then be given the same memory.
-bool updates_in_place(Value next, const std::vector<int>& uses);
-
 /// Decides which values exist in memory, and which are computed where they are used.
 Stages fuse(const Graph& graph, const KindOf& kind_of);
 

@@ -21,9 +21,13 @@ std::string list_tensors(std::string_view role, const Json& tensors) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     std::vector<std::string> sizes;
     for (const Json& size : tensors[i].at("shape")) sizes.push_back(comment_text(size));
+    const std::string sharing =
+        tensors[i].contains("may_share")
+            ? ", may share the memory of input " + comment_text(tensors[i].at("may_share"))
+            : "";
     lines +=
-        fmt::format(" *   {} {} \"{}\": {}[{}]\n", role, i, comment_text(tensors[i].at("name")),
-                    comment_text(tensors[i].at("dtype")), fmt::join(sizes, ","));
+        fmt::format(" *   {} {} \"{}\": {}[{}]{}\n", role, i, comment_text(tensors[i].at("name")),
+                    comment_text(tensors[i].at("dtype")), fmt::join(sizes, ","), sharing);
   }
   return lines;
 }

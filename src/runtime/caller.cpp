@@ -115,9 +115,10 @@ std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
   const bool is_cuda = device_of(artifact_) == DeviceKind::Cuda;
   if (is_cuda) artifact_.set_stream(context_, CudaStreamScope::current());
   has_outputs_on_gpu_ = is_cuda && !inputs.empty() && inputs[0].device.type == INGOT_CUDA;
-  outputs_.assign(outputs.empty() ? info.outputs.size() : 0,
-                  {.device = {has_outputs_on_gpu_ ? INGOT_CUDA : INGOT_CPU, 0}});
-  for (const Tensor& output : outputs) outputs_.push_back(as_abi_tensor(output));
+  const IngotTensor missing{.device = {has_outputs_on_gpu_ ? INGOT_CUDA : INGOT_CPU, 0}};
+  outputs_.assign(outputs.empty() ? info.outputs.size() : 0, missing);
+  for (const Tensor& output : outputs)
+    outputs_.push_back(output.data() ? as_abi_tensor(output) : missing);
   output_memory_.resize(outputs_.size());
   if (artifact_.call(context_, function, inputs.data(), static_cast<int32_t>(inputs.size()),
                      outputs_.data(), static_cast<int32_t>(outputs_.size())) != INGOT_OK) {
@@ -129,6 +130,10 @@ std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
   std::vector<Tensor> results;
   results.reserve(outputs_.size());
   for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (!outputs.empty() && outputs[i].data()) {
+      results.push_back(outputs[i]);
+      continue;
+    }
     const IngotTensor& output = outputs_[i];
     results.emplace_back(info.outputs[i].dtype,
                          std::vector(output.shape, output.shape + output.ndim), output.data,

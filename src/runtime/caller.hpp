@@ -27,7 +27,7 @@ class Caller {
 
   std::vector<Tensor> call(int32_t function, const FunctionInfo& info,
                            std::span<const Tensor> inputs, std::span<const Tensor> outputs = {});
-  /// Without `outputs`, they get new memory.
+  /// Outputs that have no data, or all without `outputs`, get new memory.
   std::vector<Tensor> call(int32_t function, const FunctionInfo& info,
                            std::span<const IngotTensor> inputs,
                            std::span<const Tensor> outputs = {});

@@ -34,7 +34,8 @@ std::vector<TensorInfo> convert_infos(const IngotTensorInfo* infos, int32_t coun
 void add_roles(std::vector<FunctionInfo>& functions, const char* description) {
   const std::string_view text = description;
   if (text.find("\"written\":") == std::string_view::npos &&
-      text.find("\"number\":") == std::string_view::npos)
+      text.find("\"number\":") == std::string_view::npos &&
+      text.find("\"may_share\":") == std::string_view::npos)
     return;
   const auto skip_steps = [](int, nlohmann::json::parse_event_t event, const nlohmann::json& x) {
     return event != nlohmann::json::parse_event_t::key || x != "steps";
@@ -45,6 +46,10 @@ void add_roles(std::vector<FunctionInfo>& functions, const char* description) {
       const nlohmann::json& entry = described.at(i).at("inputs").at(k++);
       input.is_written = entry.value("written", false);
       input.is_number = entry.value("number", false);
+    }
+    for (size_t k = 0; TensorInfo& output : functions[i].outputs) {
+      const int input = described.at(i).at("outputs").at(k++).value("may_share", -1);
+      if (input >= 0) output.may_share = functions[i].inputs.at(input).name;
     }
   }
 }
@@ -73,24 +78,28 @@ std::string list_names(const std::vector<Named>& items) {
   return list.empty() ? "none" : list;
 }
 
-std::vector<Tensor> in_order(std::span<const NamedTensor> given, const FunctionInfo& function) {
+enum class Role : uint8_t { Input, Output };
+
+/// An output that is not given becomes a tensor without data.
+std::vector<Tensor> in_order(std::span<const NamedTensor> given, const FunctionInfo& function,
+                             Role role) {
+  if (role == Role::Output && given.empty()) return {};
+  const std::vector<TensorInfo>& infos = role == Role::Input ? function.inputs : function.outputs;
   const auto refuse = [&](std::string_view name, std::string_view problem) {
-    fail("input {} {}; the model's inputs are: {}", quote(name), problem,
-         list_names(function.inputs));
+    fail("{0} {1} {2}; the model's {0}s are: {3}", role == Role::Input ? "input" : "output",
+         quote(name), problem, list_names(infos));
   };
-  std::vector<const Tensor*> found(function.inputs.size());
-  for (const NamedTensor& input : given) {
-    const auto info = std::ranges::find(function.inputs, input.name, &TensorInfo::name);
-    if (info == function.inputs.end()) refuse(input.name, "is unknown");
-    if (std::exchange(found[info - function.inputs.begin()], &input.tensor)) {
-      refuse(input.name, "is given twice");
-    }
+  std::vector<const Tensor*> found(infos.size());
+  for (const NamedTensor& x : given) {
+    const auto info = std::ranges::find(infos, x.name, &TensorInfo::name);
+    if (info == infos.end()) refuse(x.name, "is unknown");
+    if (std::exchange(found[info - infos.begin()], &x.tensor)) refuse(x.name, "is given twice");
   }
   std::vector<Tensor> ordered;
   ordered.reserve(found.size());
   for (size_t i = 0; i < found.size(); ++i) {
-    if (!found[i]) refuse(function.inputs[i].name, "is missing");
-    ordered.push_back(*found[i]);
+    if (!found[i] && role == Role::Input) refuse(infos[i].name, "is missing");
+    ordered.push_back(found[i] ? *found[i] : Tensor());
   }
   return ordered;
 }
@@ -206,9 +215,9 @@ std::vector<Tensor> Module::call(std::span<const Tensor> inputs, std::string_vie
   return state_->call(function(name), inputs);
 }
 
-std::vector<Tensor> Module::call(const FunctionInfo& function,
-                                 std::span<const IngotTensor> inputs) {
-  return state_->call(function, inputs);
+std::vector<Tensor> Module::call(const FunctionInfo& function, std::span<const IngotTensor> inputs,
+                                 std::span<const NamedTensor> given_outputs) {
+  return state_->call(function, inputs, in_order(given_outputs, function, Role::Output));
 }
 
 void Module::call_into(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -217,12 +226,19 @@ void Module::call_into(std::span<const Tensor> inputs, std::span<const Tensor> o
 }
 
 std::vector<NamedTensor> Module::run(std::span<const NamedTensor> inputs, std::string_view name) {
+  return run_into(inputs, {}, name);
+}
+
+std::vector<NamedTensor> Module::run_into(std::span<const NamedTensor> inputs,
+                                          std::span<const NamedTensor> outputs,
+                                          std::string_view name) {
   const FunctionInfo& info = function(name);
-  std::vector<Tensor> outputs = state_->call<Tensor>(info, in_order(inputs, info));
+  std::vector<Tensor> results = state_->call<Tensor>(info, in_order(inputs, info, Role::Input),
+                                                     in_order(outputs, info, Role::Output));
   std::vector<NamedTensor> named;
-  named.reserve(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    named.push_back({info.outputs[i].name, std::move(outputs[i])});
+  named.reserve(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    named.push_back({info.outputs[i].name, std::move(results[i])});
   }
   return named;
 }

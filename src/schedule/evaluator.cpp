@@ -3,6 +3,7 @@
 #include "base/vectors.hpp"
 #include "loops/lower_scalar.hpp"
 #include "ops/fallback.hpp"
+#include "ops/optional_copy.hpp"
 
 namespace ingot::schedule {
 
@@ -145,6 +146,8 @@ Register Evaluator::compute(Value value, const Index& index, Register guard) {
     return b_.evaluate(at_position(iota->value, value, index));
   if (node.as<prim::View>()) return compute_view(value, index, guard);
   if (node.as<composites::Fallback>()) return compute_fallback(node.operands, index, guard);
+  if (node.as<composites::OptionalCopy>())
+    return element(node.operands[composites::OptionalCopy::kCopy], index, guard);
   if (const auto* gather = node.as<prim::Gather>()) {
     return b_.load(locate(node.operands[0], gather->index, node, 1, index, guard),
                    {loops::holder_of(value.dtype())});

@@ -63,6 +63,18 @@ static void bind_random_key(int32_t* digits) {{
 
 )";
 
+constexpr std::string_view kFirmwareState =
+    R"(/* The function, from 1, that was the last to use the state, or 0 if that call failed. */
+static int committed;
+
+)";
+
+bool has_state(const Program& program) {
+  return std::ranges::any_of(program.run.body, [](const Statement& x) {
+    return std::holds_alternative<Recall>(x.action);
+  });
+}
+
 /// The C type of the elements, or of their bits.
 std::string element_type(DType type) { return type_name(holder_of(part_type(type))); }
 
@@ -167,6 +179,12 @@ class RunWriter : FunctionWriter {
     if (const auto* invoke = std::get_if<Invoke>(&statement.action))
       fail("the custom operator {} was built for this machine, and can't be part of firmware",
            quote(invoke->name));
+    if (const auto* recall = std::get_if<Recall>(&statement.action)) {
+      out_.add(fmt::format("dims[{}] = committed == {};", recall->resumes, program_.position + 1));
+      out_.add("committed = 0;");
+    }
+    if (std::holds_alternative<Commit>(statement.action))
+      out_.add(fmt::format("committed = {};", program_.position + 1));
     const auto* launch = std::get_if<Launch>(&statement.action);
     if (!launch) return;
     const InFlash in_flash =
@@ -287,6 +305,8 @@ Firmware firmware(const Programs& programs, const std::vector<std::string>& symb
     text += "typedef char this_model_needs_a_double_of_64_bits[sizeof(double) == 8 ? 1 : -1];\n\n";
   const bool draws = std::ranges::any_of(programs, &Program::draws);
   if (draws) text += fmt::format(kFirmwareDraws, prefix, INGOT_SEED_STEP);
+  const bool recalls = std::ranges::any_of(programs, has_state);
+  if (recalls) text += kFirmwareState;
   text += fmt::format(R"(static union {{
   uint8_t bytes[{}];
   int64_t aligned;
@@ -294,11 +314,12 @@ Firmware firmware(const Programs& programs, const std::vector<std::string>& symb
 
 void {}_reset(void) {{
   for (int32_t i = 0; i < {}; ++i) arena.bytes[i] = 0;
-{}}}
+{}{}}}
 
 {})",
                       std::max<int64_t>(result.memory.total_bytes, 1), prefix,
-                      result.memory.state_bytes, draws ? "  call_count = 0;\n" : "", functions);
+                      result.memory.state_bytes, recalls ? "  committed = 0;\n" : "",
+                      draws ? "  call_count = 0;\n" : "", functions);
   return result;
 }
 

@@ -86,8 +86,9 @@ class HostedWriter : FunctionWriter {
   void write(const Reserve& s) { call("reserve", {index(s.arena), index(s.bytes), index(s.kept)}); }
   void write(const ReserveScratch& s) { call("reserve_scratch", {index(s.bytes)}); }
   void write(const Recall& s) {
-    call("recall", {std::to_string(s.arena), std::to_string(s.bytes)});
+    call("recall", {std::to_string(s.arena), std::to_string(s.bytes), std::to_string(s.resumes)});
   }
+  void write(const Commit& /*statement*/) { out_.add("context->committed = context->function;"); }
   void write(const Provide& s) { call("provide", {std::to_string(s.output), numbers(s.shape)}); }
 };
 

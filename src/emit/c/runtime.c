@@ -54,6 +54,8 @@ typedef struct Function {
   const char* const* dim_names;
   /* For every axis of every input in turn: which dimension it is, or -1 if its size is fixed. */
   const int32_t* input_dims;
+  /* For each output, the input whose memory it may have, or -1. */
+  const int32_t* may_share;
   const char* const* messages;
   const char* weights;
   Run run;
@@ -116,6 +118,8 @@ struct IngotContext {
   IngotStepProfile* all_steps;
   Block scratch;
   void* state;
+  /* The function that was the last to recall the state, unless that call failed. */
+  const Function* committed;
   /* For the next call that draws. */
   int has_seed;
   uint64_t seed;
@@ -290,14 +294,15 @@ HELPER void bind_random_key(IngotContext* context, int64_t* digits) {
   ++context->call_count;
 }
 
-/* The first slot of a tensor but `own` that shares memory with a range, or 0. */
+/* The first slot of a tensor but `own` and `shared` that overlaps a range, or 0. */
 static int32_t find_overlap(const IngotContext* context, const void* data, size_t bytes,
-                            int32_t own) {
+                            int32_t own, int32_t shared) {
   const IngotFunctionInfo* info = &context->function->info;
   for (int32_t slot = 1; bytes > 0 && slot <= info->input_count + info->output_count; ++slot) {
     const uintptr_t distance = (uintptr_t)context->buffers[slot] - (uintptr_t)data;
     const size_t other = context->slots[slot].bytes;
-    if (slot != own && other > 0 && (distance < bytes || 0 - distance < other)) return slot;
+    if (slot != own && slot != shared && other > 0 && (distance < bytes || 0 - distance < other))
+      return slot;
   }
   return 0;
 }
@@ -311,7 +316,7 @@ HELPER Fault provide(IngotContext* context, int32_t output, const int64_t* shape
   Slot* own = &context->slots[slot];
   if (!tensor->data || tensor->data == own->block.data) {
     const int64_t bytes = count_bytes(info->dtype, info->ndim, shape);
-    const int32_t reader = find_overlap(context, own->block.data, own->block.capacity, slot);
+    const int32_t reader = find_overlap(context, own->block.data, own->block.capacity, slot, 0);
     if (reader)
       return refuse(context, reader,
                     "is in memory that an earlier call lent and this one takes back; pass a copy");
@@ -327,7 +332,10 @@ HELPER Fault provide(IngotContext* context, int32_t output, const int64_t* shape
     return refuse_type(context, slot, tensor);
   }
   if (bind_memory(context, slot, tensor)) return kReported;
-  return find_overlap(context, context->buffers[slot], own->bytes, slot)
+  const int32_t input = 1 + context->function->may_share[output];
+  const int is_shared = input > 0 && context->buffers[input] == context->buffers[slot] &&
+                        context->slots[input].bytes == own->bytes;
+  return find_overlap(context, context->buffers[slot], own->bytes, slot, is_shared ? input : 0)
              ? refuse(context, slot, "overlaps another tensor; give it memory of its own")
              : 0;
 }
@@ -341,8 +349,10 @@ HELPER Fault reserve(IngotContext* context, int64_t arena, int64_t bytes, int64_
   return 0;
 }
 
-HELPER Fault recall(IngotContext* context, int64_t arena, int64_t bytes) {
+HELPER Fault recall(IngotContext* context, int64_t arena, int64_t bytes, int32_t resumes) {
   const IngotFunctionInfo* info = &context->function->info;
+  context->dims[resumes] = context->committed == context->function;
+  context->committed = NULL;
   if (!context->state) context->state = calloc((size_t)most(bytes, 1), 1);
   context->buffers[1 + info->input_count + info->output_count + arena] = context->state;
   return context->state ? 0 : out_of_memory(context);

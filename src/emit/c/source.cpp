@@ -69,6 +69,9 @@ std::string function_table(const loops::Programs& programs, const loops::Program
       input_dims.push_back(
           std::to_string(size.is_constant() ? -1 : program.dims.position(size.atom()->name)));
   }
+  const auto may_share = transformed(program.outputs, [](const loops::Program::Port& x) {
+    return std::to_string(x.may_share.value_or(-1));
+  });
   const std::vector<std::string> fields{
       fmt::format(".info = {{{}, {}, {},\n      {},\n      {}}}", quoted(program.name),
                   program.inputs.size(), program.outputs.size(), tensor_infos(program.inputs),
@@ -79,6 +82,7 @@ std::string function_table(const loops::Programs& programs, const loops::Program
       fmt::format(".arena_count = {}", program.arena_count),
       ".dim_names = " + texts(transformed(program.dims.names(), printable)),
       ".input_dims = " + array_of("const int32_t", input_dims),
+      ".may_share = " + array_of("const int32_t", may_share),
       ".messages = " + texts(program.messages),
       fmt::format(".weights = (const char*)&weights + {}",
                   weight_offset(programs, program.position)),

@@ -383,8 +383,9 @@ class FunctionTranslator {
   }
   void emit(const ReserveScratch& s) { call_runtime("reserve_scratch", {indices_.value(s.bytes)}); }
   void emit(const Recall& s) {
-    call_runtime("recall", {b_.getInt64(s.arena), b_.getInt64(s.bytes)});
+    call_runtime("recall", {b_.getInt64(s.arena), b_.getInt64(s.bytes), b_.getInt32(s.resumes)});
   }
+  void emit(const Commit&) { call_runtime("commit", {}); }
   void emit(const Provide& s) {
     call_runtime("provide",
                  {b_.getInt32(s.output),

@@ -113,6 +113,9 @@ void define_programs(llvm::Module& module, const loops::Programs& programs,
             t.array(transformed(program.inputs,
                                 [&](const auto& x) { return t.integer<uint8_t>(x.is_written); })),
             t.integer<uint8_t>(program.draws),
+            t.array(transformed(
+                program.outputs,
+                [&](const auto& x) { return t.integer<int32_t>(x.may_share.value_or(-1)); })),
         }));
       });
   Machine fallback = machine;

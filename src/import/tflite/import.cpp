@@ -84,8 +84,13 @@ std::shared_ptr<const Graph> import_subgraph(Context& context, int index,
       graph->add_output(subgraph.tensors[output].name, scope.value(output));
   }
   if (options.forgets_state) return graph;
-  for (size_t i = 0; i < initial.size(); ++i)
-    graph->add_output("", toggled(scope.variables[i], initial[i]));
+  const size_t first = graph->inputs().size() - initial.size();
+  for (size_t i = 0; i < initial.size(); ++i) {
+    // Toggling twice would hide that the variable is unchanged, and needs no copy.
+    graph->add_output("", scope.variables[i] == variables[i]
+                              ? graph->inputs()[first + i].value
+                              : toggled(scope.variables[i], initial[i]));
+  }
   graph->set_state_count(initial.size());
   return graph;
 }

@@ -63,12 +63,18 @@ bool bind_random_key(IngotContext& context, int64_t* digits) {
 bool Call::goes_on() {
   constexpr int64_t kNanosecondsApart = 50'000'000;
   if (is_stopped.load(std::memory_order_relaxed)) return false;
-  if (!context.limits.should_stop || !pthread_equal(caller, pthread_self())) return true;
+  if (!context.limits.should_stop || !pthread_equal(caller, pthread_self()) || has_committed)
+    return true;
   const int64_t now = now_in_nanoseconds(CLOCK_MONOTONIC_COARSE);
   if (now < next_question) return true;
   if (next_question != 0 && context.limits.should_stop(context.limits.user)) is_stopped = true;
   next_question = now + kNanosecondsApart;
   return !is_stopped;
+}
+
+void Call::begin_with_state(int32_t resumes) const {
+  context.dims[resumes] = context.committed == &function;
+  context.committed = nullptr;
 }
 
 bool embedded_goes_on(const int64_t* dims) { return reinterpret_cast<Call*>(dims[-1])->goes_on(); }
@@ -85,13 +91,19 @@ Fault embedded_reserve(Call* call, int64_t arena, int64_t bytes, int64_t kept) {
   return 0;
 }
 
-Fault embedded_recall(Call* call, int64_t arena, int64_t bytes) {
+Fault embedded_recall(Call* call, int64_t arena, int64_t bytes, int32_t resumes) {
+  call->begin_with_state(resumes);
   Arena& state = call->context.state;
   if (!state.data()) {
     if (!state.reserve(bytes)) return out_of_memory(*call);
     memset(state.data(), 0, bytes);
   }
   slot_of_arena(*call, arena) = state.data();
+  return 0;
+}
+
+Fault embedded_commit(Call* call) {
+  call->has_committed = true;
   return 0;
 }
 
@@ -152,6 +164,8 @@ IngotStatus call_function(IngotContext* context, int32_t index, const IngotTenso
   const Fault fault = chosen_program().device
                           ? run_on_device(call, index, inputs)
                           : function.run(context->buffers, context->dims, 0, &call);
+  // A GPU's kernel may report its fault after the host has committed.
+  if (fault == 0 && call.has_committed) context->committed = &function;
   if (fault != 0 && call.is_stopped) {
     error.clear() << "the call was stopped";
     return INGOT_STOPPED;

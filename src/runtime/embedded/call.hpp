@@ -27,9 +27,12 @@ struct Call {
   /// When to ask `should_stop` next, or 0 before the first step.
   int64_t next_question;
   std::atomic<bool> is_stopped;
+  bool has_committed;
 
   /// Any worker may ask. It costs a few nanoseconds.
   bool goes_on();
+  /// Sets the dimension `resumes` of loops::Recall.
+  void begin_with_state(int32_t resumes) const;
 };
 
 /// Adds its lifetime to a step's profile, if the context keeps one.

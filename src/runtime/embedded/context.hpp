@@ -17,6 +17,8 @@ struct IngotContext {
   ingot::embedded::Arena* arenas;
   ingot::embedded::Arena scratch;
   ingot::embedded::Arena state;
+  /// The function that was the last to recall the state, unless that call failed.
+  const ingot::embedded::Function* committed;
   /// For the next call that draws.
   bool has_seed;
   uint64_t seed;

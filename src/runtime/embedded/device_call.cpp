@@ -123,13 +123,17 @@ Fault embedded_device_reserve(Call* call, int64_t arena, int64_t bytes, int64_t 
   return outcome(*call);
 }
 
-Fault embedded_device_recall(Call* call, int64_t arena, int64_t bytes) {
+Fault embedded_device_recall(Call* call, int64_t arena, int64_t bytes, int32_t resumes) {
+  call->begin_with_state(resumes);
   Device& device = call->context.device;
   if (!device.state.address && device.reserve(device.state, bytes))
     device.driver().clear(device.state.address, device.state.capacity);
   device.slots[slot_of(*call, arena)] = as_slot(device.state.address);
   return outcome(*call);
 }
+
+/// Launches that follow a kernel's fault do nothing, so there is no need to wait for the others.
+Fault embedded_device_commit(Call* call) { return embedded_commit(call); }
 
 Fault embedded_device_provide(Call* call, int32_t output, const int64_t* shape) {
   if (const Fault fault = embedded_provide(call, output, shape)) return fault;

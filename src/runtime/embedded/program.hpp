@@ -48,6 +48,8 @@ struct Function {
   const bool* is_written;
   /// The dimensions after the inputs' are then the key of loops::Program::draws.
   bool draws;
+  /// For each output, the input whose memory it may have, or -1. Null stands for none.
+  const int32_t* may_share;
 };
 
 struct DeviceCode {
@@ -87,8 +89,12 @@ extern const Program embedded_program;
 /// Points an arena's slot to at least `bytes`, 64-byte aligned. The first `kept` stay as they were.
 Fault embedded_reserve(Call* call, int64_t arena, int64_t bytes, int64_t kept);
 
-/// Points an arena's slot to the context's state, which is zeros at first.
-Fault embedded_recall(Call* call, int64_t arena, int64_t bytes);
+/// Points an arena's slot to the context's state, which is zeros at first, and sets the dimension
+/// `resumes` as loops::Recall says.
+Fault embedded_recall(Call* call, int64_t arena, int64_t bytes, int32_t resumes);
+
+/// The call is about to change the state, so it can't be stopped any more.
+Fault embedded_commit(Call* call);
 
 /// Gives each worker at least `bytes` of scratch memory.
 Fault embedded_reserve_scratch(Call* call, int64_t bytes);
@@ -112,7 +118,8 @@ Fault embedded_invoke(Call* call, int32_t step, const IngotOpLibrary* (*library)
 
 // The same for a GPU, where the slots hold addresses on the device.
 Fault embedded_device_reserve(Call* call, int64_t arena, int64_t bytes, int64_t kept);
-Fault embedded_device_recall(Call* call, int64_t arena, int64_t bytes);
+Fault embedded_device_recall(Call* call, int64_t arena, int64_t bytes, int32_t resumes);
+Fault embedded_device_commit(Call* call);
 Fault embedded_device_provide(Call* call, int32_t output, const int64_t* shape);
 Fault embedded_device_invoke(Call* call, int32_t step, const IngotOpLibrary* (*library)(),
                              const char* name, int32_t count, void* const* data, int64_t* layout,

@@ -93,7 +93,8 @@ class Binder {
       return refuse(slot, " must be ", planned, " for these inputs, but is ", tensor);
     }
     if (const IngotStatus status = bind_memory(slot, tensor)) return status;
-    if (const int32_t other = find_overlap(data_[slot], bytes_[slot], slot); other >= 0) {
+    if (const int32_t other = find_overlap(data_[slot], bytes_[slot], slot, shared_input(output));
+        other >= 0) {
       return refuse(slot, " overlaps ", role(other), Name{info(other).name},
                     "'; give it memory of its own");
     }
@@ -165,10 +166,18 @@ class Binder {
     return INGOT_OK;
   }
 
-  /// The first slot but `own` that shares memory with a range, or -1.
-  int32_t find_overlap(const void* data, size_t bytes, int32_t own) const {
+  /// The input that an output may share memory with, if it has exactly that memory, or else -1.
+  int32_t shared_input(int32_t output) const {
+    const int32_t input = function_.may_share ? function_.may_share[output] : -1;
+    const int32_t slot = input_count_ + output;
+    return input >= 0 && data_[input] == data_[slot] && bytes_[input] == bytes_[slot] ? input : -1;
+  }
+
+  /// The first slot but `own` and `shared` that overlaps a range, or -1.
+  int32_t find_overlap(const void* data, size_t bytes, int32_t own, int32_t shared = -1) const {
     for (int32_t slot = 0; slot < tensor_count_; ++slot) {
-      if (slot != own && overlap(data, bytes, data_[slot], bytes_[slot])) return slot;
+      if (slot != own && slot != shared && overlap(data, bytes, data_[slot], bytes_[slot]))
+        return slot;
     }
     return -1;
   }

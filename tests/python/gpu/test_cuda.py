@@ -160,6 +160,24 @@ def test_a_steady_call_is_one_graph_launch_on_the_callers_stream(gpu):
     """)
 
 
+def test_a_cache_on_the_device_is_updated_without_a_copy(gpu):
+    gpu.compile(
+        small_models.parse("""g (float[4,2] past, int64[1,1] at, float[1,2] new)
+            => (float[4,2] present) { present = ScatterND(past, at, new) }""")
+    )
+    gpu.run("""
+        main = ingot.load_module("model.so")["main"]
+        arrays = np.zeros((4, 2), "f"), np.array([[2]]), np.ones((1, 2), "f")
+        cache, *rest = (ingot.tensor(x, "cuda") for x in arrays)
+        def launches(**options):
+            calls()
+            assert main(cache, *rest, **options).numpy()[:, 0].tolist() == [0, 0, 1, 0]
+            (made,) = (x for x in calls() if x.startswith("instantiate"))
+            return int(made.split()[1])
+        assert launches() == launches(out={"present": cache}) + 1
+    """)
+
+
 def test_all_memory_is_freed_and_a_lack_of_it_is_survived(gpu):
     gpu.compile(small_models.dense())
     gpu.run(
