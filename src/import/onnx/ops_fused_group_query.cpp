@@ -6,6 +6,7 @@
 #include "graph/control.hpp"
 #include "import/onnx/fused.hpp"
 #include "ops/attention.hpp"
+#include "ops/optional_copy.hpp"
 
 namespace ingot::onnx {
 namespace {
@@ -42,10 +43,9 @@ class GroupQuery {
   Values results() const {
     const Value all_keys = appended(3, keys_);
     const Value all_values = appended(4, values_);
-    const auto in_use = [&](Value x) { return slides_ ? x : slice(x, 2, 0, total_); };
-    const Value keys = in_use(all_keys);
+    const Value keys = in_use(3, all_keys);
     const Scoring how = scoring();
-    const Value y = attention(queries_, keys, in_use(all_values), how);
+    const Value y = attention(queries_, keys, without_rest(in_use(4, all_values)), how);
     Values results{merge_heads(y), retained(all_keys), retained(all_values)};
 
     const int64_t shown = op_.integer("qk_output", 0);
@@ -176,7 +176,8 @@ class GroupQuery {
     if (!only_reads()) keys_ = rotate_heads(keys_, count, rotation);
   }
 
-  /// Each row's past, then its new tokens, then zeros: the rest of a buffer may hold anything.
+  /// Each row's past, then its new tokens, then zeros. If the caller gives the result the past's
+  /// memory, only the new tokens are written, and the rest of the buffer may hold anything.
   Value appended(int position, Value fresh) const {
     Graph& graph = op_.graph();
     const Value past = op_.held_input(position);
@@ -189,7 +190,9 @@ class GroupQuery {
     shape[2] = slides_ ? capacity_ + tokens() : max(capacity_, total_);
     const Value kept = view(past, shape, std::identity(), Scalar(past.dtype(), 0));
     const Value slot = iota(graph, {shape[2], 1}, 0);
-    if (only_reads()) return where(less(slot, lengths_), kept, 0);
+    if (only_reads()) return optional_copy(past, where(less(slot, lengths_), kept, 0));
+    if (!slides_)
+      return with_tokens(optional_copy(past, where(less(slot, starts_), kept, 0)), fresh);
 
     const Value token = slot - (starts_ - dropped(starts_));
     const Value nearest = minimum(maximum(token, 0), dim_value(graph, tokens() - 1));
@@ -197,7 +200,37 @@ class GroupQuery {
     return where(less(token, 0), kept, where(equal(token, nearest), added, 0));
   }
 
-  /// What the cache keeps of those.
+  Value with_tokens(Value cache, Value fresh) const {
+    Graph& graph = op_.graph();
+    Value slots = starts_ + iota(graph, {fresh.dim(2), 1}, 0);
+    // Only a chunk's padding can reach past the cache. It then writes what the last slot holds.
+    if (op_.optional_input(16)) {
+      slots = minimum(slots, dim_value(graph, cache.dim(2) - 1));
+      const Value last = stored(view(
+          original_of(cache), {cache.dim(0), cache.dim(1), 1, cache.dim(3)},
+          [&](const Index& i) { return Index{i[0], i[1], capacity_ - 1, i[3]}; },
+          Scalar(cache.dtype(), 0)));
+      fresh = where(less(slots, starts_), last, pick_tokens(fresh, maximum(slots - starts_, 0)));
+    }
+    return scatter(cache, fresh, [&](const Index& i) {
+      return std::vector<GatherIndex>{i[0], i[1], slots, i[3]};
+    });
+  }
+
+  /// The part of a cache that attention reads. `position` is that of its past.
+  Value in_use(int position, Value all) const {
+    if (slides_) return all;
+    const Value past = op_.held_input(position);
+    return slice(past && only_reads() ? past : all, 2, 0, total_);
+  }
+
+  /// The values past a row's end get a weight of 0, which would not hide a NaN.
+  Value without_rest(Value values) const {
+    if (slides_ || capacity_ == 0) return values;
+    return where(less(iota(op_.graph(), {total_, 1}, 0), lengths_), values, 0);
+  }
+
+  /// What the cache keeps of what was appended.
   Value retained(Value all) const {
     if (!slides_) return all;
     const Value source =

@@ -281,6 +281,42 @@ def test_group_query_attention_checks_lengths_and_ignores_the_rest_of_a_buffer()
             module.run(inputs | {name: np.array(x, np.int32) for name, x in wrong.items()})
 
 
+@pytest.mark.parametrize(("cache", "dtype"), [(12, F), ("c", F), ("c", np.float16)])
+def test_group_query_attention_writes_only_new_tokens_into_a_shared_buffer(cache, dtype):
+    options = {"dtype": dtype, "outputs": [dtype] * 3}
+    module = (node := group_query(cache=cache, **options)).compile()
+    assert [x.may_share for x in module.outputs] == [None, "x3", "x4"]
+    for sizes in DECODING:
+        inputs = node.sample({**sizes, "c": 12})
+        y, *presents = module.run(inputs).values()
+        ends = np.maximum(inputs["x5"] + 1, sizes["s"])
+        for past, present in zip((inputs["x3"], inputs["x4"]), presents, strict=True):
+            for row, end in enumerate(ends):
+                past[row, :, end - sizes["s"] :] = present[row, :, end:] = np.nan
+        shared = module.run(inputs, out={"y1": inputs["x3"], "y2": inputs["x4"]})
+        np.testing.assert_array_equal(shared["y0"], y)
+        np.testing.assert_array_equal([inputs["x3"], inputs["x4"]], presents)
+
+
+def test_group_query_attention_refuses_to_share_a_buffer_that_must_grow():
+    node = group_query()
+    inputs = node.sample(DECODING[2])
+    with pytest.raises(ingot.UserError, match=r"output 'y1' must be f32\[1,2,7,16\]"):
+        node.compile().run(inputs, out={"y1": inputs["x3"]})
+
+
+def test_group_query_attention_drops_padding_that_is_past_the_cache():
+    valid = np.array([4, 2, 0], np.int32)
+    node = group_query(cache=9, rest=(*[None] * 9, valid))
+    module = node.compile()
+    inputs = node.sample({"b": 3, "s": 4, "p": 5, "t": 9}) | {"x5": np.int32([8, 8, 8])}
+    expected = inputs["x3"].copy()
+    for row, count in enumerate(valid):
+        expected[row, :, 9 - count :] = inputs["x1"][row, :count].reshape(-1, 2, 16).swapaxes(0, 1)
+    np.testing.assert_array_equal(module.run(inputs)["y1"], expected)
+    np.testing.assert_array_equal(module.run(inputs, out={"y1": inputs["x3"]})["y1"], expected)
+
+
 @pytest.mark.parametrize(
     ("node", "message"),
     [
