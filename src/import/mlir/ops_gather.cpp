@@ -141,6 +141,32 @@ Value scatter_part(const Values& data, const Values& updates, int k, std::option
               x.shape(), std::identity());
 }
 
+/// Whether updates stay apart even if they are moved inside the data, as those of `x.at[i].set` do.
+bool stay_apart(const Indexing& indexing, const Shape& whole, const Shape& windows) {
+  const Index variables = index_variables(windows);
+  Index kept{0};
+  for (int axis = 0; axis < whole.size(); ++axis) {
+    if (!contains(indexing.started, axis)) {
+      kept.push_back(indexing.offset(axis, variables));
+    } else if (!provably_le(1, whole[axis])) {
+      return false;
+    }
+  }
+  return std::ranges::all_of(variables, [&](const Sym& x) { return contains(kept, x); });
+}
+
+/// Such updates need no spare position, so they can be made in place: one that is dropped writes
+/// back what it finds.
+Values scatter_apart(const Values& data, const Values& updates, Value is_inside,
+                     const Target& target, const ScalarRegion& combine) {
+  const Values old =
+      transformed(data, [&](Value x) { return gather(x, updates[0].shape(), target); });
+  const Values combined = combine.map(joined(old, updates));
+  return transformed(sequence(0, data.size()), [&](int k) {
+    return scatter(data[k], where(is_inside, combined[k], old[k]), target);
+  });
+}
+
 Items scatter_op(Op& op) {
   const int count = op.count() / 2;
   if (op.count() % 2 == 0 || count == 0)
@@ -180,6 +206,15 @@ Items scatter_op(Op& op) {
     }
   }
   const Values parts = leaves_of(data);
+  if (!indexing.started.empty() && stay_apart(indexing, whole, shape)) {
+    const Target inside = [&](const Index& i) {
+      return transformed(sequence(0, whole.size()), [&](int axis) -> GatherIndex {
+        if (!positions[axis]) return indexing.offset(axis, i);
+        return where(is_inside, positions[axis], 0);
+      });
+    };
+    return with_leaves(data, scatter_apart(parts, updates, is_inside, inside, combine));
+  }
   if (!keeps_parts_apart(combine, parts.size())) {
     Value flat = dim_value(op.graph(), 0);
     for (int axis = 0; axis < whole.size(); ++axis)

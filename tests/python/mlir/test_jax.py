@@ -258,3 +258,18 @@ def test_many_updates_to_one_place_do_not_drift(method, sign):
     total = ingot.jax.jit(lambda at, x: getattr(jnp.zeros(1).at[at], method)(x))
     got = total(np.zeros(10**6, np.int32), np.full(10**6, 0.1, np.float32))
     np.testing.assert_allclose(got, sign * 1e5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("position", [-9, -1, 2, 5])
+def test_one_update_for_each_row_is_made_in_place_or_dropped(position):
+    def update(x, y, i):
+        each = jax.vmap(lambda row, k: row.at[k].set(7))
+        return x.at[i].add(3).at[:, i].max(20), each(y, i + jnp.arange(5))
+
+    x = np.arange(15, dtype=np.float32).reshape(5, 3)
+    arguments = x, -x, np.int32(position)
+    expected = jax.tree.map(np.array, jax.jit(update)(*arguments))
+    main = ingot.compile(jax.jit(update).lower(*arguments).as_text())["main"]
+    assert [y.may_share for y in main.outputs] == [x.name for x in main.inputs[:2]]
+    out = {y.name: x for y, x in zip(main.outputs, arguments, strict=False)}
+    assert_agree(main(*arguments, out=out), expected, tolerance=0)
