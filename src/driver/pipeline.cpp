@@ -9,7 +9,6 @@
 #include "graph/printer.hpp"
 #include "kernels/lower.hpp"
 #include "lower/lower.hpp"
-#include "ops/block_quantization.hpp"
 #include "plan/plan.hpp"
 #include "rewrite/grouped_products.hpp"
 #include "rewrite/partition.hpp"
@@ -103,10 +102,7 @@ std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
                                                  core.vector_registers, core.is_gpu()});
            },
        .rounds_differently = true,
-       .concerns =
-           [](const Node& node) {
-             return node.as<composites::BlockDequantize>() || node.control();
-           },
+       .concerns = is_composite,
        .not_for = {Microcontroller}},
       // This comes while convolutions are still whole.
       {.name = "winograd",
@@ -174,8 +170,7 @@ std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
       // stored once.
       {.name = "fold-constants", .run = fold_constants},
       // Up to here a weight that is an input has been treated as any other fixed value. One of
-      // these
-      // two gives it its value, and does once what depends on nothing else.
+      // these two gives it its value, and does once what depends on nothing else.
       {.name = "bake-weights",
        .run_in_context = [](const Graph& graph,
                             PassContext& context) { return bake(graph, *context.weights); },
@@ -281,7 +276,7 @@ void add_variant(Executable::State& state, loops::Programs programs, Machine mac
       std::ranges::for_each(program.notes, observer.options().on_note);
     has_dot |= std::ranges::any_of(program.kernels, &loops::Function::has_dot);
     for (const auto& code : program.linked) {
-      if (code->object.empty() && (machine.is_source()))
+      if (code->object.empty() && machine.is_source())
         fail("a model of several processes can't be written as C");
       if (!code->object.empty() && machine.architecture == Architecture::Aarch64 &&
           !runs_here(machine))
