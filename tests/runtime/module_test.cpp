@@ -73,7 +73,7 @@ TEST(Module, DescribesItself) {
   EXPECT_EQ(module->functions().size(), 2);
   EXPECT_THAT(module->function().inputs[0],
               testing::FieldsAre("a", DType::F32, ElementsAre(-1, 4), ElementsAre("rows", "4"),
-                                 false, false));
+                                 false, false, std::nullopt));
   EXPECT_EQ(user_error([&] { module->function("other"); }),
             "function 'other' is unknown; the model's functions are: 'main', 'reserve'");
 }
