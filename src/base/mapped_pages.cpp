@@ -51,8 +51,10 @@ void forget_mapping(std::span<const std::byte> mapping) {
 void release_pages(std::span<const std::byte> bytes) {
   const uintptr_t start = address_of(bytes);
   const std::lock_guard lock(mappings().mutex);
-  auto mapping = mappings().ends.upper_bound(start);
-  if (bytes.empty() || mapping == mappings().ends.begin() || (--mapping)->second <= start) return;
+  const auto next = mappings().ends.upper_bound(start);
+  if (bytes.empty() || next == mappings().ends.begin()) return;
+  const auto mapping = std::prev(next);
+  if (mapping->second <= start) return;
   const uintptr_t first = std::max(mapping->first, start / kFaultAround * kFaultAround);
   const uintptr_t end =
       std::min(mapping->second, ((start + bytes.size()) / kFaultAround + 1) * kFaultAround);

@@ -24,7 +24,8 @@ class IndexWalk {
 
   /// It must not go past the end of the current row, which runs along the last axis.
   void advance(int64_t count = 1) {
-    if ((at_.back() += count) == shape_.back()) next_row();
+    at_.back() += count;
+    if (at_.back() == shape_.back()) next_row();
   }
 
   int64_t row_length() const { return shape_.back(); }

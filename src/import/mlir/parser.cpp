@@ -4,8 +4,6 @@
 
 #include <charconv>
 
-#include <charconv>
-
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"

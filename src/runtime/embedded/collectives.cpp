@@ -49,7 +49,7 @@ void* own_communicator() {
   char number[16] = "";
   int is_known = 0;
   mpi.call("MPI_Info_get", notes, kKey, int{sizeof number - 1}, number, &is_known);
-  if (is_known) return mpi.call<void*>("MPI_Comm_f2c", atoi(number));
+  if (is_known) return mpi.call<void*>("MPI_Comm_f2c", decimal(number));
 
   void* communicator = nullptr;
   if (mpi.call("MPI_Comm_dup", mpi.handle("ompi_mpi_comm_world"), &communicator) != 0)

@@ -19,10 +19,12 @@ inline constexpr char kForeignLauncher[] =
     "a model of several processes needs Open MPI's mpirun, and another launcher started this one: "
     "it set ";
 
+inline int decimal(const char* text) { return static_cast<int>(strtol(text, nullptr, 10)); }
+
 inline Job this_job() {
   const char* size = getenv("OMPI_COMM_WORLD_SIZE");
   const char* rank = getenv("OMPI_COMM_WORLD_RANK");
-  if (size && rank) return {atoi(size), atoi(rank)};
+  if (size && rank) return {decimal(size), decimal(rank)};
 
   // MPICH and Intel MPI, MVAPICH, Flux, Slurm's srun, and torchrun. SLURM_NTASKS would
   // not do, since the lone process of a batch script has it too.
@@ -30,7 +32,7 @@ inline Job this_job() {
   for (const char* name :
        {"PMI_SIZE", "MV2_COMM_WORLD_SIZE", "FLUX_JOB_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"}) {
     if (!getenv(name)) continue;
-    if (atoi(getenv(name)) > 1) return {.foreign_variable = name};
+    if (decimal(getenv(name)) > 1) return {.foreign_variable = name};
     is_alone = true;
   }
   // These tell no size, so even the rank 0 may have company.
@@ -38,7 +40,7 @@ inline Job this_job() {
     if (getenv(name) && !is_alone) return {.foreign_variable = name};
   }
   const char* task = getenv("SLURM_PROCID");
-  return {.foreign_variable = task && atoi(task) > 0 ? "SLURM_PROCID" : nullptr};
+  return {.foreign_variable = task && decimal(task) > 0 ? "SLURM_PROCID" : nullptr};
 }
 
 }  // namespace ingot::embedded
