@@ -28,12 +28,14 @@ using Topic = Chooser::Topic;
 int winograd_tile(const Core& core, Chooser* chooser, const Node& node) {
   const Shape& result = node.types[0].shape;
   const Sym& channels = node.operands[1].dim(1);
-  const int side =
-      choose_winograd_tile(core.lanes(DType::F32) * core.multiply_adds_in_cycle, result, channels);
+  const Window& window = node.as<composites::Convolution>()->window;
+  const int side = choose_winograd_tile(core.lanes(DType::F32) * core.multiply_adds_in_cycle,
+                                        window, result, channels);
   if (!chooser) return side;
   return chooser->choose(Topic::Winograd,
-                         fmt::format("tile of {} from {}", shape_text(result), channels), &node,
-                         side, {4, 2, 1});
+                         fmt::format("tile of {} from {} by {}", shape_text(result), channels,
+                                     fmt::join(window, ", ")),
+                         &node, side, {4, 2, 1});
 }
 
 Panel choose_panel(const Core& core, Chooser* chooser, const Node& node, const Sym& rows,

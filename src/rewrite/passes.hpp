@@ -5,15 +5,17 @@
 #include <memory>
 
 #include "graph/graph.hpp"
+#include "ops/composites.hpp"
 
 namespace ingot {
 
-/// Chooses the side of the tiles for a 3x3 convolution: 2 or 4, or 1 to leave it direct.
+/// Chooses the side of the tiles for a convolution: 2 or 4, or 1 to leave it direct.
 using WinogradTile = std::function<int(const Node& convolution)>;
 /// The choice by a model of the cost on a core that does so many multiply-adds in a cycle.
-int choose_winograd_tile(int multiply_adds, const Shape& result, const Sym& channels);
+int choose_winograd_tile(int multiply_adds, const Window& window, const Shape& result,
+                         const Sym& channels);
 
-/// Computes 3x3 convolutions with fewer products, which rounds differently. Tiles where that would
+/// Computes convolutions with fewer products, which rounds differently. Tiles where that would
 /// matter are found as the model runs, and computed directly.
 std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile);
 

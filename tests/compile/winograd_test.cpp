@@ -1,6 +1,7 @@
 // What lies outside a result's window must not change it, whatever Winograd's tiles hold.
 #include <cmath>
 
+#include "base/vectors.hpp"
 #include "compile/schedule_test.hpp"
 #include "ops/composites.hpp"
 
@@ -40,6 +41,30 @@ TEST_P(Winograd, FixedAndDynamicImages) {
   EXPECT_THAT(
       check({maximum(layer(fixed), 0) + fixed, layer(input({1, 99, n, n}))}, {1, 6, 13}, 1e-4),
       HasSubstr("fallback"));
+}
+
+TEST_P(Winograd, LongDilatedAndStridedWindowsInAnyRank) {
+  const auto convolved = [&](const Shape& sizes, const Window& window) {
+    std::vector<int64_t> shape{96, 96};
+    for (const WindowAxis& axis : window) shape.push_back(axis.size.constant_term());
+    const Value x = input(joined(Shape{1, 96}, sizes));
+    return convolution(x, constant(graph, trained_weights(random, shape)), window, 1) / 4;
+  };
+  const Value signal = convolved({n}, {{7, 1, 3, 9, 9}});
+  const std::string plan =
+      check({maximum(signal, 0), convolved({9, 11}, Window(2, {5, 1, 1, 2, 2})),
+             convolved({5, 8, 8}, {{3, 2}, {3, 1, 1, 1, 1}, {3, 1, 2, 2, 2}})},
+            {1, 50}, 1e-4);
+  EXPECT_THAT(plan, HasSubstr("fallback"));
+}
+
+TEST_P(Winograd, APieceOfAFilterDoesNotSpreadAnOutlierPastItsLastTap) {
+  adjust_input = [](const Tensor& signal) {
+    for (int64_t i = 0; i < signal.size(); i += 203) signal.elements<float>()[i] = NAN;
+  };
+  const Value filters = constant(graph, trained_weights(random, {96, 96, 7}));
+  const Value y = convolution(input({1, 96, 406}), filters, {{7}}, 1);
+  EXPECT_THAT(check({where(is_nan(y), 9, y / 4)}, {0}, 1e-4), HasSubstr("fallback"));
 }
 
 TEST_P(Winograd, AnOutlierReachesOnlyItsOwnWindows) {

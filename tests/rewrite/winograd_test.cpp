@@ -6,35 +6,52 @@
 #include "graph/printer.hpp"
 #include "ops/composites.hpp"
 #include "rewrite/passes.hpp"
-#include "rewrite/winograd_risk.hpp"
+#include "rewrite/winograd/risk.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 
 namespace ingot::test {
 namespace {
 
+using namespace winograd;
+
 std::unique_ptr<Graph> with_tiles_of(int side, const Graph& graph) {
   return use_winograd(graph, [=](const Node&) { return side; });
 }
 
-TEST(Winograd, KeepsTheOutputsForAnySizeAndPadding) {
-  for (unsigned seed = 0; seed < seed_count(24); ++seed) {
+TEST(Winograd, KeepsTheOutputsForAnyWindow) {
+  for (unsigned seed = 0; seed < seed_count(96); ++seed) {
     std::mt19937 random(seed);
     const auto below = [&](int limit) { return static_cast<int64_t>(random() % limit); };
-    const Sym height = seed % 3 == 0 ? Sym::dim("n") : 3 + below(8);
+    const int rank = 1 + below(3);
+    const int64_t transformed_axis = below(rank);
+    Window window;
+    Shape sizes{1 + below(2), 3};
+    std::vector<int64_t> filter_sizes{2, 3};
+    for (int axis = 0; axis < rank; ++axis) {
+      const bool is_free = axis != transformed_axis;
+      filter_sizes.push_back((is_free ? 1 : 2) + below(12 / rank - 1));
+      window.push_back({filter_sizes.back(), is_free ? 1 + below(2) : 1, 1 + below(4 - rank),
+                        below(4) - 1, below(4) - 1});
+      sizes.push_back(window.back().span() + 2 + below(12 / rank));
+    }
     Graph graph;
-    const Value image = graph.add_input("x", {DType::F32, {1 + below(2), 3, height, 3 + below(8)}});
-    const Tensor filters = trained_weights(random, {2, 3, 3, 3});
+    Value image = graph.add_input("x", {DType::F32, sizes});
+    if (seed % 3 == 0) {
+      sizes[2] = Sym::dim("n");
+      image = concat({image, graph.add_input("more", {DType::F32, sizes})}, 2);
+    }
+    const Tensor filters = trained_weights(random, filter_sizes);
     const bool comes_later = seed % 4 >= 2;
-    const Value weights = comes_later ? graph.add_input("w", {DType::F32, {2, 3, 3, 3}}, true)
-                                      : constant(graph, filters);
-    const Window window{{3, 1, 1, below(3), below(3)}, {3, 1, 1, below(3), below(3)}};
+    const Value weights = comes_later
+                              ? graph.add_input("w", {DType::F32, to_shape(filter_sizes)}, true)
+                              : constant(graph, filters);
     graph.add_output("y", convolution(image, weights, window, 1) / 4);
 
     const auto rewritten = with_tiles_of(seed % 2 == 0 ? 2 : 4, graph);
     ASSERT_THAT(print(*rewritten), testing::HasSubstr("together"));
     std::vector<Tensor> inputs = random_inputs(graph, seed);
-    if (comes_later) inputs[1] = filters;
+    if (comes_later) inputs.back() = filters;
     ASSERT_TRUE(behave_alike([&] { return interpret(*rewritten, inputs); },
                              [&] { return interpret(graph, inputs); }, 1e-5))
         << "seed " << seed;
@@ -50,7 +67,6 @@ TEST(Winograd, LeavesOtherConvolutions) {
   };
   const Value given = graph.add_input("w", weights(4).type());
   graph.add_output("strided", convolution(image, weights(4), Window(2, {3, 2}), 1));
-  graph.add_output("dilated", convolution(image, weights(4), Window(2, {3, 1, 2}), 1));
   graph.add_output("grouped", convolution(image, weights(2), Window(2, {3}), 2));
   graph.add_output("given", convolution(image, given, Window(2, {3}), 1));
   EXPECT_THAT(print(*with_tiles_of(4, graph)), testing::Not(testing::HasSubstr("together")));
@@ -100,7 +116,8 @@ std::vector<double> risk_around(float value, int channel) {
   for (int i = 0; float& x : pixels.elements<float>()) x = i++ % 2 == 0 ? 1 : 1e3;
   pixels.elements<float>()[(1 * 7 + 4) * 2 + channel] = value;
   const FilterRisk filters{constant(graph, channel_scales(weights))};
-  graph.add_output("", tiles_at_risk(constant(graph, pixels), filters, {1, 1}, {1, 1, 6, 7}, 4));
+  graph.add_output("", tiles_at_risk(constant(graph, pixels), filters,
+                                     {Window(2, {3, 1, 1, 1, 1}), {1, 1, 6, 7}, 4}));
   return elements_of(interpret(graph, {})[0]);
 }
 
@@ -116,9 +133,12 @@ TEST(Winograd, OnlyTheTilesAroundAnOutlierAreAtRisk) {
 }
 
 TEST(Winograd, IsChosenWhereProductsCostMoreThanTransformsAndWeights) {
-  EXPECT_EQ(choose_winograd_tile(8, {1, 64, 56, 56}, 64), 4);
-  EXPECT_EQ(choose_winograd_tile(8, {1, 64, 224, 224}, 3), 1);
-  EXPECT_EQ(choose_winograd_tile(8, {1, 512, 2, 2}, 512), 1);
+  const Window square(2, {3});
+  EXPECT_EQ(choose_winograd_tile(8, square, {1, 64, 56, 56}, 64), 4);
+  EXPECT_EQ(choose_winograd_tile(8, square, {1, 64, 224, 224}, 3), 1);
+  EXPECT_EQ(choose_winograd_tile(8, square, {1, 512, 2, 2}, 512), 1);
+  EXPECT_EQ(choose_winograd_tile(8, {{7, 1, 3}}, {1, 128, 900}, 128), 4);
+  EXPECT_EQ(choose_winograd_tile(8, Window(2, {3, 1, 36}), {1, 256, 20, 20}, 256), 1);
 }
 
 }  // namespace

@@ -4,12 +4,13 @@
 // to cancel. They do so only up to rounding, and a NaN or an infinity doesn't at all.
 #pragma once
 
-#include "graph/graph.hpp"
+#include "rewrite/winograd/tiling.hpp"
 
-namespace ingot {
+namespace ingot::winograd {
 
-/// Whether these weights, [outputs, channels, 3, 3], were made to give exact results or to ignore
-/// some inputs exactly, as those of a box filter, an edge detector or a causal convolution are.
+/// Whether these weights, [outputs, channels, taps...], were made to give exact results or to
+/// ignore some inputs exactly, as those of a box filter, an edge detector or a causal convolution
+/// are.
 bool expects_exact_results(const Tensor& weights);
 
 /// Channels may be in different units, which their weights then make up for. These factors, from 1
@@ -26,10 +27,8 @@ struct FilterRisk {
 /// Computes the two functions above in the graph, for weights whose values come later.
 FilterRisk risk_of(Value weights);
 
-/// A bool for each tile of results, [batch, tile row, tile column]: whether its pixels are not
-/// finite, could overflow, or dwarf all those in one of its windows. `pixels` has its channels
-/// last, and `result` is the convolution's shape.
-Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Shape& pads, const Shape& result,
-                    int tile);
+/// A bool for each tile: whether its pixels are not finite, could overflow, or dwarf all those in
+/// one of its windows. `pixels` has its channels last.
+Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Tiling& tiling);
 
-}  // namespace ingot
+}  // namespace ingot::winograd

@@ -1,0 +1,96 @@
+#include "rewrite/winograd/tiling.hpp"
+
+#include "base/vectors.hpp"
+#include "graph/builder.hpp"
+#include "rewrite/passes.hpp"
+
+namespace ingot {
+namespace winograd {
+
+Tiling::Tiling(const Window& window, Shape result, int side) : result(std::move(result)) {
+  std::vector<int> chosen;
+  for (const WindowAxis& along : window) {
+    if (side > 1 && along.stride == 1 && along.size != 1) chosen.push_back(axes.size());
+    axes.push_back({along});
+  }
+  if (chosen.size() > 2) chosen = part(chosen, chosen.size() - 2);
+  // Rounding errors multiply across axes. They grow 4.4 times along one axis of 8 places, and 2.2
+  // times along each of 6.
+  const int most_places = chosen.size() == 1 ? 8 : 6;
+  for (const int position : chosen) {
+    TiledAxis& axis = axes[position];
+    axis.results = side + std::min(axis.taps(), side) - 1 <= most_places ? side : side / 2;
+    axis.piece = axis.results + axis.taps() - 1 <= most_places ? axis.taps() : axis.results;
+  }
+}
+
+Shape Tiling::tiles() const {
+  Shape shape{result[0]};
+  for (int i = 2; const TiledAxis& axis : axes)
+    shape =
+        joined(shape, Shape{ceil_div(result[i++], axis.results * axis.phases()), axis.phases()});
+  return shape;
+}
+
+Shape Tiling::source_tiles() const {
+  Shape shape = tiles();
+  for (size_t i = 0; i < axes.size(); ++i)
+    shape[1 + 2 * i] = axes[i].source(shape[1 + 2 * i] - 1, axes[i].pieces() - 1) + 1;
+  return shape;
+}
+
+Index Tiling::locate(const Index& i,
+                     const std::function<Sym(int, const Sym&, const Sym&)>& along) const {
+  Index found{i[0]};
+  for (int axis = 0; axis < axes.size(); ++axis)
+    found.push_back(along(axis, i[1 + 2 * axis], i[2 + 2 * axis]));
+  return found;
+}
+
+Value pixels_of_tiles(Value pixels, const Tiling& tiling, const Shape& reach) {
+  const Shape tiles = tiling.tiles();
+  const auto source = [&](const Index& i) {
+    const auto along = [&](int axis, const Sym& tile, const Sym& phase) {
+      return tiling.axes[axis].pixel(tile, phase, 0, i[tiles.size() + axis]);
+    };
+    return joined(tiling.locate(i, along), part(i, tiles.size() + reach.size()));
+  };
+  return view(pixels, joined(tiles, reach, part(pixels.shape(), 1 + reach.size())), source,
+              Scalar(pixels.dtype(), 0));
+}
+
+namespace {
+
+/// Roughly, one core's cycles.
+double cycles(const Tiling& tiling, const Sym& channels, int multiply_adds) {
+  constexpr double kWeightsInCycle = 1;
+  constexpr double kCyclesToTransform = 1;
+  const auto typical = [](const Sym& x) { return static_cast<double>(estimate_for_image(x)); };
+  const double tiles =
+      typical(tiling.result[0].constant().value_or(1) * product(part(tiling.tiles(), 1)));
+  const double places = typical(product(tiling.each(&TiledAxis::places)));
+  const double weights =
+      places * typical(product(tiling.each(&TiledAxis::pieces)) * channels * tiling.result[1]);
+  const double multiplying = tiles * weights / multiply_adds;
+  const double fetching = weights / kWeightsInCycle;
+  const double transforming =
+      places == 1 ? 0 : tiles * places * typical(channels + tiling.result[1]) * kCyclesToTransform;
+  // Prefetching hides most of the shorter of the two.
+  return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4 + transforming;
+}
+
+}  // namespace
+}  // namespace winograd
+
+int choose_winograd_tile(int multiply_adds, const Window& window, const Shape& result,
+                         const Sym& channels) {
+  // The model is rough, and the direct convolution rounds less and has smaller weights.
+  constexpr double kLeastGain = 1.2;
+  const auto cost = [&](int side) {
+    return winograd::cycles({window, result, side}, channels, multiply_adds) *
+           (side == 1 ? 1 : kLeastGain);
+  };
+  return std::ranges::min({1, 2, 4}, {}, cost);
+}
+
+}  // namespace ingot
