@@ -10,15 +10,20 @@ find_package(nanobind CONFIG REQUIRED)
 
 # The build's copy of the package links to the sources, so an edit needs no rebuild.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/ingot)
-file(MAKE_DIRECTORY ${package}/nn ${package}/onnxruntime/_startup ${package}/testing)
+file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${package}/lib SYMBOLIC)
 file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ingot
      ingot/*.py ingot/*/*.py ingot/*/*/*.py ingot/*.pyi ingot/py.typed)
 foreach(name ${names})
+  cmake_path(GET name PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ingot/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS bindings/*.cpp)
+# These convert sizes and types in their own way, so they are compiled apart from the rest.
+file(GLOB ir_sources bindings/ir/*.cpp)
+set_source_files_properties(${ir_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 nanobind_add_module(ingot_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 ingot_program_internals(ingot_python)
 add_dependencies(ingot_python ingot_onnxruntime)

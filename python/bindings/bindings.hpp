@@ -14,4 +14,11 @@ void bind_devices(nb::module_& scope);
 void bind_session(nb::module_& scope);
 void bind_nn(nb::module_& scope);
 
+// The parts of ingot._core.ir, with which the importer of ATen builds graphs.
+void bind_ir(nb::module_& ir);
+void bind_ir_builder(nb::module_& ir);
+void bind_ir_layers(nb::module_& ir);
+void bind_ir_control(nb::module_& ir);
+void bind_ir_compile(nb::module_& ir);
+
 }  // namespace ingot::python

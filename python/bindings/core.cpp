@@ -58,6 +58,12 @@ NB_MODULE(_core, scope) {
   bind_devices(scope);
   bind_session(scope);
   bind_nn(scope);
+  nb::module_ ir = scope.def_submodule("ir");
+  bind_ir(ir);
+  bind_ir_builder(ir);
+  bind_ir_layers(ir);
+  bind_ir_control(ir);
+  bind_ir_compile(ir);
 }
 
 }  // namespace ingot::python

@@ -20,6 +20,8 @@ version: str
 newest_onnx_opset: int
 # The parts of ingot.nn, which gives them their types.
 nn: Any
+# The graph IR and its builder, for ingot.torch. python/bindings/ir has the details.
+ir: Any
 
 @final
 class QuantizedWeight:

@@ -7,6 +7,7 @@
 #include "base/check.hpp"
 #include "driver/targets.hpp"
 #include "graph/custom_operator.hpp"
+#include "graph/printer.hpp"
 
 namespace ingot {
 namespace {
@@ -91,7 +92,29 @@ void add_options(emit::Hasher& hasher, const CompileOptions& options) {
   for (const auto& custom : operators) hasher.add(custom->name).add(custom->identity);
 }
 
+/// A graph's text leaves out its constants' elements and its composites' bodies.
+void add_graph(emit::Hasher& hasher, const Graph& graph) {
+  hasher.add(print(graph));
+  const std::vector<int> uses = count_uses(graph);
+  for (const Node& node : graph.nodes()) {
+    if (uses[node.id] == 0) continue;
+    if (const auto* constant = node.as<prim::Constant>()) hasher.add(constant->tensor.bytes());
+    if (const auto* call = node.as<prim::Extern>()) hasher.add(call->custom->identity);
+    if (const auto* call = node.as<prim::Call>()) add_graph(hasher, *call->body);
+    if (const prim::Control* control = node.control()) {
+      for (const auto& body : control->bodies) add_graph(hasher, *body);
+    }
+  }
+}
+
 }  // namespace
+
+emit::Digest digest_of(const ImportedFunction& function) {
+  emit::Hasher hasher;
+  add_graph(hasher, *function.graph);
+  for (const std::string& port : function.complex_ports) hasher.add(port);
+  return hasher.digest();
+}
 
 emit::Digest digest_of_inputs(const CompileOptions& options) {
   emit::Hasher hasher;

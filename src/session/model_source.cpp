@@ -9,6 +9,7 @@
 #include "base/vectors.hpp"
 #include "driver/pipeline.hpp"
 #include "import/onnx/external_data.hpp"
+#include "session/cache_key.hpp"
 
 namespace ingot {
 namespace {
@@ -33,6 +34,9 @@ ModelSource::ModelSource(std::span<const std::byte> bytes, FilesInMemory files)
   copy(bytes);
   digest_ = compute_digest();
 }
+
+ModelSource::ModelSource(ImportedFunction function)
+    : imported_{std::move(function)}, digest_(digest_of(imported_[0])) {}
 
 void ModelSource::copy(std::span<const std::byte> bytes) {
   const auto held = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
@@ -75,6 +79,7 @@ bool ModelSource::is_resized() const {
 
 ImportedFunctions ModelSource::import(const CompileOptions& options) const {
   if (options.on_stage) options.on_stage("import");
+  if (!imported_.empty()) return imported_;
   // Reading the mapping past a shortened file's end would crash.
   if (is_resized()) fail_changed_on_disk();
   return format_of(bytes_).import(bytes_, owner_,
@@ -105,7 +110,7 @@ std::shared_ptr<Module> ModelSource::load(const CompileOptions& options, const C
   if (options.on_stage) options.on_stage("link");
   std::shared_ptr<Module> module = executable.load(module_options);
   // Weights are read from the files to the last, and the result will be filed under the digest.
-  if (is_resized() || compute_digest() != digest_) fail_changed_on_disk();
+  if (imported_.empty() && (is_resized() || compute_digest() != digest_)) fail_changed_on_disk();
   return module;
 }
 

@@ -22,6 +22,8 @@ class ModelSource {
   explicit ModelSource(const std::filesystem::path& path);
   /// Keeps a copy of the bytes, and shares the files.
   explicit ModelSource(std::span<const std::byte> bytes, FilesInMemory files = {});
+  /// A model that is imported already. It has no declarations.
+  explicit ModelSource(ImportedFunction function);
 
   /// Of the model and its external data, as they were when it was opened.
   const emit::Digest& digest() const { return digest_; }
@@ -64,6 +66,7 @@ class ModelSource {
   std::span<const std::byte> bytes_;
   std::shared_ptr<const void> owner_;
   FilesInMemory files_;
+  ImportedFunctions imported_;
   emit::Digest digest_;
 };
 

@@ -1,16 +1,32 @@
-// Compiling a model from its file or its bytes.
+#include "session/open_model.hpp"
+
 #include "driver/pipeline.hpp"
+#include "session/cache_key.hpp"
 #include "session/tuning.hpp"
 
 namespace ingot {
-namespace {
 
 Executable compile_source(const ModelSource& source, const CompileOptions& options) {
   return source.naming_the_file(
       [&] { return source.compile(options, tuned_choices(source, options)); });
 }
 
-}  // namespace
+std::shared_ptr<Module> load_through_cache(const ModelSource& source, const CompileOptions& options,
+                                           const ModuleOptions& module_options,
+                                           const Cache& cache) {
+  if (options.on_stage) options.on_stage("read-cache");
+  const Choices choices = tuned_choices(source, options);
+  const emit::Digest key =
+      emit::Hasher().add(cache_key(source.digest(), options)).add(text_of(choices)).digest();
+  // Only a real compile can write the dumps.
+  std::shared_ptr<Module> module =
+      options.dump_to.empty() ? cache.load(key, module_options) : nullptr;
+  if (module) return module;
+  module = source.load(options, choices, module_options);
+  if (options.on_stage) options.on_stage("write-cache");
+  cache.store(key, *module);
+  return module;
+}
 
 Executable compile(const std::filesystem::path& model, const CompileOptions& options) {
   find_targets(options.target);  // A slip in it is no fault of the file.

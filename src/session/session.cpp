@@ -6,8 +6,8 @@
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "session/cache_key.hpp"
+#include "session/open_model.hpp"
 #include "session/status_line.hpp"
-#include "session/tuning.hpp"
 
 namespace ingot {
 namespace {
@@ -119,18 +119,7 @@ std::shared_ptr<Module> Session::load(CompileOptions options) const {
     if (status) status->set_stage(stage);
     if (options_.compile.on_stage) options_.compile.on_stage(stage);
   };
-  options.on_stage("read-cache");
-  const Choices choices = tuned_choices(source_, options);
-  const emit::Digest key =
-      emit::Hasher().add(cache_key(source_.digest(), options)).add(text_of(choices)).digest();
-  // Only a real compile can write the dumps.
-  std::shared_ptr<Module> module =
-      options.dump_to.empty() ? cache_.load(key, options_.module) : nullptr;
-  if (!module) {
-    module = source_.load(options, choices, options_.module);
-    options.on_stage("write-cache");
-    cache_.store(key, *module);
-  }
+  std::shared_ptr<Module> module = load_through_cache(source_, options, options_.module, cache_);
   module->draw_from(random_);
   if (options_.on_loaded) options_.on_loaded();
   return module;

@@ -1,0 +1,105 @@
+"""AOTAutograd turns Dynamo's graphs into functional ones of ATen's operators, forward and backward."""
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, cast
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+
+from ingot._errors import UserError
+from ingot._options import Options, for_core
+from ingot.torch._fallbacks import Fallback, place_of, record
+from ingot.torch._lowerings.table import aten
+from ingot.torch._part import Part
+from ingot.torch._plan import Kind, Node, Plan, is_view, writes
+from ingot.torch._stitch import stitch
+
+
+def _dropout(x: Any, p: Any, train: bool | None) -> Any:
+    """PyTorch draws the mask, as it would eagerly. That needs no `x`, so it splits no part."""
+    if train is False or not x.is_cpu or not isinstance(p, float) or not 0 < p < 1:
+        return NotImplemented
+    keep = aten.bernoulli.p(torch.empty_like(x, dtype=torch.bool), 1 - p)
+    return x * keep * (1 / (1 - p)), keep
+
+
+def _split(graph: Any, weights: Collection[Node]) -> tuple[Plan, dict[int, Part]]:
+    """Only an import tells whether a node can be compiled, so this tries until all can."""
+    refused: dict[Node, str] = {}
+    while True:
+        plan = Plan(graph, refused)
+        stages = {plan.stages[x] for x, kind in plan.kinds.items() if kind is Kind.COMPILED}
+        parts = {stage: Part(plan, stage, weights) for stage in stages}
+        if not any(part.refused for part in parts.values()):
+            return plan, parts
+        for part in parts.values():
+            refused |= part.refused
+
+
+class _Compiled:
+    """One graph. Where its code fails, PyTorch runs it, and so raises its own error."""
+
+    def __init__(
+        self, module: Any, examples: Any, options: Mapping[str, Any], freeze: bool = False
+    ) -> None:
+        inputs = module.graph.find_nodes(op="placeholder")
+        written = {node.args[0] for node in module.graph.nodes if writes(node)}
+        static = (
+            torch._guards.TracingContext.get().fw_metadata.static_input_indices if freeze else []
+        )
+        plan, parts = _split(module.graph, {inputs[i] for i in static} - written)
+        for node, reason in plan.reasons.items():
+            if isinstance(node.target, torch._ops.OperatorBase) and not is_view(node):
+                record(Fallback(str(node.target), place_of(node), reason))
+        # AOTAutograd then passes the arguments as one list.
+        self._boxed_call = True
+        self._eager = module.forward
+        self._written = [i for i, node in enumerate(inputs) if node in written]
+        is_on_gpu = plan.device is not None and plan.device.type == "cuda"
+        try:
+            self._run = stitch(
+                module, plan, parts, {**options, "target": "cuda"} if is_on_gpu else options
+            )
+        except UserError as error:
+            self._run = self._eager
+            record(Fallback("a whole graph", "", str(error)))
+
+    def __call__(self, arguments: list[Any]) -> Any:
+        try:
+            return self._run(*arguments)
+        except UserError as error:
+            # The failed call may have changed these already, so a result from them would be wrong.
+            for i in self._written:
+                arguments[i] = arguments[i].clone()
+            results = self._eager(*arguments)
+            if self._written:
+                raise
+            record(Fallback("a whole graph", "", str(error)))
+            return results
+        finally:
+            arguments.clear()
+
+
+def backend(
+    graph: Any,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Any:
+    """For `torch.compile(model, backend="ingot")`.
+
+    `options` takes "freeze", and those of `ingot.compile`. The modes are Inductor's, and change
+    nothing here.
+    """
+    rest = dict(options or {})
+    freeze = bool(rest.pop("freeze", False))
+    compile_graph = functools.partial(
+        _Compiled, options=for_core(rest.pop("target", "host"), cast(Options, rest))
+    )
+    return aot_autograd(
+        fw_compiler=compile_graph,
+        inference_compiler=functools.partial(compile_graph, freeze=freeze),
+        decompositions={aten.native_dropout.default: _dropout},
+        keep_inference_input_mutations=True,
+    )(graph, example_inputs)
