@@ -1,4 +1,4 @@
-"""AOTAutograd turns Dynamo's graphs into functional ones of ATen's operators, forward and backward."""
+"""AOTAutograd turns Dynamo's graphs into functional ones of ATen, forward and backward."""
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
