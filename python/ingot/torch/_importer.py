@@ -11,13 +11,23 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ingot._errors import UserError
 from ingot.torch._ir import Unsupported, Value, ir
-from ingot.torch._lowerings.table import LOWERINGS, Lowering, Op, Type, name_of
+from ingot.torch._lowerings.table import (
+    LOWERINGS,
+    Lowering,
+    Op,
+    Surroundings,
+    Type,
+    name_of,
+    storage_of,
+)
 from ingot.torch._symbols import SYMBOLIC, Symbols
 
 _DTYPES = {
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
     *("bool", "bfloat16", "float16", "float32", "float64"),
 }
+
+_INTEGERS = {"int", "Optional[int]", "List[int]", "Optional[List[int]]"}
 
 # The type of an operator's result tells all that these keywords do.
 _TOLD_BY_RESULT = {
@@ -42,26 +52,65 @@ def tensors_in(x: Any) -> list[Any]:
     return [x] if isinstance(x, torch.Tensor) else []
 
 
+def _with_new_storage(result: Any, args: Sequence[Any]) -> dict[int, Any]:
+    given = {storage_of(x) for x in tensors_in(args) if x.layout == torch.strided}
+    return {storage_of(x): x for x in tensors_in(result) if storage_of(x) not in given}
+
+
+def _out_of_place(target: Any) -> Any:
+    """Such as `add` for `add_`. It is None for an operator that does more than write elements."""
+    name = target.overloadpacket.__name__
+    if (
+        not name.endswith("_")
+        or name.startswith("_foreach")
+        or torch.Tag.inplace_view in target.tags
+    ):
+        return None
+    return getattr(getattr(torch.ops.aten, name[:-1], None), target._overloadname, None)
+
+
 class _Decomposing(TorchDispatchMode):  # type: ignore[misc]
     """Hands the operators that a decomposition calls to the importer."""
 
     def __init__(self, importer: "Importer") -> None:
         super().__init__()
         self._importer = importer
+        # The storages that the decomposition has made and taken no view of. Each has the tensors
+        # that stand for it, which are several as PyTorch detaches what a factory returns.
+        self._writable: dict[int, list[Any]] = {}
 
     def __torch_dispatch__(
         self, target: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if target._schema.is_mutable:
+            return self._write(target, args, kwargs or {})
         result = target(*args, **(kwargs or {}))
         # The others only ask for a tensor's sizes, or its device.
         if tensors_in(result) or not target._schema.returns:
             self._importer.call(target, args, kwargs or {}, result)
+        for x in tensors_in(result):
+            same = self._writable.pop(storage_of(x), None)
+            if same and target is torch.ops.aten.detach.default:
+                self._writable[storage_of(x)] = [*same, x]
+        self._writable |= {key: [x] for key, x in _with_new_storage(result, args).items()}
         return result
+
+    def _write(self, target: Any, args: Any, kwargs: Any) -> Any:
+        """Gives a tensor a new value. A view of it would keep the old one, so it may have none."""
+        x, functional = args[0], _out_of_place(target)
+        if functional is None or storage_of(x) not in self._writable:
+            raise Unsupported(f"its decomposition calls {target} on memory that may be shared")
+        result = functional(*args, **kwargs)
+        self._importer.call(functional, args, kwargs, result)
+        for each in self._writable[storage_of(x)]:
+            self._importer.bind(each, self._importer.value_of(result))
+        return x
 
 
 class Importer:
     def __init__(self, symbols: Symbols, lowerings: Mapping[Any, Lowering] = LOWERINGS) -> None:
         self.graph, self.symbols = symbols.graph, symbols
+        self.surroundings = Surroundings()
         self._lowerings = lowerings
         # Each entry holds its tensor too, so that no other takes its id.
         self._values: dict[int, tuple[Any, Value]] = {}
@@ -117,19 +166,32 @@ class Importer:
         except (UserError, TypeError) as error:
             # The builder refuses a size that is chosen at run time where it needs a fixed one.
             raise Unsupported(str(error).partition("\n")[0]) from error
+        self.surroundings.storages |= _with_new_storage(result, args)
 
     def _lower(
         self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any
     ) -> Any:
-        positional, keywords = [], {}
+        positional, operands, keywords = [], [], {}
         for i, declared in enumerate(target._schema.arguments):
             given = args[i] if i < len(args) else kwargs.get(declared.name, declared.default_value)
             if not declared.kwarg_only:
                 positional.append(given)
+                operands.append(self._argument(declared, given))
             elif declared.name not in _TOLD_BY_RESULT:
-                keywords[declared.name] = self.value_of(given)
-        op = Op(self.graph, self.type_of, positional, result)
-        return self._lowerings[target](op, *self.value_of(positional), **keywords)
+                keywords[declared.name] = self._argument(declared, given)
+        op = Op(self.graph, self.type_of, positional, result, self.surroundings)
+        return self._lowerings[target](op, *operands, **keywords)
+
+    def _argument(self, declared: Any, given: Any) -> Any:
+        """What the schema calls an integer is a size, even if it may be negative."""
+
+        def as_size(x: Any) -> Any:
+            if isinstance(x, list):
+                return [as_size(item) for item in x]
+            return ir.bind_integer(x, declared.name) if isinstance(x, ir.Value) else x
+
+        value = self.value_of(given)
+        return as_size(value) if str(declared.type) in _INTEGERS else value
 
     def _decompose(
         self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any
@@ -147,7 +209,9 @@ class Importer:
                 torch.no_grad(),
                 _Decomposing(self),
             ):
-                decomposed = decomposition(*args, **kwargs)
+                # Some decompositions change a list of theirs, and those of a graph are immutable.
+                own = [list(x) if isinstance(x, list) else x for x in args]
+                decomposed = decomposition(*own, **kwargs)
         except Unsupported:
             raise
         except Exception as error:

@@ -88,7 +88,9 @@ class Symbols:
         self._resolve = resolve
 
     def size(self, number: Any) -> Size:
-        return number if isinstance(number, int) else self._size(expression_of(number))
+        """What no formula of dimensions gives, such as `int(1.5 * n)`, is computed as it runs."""
+        x = number if isinstance(number, int) else self.number(number)
+        return ir.bind_dim(x, "a size") if isinstance(x, ir.Value) else x
 
     def number(self, number: Any) -> Size | Value:
         """A size if it can be one, and otherwise a value of rank 0."""

@@ -6,12 +6,12 @@ broadcast to the type that PyTorch has inferred. It raises `Unsupported` for a c
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
 
-from ingot.torch._ir import Graph, Shape, Size, Value, ir
+from ingot.torch._ir import Graph, Shape, Size, Unsupported, Value, ir
 
 aten = torch.ops.aten
 prims = torch.ops.prims
@@ -28,13 +28,38 @@ class Type:
     shape: Shape
 
 
+@dataclass
+class Surroundings:
+    """What an operator may know of the graph around it."""
+
+    # An exported model has no PyTorch to fall back on.
+    can_fall_back: bool = True
+    # The fake storages that the graph's own operators have made, by `storage_of`.
+    storages: dict[int, Any] = field(default_factory=dict)
+
+
+def storage_of(example: Any) -> int:
+    return int(example.untyped_storage()._cdata)
+
+
 class Op:
     """One call of an operator. `examples` and `result` hold PyTorch's fake tensors."""
 
     def __init__(
-        self, graph: Graph, type_of: Callable[[Any], Type], examples: Sequence[Any], result: Any
+        self,
+        graph: Graph,
+        type_of: Callable[[Any], Type],
+        examples: Sequence[Any],
+        result: Any,
+        surroundings: Surroundings,
     ) -> None:
         self.graph, self.type_of, self.examples, self.result = graph, type_of, examples, result
+        self.surroundings = surroundings
+
+    def prefer_eager(self, reason: str) -> None:
+        """For a case that the lowering has, but that PyTorch should run if it is there."""
+        if self.surroundings.can_fall_back:
+            raise Unsupported(reason)
 
     def type(self, position: int = 0) -> Type:
         """Of one of the results."""
