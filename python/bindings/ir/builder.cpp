@@ -49,6 +49,13 @@ void bind_reductions(nb::module_& ir) {
   ir.def("mean", mean, "x"_a, "axes"_a, "keep_dims"_a = false);
   ir.def("arg_extreme", arg_extreme, "x"_a, "op"_a, "axis"_a, "last_of_equals"_a = false,
          "keep_dims"_a = false);
+  // As `cumulative` along the last axis, with any associative function.
+  ir.def("scan", [](Value x, const Literal& identity, const std::function<Expr(Expr, Expr)>& op) {
+    ScalarFunction combiner = trace({x.dtype(), x.dtype()},
+                                    [&](const Exprs& both) { return Exprs{op(both[0], both[1])}; });
+    const prim::Scan scan{{1, std::move(combiner), {as_scalar(identity, x.dtype())}}};
+    return Value(&x.graph().add(scan, {x}), 0);
+  });
   ir.def("cumulative", cumulative)
       .def("sort_order", sort_order)
       .def("argsort", argsort)

@@ -70,5 +70,7 @@ def check_call(target, args, kwargs, result):
     narrowest = min(
         (x.dtype for x in inputs if x.is_floating_point()), key=lambda x: x.itemsize, default=None
     )
-    for got, wanted in zip(outputs, tensors_in(result), strict=True):
-        assert_alike(got, wanted, narrowest)
+    for got, wanted, inferred in zip(outputs, tensors_in(result), tensors_in(example), strict=True):
+        # An embedding bag leaves out a scratch result in more cases than PyTorch's inference knows.
+        if wanted.numel() or not inferred.numel():
+            assert_alike(got, wanted, narrowest)

@@ -3,7 +3,8 @@
 from typing import Any
 
 from ingot.torch._ir import Value
-from ingot.torch._lowerings.table import Op, aten, lowers, prims
+from ingot.torch._lowerings.elementwise import where
+from ingot.torch._lowerings.table import Op, aten, is_float, lowers, prims, widened
 
 
 @lowers(
@@ -49,6 +50,19 @@ def _full(op: Op, *arguments: Any) -> Value:
 @lowers(prims.iota)
 def _iota(op: Op, length: Any, *, start: Any, step: Any) -> Value:
     return op.graph.iota(op.shape, lambda i: start + i[0] * step)
+
+
+@lowers(aten.linspace)
+def _linspace(op: Op, start: Any, end: Any, steps: int) -> Value:
+    """Each half counts from its own end, so both ends are exact."""
+    real = widened(op.dtype) if is_float(op.dtype) else "float64"
+    first, last = (op.tensor(x, op.dtype).cast(real) for x in (start, end))
+    if steps == 1:
+        return first
+    i, step = op.graph.iota([steps], 0), (last - first) / (steps - 1)
+    return where(
+        i < steps // 2, first + step * i.cast(real), last - step * (steps - 1 - i).cast(real)
+    )
 
 
 @lowers(aten._assert_tensor_metadata)
