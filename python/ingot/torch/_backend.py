@@ -14,6 +14,7 @@ from ingot.torch._lowerings.table import aten
 from ingot.torch._part import Part
 from ingot.torch._plan import Kind, Node, Plan, is_view, writes
 from ingot.torch._stitch import stitch
+from ingot.torch._tracing import upsampling_kept_whole
 
 
 def _dropout(x: Any, p: Any, train: bool | None) -> Any:
@@ -97,9 +98,11 @@ def backend(
     compile_graph = functools.partial(
         _Compiled, options=for_core(rest.pop("target", "host"), cast(Options, rest))
     )
-    return aot_autograd(
+    trace = aot_autograd(
         fw_compiler=compile_graph,
         inference_compiler=functools.partial(compile_graph, freeze=freeze),
         decompositions={aten.native_dropout.default: _dropout},
         keep_inference_input_mutations=True,
-    )(graph, example_inputs)
+    )
+    with upsampling_kept_whole():
+        return trace(graph, example_inputs)
