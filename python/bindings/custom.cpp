@@ -135,8 +135,9 @@ void call_on_cuda(const Operator& self, const std::vector<DeviceTensor>& values,
 using Described = std::vector<std::pair<std::string, std::vector<nb::object>>>;
 
 /// A size in terms of the Python objects that stand for its dimensions, which are named by
-/// position.
-nb::object in_terms_of(const Sym& size, const std::vector<nb::object>& symbols) {
+/// position. `extremes` has the functions "min" and "max" for those.
+nb::object in_terms_of(const Sym& size, const std::vector<nb::object>& symbols,
+                       const nb::dict& extremes) {
   nb::object sum = nb::int_(size.constant_term());
   for (const Term& term : size.terms()) {
     nb::object product = nb::int_(term.coefficient);
@@ -145,19 +146,19 @@ nb::object in_terms_of(const Sym& size, const std::vector<nb::object>& symbols) 
         product = product * symbols[std::stoi(atom->name)];
         continue;
       }
-      const nb::object a = in_terms_of(atom->a, symbols);
-      const nb::object b = in_terms_of(atom->b, symbols);
-      product =
-          product * (atom->kind == Atom::Kind::Div
-                         ? a.floor_div(b)
-                         : nb::builtins()[atom->kind == Atom::Kind::Min ? "min" : "max"](a, b));
+      const nb::object a = in_terms_of(atom->a, symbols, extremes);
+      const nb::object b = in_terms_of(atom->b, symbols, extremes);
+      product = product * (atom->kind == Atom::Kind::Div
+                               ? a.floor_div(b)
+                               : extremes[atom->kind == Atom::Kind::Min ? "min" : "max"](a, b));
     }
     sum = sum + product;
   }
   return sum;
 }
 
-Described infer_symbolically(const Operator& self, const Described& inputs, const nb::dict& given) {
+Described infer_symbolically(const Operator& self, const Described& inputs, const nb::dict& given,
+                             const nb::dict& extremes) {
   std::vector<nb::object> symbols;
   const auto as_size = [&](const nb::object& size) -> Sym {
     if (nb::isinstance<nb::int_>(size)) return nb::cast<int64_t>(size);
@@ -176,10 +177,29 @@ Described infer_symbolically(const Operator& self, const Described& inputs, cons
                                   });
     return transformed(results, [&](const TensorType& x) {
       return std::pair(std::string(long_name(x.dtype)), transformed(x.shape, [&](const Sym& size) {
-                         return in_terms_of(size, symbols);
+                         return in_terms_of(size, symbols, extremes);
                        }));
     });
   });
+}
+
+nb::dict with_defaults(const Operator& self, const nb::dict& given) {
+  const Tensors values = naming(self, [&] { return attribute_values(*self.custom, given); });
+  nb::dict all;
+  for (size_t i = 0; const Attribute& attribute : self.custom->attributes) {
+    const Tensor& value = values[i++];
+    all[decode_name(attribute.name)] =
+        attribute.is_text()
+            ? decode_name({static_cast<const char*>(value.data()), value.byte_size()})
+            : to_array(value).attr("tolist")();
+  }
+  return all;
+}
+
+nb::list names_of(const std::vector<CustomOperator::Port>& ports) {
+  nb::list names;
+  for (const CustomOperator::Port& port : ports) names.append(decode_name(port.name));
+  return names;
 }
 
 using Paths = std::vector<std::filesystem::path>;
@@ -232,17 +252,24 @@ void bind_custom(nb::module_& scope) {
       .def("call_on_cuda", call_on_cuda)
       .def("infer", infer_symbolically)
       .def_prop_ro("name", [](const Operator& self) { return decode_name(self.custom->name); })
-
-      .def_prop_ro("input_count", [](const Operator& self) { return self.custom->inputs.size(); })
-      .def_prop_ro("output_count", [](const Operator& self) { return self.custom->outputs.size(); })
-      .def_prop_ro(
-          "attribute_types",
-          [](const Operator& self) {
-            nb::dict types;
-            for (const Attribute& x : self.custom->attributes)
-              types[decode_name(x.name)] = x.is_text() ? "s" : is_float(x.dtype) ? "f" : "i";
-            return types;
-          })
+      .def("with_defaults", with_defaults)
+      .def_prop_ro("identity",
+                   [](const Operator& self) { return decode_name(self.custom->identity); })
+      .def_prop_ro("inputs", [](const Operator& self) { return names_of(self.custom->inputs); })
+      .def_prop_ro("outputs", [](const Operator& self) { return names_of(self.custom->outputs); })
+      .def_prop_ro("attribute_types",
+                   [](const Operator& self) {
+                     nb::dict types;
+                     for (const Attribute& x : self.custom->attributes) {
+                       const char* element = is_float(x.dtype)        ? "float"
+                                             : x.dtype == DType::Bool ? "bool"
+                                                                      : "int";
+                       types[decode_name(x.name)] =
+                           x.is_text() ? "str"
+                                       : fmt::format("{}{}", element, x.is_list ? "[]" : "");
+                     }
+                     return types;
+                   })
       .def_prop_ro("signature", [](const Operator& self) { return from_library(self).signature(); })
       .def_prop_ro("devices", [](const Operator& self) { return from_library(self).devices(); });
 

@@ -24,7 +24,8 @@ struct Function {
   nb::object owner;
   Module* module;
   const FunctionInfo* info;
-  /// Null, or what turns keywords and missing arguments into a tuple of all in order.
+  /// Null, or what turns keywords and missing arguments into a tuple of all in order. It also sees
+  /// each call on a tensor that requires a gradient.
   nb::object bind;
 };
 
@@ -112,10 +113,20 @@ nb::object call(const Function& function, const nb::tuple& values, nb::handle ou
   return nb::tuple(results);
 }
 
+/// Numbers and NumPy's arrays have static types, so they cost no look-up.
+bool requires_gradient(nb::handle x) {
+  return PyType_HasFeature(Py_TYPE(x.ptr()), Py_TPFLAGS_HEAPTYPE) &&
+         nb::getattr(x, "requires_grad", Py_None).is(Py_True);
+}
+
+bool needs_binding(const Function& function, const nb::args& values) {
+  return function.bind && (values.size() != function.info->inputs.size() ||
+                           std::any_of(values.begin(), values.end(), requires_gradient));
+}
+
 nb::object call_with_keywords(const Function& function, const nb::args& values,
                               const nb::kwargs& keywords) {
-  if (keywords.size() == 0 && (!function.bind || values.size() == function.info->inputs.size()))
-    return call(function, values);
+  if (keywords.size() == 0 && !needs_binding(function, values)) return call(function, values);
   if (!function.bind && keywords.size() == 1 && keywords.contains("out"))
     return call(function, values, nb::object(keywords["out"]));
   if (!function.bind) throw nb::type_error("a function takes its inputs in order");

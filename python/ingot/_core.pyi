@@ -120,8 +120,10 @@ class Session:
 @final
 class Operator:
     name: str
-    input_count: int
-    output_count: int
+    identity: str
+    inputs: list[str]
+    outputs: list[str]
+    # As a schema of PyTorch's names them, such as "float[]".
     attribute_types: dict[str, str]
     signature: str
     devices: list[str]
@@ -138,9 +140,19 @@ class Operator:
         /,
     ) -> None: ...
     def infer(
-        self, inputs: list[tuple[str, list[Any]]], attributes: dict[str, Any], /
+        self,
+        inputs: list[tuple[str, list[Any]]],
+        attributes: dict[str, Any],
+        extremes: dict[str, Any],
+        /,
     ) -> list[tuple[str, list[Any]]]:
-        """On types' names and sizes, which may be symbols with the operators of integers."""
+        """On types' names and sizes, which may be symbols with the operators of integers.
+
+        `extremes` has the functions "min" and "max" for those.
+        """
+
+    def with_defaults(self, attributes: dict[str, Any], /) -> dict[str, Any]:
+        """Checks the attributes, and gives all of them in order, as Python's own types."""
 
 def load_operators(library: _Path, /) -> list[Operator]: ...
 def kernel_operator(definition: str, /) -> Operator: ...

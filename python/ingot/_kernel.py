@@ -4,24 +4,31 @@ import builtins
 import contextlib
 import functools
 import inspect
+import json
 import operator
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from ingot import _core
 from ingot._errors import UserError
 from ingot._kernel_reader import read_kernel
 from ingot._kernel_source import Source
 from ingot._kernel_values import Unsupported, type_named
+from ingot._operators import Operator
 
 _Class = TypeVar("_Class", bound=type)
 _KERNELS = "__ingot_kernels__"
 
 
 class Kernel:
-    """What `@ingot.kernel` gives. Calling it compiles it for this machine, the first time."""
+    """What `@ingot.kernel` gives. Calling it compiles it for this machine, the first time.
+
+    Its `operator` returns the buffers that the kernel writes, as a custom operator does.
+    """
 
     def __init__(self, function: Callable[..., None], surroundings: Mapping[str, Any]) -> None:
         source = Source(function)
@@ -35,11 +42,15 @@ class Kernel:
         self.definition = read_kernel(source, parameters, outer)
         _core.check_kernel(self.definition)
         functools.update_wrapper(self, function)
+        self.operator = _KernelOperator(self)
 
     @functools.cached_property
     def _compiled(self) -> _core.Function:
         function = _core.compile_kernels([self.definition], "host", None).jit(False)[self.name]
-        return function._with_binder(functools.partial(_in_order, self.name, self._signature))
+        written = [x["is_written"] for x in json.loads(self.definition)["buffers"]]
+        return function._with_binder(
+            functools.partial(_in_order, self.name, self._signature, written)
+        )
 
     if TYPE_CHECKING:
 
@@ -53,14 +64,60 @@ class Kernel:
         return f"<ingot kernel {self.name}>"
 
 
+class _KernelOperator(Operator):
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self.name = self.__name__ = kernel.name
+
+    @functools.cached_property
+    def core(self) -> _core.Operator:  # type: ignore[override]
+        """It is made late, as a kernel that writes no buffer has none."""
+        return _core.kernel_operator(self._kernel.definition)
+
+    @property
+    def devices(self) -> tuple[str, ...]:
+        return ("cpu",)
+
+    def _run(
+        self, inputs: list[Any], attributes: dict[str, Any], out: list[Any] | None
+    ) -> list[Any]:
+        if out is not None:
+            raise UserError(f"kernel '{self.name}': to give the outputs' memory, call it directly")
+        if not all(hasattr(x, "dtype") for x in inputs):
+            raise UserError(f"kernel '{self.name}': its inputs must be arrays")
+        described = [(str(x.dtype).removeprefix("torch."), list(x.shape)) for x in inputs]
+        types = self.core.infer(described, attributes, {})
+        outputs = [np.zeros(shape, dtype) for dtype, shape in types]
+        buffers = zip(self.core.inputs + self.core.outputs, inputs + outputs, strict=True)
+        given = dict(buffers) | self.core.with_defaults(attributes)
+        self._kernel(*(given[name] for name in self._kernel._signature.parameters))
+        return outputs
+
+    def _call_on_cuda(self, torch: Any, inputs: list[Any], attributes: dict[str, Any]) -> list[Any]:
+        outputs = self.run_on_tensors(torch, [x.cpu() for x in inputs], attributes)
+        return [x.to(inputs[0].device) for x in outputs]
+
+    def __repr__(self) -> str:
+        return f"<ingot operator of the kernel {self.name}>"
+
+
 def _in_order(
-    name: str, signature: inspect.Signature, /, *arguments: Any, **keywords: Any
+    name: str,
+    signature: inspect.Signature,
+    written: list[bool],
+    /,
+    *arguments: Any,
+    **keywords: Any,
 ) -> tuple[Any, ...]:
     try:
         bound = signature.bind(*arguments, **keywords)
     except TypeError as error:
         raise UserError(f"kernel '{name}': {error}") from None
     bound.apply_defaults()
+    if "torch" in sys.modules and any(getattr(x, "requires_grad", False) for x in bound.args):
+        from ingot.torch._autograd import record_writes
+
+        record_writes(name, bound.args, written)
     return bound.args
 
 

@@ -1,16 +1,14 @@
 """Operators from libraries, and the list of those that are loaded."""
 
-import os
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ingot import _core
 from ingot._errors import UserError
-from ingot._kernel import kernels_in
 
 # By the real path of their library. Readers take a copy, and writers the lock.
 loaded: dict[str, list["Operator"]] = {}
@@ -20,7 +18,7 @@ lock = threading.Lock()
 class Operator:
     """Takes its inputs in order and its attributes by name. Gives one output, or a tuple.
 
-    With PyTorch's tensors it gives those, and runs on their device.
+    With PyTorch's tensors it is an operator of PyTorch's, and runs on their device.
     `out` takes the outputs' memory.
     """
 
@@ -34,21 +32,39 @@ class Operator:
 
     def __call__(self, /, *inputs: Any, out: Any = None, **attributes: Any) -> Any:
         torch = sys.modules.get("torch")
-        is_torch = [torch is not None and isinstance(x, torch.Tensor) for x in inputs]
-        values = [x.detach() if flag else x for x, flag in zip(inputs, is_torch, strict=True)]
-        if any(flag and x.is_cuda for x, flag in zip(inputs, is_torch, strict=True)):
-            if out is not None or not all(is_torch) or len({x.device for x in values}) > 1:
+        tensors = [x for x in inputs if isinstance(x, torch.Tensor)] if torch else []
+        if tensors and out is None:
+            from ingot.torch._library import call_registered, registered_name
+
+            return call_registered(registered_name(self), *inputs, **attributes)
+        if torch and tensors:
+            if any(x.is_cuda for x in tensors):
+                raise UserError(f"operator '{self.name}': on a GPU, `out` is not supported")
+            if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
                 raise UserError(
-                    f"operator '{self.name}': on a GPU, all inputs must be on one device, "
-                    "and `out` is not supported"
+                    f"operator '{self.name}': no gradient can pass through `out`; "
+                    "leave it out, or detach the inputs"
                 )
-            outputs = self._call_on_cuda(torch, values, attributes)
-        else:
-            given = None if out is None else list(out) if isinstance(out, Sequence) else [out]
-            outputs = self.core.call(values, attributes, given)
-            if any(is_torch) and out is None:
-                outputs = [as_torch(torch, array) for array in outputs]
+            inputs = tuple(x.detach() if isinstance(x, torch.Tensor) else x for x in inputs)
+        given = None if out is None else list(out) if isinstance(out, Sequence) else [out]
+        outputs = self._run(list(inputs), attributes, given)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def run_on_tensors(
+        self, torch: Any, inputs: list[Any], attributes: dict[str, Any]
+    ) -> list[Any]:
+        """What PyTorch's dispatcher calls, once it has dealt with gradients and tracing."""
+        if len({x.device for x in inputs}) > 1:
+            raise UserError(f"operator '{self.name}': all inputs must be on one device")
+        if inputs[0].is_cuda:
+            return self._call_on_cuda(torch, inputs, attributes)
+        arrays = self._run([x.detach() for x in inputs], attributes, None)
+        return [as_torch(torch, array) for array in arrays]
+
+    def _run(
+        self, inputs: list[Any], attributes: dict[str, Any], out: list[Any] | None
+    ) -> list[Any]:
+        return self.core.call(inputs, attributes, out)
 
     def _call_on_cuda(self, torch: Any, inputs: list[Any], attributes: dict[str, Any]) -> list[Any]:
         dense = [x.contiguous() for x in inputs]
@@ -86,21 +102,3 @@ def as_torch(torch: Any, array: Any) -> Any:
 
 def all_loaded() -> list[Operator]:
     return [operator for operators in list(loaded.values()) for operator in operators]
-
-
-def for_compile(given: Iterable[Any] = ()) -> list[_core.Operator]:
-    """Those that are given as kernels, operators or libraries' paths, and the other loaded ones."""
-    operators: list[_core.Operator] = []
-    for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
-        if isinstance(item, str | os.PathLike):
-            operators += _core.load_operators(item)
-        elif isinstance(item, Operator):
-            operators.append(item.core)
-        elif kernels := kernels_in(item):
-            operators += [_core.kernel_operator(x.definition) for x in kernels]
-        else:
-            raise UserError(
-                f"`ops` takes kernels, operators and libraries' paths, and not {item!r}"
-            )
-    names = {x.name for x in operators}
-    return operators + [x.core for x in all_loaded() if x.name not in names]

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict
 
-from ingot._operators import for_compile
+from ingot import _core
+from ingot._errors import UserError
+from ingot._kernel import kernels_in
+from ingot._operators import Operator, all_loaded
 
 if TYPE_CHECKING:
     from ingot._core import QuantizedWeight, _Array, _Path
@@ -31,6 +35,24 @@ class Options(TypedDict, total=False):
     on_quantized: Callable[[QuantizedWeight], object] | None
     # What a traced function shards is split among these processes.
     mesh: Mesh | None
+
+
+def for_compile(given: Iterable[Any] = ()) -> list[_core.Operator]:
+    """Those that are given as kernels, operators or libraries' paths, and the other loaded ones."""
+    operators: list[_core.Operator] = []
+    for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        if isinstance(item, str | os.PathLike):
+            operators += _core.load_operators(item)
+        elif isinstance(item, Operator):
+            operators.append(item.core)
+        elif kernels := kernels_in(item):
+            operators += [x.operator.core for x in kernels]
+        else:
+            raise UserError(
+                f"`ops` takes kernels, operators and libraries' paths, and not {item!r}"
+            )
+    names = {x.name for x in operators}
+    return operators + [x.core for x in all_loaded() if x.name not in names]
 
 
 def for_core(target: str, options: Options) -> dict[str, Any]:

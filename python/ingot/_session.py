@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from ingot import _core
 from ingot._errors import InvalidValue, UserError
 from ingot._executable import Model, as_path_or_bytes
-from ingot._operators import for_compile
-from ingot._options import Options
+from ingot._options import Options, for_compile
 from ingot._session_options import (
     CPU_PROVIDER,
     ProviderOptions,

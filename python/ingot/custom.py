@@ -7,6 +7,7 @@ from typing import Any
 
 from ingot import _core, _operators
 from ingot._errors import UserError
+from ingot._kernel import Kernel
 from ingot._operators import Operator
 
 __all__ = ["Operator", "autograd_function", "build_and_load", "list_ops", "load", "unload"]
@@ -86,13 +87,16 @@ def _operators_of(library: _Path) -> list[Operator]:
     return operators
 
 
-def autograd_function(forward: Operator, backward: Operator, domain: str = "custom") -> Any:
+def autograd_function(
+    forward: Operator | Kernel, backward: Operator | Kernel | type, domain: str = "custom"
+) -> Any:
     """Pairs two operators into a `torch.autograd.Function`, whose `apply` also takes attributes.
 
-    `backward` takes the inputs and then the outputs' gradients, and gives each input's gradient.
-    Both of PyTorch's exporters write a call as one ONNX node in `domain`.
+    `backward` takes the inputs and then the outputs' gradients, and gives the inputs' gradients.
+    It may leave out those of integers. For second derivatives, make it such a pair too.
+    Both of PyTorch's ONNX exporters write a call as one node in `domain`.
     """
-    from ingot._autograd import pair
+    from ingot.torch._autograd import pair
 
     return pair(forward, backward, domain)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ingot._core import nn as core
-from ingot._operators import for_compile
+from ingot._options import for_compile
 from ingot.nn._array import Array, apply, handle_of
 from ingot.nn._shape import Axis, Shape, SizeLike, dims_of, to_core
 
