@@ -122,14 +122,13 @@ def build(
         return _core.compile_kernels(
             [x.definition for x in kernels], target, options.get("dump_to")
         )
-    if (export := sys.modules.get("torch.export")) and isinstance(model, export.ExportedProgram):
-        from ingot.torch import as_onnx_file
-
-        with as_onnx_file(model) as path:
-            return build(path, target, weights=weights, **options)
     if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
         raise UserError("give torch.export.export(model, inputs), or use torch.compile's backend")
-    if isinstance(model, Trace) or (callable(model) and not isinstance(model, type)):
+    export = sys.modules.get("torch.export")
+    is_program = export is not None and isinstance(model, export.ExportedProgram)
+    if isinstance(model, Trace) or (
+        callable(model) and not (is_program or isinstance(model, type))
+    ):
         shapes = options.pop("input_shapes", None) or {}
         if shapes and isinstance(model, Trace):
             raise UserError("a Trace has its shapes already; leave out `input_shapes`")
@@ -137,6 +136,10 @@ def build(
         return Platform(target=target, **options).build(trace, weights)
     if weights is not None:
         raise UserError("`weights` are for a traced function; a model has its own")
+    if is_program:
+        from ingot.torch._export import compile_program
+
+        return compile_program(model, for_core(target, options))
     return _core.compile(as_path_or_bytes(cast(Model, model)), for_core(target, options))
 
 

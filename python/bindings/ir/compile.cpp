@@ -3,8 +3,10 @@
 #include "../arrays.hpp"
 #include "../gil.hpp"
 #include "base/complex.hpp"
+#include "base/file.hpp"
 #include "casters.hpp"
 #include "graph/eval/interpreter.hpp"
+#include "import/interface/inputs.hpp"
 #include "openmp.hpp"
 #include "rewrite/rebuild.hpp"
 #include "session/open_model.hpp"
@@ -106,9 +108,32 @@ StridedFunction load(const Graph& graph, const nb::list& weights, const nb::dict
           std::move(layouts), exchange};
 }
 
+/// Takes each input's name, type and sizes. The options may change those, or make it a constant.
+Values add_declared_inputs(
+    Graph& graph, const std::vector<std::tuple<std::string, DType, std::vector<DimSpec>>>& inputs,
+    const nb::dict& given) {
+  const CompileOptions options = to_compile_options(given);
+  Declarations declared;
+  for (const auto& [name, dtype, shape] : inputs) declared.inputs.push_back({name, dtype, shape});
+  return transformed(
+      add_inputs(graph, declared,
+                 {.input_shapes = options.input_shapes, .constants = options.constants}),
+      std::mem_fn(&NamedValue::value));
+}
+
+/// A compile releases a file's pages once it has read them.
+Value mapped_constant(Graph& graph, int descriptor, DType dtype, std::vector<int64_t> shape) {
+  const auto file = std::make_shared<MappedFile>(descriptor, "a weight's temporary file");
+  const Tensor tensor(dtype, std::move(shape), file->bytes().data(), file);
+  invariant(tensor.byte_size() == file->bytes().size(), "the file holds just the elements");
+  return constant(graph, tensor);
+}
+
 }  // namespace
 
 void bind_ir_compile(nb::module_& ir) {
+  ir.def("mapped_constant", mapped_constant);
+  ir.def("add_inputs", add_declared_inputs);
   nb::class_<StridedFunction>(ir, "StridedFunction").def("__call__", &StridedFunction::call);
   ir.def("load", load);
   ir.def("compile", [](const Graph& graph, const std::vector<std::string>& complex_ports,

@@ -105,6 +105,7 @@ void bind_graph(nb::module_& ir) {
           "name"_a, "dtype"_a, "shape"_a, "is_weight"_a = false)
       .def("add_output", &Graph::add_output)
       .def("add_update", &Graph::add_update)
+      .def("set_state_count", &Graph::set_state_count)
       .def("require_le", [](Graph& graph, const Sym& a, const Sym& b,
                             std::string_view why) { graph.require_le(a, b, why); })
       .def("require_equal", &Graph::require_equal)

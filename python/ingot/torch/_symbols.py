@@ -57,6 +57,11 @@ def _promoting(name: str, swapped: bool = False) -> Callable[..., Value]:
     return lambda *x: functools.reduce(apply, x)
 
 
+def _first_that_holds(first: Any, *others: Any) -> Value:
+    value, condition = first
+    return ir.apply("select", [condition, value, _first_that_holds(*others)]) if others else value
+
+
 _ON_VALUES: dict[str, Callable[..., Value]] = {
     **{name: _promoting(name.lower()) for name in ("Add", "Mul", "Min", "Max", "And", "Or")},
     "Equality": _promoting("equal"),
@@ -67,6 +72,8 @@ _ON_VALUES: dict[str, Callable[..., Value]] = {
     "GreaterThan": _promoting("less_equal", swapped=True),
     "Not": operator.invert,
     "Abs": abs,
+    "ExprCondPair": lambda value, condition: (value, condition),
+    "Piecewise": _first_that_holds,
     "ToFloat": lambda x: x.cast("float64"),
     "TruncToInt": lambda x: x.cast("int64"),
     "FloorToInt": _on_floats("floor", "int64"),
@@ -129,4 +136,4 @@ class Symbols:
     def _value(self, x: Any) -> Value:
         if isinstance(x, bool | float):
             return self.graph.full([], x, "bool" if isinstance(x, bool) else "float64")
-        return x if isinstance(x, ir.Value) else self.graph.dim_value(x)
+        return self.graph.dim_value(x) if isinstance(x, int | ir.Sym) else x
