@@ -237,6 +237,27 @@ def test_sizes_that_depend_on_data():
         assert_same(function, model, x)
 
 
+def test_masks_as_indices():
+    def model(x):
+        y = x.clone()
+        y[x > 0] = x[x > 0] * 2
+        y[x < -1] = 0
+        return y, x[:, x[0] > 0], x.repeat_interleave((x[0] > 0) + 1, 1)
+
+    function = compiled(model, torch.ones(4, 3), shapes=[N])
+    for x in torch.randn(5, 3), -torch.ones(1, 3):
+        assert_same(function, model, x)
+
+
+def test_upsampling_of_any_size():
+    def model(x):
+        resize = nn.functional.interpolate
+        return resize(x, scale_factor=2), resize(x, (7, 5), mode="bilinear")
+
+    function = compiled(model, torch.ones(1, 2, 4, 6), shapes=[{2: Dim.AUTO, 3: Dim.AUTO}])
+    assert_same(function, model, torch.randn(1, 2, 9, 3))
+
+
 def test_items_and_checks():
     def model(x, count, big):
         n = count.item()
@@ -310,3 +331,20 @@ def test_random_draws():
         torch.testing.assert_close(*moments, rtol=0, atol=0.04 * wanted.double().std().item())
     module.set_seed(1)
     torch.testing.assert_close(results_of(module["main"], x), first, rtol=0, atol=0)
+
+
+@pytest.mark.full
+def test_an_encoder_of_hugging_face():
+    from transformers import DistilBertConfig, DistilBertModel
+
+    config = DistilBertConfig(vocab_size=100, n_layers=2, n_heads=2, dim=32, hidden_dim=64)
+    model = DistilBertModel(config).eval()
+
+    def tokens(batch, length):
+        mask = torch.arange(length) <= torch.randint(length, (batch, 1))
+        return torch.randint(100, (batch, length)), mask.long()
+
+    axes = {0: Dim("batch"), 1: Dim("length", max=512)}
+    function = compiled(model, *tokens(2, 8), shapes=[axes, axes])
+    for sizes in (3, 17), (1, 1), (1, 512):
+        assert_same(function, model, *tokens(*sizes))

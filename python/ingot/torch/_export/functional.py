@@ -13,7 +13,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from ingot._errors import UserError
 from ingot.torch._export.recurrent import LAYERS
 from ingot.torch._importer import tensors_in
-from ingot.torch._lowerings.table import aten
+from ingot.torch._lowerings.table import LOWERINGS, aten
+from ingot.torch._tracing import upsampling_kept_whole
 
 
 def _is_mask(index: Any) -> bool:
@@ -58,11 +59,14 @@ def layers_as_loops() -> Iterator[None]:
 
 
 def functional(program: Any) -> Any:
-    table = {operator: _get_decomp_for_cia(operator) for operator in _collect_all_valid_cia_ops()}
-    table |= LAYERS | {aten.index.Tensor: _index, aten.index_put.default: _index_put}
+    # PyTorch keeps its first answer, so this comes before any kernel is replaced.
+    composed = [x for x in _collect_all_valid_cia_ops() if x not in LOWERINGS]
     inputs = [x.meta.get("val") for x in program.graph.find_nodes(op="placeholder")]
     with contextlib.ExitStack() as stack:
         stack.enter_context(layers_as_loops())
+        stack.enter_context(upsampling_kept_whole())
+        table = {operator: _get_decomp_for_cia(operator) for operator in composed}
+        table |= LAYERS | {aten.index.Tensor: _index, aten.index_put.default: _index_put}
         # These are about PyTorch's own internals.
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         if any(x.is_cuda for x in tensors_in(inputs)):

@@ -28,6 +28,7 @@ class GraphImporter(Importer):
 
     def __init__(self, scope: Scope, module: Any) -> None:
         super().__init__(scope, ChainMap(EXPORT_LOWERINGS, LOWERINGS))
+        self.surroundings.can_fall_back = False
         self.scope, self._module = scope, module
         self._of_nodes: dict[Node, Any] = {}
 
