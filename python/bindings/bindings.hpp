@@ -18,6 +18,7 @@ void bind_nn(nb::module_& scope);
 void bind_ir(nb::module_& ir);
 void bind_ir_builder(nb::module_& ir);
 void bind_ir_layers(nb::module_& ir);
+void bind_ir_math(nb::module_& ir);
 void bind_ir_control(nb::module_& ir);
 void bind_ir_compile(nb::module_& ir);
 

@@ -62,6 +62,7 @@ NB_MODULE(_core, scope) {
   bind_ir(ir);
   bind_ir_builder(ir);
   bind_ir_layers(ir);
+  bind_ir_math(ir);
   bind_ir_control(ir);
   bind_ir_compile(ir);
 }

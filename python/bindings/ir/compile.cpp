@@ -37,8 +37,10 @@ std::optional<Tensor> in_layout(const IngotTensor& x, const Layout& layout) {
   for (int axis = 0; layout.size() < x.ndim && axis < x.ndim; ++axis)
     is_dense &= contains(layout, axis) || shape[axis] == 1 || x.strides[axis] == 0;
   if (!is_dense && !contains(shape, 0)) return std::nullopt;
-  return as_parts({*dtype, transformed(layout, [&](int axis) { return shape[axis]; }),
-                   static_cast<std::byte*>(x.data) + x.byte_offset, nullptr, x.device});
+  std::vector<int64_t> sizes = transformed(layout, [&](int axis) { return shape[axis]; });
+  if (is_complex(*dtype)) sizes.push_back(2);
+  return Tensor(part_type(*dtype), std::move(sizes),
+                static_cast<std::byte*>(x.data) + x.byte_offset, nullptr, x.device);
 }
 
 /// A module whose inputs and outputs may have their axes in any order in memory.

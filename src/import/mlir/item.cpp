@@ -86,6 +86,19 @@ Item from_interleaved(Value parts) {
   return {squeeze(slice(parts, -1, 0, 1), {-1}), squeeze(slice(parts, -1, 1, 1), {-1})};
 }
 
+Item map_complex(const Items& operands,
+                 const std::function<Complex(const std::vector<Complex>&)>& function) {
+  const auto part = [&](Expr Complex::* which) {
+    return map(leaves_of(operands), [&](const Exprs& e) {
+      const auto numbers = transformed(sequence(0, operands.size()), [&](int i) {
+        return Complex{cast(e[2 * i], DType::F64), cast(e[2 * i + 1], DType::F64)};
+      });
+      return cast(function(numbers).*which, e[0].dtype());
+    });
+  };
+  return {part(&Complex::re), part(&Complex::im)};
+}
+
 Item bilinear(const Item& a, const Item& b, const std::function<Value(Value, Value)>& product) {
   if (!a.imag) return each(b, std::bind_front(product, a.real));
   if (!b.imag) return each(a, [&](Value part) { return product(part, b.real); });

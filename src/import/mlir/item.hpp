@@ -4,6 +4,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "import/mlir/syntax.hpp"
+#include "ops/complex_math.hpp"
 
 namespace ingot::mlir {
 
@@ -40,6 +41,10 @@ Item convert(const Item& x, DType type);
 /// Between a complex tensor and floats whose last axis holds the two parts.
 Value interleaved(const Item& x);
 Item from_interleaved(Value parts);
+
+/// Applies `function` to the elements of complex tensors. It computes in float64.
+Item map_complex(const Items& operands,
+                 const std::function<Complex(const std::vector<Complex>&)>& function);
 
 /// Extends a product of reals to complex tensors.
 Item bilinear(const Item& a, const Item& b, const std::function<Value(Value, Value)>& product);

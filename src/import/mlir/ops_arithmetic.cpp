@@ -1,6 +1,5 @@
 // Arithmetic, comparisons and conversions, element by element.
 #include "base/complex.hpp"
-#include "import/mlir/complex_math.hpp"
 #include "import/mlir/operators.hpp"
 
 namespace ingot::mlir {

@@ -1,7 +1,6 @@
 // Functions of real and complex numbers.
-#include "import/mlir/complex_math.hpp"
 #include "import/mlir/operators.hpp"
-#include "import/mlir/special_math.hpp"
+#include "ops/special_math.hpp"
 
 namespace ingot::mlir {
 namespace {
@@ -61,19 +60,6 @@ Item atan2_op(Op& op) {
   const Items x = op.uniform(2);
   return x[0].imag ? map_complex(x, [](const auto& z) { return angle(z[0], z[1]); })
                    : compute(Atan2, x[0].real, x[1].real);
-}
-
-/// It wraps. With a negative exponent, only 1 and -1 give more than 0.
-Expr integer_power(Expr base, Expr exponent) {
-  Expr result = operand_like(base, 1);
-  Expr square = base;
-  for (int bit = 0; bit < bit_width(base.dtype()); ++bit) {
-    result = where(equal(exponent >> bit & 1, 0), result, result * square);
-    square = square * square;
-  }
-  return is_signed_integer(base.dtype())
-             ? where(less(exponent, 0) & not_equal(abs(base), 1), 0, result)
-             : result;
 }
 
 Item power_op(Op& op) {

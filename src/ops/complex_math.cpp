@@ -1,17 +1,15 @@
-#include "import/mlir/complex_math.hpp"
+#include "ops/complex_math.hpp"
 
 #include <numbers>
 
 #include "base/check.hpp"
 
-namespace ingot::mlir {
+namespace ingot {
 namespace {
-
-using enum ScalarOp;
 
 Complex times_i(const Complex& z) { return {-z.im, z.re}; }
 Complex over_i(const Complex& z) { return {z.im, -z.re}; }
-Expr argument(const Complex& z) { return compute(Atan2, z.im, z.re); }
+Expr argument(const Complex& z) { return compute(ScalarOp::Atan2, z.im, z.re); }
 
 /// Also tells -0 from 0, which picks the side of a branch cut.
 Expr with_sign_of(Expr size, Expr sign) {
@@ -29,7 +27,7 @@ Complex square_root(const Complex& z) {
   return {where(is_left, small, large), with_sign_of(where(is_left, large, small), z.im)};
 }
 
-Complex log_of_one_plus(const Complex& z) {
+Complex complex_log1p(const Complex& z) {
   const Expr near_zero = log1p(z.re * (z.re + 2) + z.im * z.im) / 2;
   return {where(less(magnitude(z), 0.5), near_zero, log(magnitude(z + 1))), argument(z + 1)};
 }
@@ -37,13 +35,14 @@ Complex log_of_one_plus(const Complex& z) {
 Complex hyperbolic_tangent(const Complex& z) {
   // Past this, the result is 1 in size, and the squares would overflow.
   const Expr x = minimum(maximum(z.re, -300), 300);
-  const Expr sine = compute(Sinh, x);
+  const Expr sine = compute(ScalarOp::Sinh, x);
   const Expr below = sine * sine + cos(z.im) * cos(z.im);
-  return {sine * compute(Cosh, x) / below, sin(z.im) * cos(z.im) / below};
+  return {sine * compute(ScalarOp::Cosh, x) / below, sin(z.im) * cos(z.im) / below};
 }
 
 /// These follow Kahan's formulas, which cancel nothing.
 Complex inverse(ScalarOp op, const Complex& z) {
+  using enum ScalarOp;
   const Complex a = square_root(op == Acosh ? z + -1 : -z + 1);
   const Complex b = square_root(z + 1);
   if (op == Asin)
@@ -55,19 +54,6 @@ Complex inverse(ScalarOp op, const Complex& z) {
 }
 
 }  // namespace
-
-Item map_complex(const Items& operands,
-                 const std::function<Complex(const std::vector<Complex>&)>& function) {
-  const auto part = [&](Expr Complex::* which) {
-    return map(leaves_of(operands), [&](const Exprs& e) {
-      const auto numbers = transformed(sequence(0, operands.size()), [&](int i) {
-        return Complex{cast(e[2 * i], DType::F64), cast(e[2 * i + 1], DType::F64)};
-      });
-      return cast(function(numbers).*which, e[0].dtype());
-    });
-  };
-  return {part(&Complex::re), part(&Complex::im)};
-}
 
 Complex operator+(const Complex& a, const Complex& b) { return {a.re + b.re, a.im + b.im}; }
 Complex operator+(const Complex& a, double b) { return {a.re + b, a.im}; }
@@ -99,11 +85,12 @@ Complex reciprocal(const Complex& z) {
 }
 
 Complex cube_root(const Complex& z) {
-  return Complex{cos(argument(z) / 3), sin(argument(z) / 3)} * compute(Cbrt, magnitude(z));
+  return Complex{cos(argument(z) / 3), sin(argument(z) / 3)} *
+         compute(ScalarOp::Cbrt, magnitude(z));
 }
 
 Complex power(const Complex& base, const Complex& exponent) {
-  const Complex general = exponential(evaluate(Log, base) * exponent);
+  const Complex general = exponential(evaluate(ScalarOp::Log, base) * exponent);
   const Expr gives_one = equal(exponent.re, 0) & equal(exponent.im, 0);
   const Expr gives_zero = equal(magnitude(base), 0) & greater(exponent.re, 0);
   return {where(gives_one, 1, where(gives_zero, 0, general.re)),
@@ -111,17 +98,18 @@ Complex power(const Complex& base, const Complex& exponent) {
 }
 
 Complex angle(const Complex& y, const Complex& x) {
-  return over_i(evaluate(Log, (x + times_i(y)) / square_root(x * x + y * y)));
+  return over_i(evaluate(ScalarOp::Log, (x + times_i(y)) / square_root(x * x + y * y)));
 }
 
 Complex evaluate(ScalarOp op, const Complex& z) {
+  using enum ScalarOp;
   switch (op) {
     case Sqrt: return square_root(z);
     case Exp: return exponential(z);
     case Expm1:
       return {expm1(z.re) * cos(z.im) - 2 * sin(z.im / 2) * sin(z.im / 2), exponential(z).im};
     case Log: return {log(magnitude(z)), argument(z)};
-    case Log1p: return log_of_one_plus(z);
+    case Log1p: return complex_log1p(z);
     case Sinh: return {compute(Sinh, z.re) * cos(z.im), compute(Cosh, z.re) * sin(z.im)};
     case Cosh: return {compute(Cosh, z.re) * cos(z.im), compute(Sinh, z.re) * sin(z.im)};
     case Tanh: return hyperbolic_tangent(z);
@@ -132,10 +120,10 @@ Complex evaluate(ScalarOp op, const Complex& z) {
     case Acos:
     case Acosh: return inverse(op, z);
     case Asinh: return times_i(inverse(Asin, over_i(z)));
-    case Atanh: return (log_of_one_plus(z) + -log_of_one_plus(-z)) * operand_like(z.re, 0.5);
+    case Atanh: return (complex_log1p(z) + -complex_log1p(-z)) * operand_like(z.re, 0.5);
     case Atan: return over_i(evaluate(Atanh, times_i(z)));
     default: fail("it is not supported on complex numbers");
   }
 }
 
-}  // namespace ingot::mlir
+}  // namespace ingot

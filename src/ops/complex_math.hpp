@@ -1,18 +1,14 @@
-// Functions of complex scalars, on their principal branches.
+// Functions of complex scalars, on their principal branches. The parts are float64.
 #pragma once
 
-#include "import/mlir/item.hpp"
+#include "graph/expr.hpp"
 
-namespace ingot::mlir {
+namespace ingot {
 
 struct Complex {
   Expr re;
   Expr im;
 };
-
-/// Applies `function` to the elements of complex tensors. It computes in float64.
-Item map_complex(const Items& operands,
-                 const std::function<Complex(const std::vector<Complex>&)>& function);
 
 Complex operator+(const Complex& a, const Complex& b);
 Complex operator+(const Complex& a, double b);
@@ -29,4 +25,4 @@ Complex angle(const Complex& y, const Complex& x);
 /// `op` is a function of one float, from Sqrt to Atanh, but not Erf.
 Complex evaluate(ScalarOp op, const Complex& z);
 
-}  // namespace ingot::mlir
+}  // namespace ingot

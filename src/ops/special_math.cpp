@@ -1,12 +1,12 @@
 // The gamma functions move their argument past kShift, from where a few terms of an asymptotic
 // series reach float64's precision.
-#include "import/mlir/special_math.hpp"
+#include "ops/special_math.hpp"
 
 #include <numbers>
 
 #include "base/arithmetic.hpp"
 
-namespace ingot::mlir {
+namespace ingot {
 namespace {
 
 using std::numbers::pi;
@@ -28,6 +28,18 @@ Expr bernoulli_series(Expr x, const std::function<double(int)>& weight) {
 }
 
 }  // namespace
+
+Expr integer_power(Expr base, Expr exponent) {
+  Expr result = operand_like(base, 1);
+  Expr square = base;
+  for (int bit = 0; bit < bit_width(base.dtype()); ++bit) {
+    result = where(equal(exponent >> bit & 1, 0), result, result * square);
+    square = square * square;
+  }
+  return is_signed_integer(base.dtype())
+             ? where(less(exponent, 0) & not_equal(abs(base), 1), 0, result)
+             : result;
+}
 
 Expr log_gamma(Expr x) {
   const Expr is_reflected = less(x, 0);
@@ -55,7 +67,7 @@ Expr digamma(Expr x) {
       where(is_reflected, direct - pi / compute(ScalarOp::Tan, pi * (x - round(x))), direct));
 }
 
-Expr zeta(Expr s, Expr q) {
+Expr sum_of_powers(Expr s, Expr q, const std::function<Expr(Expr)>& to_minus_s) {
   const Expr far = q + kShift;
   // Euler and Maclaurin's sum of the rest.
   Expr tail = far / (s - 1) + 0.5;
@@ -65,8 +77,13 @@ Expr zeta(Expr s, Expr q) {
     factor = factor * (s + (n - 1)) * (s + n) / ((n + 1) * (n + 2) * far * far);
     n += 2;
   }
-  Expr sum = tail * pow(far, -s);
-  for (int i = kShift; i-- > 0;) sum = sum + pow(q + i, -s);
+  Expr sum = tail * to_minus_s(far);
+  for (int i = kShift; i-- > 0;) sum = sum + to_minus_s(q + i);
+  return sum;
+}
+
+Expr zeta(Expr s, Expr q) {
+  const Expr sum = sum_of_powers(s, q, [&](Expr x) { return pow(x, -s); });
   const Expr at_pole = where(equal(s % 2, 0), HUGE_VAL, operand_like(s, NAN));
   return where(equal(s, 1), HUGE_VAL, where(less(s, 1), NAN, where(is_pole(q), at_pole, sum)));
 }
@@ -107,4 +124,4 @@ Expr bessel_i1e(Expr x) {
   return where(less(x, 0), -y, y);
 }
 
-}  // namespace ingot::mlir
+}  // namespace ingot
