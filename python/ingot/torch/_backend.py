@@ -24,6 +24,18 @@ def _dropout(x: Any, p: Any, train: bool | None) -> Any:
     return x * keep * (1 / (1 - p)), keep
 
 
+def _unwrap_checks(graph: Any) -> None:
+    """Takes the checks of linear algebra out of the chain of effects, since they can only fail."""
+    check = aten._linalg_check_errors.default
+    for node in graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects):
+        token, target, *args = node.args
+        if target is check:
+            for item in list(node.users):
+                item.replace_all_uses_with(token if item.args[1] == 0 else None)
+                graph.erase_node(item)
+            node.target, node.args, node.meta["val"] = check, tuple(args), None
+
+
 def _split(graph: Any, weights: Collection[Node]) -> tuple[Plan, dict[int, Part]]:
     """Only an import tells whether a node can be compiled, so this tries until all can."""
     refused: dict[Node, str] = {}
@@ -48,6 +60,7 @@ class _Compiled:
         static = (
             torch._guards.TracingContext.get().fw_metadata.static_input_indices if freeze else []
         )
+        _unwrap_checks(module.graph)
         plan, parts = _split(module.graph, {inputs[i] for i in static} - written)
         for node, reason in plan.reasons.items():
             if isinstance(node.target, torch._ops.OperatorBase) and not is_view(node):

@@ -10,13 +10,23 @@ from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ingot._errors import UserError
+from ingot.torch._complex import PART_TYPES, Complex, as_complex, stacked, unstacked
 from ingot.torch._ir import Unsupported, Value, ir
-from ingot.torch._lowerings.table import LOWERINGS, Lowering, Op, Type, name_of
+from ingot.torch._lowerings.complex_numbers import complex_lowering, has_complex
+from ingot.torch._lowerings.table import (
+    COMPLEX_LOWERINGS,
+    LOWERINGS,
+    Lowering,
+    Op,
+    Type,
+    converted,
+    name_of,
+)
 from ingot.torch._symbols import SYMBOLIC, Symbols
 
 _DTYPES = {
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    *("bool", "bfloat16", "float16", "float32", "float64"),
+    *("bool", "bfloat16", "float16", "float32", "float64", *PART_TYPES),
 }
 
 # The type of an operator's result tells all that these keywords do.
@@ -27,7 +37,9 @@ _TOLD_BY_RESULT = {
 
 def can_try(target: Any) -> bool:
     """Whether an operator has a lowering or a decomposition. Its arguments may still be refused."""
-    return target in LOWERINGS or _decomposition_of(target) is not None
+    return (
+        target in LOWERINGS or target in COMPLEX_LOWERINGS or _decomposition_of(target) is not None
+    )
 
 
 def _decomposition_of(target: Any) -> Any:
@@ -68,11 +80,24 @@ class Importer:
         self._decomposing: list[Any] = []
 
     def type_of(self, x: Any) -> Type:
-        if x.layout != torch.strided or x.is_nested or x.is_conj() or x.is_neg():
-            raise Unsupported("a tensor is sparse, nested or lazily negated")
+        if x.layout != torch.strided or x.is_nested:
+            raise Unsupported("a tensor is sparse or nested")
         if name_of(x.dtype) not in _DTYPES or x.device.type not in ("cpu", "cuda"):
             raise Unsupported(f"a tensor has the type {name_of(x.dtype)} on the device {x.device}")
         return Type(name_of(x.dtype), [self.symbols.size(size) for size in x.shape])
+
+    def add_input(self, name: str, wanted: Type, is_weight: bool = False) -> tuple[Value, Any]:
+        """Gives the port, and the value that it holds. A complex one has a last axis of parts."""
+        if wanted.dtype not in PART_TYPES:
+            port = self.graph.add_input(name, wanted.dtype, wanted.shape, is_weight)
+            return port, port
+        port = self.graph.add_input(name, PART_TYPES[wanted.dtype], [*wanted.shape, 2], is_weight)
+        return port, unstacked(port, -1)
+
+    @staticmethod
+    def as_port(value: Value | Complex) -> Value:
+        """What an output holds for a value."""
+        return stacked(value, -1) if isinstance(value, Complex) else value
 
     def bind(self, example: Any, value: Any) -> None:
         """Makes a value stand for a tensor, or each of several for one of a list."""
@@ -98,7 +123,8 @@ class Importer:
         if elements is None:
             raise Unsupported("it makes a tensor in a way that can't be followed")
         with unset_fake_temporarily():
-            return self.graph.constant(elements.detach().cpu())
+            value = self.graph.constant(elements.detach().cpu().resolve_conj().resolve_neg())
+        return unstacked(value, -1) if x.is_complex() else value
 
     def call(
         self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any
@@ -107,11 +133,14 @@ class Importer:
         tensors = tensors_in(result)
         if tensors and all(_is_empty(x) for x in tensors):
             for x in tensors:
-                self.bind(x, self.graph.full([], 0, self.type_of(x).dtype))
+                self.bind(x, self.graph.full([], 0, "bool"))
             return
+        lowering = self._lowerings.get(target)
+        if has_complex([args, list(kwargs.values()), result]):
+            lowering = complex_lowering(target, lowering)
         try:
-            if target in self._lowerings:
-                self.bind(result, self._lower(target, args, kwargs, result))
+            if lowering is not None:
+                self.bind(result, self._lower(lowering, target, args, kwargs, result))
             else:
                 self.bind(result, self._decompose(target, args, kwargs, result))
         except (UserError, TypeError) as error:
@@ -119,7 +148,12 @@ class Importer:
             raise Unsupported(str(error).partition("\n")[0]) from error
 
     def _lower(
-        self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any
+        self,
+        lowering: Lowering,
+        target: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        result: Any,
     ) -> Any:
         positional, keywords = [], {}
         for i, declared in enumerate(target._schema.arguments):
@@ -129,7 +163,7 @@ class Importer:
             elif declared.name not in _TOLD_BY_RESULT:
                 keywords[declared.name] = self.value_of(given)
         op = Op(self.graph, self.type_of, positional, result)
-        return self._lowerings[target](op, *self.value_of(positional), **keywords)
+        return lowering(op, *self.value_of(positional), **keywords)
 
     def _decompose(
         self, target: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any
@@ -161,11 +195,16 @@ class Importer:
 
     def _conformed(self, x: Value | None, wanted: Type) -> Value:
         """Sizes take PyTorch's form, so that those that it knows to be equal are equal here."""
+        if wanted.dtype in PART_TYPES:
+            real = Type(PART_TYPES[wanted.dtype], wanted.shape)
+            return Complex(
+                *(self._conformed(part, real) for part in ([x, x] if x is None else as_complex(x)))
+            )
         if 0 in wanted.shape:
             return self.graph.full(wanted.shape, 0, wanted.dtype)
-        if x is None or x.rank > len(wanted.shape):
+        if not isinstance(x, ir.Value) or x.rank > len(wanted.shape):
             raise Unsupported("a result is not what PyTorch expects")
-        x = x.cast(wanted.dtype)
+        x = converted(x, wanted.dtype)
         shape, first = x.shape, len(wanted.shape) - x.rank
         if shape == wanted.shape:
             return x

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx.node import map_arg
 
+from ingot.torch._complex import each_part
 from ingot.torch._importer import Importer, tensors_in
 from ingot.torch._ir import Size, Unsupported, Value, ir
+from ingot.torch._lowerings.table import Type
 from ingot.torch._plan import Kind, Node, Plan, example_of, writes
 from ingot.torch._symbols import Symbols, typical
 
@@ -26,6 +28,11 @@ def layout_of(x: Any) -> list[int]:
     moving = [axis for axis, size in enumerate(x.shape) if typical(size) > 1]
     by_stride = iter(sorted(moving, key=lambda axis: -typical(x.stride(axis))))
     return [next(by_stride) if axis in moving else axis for axis in range(x.ndim)]
+
+
+def is_lazy(x: Any) -> bool:
+    """Whether the tensor's memory holds the conjugates or the negatives of its elements."""
+    return bool(x.is_conj() or x.is_neg())
 
 
 class Part:
@@ -109,6 +116,8 @@ class Part:
                 importer.bind(
                     given, self._value_of(operand) if is_needed else self.graph.full([], 0, "bool")
                 )
+        if writes(node) and is_lazy(example):
+            raise Unsupported("it writes to a lazily conjugated or negated tensor")
         target = torch.ops.aten.copy.default if writes(node) else node.target
         self.graph.set_origin(node.name, str(target))
         args, kwargs = map_arg((node.args, node.kwargs), example_of)
@@ -135,12 +144,18 @@ class Part:
         ]
         for each in zip(declared, sizes, strict=True):
             self.graph.require_equal(*each, "a tensor has another size than it was traced with")
-        is_weight = node in self._weights and all(isinstance(size, int) for size in sizes)
-        port = self._ports[node] = self.graph.add_input(
-            node.name, wanted.dtype, declared, is_weight
+        is_weight = (
+            node in self._weights
+            and all(isinstance(size, int) for size in sizes)
+            and not is_lazy(x)
+        )
+        self._ports[node], value = self._importer.add_input(
+            node.name, Type(wanted.dtype, declared), is_weight
         )
         self.inputs.append(Port(node, layout, is_weight))
-        return ir.view(port, wanted.shape, lambda i: [i[axis] for axis in layout])
+        return each_part(
+            lambda part: ir.view(part, wanted.shape, lambda i: [i[axis] for axis in layout]), value
+        )
 
     def _is_used_outside(self, node: Node) -> bool:
         def reads(user: Node) -> bool:
@@ -157,14 +172,19 @@ class Part:
 
     def _add_output(self, node: Node) -> None:
         x = example_of(node)
-        if not isinstance(x, torch.Tensor) or typical(x.storage_offset()):
+        if not isinstance(x, torch.Tensor) or typical(x.storage_offset()) or is_lazy(x):
             raise Unsupported("its result is not a tensor with memory of its own")
         if not self._plan.is_known(x):
             raise Unsupported("its result's strides are not known")
         self.outputs.append(Port(node, layout_of(x)))
-        self.graph.add_output(node.name, ir.transpose(self._values[node], layout_of(x)))
+        self.graph.add_output(node.name, self._in_memory(self._values[node], x))
+
+    def _in_memory(self, value: Value, example: Any) -> Value:
+        return self._importer.as_port(
+            each_part(lambda part: ir.transpose(part, layout_of(example)), value)
+        )
 
     def _add_update(self, target: Node, value: Value) -> None:
         port = self._ports[target]
-        in_memory = ir.transpose(value, layout_of(example_of(target)))
+        in_memory = self._in_memory(value, example_of(target))
         self.graph.add_update(port, ir.view(in_memory, port.shape, lambda i: i))

@@ -54,7 +54,11 @@ class _Stitcher:
 
     def _input(self, port: Port) -> Any:
         if isinstance(port.source, torch.fx.Node):
-            return self.node(port.source)
+            tensor, example = self.node(port.source), example_of(port.source)
+            # A gradient may turn out to be conjugated lazily, though it was not traced so.
+            if example.is_complex():
+                tensor = self.graph.call_method("resolve_conj", (tensor,))
+            return self.graph.call_method("resolve_neg", (tensor,)) if example.is_neg() else tensor
         number = self._number(port.source)
         if port.layout:
             return self.graph.call_function(_empty_on_cpu, ((number, 0), (1, 1), torch.uint8))

@@ -51,10 +51,10 @@ def check_call(target, args, kwargs, result):
     importer = Importer(Symbols(graph, None))
 
     def as_input(x):
-        wanted = importer.type_of(x)
+        _, value = importer.add_input(f"x{len(inputs)}", importer.type_of(x))
         fake = mode.from_tensor(x, static_shapes=True)
-        importer.bind(fake, graph.add_input(f"x{len(inputs)}", wanted.dtype, wanted.shape))
-        inputs.append(x)
+        importer.bind(fake, value)
+        inputs.append(x.resolve_conj().resolve_neg())
         return fake
 
     fake_args, fake_kwargs = tree_map_only(torch.Tensor, as_input, (args, kwargs))
@@ -65,10 +65,12 @@ def check_call(target, args, kwargs, result):
         raise Unsupported("PyTorch can't trace it") from error
     importer.call(target, fake_args, fake_kwargs, example)
     for i, value in enumerate(importer.value_of(tensors_in(example))):
-        graph.add_output(f"y{i}", value)
+        graph.add_output(f"y{i}", importer.as_port(value))
     outputs = [as_torch(torch, x) for x in ir.interpret(graph, inputs)]
     narrowest = min(
         (x.dtype for x in inputs if x.is_floating_point()), key=lambda x: x.itemsize, default=None
     )
     for got, wanted in zip(outputs, tensors_in(result), strict=True):
-        assert_alike(got, wanted, narrowest)
+        assert_alike(
+            torch.complex(*got.unbind(-1)) if wanted.is_complex() else got, wanted, narrowest
+        )

@@ -5,8 +5,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ingot.torch._ir import Expr, Unsupported, Value, ir
-from ingot.torch._lowerings.table import Op, aten, is_float, lowers, prims, widened
+import torch
+from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes
+
+from ingot.torch._ir import Expr, Value, ir
+from ingot.torch._lowerings.table import Op, aten, is_float, lowers, name_of, prims, widened
 
 
 def scalar(name: str) -> Callable[..., Expr]:
@@ -17,41 +20,62 @@ def scalar(name: str) -> Callable[..., Expr]:
 where, equal, not_equal = scalar("select"), scalar("equal"), scalar("not_equal")
 minimum, maximum, fma = scalar("min"), scalar("max"), scalar("fma")
 exp, log, sqrt, erf, tanh = map(scalar, ("exp", "log", "sqrt", "erf", "tanh"))
+floor, ceil, nearest = map(scalar, ("floor", "ceil", "round"))
 
 
 def is_nan(x: Expr) -> Expr:
     return not_equal(x, x)
 
 
+def is_infinite(x: Expr) -> Expr:
+    return equal(abs(x), math.inf)
+
+
+def any_of(x: Value) -> Value:
+    return ir.reduce(x, "or", list(range(x.rank)))
+
+
+def patched(usual: Value, is_rare: Value, formula: Callable[..., Expr], *operands: Value) -> Value:
+    """Takes a costly formula for the rare elements, and skips that if there are none."""
+    some, none = ir.Body(usual.graph), ir.Body(usual.graph)
+    mended = ir.map(
+        [some.capture(x) for x in (is_rare, usual, *operands)],
+        lambda is_rare, usual, *x: where(is_rare, formula(*x), usual),
+    )
+    return ir.branch(any_of(is_rare), some, [mended], none, [none.capture(usual)])[0]
+
+
 def sigmoid(x: Expr) -> Expr:
     return 1 / (1 + exp(-x))
 
 
+def promoted(op: Op, x: Any) -> Value:
+    """In the type that the result is computed in. A scalar skips a narrow type on its way there."""
+    is_scalar = not isinstance(x, ir.Value) or not x.rank
+    return op.tensor(x if is_scalar else x.cast(op.dtype), widened(op.dtype))
+
+
 def computed(op: Op, formula: Callable[..., Expr], *operands: Any) -> Value:
-    """In the result's type, as PyTorch promotes. Scalars skip a narrow type."""
-    wide = widened(op.dtype)
-
-    def promoted(x: Any) -> Value:
-        return op.tensor(x.cast(op.dtype) if isinstance(x, ir.Value) and x.rank else x, wide)
-
-    return ir.map([promoted(x) for x in operands], formula)
+    return ir.map([promoted(op, x) for x in operands], formula)
 
 
 def pointwise(formula: Callable[..., Expr], *operators: Any) -> None:
     lowers(*operators)(lambda op, *operands: computed(op, formula, *operands))
 
 
-def predicate(formula: Callable[..., Expr], *operators: Any) -> None:
-    """For `prims`, whose tensors have one type already."""
+def pointwise_on_rounded(formula: Callable[..., Expr], *operators: Any) -> None:
+    """For the operators that round even their scalars to the result's type."""
+    lowers(*operators)(lambda op, *x: computed(op, formula, *(op.tensor(y, op.dtype) for y in x)))
 
-    @lowers(*operators)
+
+def _comparison(formula: Callable[..., Expr], name: str) -> None:
+    @lowers(getattr(prims, name), getattr(aten, name).Tensor, getattr(aten, name).Scalar)
     def lower(op: Op, *operands: Any) -> Value:
-        tensors = [
-            x for x, given in zip(operands, op.examples, strict=True) if hasattr(given, "ndim")
-        ]
-        dtype = max(tensors, key=lambda x: x.rank).dtype
-        wide = "uint8" if dtype == "bool" else widened(dtype)
-        return ir.map([op.tensor(x, dtype).cast(wide) for x in operands], formula)
+        _, common = elementwise_dtypes(
+            *op.examples, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
+        )
+        wide = "uint8" if common == torch.bool else widened(name_of(common))
+        return ir.map([op.tensor(x, name_of(common)).cast(wide) for x in operands], formula)
 
 
 def _or_on_bools(usual: Callable[..., Expr], on_bools: Callable[..., Expr]) -> Callable[..., Expr]:
@@ -65,62 +89,69 @@ def _rounding(formula: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
 add = _or_on_bools(operator.add, operator.or_)
 multiply = _or_on_bools(operator.mul, operator.and_)
 
-for _name in [
-    "acos",
-    "acosh",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "cos",
-    "cosh",
-    "erf",
-    "erfc",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "sin",
-    "sinh",
-    "sqrt",
-    "tan",
-    "tanh",
-    "atan2",
-]:
-    pointwise(scalar(_name), getattr(prims, _name), getattr(aten, _name).default)
-for _name in "ceil", "floor", "round":
-    pointwise(_rounding(scalar(_name)), getattr(prims, _name))
+
+def truncated(x: Expr) -> Expr:
+    return where(x < 0, ceil(x), floor(x))
+
+
+def _sign(x: Expr) -> Expr:
+    return x if x.dtype == "bool" else (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)
+
+
+def _unless_nan(choose: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
+    return lambda a, b: where(is_nan(a), b, where(is_nan(b), a, choose(a, b)))
+
+
+pointwise(_rounding(ceil), prims.ceil, aten.ceil.default)
+pointwise(_rounding(floor), prims.floor, aten.floor.default)
+pointwise(_rounding(nearest), prims.round, aten.round.default)
+pointwise(_rounding(truncated), prims.trunc, aten.trunc.default)
+pointwise(_sign, prims.sign, aten.sign.default, aten.sgn.default)
 
 pointwise(add, prims.add)
 pointwise(operator.sub, prims.sub)
 pointwise(multiply, prims.mul, aten.mul.Tensor, aten.mul.Scalar)
 pointwise(operator.truediv, prims.div, aten.div.Tensor, aten.div.Scalar)
-pointwise(operator.mod, prims.fmod)
-pointwise(operator.neg, prims.neg, aten.neg.default)
-pointwise(abs, prims.abs)
+pointwise(operator.neg, prims.neg, aten.neg.default, aten._neg_view.default)
+pointwise(abs, prims.abs, aten.abs.default)
 pointwise(_or_on_bools(minimum, operator.and_), prims.minimum)
 pointwise(_or_on_bools(maximum, operator.or_), prims.maximum)
+pointwise(_unless_nan(minimum), prims.fmin)
+pointwise(_unless_nan(maximum), prims.fmax)
+pointwise(operator.lshift, prims.shift_left, aten.__lshift__.Tensor, aten.__lshift__.Scalar)
+pointwise(
+    operator.rshift, prims.shift_right_arithmetic, aten.__rshift__.Tensor, aten.__rshift__.Scalar
+)
 pointwise(operator.and_, prims.bitwise_and)
 pointwise(operator.or_, prims.bitwise_or)
 pointwise(operator.xor, prims.bitwise_xor)
 pointwise(operator.invert, prims.bitwise_not)
-pointwise(lambda x: 1 / x, prims.reciprocal)
+pointwise(lambda x: 1 / x, prims.reciprocal, aten.reciprocal.default)
 pointwise(lambda x: 1 / sqrt(x), prims.rsqrt, aten.rsqrt.default)
 pointwise(lambda x: maximum(x, 0), aten.relu.default)
 pointwise(sigmoid, aten.sigmoid.default)
 pointwise(lambda x: x * sigmoid(x), aten.silu.default)
+pointwise_on_rounded(lambda x, limit: where(abs(x) <= limit, 0, x), aten.hardshrink.default)
+pointwise_on_rounded(
+    lambda g, x, limit: where(abs(x) > limit, g, 0),
+    aten.hardshrink_backward.default,
+    aten.softshrink_backward.default,
+)
 
-predicate(equal, prims.eq)
-predicate(not_equal, prims.ne)
-predicate(operator.lt, prims.lt)
-predicate(operator.le, prims.le)
-predicate(operator.gt, prims.gt)
-predicate(operator.ge, prims.ge)
+_comparison(equal, "eq")
+_comparison(not_equal, "ne")
+_comparison(operator.lt, "lt")
+_comparison(operator.le, "le")
+_comparison(operator.gt, "gt")
+_comparison(operator.ge, "ge")
 
 
 def _with_alpha(combine: Callable[[Expr, Expr], Expr], *operators: Any) -> None:
     @lowers(*operators)
     def lower(op: Op, a: Any, b: Any, alpha: Any) -> Value:
+        if op.result.is_cpu:
+            # There a scalar is rounded to a narrow type before a sum, though not before a product.
+            a, b = op.tensor(a, op.dtype), op.tensor(b, op.dtype)
         if alpha == 1:
             return computed(op, combine, a, b)
         return computed(op, lambda x, y, factor: combine(x, multiply(y, factor)), a, b, alpha)
@@ -130,16 +161,22 @@ _with_alpha(add, aten.add.Tensor, aten.add.Scalar)
 _with_alpha(operator.sub, aten.sub.Tensor, aten.sub.Scalar)
 
 
+@lowers(prims.isfinite)
+def _isfinite(op: Op, x: Value) -> Value:
+    return abs(x) < math.inf
+
+
+@lowers(aten.round.decimals)
+def _round_to_decimals(op: Op, x: Value, *, decimals: int) -> Value:
+    unit = 10.0 ** min(abs(decimals), 308)
+    if decimals < 0:
+        return computed(op, lambda x: nearest(x / unit) * unit, x)
+    return computed(op, lambda x: nearest(x * unit) / unit, x)
+
+
 @lowers(prims.where, aten.where.self)
 def _where(op: Op, condition: Value, a: Any, b: Any) -> Value:
     return where(condition.cast("bool"), op.tensor(a, op.dtype), op.tensor(b, op.dtype))
-
-
-@lowers(prims.pow)
-def _pow(op: Op, base: Any, exponent: Any) -> Value:
-    if not is_float(op.dtype):
-        raise Unsupported("it takes integers")
-    return computed(op, operator.pow, base, exponent)
 
 
 @lowers(aten.threshold_backward.default)

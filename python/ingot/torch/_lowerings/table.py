@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from ingot.torch._ir import Graph, Shape, Size, Value, ir
+from ingot.torch._ir import Graph, Shape, Size, Unsupported, Value, ir
 
 aten = torch.ops.aten
 prims = torch.ops.prims
@@ -20,6 +20,8 @@ Lowering = Callable[..., Any]
 _Lowering = TypeVar("_Lowering", bound=Lowering)
 
 LOWERINGS: dict[Any, Lowering] = {}
+# These serve instead wherever an argument or a result is complex.
+COMPLEX_LOWERINGS: dict[Any, Lowering] = {}
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Op:
         self, graph: Graph, type_of: Callable[[Any], Type], examples: Sequence[Any], result: Any
     ) -> None:
         self.graph, self.type_of, self.examples, self.result = graph, type_of, examples, result
+
+    def prefer_eager(self, reason: str) -> None:
+        """For a case that the lowering has, but that PyTorch should run if it is there."""
+        raise Unsupported(reason)
 
     def type(self, position: int = 0) -> Type:
         """Of one of the results."""
@@ -54,7 +60,7 @@ class Op:
         """A tensor, a size or a number, as a value of that type."""
         if isinstance(x, ir.Sym):
             x = self.graph.dim_value(x)
-        return x.cast(dtype) if isinstance(x, ir.Value) else self.graph.full([], x, dtype)
+        return converted(x, dtype) if isinstance(x, ir.Value) else self.graph.full([], x, dtype)
 
 
 def lowers(
@@ -86,10 +92,24 @@ def widened(dtype: str) -> str:
     return "float32" if is_float(dtype) and dtype != "float64" else dtype
 
 
+def converted(x: Value, dtype: str) -> Value:
+    """A float wraps on its way to a small integer, as it passes through a wider one in PyTorch."""
+    if is_float(x.dtype) and dtype in ("int8", "uint8", "int16", "uint16"):
+        x = ir.map(
+            [ir.widen(x)], lambda x: ir.apply("select", [abs(x) < 2**31, x, 0]).cast("int32")
+        )
+    return x.cast(dtype)
+
+
 def axes_of(x: Value, dims: int | Sequence[int] | None) -> list[int]:
     """No `dims` means all. A tensor of rank 0 may be given an axis, but has none."""
     listed = [dims] if isinstance(dims, int) else dims or range(x.rank)
     return sorted(dim % x.rank for dim in listed) if x.rank else []
+
+
+def is_at_most(size: Size, limit: int) -> bool:
+    """A size that is chosen at run time may be any."""
+    return isinstance(size, int) and size <= limit
 
 
 def replaced(items: Sequence[Any], axis: int, item: Any) -> list[Any]:
