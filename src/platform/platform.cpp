@@ -1,8 +1,6 @@
 #include "ingot/nn/platform.hpp"
 
 #include "driver/pipeline.hpp"
-#include "graph/custom_operator.hpp"
-#include "graph/printer.hpp"
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
 #include "session/cache.hpp"
@@ -11,24 +9,17 @@
 namespace ingot::nn {
 namespace {
 
-/// The text leaves out the elements of constants, users' code and the bodies of composites.
-void add_graph(emit::Hasher& hasher, const Graph& graph) {
-  hasher.add(print(graph));
-  for (const Node& node : graph.nodes()) {
-    if (const auto* source = node.as<prim::Constant>()) hasher.add(source->tensor.bytes());
-    if (const auto* code = node.as<prim::Extern>()) hasher.add(code->custom->identity);
-    if (const auto* composite = node.as<prim::Call>()) add_graph(hasher, *composite->body);
-  }
+std::shared_ptr<const Graph> graph_of(const Trace& trace) {
+  return {&trace.state().graph, [](const Graph*) {}};
 }
 
 Executable compile_with(const Trace& trace, std::optional<std::map<std::string, Tensor>> weights,
                         const CompileOptions& options) {
   if (!options.input_shapes.empty() || !options.constants.empty() || options.tune_seconds > 0)
     fail("a traced function has its shapes and constants already, and can't be tuned");
-  const std::shared_ptr<const Graph> borrowed(&trace.state().graph, [](const Graph*) {});
   const auto pipelines = transformed(find_targets(options.target),
                                      [](const Target& x) { return standard_pipeline(x); });
-  return ingot::compile({{.name = "main", .graph = borrowed, .weights = std::move(weights)}},
+  return ingot::compile({{.name = "main", .graph = graph_of(trace), .weights = std::move(weights)}},
                         pipelines, options, {});
 }
 
@@ -54,9 +45,7 @@ std::string Platform::device() const {
 }
 
 std::shared_ptr<Module> Platform::compile(const Trace& trace) const {
-  emit::Hasher hasher;
-  add_graph(hasher, trace.state().graph);
-  const emit::Digest key = cache_key(hasher.digest(), options);
+  const emit::Digest key = cache_key(digest_of({.graph = graph_of(trace)}), options);
   const Cache cache;
   // Only a real compile can write dumps and reports.
   if (auto known =

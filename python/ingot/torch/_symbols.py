@@ -62,6 +62,11 @@ def _first_that_holds(first: Any, *others: Any) -> Value:
     return ir.apply("select", [condition, value, _first_that_holds(*others)]) if others else value
 
 
+def _floor_divide(a: Value, b: Value) -> Value:
+    """Of integers. The IR's own division rounds towards zero."""
+    return a / b - (ir.apply("not_equal", [a % b, 0]) & ((a ^ b) < 0)).cast(a.dtype)
+
+
 _ON_VALUES: dict[str, Callable[..., Value]] = {
     **{name: _promoting(name.lower()) for name in ("Add", "Mul", "Min", "Max", "And", "Or")},
     "Equality": _promoting("equal"),
@@ -72,6 +77,8 @@ _ON_VALUES: dict[str, Callable[..., Value]] = {
     "GreaterThan": _promoting("less_equal", swapped=True),
     "Not": operator.invert,
     "Abs": abs,
+    **dict.fromkeys(("FloorDiv", "CleanDiv"), _floor_divide),
+    **dict.fromkeys(("Mod", "PythonMod"), lambda a, b: a - b * _floor_divide(a, b)),
     "ExprCondPair": lambda value, condition: (value, condition),
     "Piecewise": _first_that_holds,
     "ToFloat": lambda x: x.cast("float64"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ingot.torch._ir import Size, Unsupported, Value, ir
+from ingot.torch._ir import Size, Value, ir
 from ingot.torch._lowerings.elementwise import equal, maximum, minimum, multiply, where
 from ingot.torch._lowerings.indexing import Locate, advanced_index, is_mask, wrapped
 from ingot.torch._lowerings.movement import at_least_1d, flattened, with_trailing_axes
@@ -164,9 +164,9 @@ def _ranks(mask: Value) -> Value:
 
 def _dealt(values: Value, axis: int, mask: Value) -> Value:
     """Gives each true element of the mask the next slice of `values`."""
-    if values.shape[axis] == 0:
-        raise Unsupported("it has no values to take")
-    return ir.take(values, maximum(_ranks(mask), 0), axis)
+    # The elements before the first true one take a spare slice, as there may be no values at all.
+    spare = [int(i == axis) for i in range(values.rank)]
+    return ir.take(ir.pad(values, spare, [0] * values.rank, 0), _ranks(mask) + 1, axis)
 
 
 def _compacted(values: Value, mask: Value, count: Size, fill: int) -> Value:
