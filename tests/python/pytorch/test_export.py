@@ -76,6 +76,14 @@ def test_nested_inputs_and_outputs_with_numbers():
     assert (total.tolist(), same.tolist(), number) == ([9, 10], [2, 4], 9)
 
 
+def test_complex_inputs_and_outputs():
+    def model(z, x):
+        return z * z + x, z.real
+
+    z = torch.randn(3, dtype=torch.complex64)
+    assert_same(compiled(model, z, torch.ones(1), shapes=[N, None]), model, z[:2], torch.randn(1))
+
+
 def test_derived_sizes_and_ranges_are_required():
     def model(twice, more):
         return twice.view(-1, 2).sum(1) + more[1:]

@@ -113,6 +113,9 @@ class GraphImporter(Importer):
         """Imports it into an `ir.Body`, or else inline. Its first arguments are values of its own,
         and the others are this graph's nodes."""
         module = example_of(function)
+        examples = [x.meta.get("val") for x in module.graph.nodes if x.op != "output"]
+        if any(x.is_complex() for x in tensors_in(examples)):
+            raise Unsupported("it has complex numbers in a branch or a loop")
         inner = GraphImporter(self.scope.inner(body), module)
         captured = [self.operand(x) for x in outer]
         if body:

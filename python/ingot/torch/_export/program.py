@@ -11,6 +11,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
 from ingot import _core
 from ingot._errors import UserError
+from ingot.torch._complex import Complex, unstacked
 from ingot.torch._export import data_dependent, random  # noqa: F401
 from ingot.torch._export.dimensions import Dimensions
 from ingot.torch._export.functional import functional
@@ -50,6 +51,7 @@ def _check_writes(program: Any) -> None:
 class _Edge:
     def __init__(self, program: Any, dimensions: Dimensions) -> None:
         self.graph = ir.Graph()
+        self.complex_ports: list[str] = []
         self._program, self._dimensions = program, dimensions
         self._scope = Scope(self.graph, symbols_of_sizes(program.graph_module))
         self._importer = GraphImporter(self._scope, program.graph_module)
@@ -76,7 +78,11 @@ class _Edge:
         given = dict(zip(nodes, values, strict=True))
         self._dimensions.bind(self._scope, given)
         for node, value in given.items():
-            self._importer.define(node, value)
+            if torch.is_tensor(example_of(node)) and example_of(node).is_complex():
+                self.complex_ports.append(node.name)
+                self._importer.define(node, unstacked(value, -1))
+            else:
+                self._importer.define(node, value)
         self._dimensions.require_ranges(self._scope, self._program.range_constraints)
 
     def _declare(self, node: Node) -> tuple[str, str, list[int | str]]:
@@ -98,6 +104,8 @@ class _Edge:
         # A model's state starts as zeros, so a flag tells the first call to read the weights.
         has_run = self.graph.add_input("has run", "bool", [])
         for name in self._state:
+            if tensors[name].is_complex():
+                raise Unsupported(f"it writes to {name!r}, which is complex")
             first = self._importer.type_of(tensors[name])
             x = self.graph.add_input(f"state {name}", first.dtype, first.shape)
             is_zeros = not _bytes_of(tensors[name]).any()
@@ -133,7 +141,9 @@ class _Edge:
             and not isinstance(spec.arg, ConstantArgument)
         ]
         for position, x in enumerate(returned):
-            self.graph.add_output(f"output{position}", x)
+            self.graph.add_output(f"output{position}", self._importer.as_port(x))
+            if isinstance(x, Complex):
+                self.complex_ports.append(f"output{position}")
         if self._state:
             self.graph.add_output("has run", self.graph.full([], True, "bool"))
             for spec, x in outputs:
@@ -162,5 +172,5 @@ def compile_program(program: Any, options: dict[str, Any]) -> _core.Compiled:
             edge.build(options)
         except Unsupported as error:
             raise UserError(f"can't compile the program: {error}") from error
-    compiled: _core.Compiled = ir.compile(edge.graph, [], options)
+    compiled: _core.Compiled = ir.compile(edge.graph, edge.complex_ports, options)
     return compiled
