@@ -118,7 +118,8 @@ class ModelLowering {
 
   void place_argument(int output) {
     const int input = graph_.updated().end()[output - std::ssize(graph_.outputs())];
-    if (plan_.find_update(output, input)) return share(output, input);
+    if (plan_.find_update(output, input) || contains(plan_.overwriting, output))
+      return share(output, input);
     places_[output] = run_.reserve(run_.add_arenas(1), bytes_in(type_of(output)));
     replacements_.add(type_of(output), *places_[output], inputs_[input]);
   }

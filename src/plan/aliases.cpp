@@ -20,23 +20,25 @@ std::optional<StorageId> copied_by(const Stage& stage, const Stages& stages) {
 /// Whether a temporary that holds the node's result has been updated in place.
 bool is_update(const Node& node) { return node.as<prim::Scatter>() || node.control(); }
 
-/// For each storage, the last group that reads it or -1, and the groups that write it.
-struct Accesses {
-  Accesses(const Stages& stages, const std::vector<Group>& groups)
-      : last_reader(stages.storages.size(), -1), writers(stages.storages.size()) {
-    for (int group = 0; group < groups.size(); ++group) {
-      for (const Stage* stage : groups[group].stages) {
-        for (const Read& read : stage->reads) last_reader[read.storage] = group;
-        for (const Write& write : stage->writes) writers[write.storage].push_back(group);
-      }
+}  // namespace
+
+Accesses::Accesses(const Stages& stages, const std::vector<Group>& groups)
+    : last_reader(stages.storages.size(), -1), writers(stages.storages.size()) {
+  for (int group = 0; group < groups.size(); ++group) {
+    for (const Stage* stage : groups[group].stages) {
+      for (const Read& read : stage->reads) last_reader[read.storage] = group;
+      for (const Write& write : stage->writes) writers[write.storage].push_back(group);
     }
   }
+}
 
-  std::vector<int> last_reader;
-  std::vector<std::vector<int>> writers;
-};
-
-}  // namespace
+void move_storages(Stages& stages, const std::vector<StorageId>& home) {
+  for (Stage& stage : stages.stages) {
+    for (Read& read : stage.reads) read.storage = home[read.storage];
+    for (Write& write : stage.writes) write.storage = home[write.storage];
+  }
+  for (auto& [value, id] : stages.storage_of) id = home[id];
+}
 
 void join_updates(Stages& stages) {
   std::vector<Storage>& storages = stages.storages;
@@ -57,12 +59,8 @@ void join_updates(Stages& stages) {
     }
   }
   std::ranges::reverse(kept);
-  for (Stage& stage : kept) {
-    for (Read& read : stage.reads) read.storage = home[read.storage];
-    for (Write& write : stage.writes) write.storage = home[write.storage];
-  }
-  for (auto& [value, id] : stages.storage_of) id = home[id];
   stages.stages = std::move(kept);
+  move_storages(stages, home);
 }
 
 std::vector<Alias> find_aliases(const Stages& stages, const std::vector<Group>& groups,

@@ -25,6 +25,17 @@ struct Alias {
   bool is_repeatable;
 };
 
+/// For each storage, the last group that reads it or -1, and the groups that write it.
+struct Accesses {
+  Accesses(const Stages& stages, const std::vector<Group>& groups);
+
+  std::vector<int> last_reader;
+  std::vector<std::vector<int>> writers;
+};
+
+/// Makes every use of a storage one of `home[storage]`.
+void move_storages(Stages& stages, const std::vector<StorageId>& home);
+
 /// Lets an update change the result of an earlier one where it lies. It comes before layouts.
 void join_updates(Stages& stages);
 

@@ -3,6 +3,7 @@
 #include "base/vectors.hpp"
 #include "plan/bands.hpp"
 #include "plan/conditions.hpp"
+#include "plan/in_place.hpp"
 
 namespace ingot::plan {
 namespace {
@@ -50,6 +51,9 @@ Plan make_plan(const Graph& graph, const Core& core, const KindOf& kind_of) {
   Plan plan;
   plan_bodies(plan, graph, core, kind_of);
   plan.stages = fuse(graph, kind_of, plan.updated);
+  // A microcontroller's streams take stages out of their order.
+  const bool overwrites = !graph.updated().empty() && !core.is_microcontroller();
+  if (overwrites) join_elementwise_updates(plan.stages, graph);
   join_updates(plan.stages);
   choose_layouts(plan.stages);
   add_conditions(plan.stages, graph);
@@ -59,6 +63,7 @@ Plan make_plan(const Graph& graph, const Core& core, const KindOf& kind_of) {
     plan.groups = group_bands(std::move(plan.groups), plan.stages, core);
   if (core.processor == Processor::Microcontroller)
     plan.streams = plan_streams(plan.groups, plan.stages.storages);
+  if (overwrites) plan.overwriting = overwrite_arguments(plan.stages, plan.groups, graph);
   plan.aliases = find_aliases(plan.stages, plan.groups, plan.streams);
   return plan;
 }

@@ -19,6 +19,8 @@ struct Plan {
   std::vector<Group> groups;
   std::vector<Stream> streams;
   std::vector<Alias> aliases;
+  /// The positions of the outputs that stages write straight over the arguments that they replace.
+  std::vector<int> overwriting;
   /// Of each If and While.
   std::unordered_map<const Node*, std::vector<Plan>> bodies;
   UpdatedOperands updated;

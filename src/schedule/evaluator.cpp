@@ -105,6 +105,8 @@ void Evaluator::scatter(const prim::Scatter& scatter) {
 
 void Evaluator::finish(const Registers& accumulators) {
   accumulators_ = accumulators;
+  // An argument is overwritten last, since the other results may need its old element.
+  std::vector<std::pair<loops::Address, Register>> overwritten;
   for (const plan::Write& write : stage_.writes) {
     piece_ = write.piece;
     Register inside = always_;
@@ -114,10 +116,17 @@ void Evaluator::finish(const Registers& accumulators) {
     const bool defines_it = own != stages_.storage_of.end() && own->second == write.storage;
     const Register value = defines_it ? compute(write.value, write.index, inside)
                                       : element(write.value, write.index, inside);
-    b_.store({scope_.buffer(write.storage),
-              stages_.storages[write.storage].offset(write.destination), std::nullopt, inside.id()},
-             value);
+    if (defines_it && !piece_) known_[write.value].push_back({write.index, always_.id(), value});
+    const Storage& storage = stages_.storages[write.storage];
+    const loops::Address place{scope_.buffer(write.storage), storage.offset(write.destination),
+                               std::nullopt, inside.id()};
+    if (storage.role == Storage::Role::Input) {
+      overwritten.emplace_back(place, value);
+    } else {
+      b_.store(place, value);
+    }
   }
+  for (const auto& [place, value] : overwritten) b_.store(place, value);
 }
 
 Register Evaluator::element(Value value, const Index& index, Register guard) {

@@ -310,6 +310,50 @@ TEST_P(Aliases, RandomUpdatesOfArgumentsAndOfTheState) {
   }
 }
 
+TEST_P(Aliases, ElementwiseUpdatesTakeOnePassInPlace) {
+  const Value gradient = input(kCacheType.shape);
+  const Value weight = input(kCacheType.shape);
+  const Value moment = input(kCacheType.shape);
+  const Value decayed = gradient + weight * 2;
+  const Value next = moment * 3 + decayed;
+  graph.add_update(moment, next);
+  graph.add_update(weight, weight - next - decayed + moment);
+  const auto module = load(graph);
+  const std::vector<Tensor> inputs{cache(), cache(), cache()};
+  const std::vector<Tensor> expected = interpret(graph, inputs);
+  const int64_t bytes = bytes_moved(*module, [&] { module->call(inputs); });
+  EXPECT_TRUE(agree({inputs[2], inputs[1]}, expected));
+  if (target.core.processor == Processor::Cpu) EXPECT_EQ(bytes, 3 * kCacheBytes);
+}
+
+TEST_P(Aliases, RandomReplacementsOfArguments) {
+  const TensorType square{DType::F32, {19, 19}};
+  for (unsigned seed = 0; seed < 3 * seeds(); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 choices(seed);
+    Graph model;
+    const Values arguments = transformed(
+        sequence(0, 3), [&](int i) { return model.add_input(std::to_string(i), square); });
+    Values pool = arguments;
+    const auto any = [&] { return pool[choices() % pool.size()]; };
+    for (int step = 0; step < 5; ++step) {
+      const Value x = any();
+      switch (choices() % 6) {
+        case 0: pool.push_back(pool.back() - move_axis(x, 0, 1)); break;
+        case 1: pool.push_back(pool.back() + reduce(x, ScalarOp::Max, {0})); break;
+        case 2: pool.push_back(pad(x, {1, 0}, {-1, 0}, {DType::F32, 0})); break;
+        default: pool.push_back(pool.back() + x);
+      }
+    }
+    model.add_output("y", any());
+    for (const Value x : arguments) model.add_update(x, x == arguments[0] ? pool.back() : any());
+    const auto inputs =
+        transformed(arguments, [&](Value) { return random_tensor(random, DType::F32, {19, 19}); });
+    const std::vector<Tensor> expected = transformed(interpret(model, inputs), clone_of);
+    EXPECT_TRUE(agree(joined(load(model)->call(inputs), inputs), expected));
+  }
+}
+
 class StoppedCalls : public Aliases {
  protected:
   struct Stop : std::exception {};
