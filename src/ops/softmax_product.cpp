@@ -1,14 +1,34 @@
 #include "ops/softmax_product.hpp"
 
+#include <cmath>
+
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/composites.hpp"
 
 namespace ingot {
 
-Value softmax_product(Value scores, Value values, bool nan_is_zero, const KeyRange& keys) {
-  return composites::SoftmaxProduct(nan_is_zero)
-      .apply(keys.first ? Values{scores, values, keys.first, keys.end} : Values{scores, values});
+Value safe_softmax(Value x, int axis) {
+  const composites::SafeSoftmax meaning(normalize_axis(axis, x.rank()));
+  return composite(meaning, {x}, [&](const Values& in) {
+    const Value logits = widen(in[0]);
+    const Value largest = reduce(logits, ScalarOp::Max, {axis}, true);
+    const Value weights = exp(logits - where(equal(largest, -HUGE_VAL), 0, largest));
+    const Value total = sum(weights, {axis}, true);
+    return Values{cast(weights * where(equal(total, 0), 0, 1 / total), x.dtype())};
+  })[0];
+}
+
+composites::SoftmaxProduct::SoftmaxProduct(ZeroWeights zeros)
+    : Sliceable(zeros == ZeroWeights::Never   ? "softmax_product"
+                : zeros == ZeroWeights::IfNan ? "softmax_product(NaN is 0)"
+                                              : "softmax_product(safe)",
+                Lowering::Whole),
+      zeros(zeros) {}
+
+Value softmax_product(Value scores, Value values, ZeroWeights zeros, const KeyRange& keys) {
+  return composites::SoftmaxProduct(zeros).apply(
+      keys.first ? Values{scores, values, keys.first, keys.end} : Values{scores, values});
 }
 
 Axes composites::SoftmaxProduct::result_axes(const Node& call, int operand) const {
@@ -18,8 +38,8 @@ Axes composites::SoftmaxProduct::result_axes(const Node& call, int operand) cons
 
 Value composites::SoftmaxProduct::apply(const Values& operands) const {
   return composite(*this, operands, [&](const Values& in) {
-    Value weights = softmax(in[0], -1);
-    if (nan_is_zero) weights = where(is_nan(weights), 0, weights);
+    Value weights = (zeros == ZeroWeights::IfAllHidden ? safe_softmax : softmax)(in[0], -1);
+    if (zeros == ZeroWeights::IfNan) weights = where(is_nan(weights), 0, weights);
     return Values{contract(weights, in[1], in[1].rank() - 2, 1)};
   })[0];
 }

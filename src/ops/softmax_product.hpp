@@ -24,21 +24,37 @@ inline constexpr double kLargestProductInRange =
 /// The operands' positions. The last two may be missing.
 enum SoftmaxProductOperand : uint8_t { kScores, kWeighedValues, kFirstKey, kEndKey };
 
+/// Where the weights of a softmax are 0 instead of NaN.
+enum class ZeroWeights : uint8_t {
+  Never,
+  /// In a row whose scores are all minus infinity.
+  IfAllHidden,
+  IfNan,
+};
+
+/// A softmax that gives zeros for a row that is all minus infinity.
+Value safe_softmax(Value x, int axis);
+
 /// out[b..., m..., n] = sum over k of softmax(scores)[b..., m..., k] * values[b..., k, n]. The last
-/// m counts the queries, and k the keys. With `nan_is_zero`, a weight that is NaN counts as 0.
-Value softmax_product(Value scores, Value values, bool nan_is_zero, const KeyRange& keys = {});
+/// m counts the queries, and k the keys.
+Value softmax_product(Value scores, Value values, ZeroWeights zeros, const KeyRange& keys = {});
 
 namespace composites {
 
+struct SafeSoftmax final : Composite {
+  explicit SafeSoftmax(int axis)
+      : Composite(fmt::format("safe_softmax(axis {})", axis)), axis(axis) {}
+
+  int axis;
+};
+
 struct SoftmaxProduct final : Sliceable {
-  explicit SoftmaxProduct(bool nan_is_zero)
-      : Sliceable(nan_is_zero ? "softmax_product(NaN is 0)" : "softmax_product", Lowering::Whole),
-        nan_is_zero(nan_is_zero) {}
+  explicit SoftmaxProduct(ZeroWeights zeros);
 
   Axes result_axes(const Node& call, int operand) const override;
   Value apply(const Values& operands) const override;
 
-  bool nan_is_zero;
+  ZeroWeights zeros;
 };
 
 }  // namespace composites

@@ -104,7 +104,7 @@ std::optional<Values> bound(Graph&, const Node& node, const Values& in) {
   const KeyRange keys = range_between(*low, *with_product(scores, kLargestProductInRange));
   const Shape queries = part(scores.shape(), 0, scores.rank() - 1);
   return Values{
-      softmax_product(scores, in[kWeighedValues], attention->nan_is_zero,
+      softmax_product(scores, in[kWeighedValues], attention->zeros,
                       {broadcast_to(keys.first, queries), broadcast_to(keys.end, queries)})};
 }
 

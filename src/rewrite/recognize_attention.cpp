@@ -48,6 +48,8 @@ std::optional<Value> logits_of(Value x) {
   const auto operand = [](Value of, int position) { return of.node().operands[position]; };
   const auto* named = x.node().as<composites::Softmax>();
   if (named && named->axis == x.rank() - 1) return operand(x, 0);
+  const auto* safe = x.node().as<composites::SafeSoftmax>();
+  if (safe && safe->axis == x.rank() - 1) return operand(x, 0);
   if (x.rank() == 0 || !applies(x, ScalarOp::Div)) return std::nullopt;
   const Value powers = operand(x, 0);
   if (!applies(powers, ScalarOp::Exp) || !applies(operand(powers, 0), ScalarOp::Sub))
@@ -121,9 +123,12 @@ std::optional<Value> as_attention(Value weights, Value values) {
       ScoreSearch{index.end()[-2], index.back()}.mark(*logits, source, kMostStepsToScores);
   graph.set_origin(origin);
   if (!scores) return std::nullopt;
+  const ZeroWeights zeros = unguarded ? ZeroWeights::IfNan
+                            : guarded.node().as<composites::SafeSoftmax>()
+                                ? ZeroWeights::IfAllHidden
+                                : ZeroWeights::Never;
   return softmax_product(
-      view(*scores, weights.shape(), [&](const Index&) { return Index(source); }), values,
-      unguarded.has_value());
+      view(*scores, weights.shape(), [&](const Index&) { return Index(source); }), values, zeros);
 }
 
 std::optional<Values> recognize(Graph& target, const Node& node, const Values& in) {

@@ -67,6 +67,14 @@ loops::Register is_outlier(loops::Register x) {
   return ~less_equal(abs(x), kLargestElementInRange);
 }
 
+loops::Register reciprocal_of_total(loops::Register total, ZeroWeights zeros, const Sym& keys) {
+  // The total is 0 exactly if all keys are hidden.
+  const loops::Register divides = zeros == ZeroWeights::Never   ? total.builder().test(keys - 1)
+                                  : zeros == ZeroWeights::IfNan ? greater(total, 0)
+                                                                : not_equal(total, 0);
+  return where(divides, 1 / total, 0);
+}
+
 bool is_transposed(const loops::Formula& operand, const plan::Axis& rows,
                    const plan::Axis& columns) {
   return std::ranges::any_of(operand.addresses(), [&](const loops::Address& x) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "loops/formula.hpp"
+#include "ops/softmax_product.hpp"
 #include "plan/stage.hpp"
 
 namespace ingot::schedule {
@@ -21,5 +22,8 @@ loops::Register is_outlier(loops::Register x);
 /// factor for each row doesn't count.
 bool is_transposed(const loops::Formula& operand, const plan::Axis& rows,
                    const plan::Axis& columns);
+
+/// What turns a query's weighted sums into its results, given the total of its weights.
+loops::Register reciprocal_of_total(loops::Register total, ZeroWeights zeros, const Sym& keys);
 
 }  // namespace ingot::schedule

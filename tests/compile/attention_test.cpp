@@ -53,9 +53,10 @@ TEST_P(Attention, RowsAndBlocksThatAreMaskedOrNotFinite) {
       where(equal(iota(graph, {600, 4}, 1), 3) & equal(iota(graph, {600, 4}, 0), 9), NAN,
             input({600, 4}));
   const Value weights = softmax(masked, -1);
-  EXPECT_THAT(
-      check({matmul(weights, values), matmul(zero_for_nan(weights), values)}, {0}, kTolerance),
-      Not(HasSubstr("matmul")));
+  EXPECT_THAT(check({matmul(weights, values), matmul(zero_for_nan(weights), values),
+                     matmul(safe_softmax(masked, -1), values)},
+                    {0}, kTolerance),
+              Not(HasSubstr("matmul")));
 }
 
 TEST_P(Attention, TheCompositeWithSharedHeadsACapAndAMask) {
@@ -106,8 +107,8 @@ TEST_P(Attention, TheScheduleTakesOnlyTheKeysInTheRange) {
       [](Graph& own, const Node& node, const Values& in) -> std::optional<Values> {
         if (!node.as<composites::SoftmaxProduct>()) return std::nullopt;
         const auto each = [&](int at) { return full(own, in.at(kEndKey).shape(), {I32, at}); };
-        return Values{
-            softmax_product(in[kScores], in[kWeighedValues], false, {each(32), each(64)})};
+        return Values{softmax_product(in[kScores], in[kWeighedValues], ZeroWeights::Never,
+                                      {each(32), each(64)})};
       });
   const std::vector<Tensor> inputs = random_inputs(graph, 1, {});
   std::ranges::fill(inputs[0].elements<float>(), 0);

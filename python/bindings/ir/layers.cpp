@@ -1,6 +1,7 @@
 // The composites of ops/, under the same names.
 #include "casters.hpp"
 #include "ops/composites.hpp"
+#include "ops/softmax_product.hpp"
 #include "ops/transposed_convolution.hpp"
 
 namespace ingot::python {
@@ -22,6 +23,7 @@ void bind_ir_layers(nb::module_& ir) {
   ir.def("convolution", convolution)
       .def("transposed_convolution", transposed_convolution)
       .def("softmax", softmax)
+      .def("safe_softmax", safe_softmax)
       .def("log_softmax", log_softmax)
       .def("layer_norm", layer_norm)
       .def("rms_norm", rms_norm);

@@ -44,7 +44,7 @@ class AttentionSchedule {
   explicit AttentionSchedule(const Job& job)
       : f_(job.formulas),
         has_product_(job.stage.absorbed != nullptr),
-        nan_is_zero_(job.stage.anchor->as<composites::SoftmaxProduct>()->nan_is_zero),
+        zeros_(job.stage.anchor->as<composites::SoftmaxProduct>()->zeros),
         lanes_(job.lanes()),
         width_(kVectorsInPanel * lanes_),
         height_(tallest_tile(job.core, kVectorsInPanel)),
@@ -359,7 +359,7 @@ class AttentionSchedule {
   void weigh(Builder& b, const Sym& row, const Sym& query, const Span& keys) const {
     // A NaN goes only into the total, so that a row of them can end as 0 times the values.
     const auto as_weight = [&](Register x) {
-      return nan_is_zero_ ? where(greater(x, 0), x, 0) : x;
+      return zeros_ == ZeroWeights::IfNan ? where(greater(x, 0), x, 0) : x;
     };
     const Register largest = b.load({new_largest_, row}, {DType::F32});
     const Register decay =
@@ -404,8 +404,7 @@ class AttentionSchedule {
     const Register total =
         fold_lanes({load(b, total_at(query))}, lanes_,
                    [](const auto& x, const auto& y) { return Registers{x[0] + y[0]}; })[0];
-    const Register factor =
-        where(nan_is_zero_ ? greater(total, 0) : b.test(keys_.extent - 1), 1 / total, 0);
+    const Register factor = reciprocal_of_total(total, zeros_, keys_.extent);
     for_each_vector(b, columns_.extent, lanes_, [&](const Sym& n, const Lanes& lanes) {
       instantiate(b, f_.finish, point.with(columns_, n + lanes.index).bindings(), lanes,
                   {b.load(sum_at(query, n), {DType::F32, lanes.count()}) * factor});
@@ -414,7 +413,7 @@ class AttentionSchedule {
 
   const Formulas& f_;
   bool has_product_;
-  bool nan_is_zero_;
+  ZeroWeights zeros_;
   int lanes_;
   /// Of a register tile.
   int width_;

@@ -24,7 +24,7 @@ class GpuAttention {
  public:
   explicit GpuAttention(const Job& job)
       : job_(job),
-        nan_is_zero_(job.stage.anchor->as<composites::SoftmaxProduct>()->nan_is_zero),
+        zeros_(job.stage.anchor->as<composites::SoftmaxProduct>()->zeros),
         heads_(part(job.stage.axes, 0, job.stage.axes.size() - 2)),
         queries_(job.stage.axes.end()[-2]),
         columns_(job.stage.axes.back()),
@@ -215,7 +215,7 @@ class GpuAttention {
       largest.set(where(greater(x, largest.get()), x, largest.get()));
     };
     const auto as_weight = [&](Register x) {
-      return nan_is_zero_ ? where(greater(x, 0), x, 0) : x;
+      return zeros_ == ZeroWeights::IfNan ? where(greater(x, 0), x, 0) : x;
     };
 
     const Register earlier = largest.get();
@@ -251,8 +251,7 @@ class GpuAttention {
       b.branch({queries_.extent - 1 - query, columns_.extent - 1 - column}, [&] {
         Register total = load(u, {u.of_threads, row * kParts});
         for (int i = 1; i < kParts; ++i) total = total + load(u, {u.of_threads, row * kParts + i});
-        const Register factor =
-            where(nan_is_zero_ ? greater(total, 0) : b.test(keys_.extent - 1), 1 / total, 0);
+        const Register factor = reciprocal_of_total(total, zeros_, keys_.extent);
         const Point at = clamped(u, clamped(u, u.head, queries_, query), columns_, column);
         instantiate(b, job_.formulas.finish, at.bindings(), {}, {load(u, sum) * factor});
       });
@@ -302,7 +301,7 @@ class GpuAttention {
   }
 
   const Job& job_;
-  bool nan_is_zero_;
+  ZeroWeights zeros_;
   std::vector<Axis> heads_;
   Axis queries_;
   Axis columns_;
