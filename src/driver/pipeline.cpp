@@ -46,7 +46,7 @@ Panel choose_panel(const Core& core, Chooser* chooser, const Node& node, const S
     return {width, depth};
   }
   const int width = schedule::choose_panel_width(core, node, rows, columns);
-  Panel panel{.width = width, .widens_float16 = core.widens_float16};
+  Panel panel{.width = width, .widens_float16 = core.widens_float16, .reads_inputs = true};
   if (!chooser) return panel;
   const int lanes = core.lanes(node.types[0].dtype);
   panel.width = chooser->choose(

@@ -1,6 +1,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 
+#include "rewrite/operand_layout.hpp"
 #include "rewrite/panels.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
@@ -10,6 +11,11 @@
 
 namespace ingot {
 namespace {
+
+/// A matrix with more elements than this leaves the first-level cache.
+constexpr int64_t kLargeMatrix = 1 << 14;
+/// The floats in a cache line.
+constexpr int kLine = 16;
 
 /// As `through_panels`, where all of the depth is cut into groups, whatever its axes.
 Value through_flat_panels(Value rhs, const Shape& batch, const Shape& depth, Panel panel) {
@@ -67,10 +73,29 @@ std::pair<Value, Value> as_halves(Value lhs, Value rhs) {
   return {lhs, rhs};
 }
 
+int64_t typical_matrix(Value x) { return estimate(x.dim(-2) * x.dim(-1)); }
+
+/// Whether the kernel had better read a right operand where it lies. A packed copy would cost a
+/// round trip through memory if it is large, and as much as the product if the rows are few.
+bool stays_in_its_input(Value rhs, const Sym& rows) {
+  return std::min(estimate(rhs.dim(-2)), estimate(rhs.dim(-1))) >= kLine &&
+         (typical_matrix(rhs) > kLargeMatrix || provably_le(rows, kLine) || !rows.is_constant()) &&
+         MatrixSource(rhs).is_dense_input();
+}
+
+/// A tile would take each step of a transposed `lhs` from another page, and those evict each other
+/// from the cache. Panels of its rows keep the steps together, and are copied in whole lines.
+Value with_rows_in_panels(Value lhs, int batch_rank) {
+  const Value turned = move_axis(lhs, -1, -2);
+  return move_axis(
+      through_panels(turned, part(lhs.shape(), 0, batch_rank), {lhs.dim(-1)}, {}, kLine), -1, -2);
+}
+
 class Packer {
  public:
-  Packer(const Node& node, const ChoosePanel& choose_panel)
-      : node_(node), choose_panel_(choose_panel) {}
+  /// A body's inputs are better packed once, before its loop.
+  Packer(const Node& node, const ChoosePanel& choose_panel, bool is_in_body)
+      : node_(node), choose_panel_(choose_panel), is_in_body_(is_in_body) {}
 
   Value pack(Value lhs, Value rhs, prim::Contract contract) const {
     const int batch_rank = contract.batch_rank;
@@ -83,6 +108,16 @@ class Packer {
 
     if (lhs.node().is_fixed && !has_weights) {
       return with_operands_swapped(lhs, rhs, contract, std::bind_front(&Packer::pack, this));
+    }
+
+    if (!has_weights && contract.reduce_rank == 1 && columns.size() == 1 && is_float(lhs.dtype())) {
+      const Panel panel = choose_panel_(node_, product(rows), columns[0]);
+      if (panel.reads_inputs && rows.size() == 1 && estimate(rows[0]) >= kLine &&
+          estimate(columns[0]) >= 3 * kLine && typical_matrix(lhs) > kLargeMatrix &&
+          MatrixSource(lhs).is_transposed())
+        lhs = with_rows_in_panels(lhs, batch_rank);
+      if (panel.reads_inputs && !is_in_body_ && stays_in_its_input(rhs, product(rows)))
+        return without_packing(lhs, rhs, contract, panel);
     }
 
     // Narrow groups would leave most of a vector empty, so each column becomes a group of its own.
@@ -143,8 +178,20 @@ class Packer {
   }
 
  private:
+  static Value without_packing(Value lhs, Value rhs, prim::Contract contract, const Panel& panel) {
+    // The kernel walks the depth as one axis, and with few rows it does so in vectors.
+    if (undivided_depth(lhs, 1).size() > 1 ||
+        (lhs.rank() > 1 && provably_le(lhs.dim(-2), kLine) && MatrixSource(lhs).is_transposed()))
+      lhs = stored(lhs);
+    rhs = MatrixSource(rhs).cast_last();
+    if (panel.widens_float16) rhs = before_widening(rhs, DType::F16);
+    contract.form = prim::Contract::Packed{0};
+    return {&lhs.graph().add(contract, {lhs, rhs}), 0};
+  }
+
   const Node& node_;
   const ChoosePanel& choose_panel_;
+  bool is_in_body_;
 };
 
 }  // namespace
@@ -153,7 +200,7 @@ std::unique_ptr<Graph> pack_operands(const Graph& graph, const ChoosePanel& choo
   return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
     const auto* contract = node.as<prim::Contract>();
     if (!contract || contract->packed() || contract->is_absorbed()) return std::nullopt;
-    return Values{Packer(node, choose_panel).pack(in[0], in[1], *contract)};
+    return Values{Packer(node, choose_panel, node.graph != &graph).pack(in[0], in[1], *contract)};
   });
 }
 

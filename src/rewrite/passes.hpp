@@ -70,12 +70,15 @@ struct Panel {
   bool takes_halves = false;
   /// It can widen float16 weights as it reads them, as every kernel can bfloat16.
   bool widens_float16 = false;
+  /// It can copy its panels from an input itself, or do without them if the rows are few.
+  bool reads_inputs = false;
 };
 using ChoosePanel =
     std::function<Panel(const Node& contraction, const Sym& rows, const Sym& columns)>;
 
 /// Stores the right operand of each contraction in the order in which its kernel will read it.
-/// Constant folding then does this at compile time for weights.
+/// Constant folding then does this at compile time for weights. An input that the kernel can read
+/// itself stays where it is, and gets a panel width of 0.
 std::unique_ptr<Graph> pack_operands(const Graph& graph, const ChoosePanel& choose_panel);
 
 /// Makes a copy that is the same in each iteration, such as a packed operand, before its loop.

@@ -19,7 +19,8 @@ std::unique_ptr<Graph> split_sums(const Graph& graph, int64_t terms_in_part) {
   return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
     const auto* product_of = node.as<prim::Contract>();
     if (!product_of || product_of->reduce_rank != 1 || in[0].dtype() != DType::F32 ||
-        product_of->is_absorbed() || in[0].node().is_fixed || !in[1].node().is_fixed) {
+        product_of->is_absorbed() || in[0].node().is_fixed ||
+        (!in[1].node().is_fixed && estimate(in[1].dim(-1)) < kFewestRows)) {
       return std::nullopt;
     }
     const int batch_rank = product_of->batch_rank;

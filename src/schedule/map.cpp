@@ -1,5 +1,6 @@
 // Stages that only map and move elements.
 #include "base/vectors.hpp"
+#include "schedule/cpu/schedules.hpp"
 #include "schedule/gpu/schedules.hpp"
 #include "schedule/kind.hpp"
 
@@ -50,7 +51,11 @@ class MapKind final : public Kind {
     return terms_of(stage) * std::ranges::count_if(stage.nodes, &Node::as<prim::Map>);
   }
 
-  Work on_cpu(const Job& job) const override { return schedule_map(job); }
+  Work on_cpu(const Job& job) const override {
+    const std::optional<Work> transposition = schedule_transposition(job);
+    return transposition ? *transposition : schedule_map(job);
+  }
+  Work on_microcontroller(const Job& job) const override { return schedule_map(job); }
   Work on_gpu(const Job& job) const override { return schedule_points(job); }
 };
 

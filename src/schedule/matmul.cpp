@@ -1,4 +1,5 @@
 // Contractions whose right operand is packed into panels: matmuls and most convolutions.
+// With a panel width of 0, that operand is an input that the kernel reads where it lies.
 #include "base/vectors.hpp"
 #include "schedule/cpu/schedules.hpp"
 #include "schedule/fold.hpp"
@@ -9,7 +10,7 @@
 namespace ingot::schedule {
 namespace {
 
-class MatmulKind final : public Kind {
+class MatmulKind : public Kind {
  public:
   bool matches(const Node& anchor) const override {
     const auto* contract = anchor.as<prim::Contract>();
@@ -57,7 +58,49 @@ class MatmulKind final : public Kind {
   }
 };
 
+/// A kernel that takes the first schedule where `condition` is at least 0.
+Work either(const Sym& condition, const Work& first, const Work& second) {
+  const Sym holds = min(max(condition + 1, 0), 1);
+  return {fmt::format("{} or {}", first.schedule, second.schedule),
+          max(holds * first.units, (1 - holds) * second.units),
+          max(holds * first.unit_cost, (1 - holds) * second.unit_cost),
+          [=](loops::Builder& b, const Point& point, const Sym& unit) {
+            const auto emit = [&](const Work& work) {
+              work.emit(b, point, b.let("unit", unit, work.units));
+            };
+            b.branch(b.test(condition), [&] { emit(first); }, [&] { emit(second); });
+          }};
+}
+
+class UnpackedMatmulKind final : public MatmulKind {
+ public:
+  bool matches(const Node& anchor) const override {
+    return MatmulKind::matches(anchor) && anchor.as<prim::Contract>()->packed()->width == 0;
+  }
+
+  /// Each band would copy all of the right operand again.
+  bool takes_regions() const override { return false; }
+
+  Access access(const Stage&, int operand) const override {
+    return operand == 0 ? Access::Addressed : Access::Copied;
+  }
+
+  Work on_cpu(const Job& job) const override {
+    const std::vector<Axis>& axes = job.stage.axes;
+    const Sym rows =
+        product(extents_of(part(axes, job.stage.matmul()->batch_rank, axes.size() - 1)));
+    if (provably_le(rows, kFewRows)) return schedule_few_rows(job);
+    if (provably_lt(kFewRows, rows)) return schedule_matmul(job);
+    return either(kFewRows - rows, schedule_few_rows(job), schedule_matmul(job));
+  }
+};
+
 }  // namespace
+
+const Kind& unpacked_matmul_kind() {
+  static const UnpackedMatmulKind kind;
+  return kind;
+}
 
 const Kind& matmul_kind() {
   static const MatmulKind kind;

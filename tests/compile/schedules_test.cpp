@@ -38,6 +38,37 @@ TEST_P(Schedules, MatmulLargerThanTheCache) {
         {7, 150});
 }
 
+TEST_P(Schedules, MatmulWithWeightsThatAreInputs) {
+  const Value x = input({n, 37});
+  const std::string schedules = check(
+      {matmul(x, move_axis(input({139, 37}), 0, 1)) + input({139}), matmul(x, input({37, 139}))},
+      joined(std::vector<int64_t>{23, 531}, sequence(0, 11)));
+  if (!target.core.is_gpu()) EXPECT_THAT(schedules, HasSubstr("few rows or matmul"));
+}
+
+TEST_P(Schedules, MatmulWithNarrowInputsOfAnyDepth) {
+  const Value x = input({2, 3, n});
+  const Value tall = input({20, n});
+  const Value half = widen(input({n, 300}, F16));
+  check({matmul(x, widen(move_axis(input({2, 19, n}, BF16), 1, 2))),
+         matmul(x, widen(cast(input({n, 19}), BF16))), matmul(tall, half),
+         matmul(tall, widen(move_axis(input({300, n}, BF16), 0, 1)))},
+        {0, 1, 8, 21, 2100});
+}
+
+TEST_P(Schedules, MatmulOfATransposedLeftOperand) {
+  check({matmul(move_axis(input({n, 290}), 0, 1), input({n, 50}))}, {0, 1, 70});
+}
+
+TEST_P(Schedules, TranspositionsWithBordersAndPadding) {
+  const Value x = input({2, n, 531});
+  const std::string schedules =
+      check({move_axis(x, 1, 2) + input({531, n}), move_axis(input({531, n}, BF16), 0, 1),
+             pad(move_axis(x, 1, 2), {0, 3, 1}, {0, 2, 9}, {F32, 7})},
+            {0, 1, 8, 16, 37});
+  if (target.core.lanes(F32) >= 4) EXPECT_THAT(schedules, HasSubstr("transposition"));
+}
+
 TEST_P(Schedules, Attention) {
   const auto heads = [&](Value x) {
     return transpose(reshape(matmul(x, weights({96, 96})) / 64, {n, 3, 32}), {1, 0, 2});

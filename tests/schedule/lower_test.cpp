@@ -75,7 +75,7 @@ TEST_F(Lowering, ASoftmaxOfANormIsOneKernel) {
 
 TEST_F(Lowering, AWidenedInputIsNotCopied) {
   const Value x = cast(graph.add_input("narrow", {BF16, {64, 64}}), F32);
-  EXPECT_THAT(schedules(x + transpose(x, {1, 0})), ElementsAre("map"));
+  EXPECT_THAT(schedules(x + transpose(x, {1, 0})), ElementsAre("transposition"));
   EXPECT_EQ(program.arena_bytes, 0);
 }
 

@@ -5,10 +5,14 @@
 // A tile is a few rows of one panel of columns, summed over all of k in registers. A unit is a
 // block of tiles of one panel: the panel stays in the cache while the block passes over it, and the
 // block's rows stay there while the panels pass.
+//
+// If the right operand is not packed, each unit first copies its own panel to scratch memory, and
+// fetches the next one's elements while it multiplies.
 #include "base/vectors.hpp"
 #include "loops/memory_plan.hpp"
 #include "schedule/cpu/schedules.hpp"
 #include "schedule/cpu/tile.hpp"
+#include "schedule/cpu/unpacked_operand.hpp"
 #include "schedule/registers.hpp"
 
 namespace ingot::schedule {
@@ -31,6 +35,18 @@ constexpr int64_t kMostEpilogueInstructions = 800;
 constexpr int64_t kShortestLongEpilogue = 40;
 /// On a Zen 3, this makes one row a quarter faster with bfloat16 weights. 8 lines gain a tenth.
 constexpr int64_t kLinesAhead = 64;
+/// So many rows share the cost of copying a panel, though they then leave the second-level cache.
+/// On a Zen 3, 64 rows reach 76 GFLOP/s, and 400 reach 92.
+constexpr int64_t kRowsForCopiedPanel = 512;
+
+int panel_width(const Job& job, const Sym& rows, const Sym& columns) {
+  if (const int packed = job.stage.matmul()->packed()->width) return packed;
+  const int usual = choose_panel_width(job.core, *job.stage.anchor, rows, columns);
+  // Rows that come from further away suit a wide tile. On a Zen 3, 4x24 is up to a third faster
+  // than 6x16 then.
+  const int wide = (job.core.vector_registers < 32 ? 3 : 4) * job.lanes();
+  return estimate(columns) >= 8 * wide ? std::max(usual, wide) : usual;
+}
 
 class MatmulSchedule {
  public:
@@ -41,12 +57,11 @@ class MatmulSchedule {
         weights_in_line_(
             loops::kBufferAlignment /
             size_of(job.stage.matmul()->widens ? dtype_ : job.stage.anchor->operands[1].dtype())),
-        width_(job.stage.matmul()->packed()->width),
         batch_(part(job.stage.axes, 0, job.stage.matmul()->batch_rank)),
         rows_(part(job.stage.axes, batch_.size(), job.stage.axes.size() - 1)),
         columns_(job.stage.axes.back()),
-
         row_count_(product(extents_of(rows_))),
+        width_(panel_width(job, row_count_, columns_.extent)),
         tallest_(tallest_tile(job.core, width_ / lanes_)),
         tiles_(ceil_div(row_count_, tallest_)) {
     std::erase_if(rows_, [](const Axis& axis) { return axis.extent == 1; });
@@ -54,6 +69,10 @@ class MatmulSchedule {
     if (job.stage.matmul()->widens) group_ = take_innermost(reduction);
     depth_ = product(extents_of(reduction));
     split_reduction(reduction);
+    if (job.stage.matmul()->packed()->width == 0) {
+      unpacked_.emplace(job);
+      panel_ = job.scratch(dtype_, unpacked_->panel_size(width_));
+    }
     choose_blocks(job);
   }
 
@@ -77,6 +96,7 @@ class MatmulSchedule {
     const Sym first_column = digits.back() * width_;
     const loops::BufferId sums =
         b.add_buffer({loops::Buffer::Space::Local, dtype_, tallest_ * width_});
+    if (unpacked_) unpacked_->copy_panel(b, point, first_column, width_, panel_);
 
     b.loop("tile", min(tiles_in_block_, tiles_ - first_tile), [&](const Sym& in_block) {
       // The rows are spread evenly, since a short last tile would take nearly as long as a full
@@ -142,6 +162,7 @@ class MatmulSchedule {
     const int64_t budget = job.core.level2_cache_bytes / 2;
     const int64_t weight_bytes = estimate(depth_ * columns_.extent * size_of(dtype_));
     prefetches_rows_ = estimate(row_count_ * depth_ * size_of(dtype_)) > budget;
+    if (unpacked_) return spread_tiles(kRowsForCopiedPanel / tallest_);
     if (weight_bytes <= budget / 4 && estimate(tiles_) >= 4 * kFewestTilesInBlock) {
       // All panels stay in the cache, so small blocks write the result nearly in order.
       tiles_in_block_ = kFewestTilesInBlock;
@@ -154,8 +175,11 @@ class MatmulSchedule {
     const int64_t own_elements = estimate(
         min(product(source) / (product(extents_of(batch_)) * row_count_ * grouped()), depth_));
     const int64_t row_bytes = std::max<int64_t>(own_elements, 1) * size_of(dtype_);
-    const int64_t most = std::max(budget / (row_bytes * tallest_), kFewestTilesInBlock);
-    tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most)), 1);
+    spread_tiles(std::max(budget / (row_bytes * tallest_), kFewestTilesInBlock));
+  }
+
+  void spread_tiles(int64_t most_in_block) {
+    tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most_in_block)), 1);
   }
 
   Point at_row(const Point& point, const Sym& row) const {
@@ -195,6 +219,10 @@ class MatmulSchedule {
             return operand(0, at_row(at, tile.first_row + row), Lanes::of(grouped()));
           },
           [&](int v) {
+            if (unpacked_) {
+              const Sym k = substitute(joined(looped_, unrolled_)[0].variable, at.bindings());
+              return b.load({panel_, k * width_ + v * lanes_}, {dtype_, lanes_});
+            }
             return operand(
                 1, at.with(columns_, tile.first_column + v * lanes_ + panel.index / grouped()),
                 panel);
@@ -258,7 +286,12 @@ class MatmulSchedule {
 
   void prefetch_for_round(Builder& b, const Tile& tile, const Point& point, const Axis& inner,
                           const Sym& k) const {
-    prefetch_next_panel(b, tile, point.with(inner, k));
+    if (unpacked_) {
+      unpacked_->prefetch_panel(b, point, tile.first_column + width_, width_, tile.in_block,
+                                tiles_in_block_, k, kUnrolledSteps);
+    } else {
+      prefetch_next_panel(b, tile, point.with(inner, k));
+    }
     if (looped_.size() == 1) prefetch_next_rows(b, tile, inner, k);
     if (!spreads_prefetches()) return;
     const Sym row = k / kUnrolledSteps;
@@ -366,7 +399,6 @@ class MatmulSchedule {
   int lanes_;
   /// Of the right operand: the elements, or the groups of narrow integers, in a cache line.
   int weights_in_line_;
-  int width_;
   std::vector<Axis> batch_;
   std::vector<Axis> rows_;
   Axis columns_;
@@ -376,9 +408,13 @@ class MatmulSchedule {
   std::vector<Axis> unrolled_;
   Sym depth_;
   Sym row_count_;
+  int width_;
   int tallest_;
   Sym tiles_;
   Sym tiles_in_block_;
+  std::optional<UnpackedOperand> unpacked_;
+  /// The unit's copy of a panel of that.
+  loops::BufferId panel_ = {};
   bool prefetches_panels_ = false;
   bool prefetches_rows_ = false;
 };

@@ -14,6 +14,13 @@ Work schedule_row_reduction(const Job& job);
 /// Register tiles over packed panels: matmul and convolution.
 Work schedule_matmul(const Job& job);
 
+/// A matmul of at most `kFewRows` rows, whose right operand is not packed.
+Work schedule_few_rows(const Job& job);
+inline constexpr int kFewRows = 8;
+
+/// A map in squares that are turned in registers, if it reads along another axis than it writes.
+std::optional<Work> schedule_transposition(const Job& job);
+
 /// Both products of attention, around an online softmax.
 Work schedule_attention(const Job& job);
 
