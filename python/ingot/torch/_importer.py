@@ -10,6 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ingot._errors import UserError
+from ingot.torch._foreach import foreach_decomposition
 from ingot.torch._ir import Unsupported, Value, ir
 from ingot.torch._lowerings.table import LOWERINGS, Lowering, Op, Type, name_of
 from ingot.torch._symbols import SYMBOLIC, Symbols
@@ -33,6 +34,8 @@ def can_try(target: Any) -> bool:
 def _decomposition_of(target: Any) -> Any:
     if not isinstance(target, torch._ops.OpOverload) or target._schema.is_mutable:
         return None
+    if for_each := foreach_decomposition(target):
+        return for_each
     return decomposition_table.get(target, target.decompose if target._can_decompose() else None)
 
 
