@@ -3,6 +3,7 @@
 #include "casters.hpp"
 #include "ops/composites.hpp"
 #include "ops/random_draws.hpp"
+#include "ops/softmax_product.hpp"
 #include "ops/transposed_convolution.hpp"
 
 namespace ingot::python {
@@ -47,6 +48,7 @@ void bind_ir_layers(nb::module_& ir) {
   ir.def("convolution", convolution)
       .def("transposed_convolution", transposed_convolution)
       .def("softmax", softmax)
+      .def("safe_softmax", safe_softmax)
       .def("log_softmax", log_softmax)
       .def("layer_norm", layer_norm)
       .def("rms_norm", rms_norm);

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ingot._errors import UserError
 from ingot.torch._complex import PART_TYPES, Complex, as_complex, stacked, unstacked
+from ingot.torch._foreach import foreach_decomposition
 from ingot.torch._ir import Unsupported, Value, ir
 from ingot.torch._lowerings.complex_numbers import complex_lowering, has_complex
 from ingot.torch._lowerings.table import (
@@ -49,6 +50,8 @@ def can_try(target: Any) -> bool:
 def _decomposition_of(target: Any) -> Any:
     if not isinstance(target, torch._ops.OpOverload) or target._schema.is_mutable:
         return None
+    if for_each := foreach_decomposition(target):
+        return for_each
     return decomposition_table.get(target, target.decompose if target._can_decompose() else None)
 
 
