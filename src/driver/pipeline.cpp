@@ -9,6 +9,7 @@
 #include "graph/printer.hpp"
 #include "kernels/lower.hpp"
 #include "lower/lower.hpp"
+#include "ops/weight_gradient.hpp"
 #include "plan/plan.hpp"
 #include "rewrite/grouped_products.hpp"
 #include "rewrite/partition.hpp"
@@ -26,11 +27,13 @@ namespace {
 using Topic = Chooser::Topic;
 
 int winograd_tile(const Core& core, Chooser* chooser, const Node& node) {
-  const Shape& result = node.types[0].shape;
-  const Sym& channels = node.operands[1].dim(1);
-  const Window& window = node.as<composites::Convolution>()->window;
-  const int side = choose_winograd_tile(core.lanes(DType::F32) * core.multiply_adds_in_cycle,
-                                        window, result, channels);
+  const auto* gradient = node.as<composites::WeightGradient>();
+  const Shape& result = gradient ? node.operands[1].shape() : node.types[0].shape;
+  const Sym& channels = node.operands[gradient ? 0 : 1].dim(1);
+  const Window& window = gradient ? gradient->window : node.as<composites::Convolution>()->window;
+  const int side =
+      choose_winograd_tile(core.lanes(DType::F32) * core.multiply_adds_in_cycle, window, result,
+                           channels, !node.operands[1].node().is_fixed);
   if (!chooser) return side;
   return chooser->choose(Topic::Winograd,
                          fmt::format("tile of {} from {} by {}", shape_text(result), channels,
@@ -182,11 +185,10 @@ std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
            [=](const Graph& graph) {
              return split_sums(graph, schedule::longest_sum_in_cache(core));
            },
+       .rounds_differently = true,
        .concerns =
            [=](const Node& node) {
-             return node.control() || (node.as<prim::Contract>() && node.operands[0].rank() > 0 &&
-                                       node.operands[0].dim(-1).constant_term() >
-                                           schedule::longest_sum_in_cache(core));
+             return node.control() || has_long_sum(node, schedule::longest_sum_in_cache(core));
            },
        .not_for = {Gpu, Microcontroller}},
       // Without this, contractions run as plain reductions.

@@ -134,7 +134,8 @@ class BandPlanner {
       saved -=
           cycles_of(stage(i)) * (bands * share * (1 + kRowsLost / rows) - 1 + kBandsLost / bands);
       for (const Read& read : stage(i).reads) {
-        if (storages_[read.storage].role == Storage::Role::Weight)
+        if (storages_[read.storage].role == Storage::Role::Weight ||
+            is_shared_by_bands(read, stage(i), extents))
           weights += typical(storages_[read.storage].bytes());
       }
       if (i + 1 == chain_.size()) break;
@@ -150,6 +151,17 @@ class BandPlanner {
                : 0;
   }
 
+  /// Whether a sum reads all of that tensor for each band, as a matmul does its panels.
+  static bool is_shared_by_bands(const Read& read, const Stage& stage, const Shape& extents) {
+    return read.in_reduction && std::ranges::all_of(sequence(0, extents.size()), [&](int axis) {
+             const auto moves = [&](const Sym& x) {
+               return depends_on(x, stage.axes[axis].variable);
+             };
+             return extents[axis] == stage.axes[axis].extent ||
+                    std::ranges::none_of(read.index, moves);
+           });
+  }
+
   double cycles_of(const Stage& stage) const {
     const double steps = typical(product(extents_of(stage.reduction))) /
                          (stage.matmul() && stage.matmul()->widens ? 2 : 1);
@@ -162,10 +174,9 @@ class BandPlanner {
   const Core& core_;
 };
 
-/// For each group, whether it may take its input a band at a time from the one before.
-std::vector<bool> find_links(const std::vector<Group>& groups, const std::vector<Storage>& storages,
-                             const Core& core) {
-  std::vector<std::vector<size_t>> users(storages.size());
+/// For each storage, the groups that read or write it.
+std::vector<std::vector<size_t>> find_users(const std::vector<Group>& groups, size_t storages) {
+  std::vector<std::vector<size_t>> users(storages);
   for (size_t i = 0; i < groups.size(); ++i) {
     for (const Stage* stage : groups[i].stages) {
       for (const StorageId id : stage->storages()) {
@@ -173,6 +184,51 @@ std::vector<bool> find_links(const std::vector<Group>& groups, const std::vector
       }
     }
   }
+  return users;
+}
+
+/// Only neighbours can share bands, and a layer often prepares its weights between two large
+/// stages. So a group waits until just before the only one that reads its result, if all that comes
+/// between is smaller.
+void close_gaps(std::vector<Group>& groups, const std::vector<Storage>& storages) {
+  const std::vector<std::vector<size_t>> users = find_users(groups, storages.size());
+  const auto result_of = [](const Group& group) { return group.stages.back()->writes[0].storage; };
+  const auto is_plain = [](const Group& group) {
+    return std::ranges::all_of(group.stages, &Stage::takes_regions);
+  };
+  // It maps places to the positions that the groups had at first.
+  std::vector<int> order = sequence(0, groups.size());
+  for (size_t i = groups.size(); i-- > 0;) {
+    if (!is_plain(groups[i]) || groups[i].stages.size() > 1 || groups[i].stages[0]->condition)
+      continue;
+    const Stage& stage = *groups[i].stages[0];
+    const StorageId id = result_of(groups[i]);
+    if (users[id].size() != 2 || users[id][0] != i ||
+        std::ranges::count(stage.writes, id, &Write::storage) != stage.writes.size())
+      continue;
+    const auto size_of_result = [&](const Group& x) {
+      return typical_in(x, storages[result_of(x)].bytes());
+    };
+    const auto can_pass = [&](const Group& other) {
+      const auto feeds_it = [&](const Stage* x) {
+        return std::ranges::any_of(x->writes, [&](const Write& write) {
+          return contains(stage.storages(), write.storage);
+        });
+      };
+      return is_plain(other) && size_of_result(other) < size_of_result(groups[i]) &&
+             std::ranges::none_of(other.stages, feeds_it);
+    };
+    auto place = order.begin() + i + 1;
+    while (*place != users[id][1] && can_pass(groups[*place])) ++place;
+    if (*place == users[id][1]) std::rotate(order.begin() + i, order.begin() + i + 1, place);
+  }
+  groups = picked(groups, order);
+}
+
+/// For each group, whether it may take its input a band at a time from the one before.
+std::vector<bool> find_links(const std::vector<Group>& groups, const std::vector<Storage>& storages,
+                             const Core& core) {
+  const std::vector<std::vector<size_t>> users = find_users(groups, storages.size());
   const auto takes_regions = [](const Group& group) {
     const Stage& stage = *group.stages[0];
     return group.stages.size() == 1 && stage.takes_regions() && !stage.condition;
@@ -194,6 +250,7 @@ std::vector<bool> find_links(const std::vector<Group>& groups, const std::vector
 }  // namespace
 
 std::vector<Group> group_bands(std::vector<Group> groups, Stages& stages, const Core& core) {
+  close_gaps(groups, stages.storages);
   const std::vector<bool> links = find_links(groups, stages.storages, core);
   // The best way to group all from each position on: its first chain, and what it saves in all.
   std::vector<BandPlan> plans(groups.size());

@@ -1,5 +1,7 @@
 #include "plan/layout.hpp"
 
+#include <map>
+
 #include "base/interrupt.hpp"
 #include "base/vectors.hpp"
 
@@ -8,6 +10,13 @@ namespace {
 
 /// Shorter runs than this are better reduced with vectors across them.
 constexpr int64_t kShortestRow = 4;
+/// A copy reads from up to so many places at once without losing them from the cache.
+constexpr int64_t kLongestGatheredRun = 64;
+
+constexpr int64_t kCacheLine = 64;
+constexpr size_t kWaysOfCache = 8;
+/// Lines that are a multiple of this many bytes apart share at most 4 sets of a first-level cache.
+constexpr int64_t kConflictingStride = 1024;
 
 /// How far `offset` typically moves with a step along `variable`; 0 if it doesn't.
 double stride(const Sym& offset, const Sym& variable) {
@@ -43,7 +52,13 @@ Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
   if (stage.has_tiles()) return linearize(variables_of(stage.axes), extents_of(stage.axes));
   const auto weight = [&](const Read& read) {
     const Storage& storage = storages[read.storage];
+    // A tensor tells nothing of the order of the axes that it is broadcast along.
+    const auto moves = [&](const Axis& axis) {
+      return std::ranges::any_of(read.index,
+                                 [&](const Sym& x) { return depends_on(x, axis.variable); });
+    };
     return std::tuple(read.in_reduction, estimate(product(storage.type.shape)),
+                      read.in_reduction ? std::ranges::count_if(stage.axes, moves) : 0,
                       storage.role == Storage::Role::Temporary);
   };
   const auto lead = std::ranges::max_element(stage.reads, {}, weight);
@@ -51,11 +66,12 @@ Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
 }
 
 /// Whether a stage only stores short runs in another order, as in packing a matrix. Jumps then cost
-/// less among its writes, which nothing waits for, than among its reads.
+/// less among its writes, which nothing waits for, than among its reads. A run may be gathered.
 bool is_copy_of_runs(const Stage& stage, const LoopOrder& order, const Sym& read) {
   const auto* view = stage.writes[0].value.node().as<prim::View>();
   return !stage.anchor && view && view->stored && !order.axes.empty() &&
-         by_stride(order.axes, read).back() == order.axes.back();
+         (by_stride(order.axes, read).back() == order.axes.back() ||
+          provably_le(order.axes.back().extent, kLongestGatheredRun));
 }
 
 /// The strides, in the leading offset, of the axes of what a stage reads or writes at `index`.
@@ -124,6 +140,34 @@ void choose_layouts(Stages& stages) {
   }
 }
 
+void stagger_slices(Stages& stages) {
+  std::vector<bool> is_exposed(stages.storages.size());
+  for (const Stage& stage : stages.stages) {
+    for (const StorageId id : stage.storages())
+      is_exposed[id] = is_exposed[id] || stage.is_control() || stage.is_ordered();
+  }
+  for (const Stage& stage : stages.stages) {
+    if (stage.writes.size() < 2) continue;
+    std::map<StorageId, std::vector<Sym>> slices;
+    const auto touch = [&](StorageId id, const Index& index) {
+      const Axes& order = stages.storages[id].order;
+      if (!order.empty() && index[order[0]].is_constant() && !contains(slices[id], index[order[0]]))
+        slices[id].push_back(index[order[0]]);
+    };
+    for (const Read& read : stage.reads) touch(read.storage, read.index);
+    for (const Write& write : stage.writes) touch(write.storage, write.destination);
+    for (const auto& [id, touched] : slices) {
+      Storage& storage = stages.storages[id];
+      const bool is_own =
+          storage.role == Storage::Role::Temporary || storage.role == Storage::Role::Scratch;
+      const int64_t element = size_of(storage.type.dtype);
+      if (is_own && !is_exposed[id] && touched.size() > kWaysOfCache &&
+          product(part(storage.held(), 1)) * element % kConflictingStride == 0)
+        storage.gap = kCacheLine / element;
+    }
+  }
+}
+
 LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages) {
   if (stage.is_control()) return {};
   const Write& write = stage.writes[0];
@@ -131,7 +175,10 @@ LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages) {
   const Sym offset =
       stage.anchor || write.piece ? lead : storages[write.storage].offset(write.destination);
   LoopOrder order{by_stride(stage.axes, offset), by_stride(stage.reduction, offset)};
-  if (is_copy_of_runs(stage, order, lead)) order.axes = by_stride(order.axes, lead);
+  if (is_copy_of_runs(stage, order, lead)) {
+    order.axes = joined(by_stride(part(order.axes, 0, order.axes.size() - 1), lead),
+                        std::array{order.axes.back()});
+  }
   if (stage.has_tiles() || order.reduction.empty()) return order;
   const Axis& innermost = order.reduction.back();
   order.reduces_rows = order.axes.empty() || (stride(offset, innermost.variable) <

@@ -9,6 +9,10 @@ namespace ingot::plan {
 /// temporary follows the largest tensor that its stage reads, so layouts spread with no copies.
 void choose_layouts(Stages& stages);
 
+/// Puts a gap between the slices of a temporary if a stage works on many at once, as Winograd's
+/// transforms do, and they would evict each other from the cache.
+void stagger_slices(Stages& stages);
+
 /// A stage's loops from the outermost to the innermost, without those of extent 1.
 struct LoopOrder {
   std::vector<Axis> axes;

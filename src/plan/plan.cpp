@@ -55,8 +55,10 @@ Plan make_plan(const Graph& graph, const Core& core, const KindOf& kind_of) {
   add_conditions(plan.stages, graph);
   plan.groups = group_rows(plan.stages);
   // A CPU's stages share kernels to stay in its cache, and a microcontroller's to fit its RAM.
-  if (core.processor == Processor::Cpu)
+  if (core.processor == Processor::Cpu) {
     plan.groups = group_bands(std::move(plan.groups), plan.stages, core);
+    stagger_slices(plan.stages);
+  }
   if (core.processor == Processor::Microcontroller)
     plan.streams = plan_streams(plan.groups, plan.stages.storages);
   plan.aliases = find_aliases(plan.stages, plan.groups, plan.streams);

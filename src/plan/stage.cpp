@@ -7,12 +7,16 @@ namespace ingot::plan {
 Shape Storage::held() const { return picked(band ? band->extents : type.shape, order); }
 
 Sym Storage::offset(const Index& index) const {
-  return linearize(
-      transformed(order, [&](int axis) { return index[axis] - (band ? band->first[axis] : 0); }),
-      held());
+  const Index position =
+      transformed(order, [&](int axis) { return index[axis] - (band ? band->first[axis] : 0); });
+  const Sym dense = linearize(position, held());
+  return gap == 0 ? dense : dense + position[0] * gap;
 }
 
-Sym Storage::bytes() const { return product(held()) * size_of(type.dtype); }
+Sym Storage::elements() const {
+  return gap == 0 ? product(held()) : product(held()) + held()[0] * gap;
+}
+Sym Storage::bytes() const { return elements() * size_of(type.dtype); }
 
 const prim::Contract* Stage::matmul() const {
   const auto* contract = anchor ? anchor->as<prim::Contract>() : nullptr;

@@ -35,11 +35,14 @@ struct Storage {
   std::optional<Region> band;
   /// Why a Temporary is not computed where it is used, in the user's words.
   std::string_view reason;
+  /// The elements that are left unused after each slice of the outermost axis in memory.
+  int64_t gap = 0;
 
   /// The sizes of the axes in memory, outermost first.
   Shape held() const;
   /// In elements.
   Sym offset(const Index& index) const;
+  Sym elements() const;
   Sym bytes() const;
 };
 

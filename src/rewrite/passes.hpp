@@ -9,11 +9,13 @@
 
 namespace ingot {
 
-/// Chooses the side of the tiles for a convolution: 2 or 4, or 1 to leave it direct.
+/// Chooses the side of the tiles for a convolution, or for the gradient of its weights: 2 or 4, or
+/// 1 to leave it direct.
 using WinogradTile = std::function<int(const Node& convolution)>;
-/// The choice by a model of the cost on a core that does so many multiply-adds in a cycle.
+/// The choice by a model of the cost on a core that does so many multiply-adds in a cycle. Weights
+/// that vary are transformed in each call, as their gradient is.
 int choose_winograd_tile(int multiply_adds, const Window& window, const Shape& result,
-                         const Sym& channels);
+                         const Sym& channels, bool weights_vary = false);
 
 /// Computes convolutions with fewer products, which rounds differently. Tiles where that would
 /// matter are found as the model runs, and computed directly.
@@ -55,8 +57,11 @@ std::unique_ptr<Graph> inline_composites(const Graph& graph);
 /// constants it comes from suggest. Views stay views.
 std::unique_ptr<Graph> fold_constants(const Graph& graph);
 
-/// Cuts long products with weights into parts of at least so many terms, and adds those.
+/// Cuts long sums into parts of about so many terms: those of products, and of reductions that
+/// would walk across memory or leave threads idle.
 std::unique_ptr<Graph> split_sums(const Graph& graph, int64_t terms_in_part);
+/// Whether that pass may change the node.
+bool has_long_sum(const Node& node, int64_t terms_in_part);
 
 /// Makes a scatter that adds floats do so in float32 at least, and in float64 if more than
 /// `longest_run` updates may meet.

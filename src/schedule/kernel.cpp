@@ -118,7 +118,7 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Core& core,
     const Storage& storage = stages.storages[id];
     const DType dtype = loops::holder_of(storage.type.dtype);
     if (storage.role == Storage::Role::Scratch) {
-      return buffers[id] = add_scratch(dtype, product(storage.held()));
+      return buffers[id] = add_scratch(dtype, storage.elements());
     }
     kernel.arguments.push_back(id);
     return buffers[id] =

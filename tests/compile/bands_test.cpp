@@ -39,6 +39,14 @@ TEST_P(Bands, WinogradWithCroppedTilesAndAResidual) {
   EXPECT_THAT(check({maximum(y + image, 0)}, {0}, 1e-4), HasSubstr("bands of map, matmul"));
 }
 
+TEST_P(Bands, SmallStagesDoNotPartLargeOnes) {
+  target.core.level2_cache_bytes = 64 << 10;
+  const Value expanded = layer(input({1, 2, 48, 21}), 36, {1}) % 8;
+  // These weights are packed between the two convolutions.
+  const Value y = convolution(expanded, input({2, 36, 1, 1}), Window(2, {1}), 1);
+  EXPECT_THAT(check({y}), ::testing::ContainsRegex("bands of matmul.*, matmul"));
+}
+
 TEST_P(Bands, RandomChains) {
   int banded = 0;
   for (unsigned seed = 0; seed < seed_count(12); ++seed) {

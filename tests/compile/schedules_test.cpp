@@ -5,6 +5,7 @@
 #include "compile/schedule_test.hpp"
 #include "graph/builder.hpp"
 #include "ops/composites.hpp"
+#include "ops/weight_gradient.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 
@@ -60,6 +61,16 @@ TEST_P(Schedules, ConvolutionsOfFixedAndDynamicImages) {
   };
   const Value fixed = network(input({2, 3, 9, 53}));
   check({fixed, network(input({1, 3, n, n}))}, {1, 6, 23, 41});
+}
+
+TEST_P(Schedules, SumsOverTheBatchAndThePixels) {
+  const Value image = input({n, 3, 30, 33});
+  const Window strided(2, {3, 2, 1, 1, 1});
+  const Value y = convolution(image, input({40, 3, 3, 3}), strided, 1) % 8;
+  check({sum(y, {0, 2, 3}), reduce(y, ScalarOp::Max, {2, 3}), weight_gradient(image, y, strided, 1),
+         weight_gradient(y, y, Window(2, {1}), 1),
+         weight_gradient(y, y, Window(2, {3, 1, 1, 1, 1}), 40)},
+        {0, 3});
 }
 
 TEST_P(Schedules, NarrowGroupsAndStridedLanes) {

@@ -4,6 +4,7 @@
 #include "base/vectors.hpp"
 #include "compile/schedule_test.hpp"
 #include "ops/composites.hpp"
+#include "ops/weight_gradient.hpp"
 
 namespace ingot::test {
 namespace {
@@ -95,6 +96,39 @@ TEST_P(Winograd, AnImageOfHugeValuesDoesNotOverflow) {
   const Value y =
       convolution(input({1, kChannels, 18, 18}), constant(graph, small), Window(2, {3}), 1);
   EXPECT_THAT(check({y / 3e35}, {0}, 1e-4), HasSubstr("fallback"));
+}
+
+TEST_P(Winograd, WeightsThatVaryAndTheirGradient) {
+  const Window window(2, {3, 1, 1, 1, 1});
+  const Value x = input({2, kChannels, 15, 16});
+  // A square root leaves the inputs no small multiples, which would all be computed directly.
+  const Value filters = sqrt(abs(input({80, kChannels, 3, 3})) / 700) - 0.04;
+  const Value gradient = sqrt(abs(input({2, 80, 15, 16}))) - 1;
+  const std::string plan =
+      check({convolution(x, filters, window, 1), weight_gradient(x, gradient, window, 1) / 32}, {0},
+            1e-4);
+  EXPECT_THAT(plan, ::testing::ContainsRegex("fallback(.|\n)*fallback"));
+}
+
+TEST_P(Winograd, AGradientGetsAnOutlierOrZerosOnlyInTheTapsThatSeeThem) {
+  const Window window(2, {3, 1, 1, 1, 1});
+  const Shape shape{2, kChannels, 15, 16};
+  const Value row = iota(graph, shape, 2);
+  const Value is_corner = equal(row + iota(graph, shape, 3), 0);
+  const Value x = input(shape);
+  const Value gradient = input(shape) / 32;
+  const auto of_weights = [&](Value image, Value of_result) {
+    return weight_gradient(image, of_result, window, 1);
+  };
+  const Value with_nan = of_weights(where(is_corner, NAN, x), gradient);
+  const Value with_outlier = of_weights(where(is_corner, 1e9, x), gradient);
+  // Only the filter's last row pairs these.
+  const Value sparse =
+      of_weights(where(equal(row, 6), x / 3, 0), where(equal(row, 5), gradient, 0));
+  EXPECT_THAT(check({where(is_nan(with_nan), 9, with_nan), slice(with_outlier, 2, 2, 1),
+                     equal(slice(sparse, 2, 0, 2), 0)},
+                    {0}, 1e-4),
+              HasSubstr("fallback"));
 }
 
 INSTANTIATE_TEST_SUITE_P(EachTarget, Winograd, ::testing::ValuesIn(kTargets), target_name);

@@ -8,6 +8,7 @@
 #include "graph/printer.hpp"
 #include "graph/static_values.hpp"
 #include "ops/composites.hpp"
+#include "ops/transposed_convolution.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 
@@ -22,6 +23,8 @@ std::unique_ptr<Graph> pack_by_eights(const Graph& graph) {
   return pack_operands(graph, [](const Node&, const Sym&, const Sym&) { return Panel{8}; });
 }
 
+std::unique_ptr<Graph> split_short_sums(const Graph& graph) { return split_sums(graph, 6); }
+
 std::unique_ptr<Graph> widen_short_scatters(const Graph& graph) {
   return widen_scatter_sums(graph, 2);
 }
@@ -30,8 +33,9 @@ TEST(Rewrites, EachKeepsTheOutputsOfRandomGraphs) {
   for (unsigned seed = 0; seed < seed_count(150); ++seed) {
     std::unique_ptr<Graph> graph = random_graph(seed);
     const std::vector<Tensor> inputs = random_inputs(*graph, seed);
-    for (const auto pass : {orient_products, inline_composites, widen_short_scatters,
-                            narrow_to_uses, pack_by_eights, hoist_copies, fold_constants}) {
+    for (const auto pass :
+         {orient_products, inline_composites, widen_short_scatters, narrow_to_uses,
+          split_short_sums, pack_by_eights, hoist_copies, fold_constants}) {
       std::unique_ptr<Graph> rewritten = pass(*graph);
       ASSERT_TRUE(behave_alike([&] { return interpret(*rewritten, inputs); },
                                [&] { return interpret(*graph, inputs); }, 0))
@@ -135,6 +139,50 @@ TEST(Rewrites, OnlyWhatALoopLeavesAloneIsPackedBeforeIt) {
                 [](const Node& x) { return x.as<prim::View>() && x.as<prim::View>()->stored; }),
             1);
   expect_same_outputs(*hoisted, graph);
+}
+
+TEST(Rewrites, LongSumsAreCutIntoParts) {
+  Graph graph;
+  const Value x = graph.add_input("x", {F32, {Sym::dim("n"), 3, 10, 7}});
+  const Value y = graph.add_input("y", {F32, {Sym::dim("n"), 10, 7, 5}});
+  graph.add_output("of channels", sum(x, {0, 2, 3}));
+  graph.add_output("first",
+                   arg_extreme(reshape(y, {y.dim(0) * 14, 5, 5}), ScalarOp::Max, 0, false));
+  graph.add_output("product", contract(move_axis(x, 1, 0), y, 0, 3));
+  const auto split = split_sums(graph, 42);
+  EXPECT_THAT(print(*split), HasSubstr("f32[3,n,5] = reduce"));
+  EXPECT_THAT(print(*split), HasSubstr("f32[n,2,3,5] = contract"));
+  for (const int64_t n : {1, 3}) {
+    const std::vector<Tensor> inputs = random_inputs(graph, 0, {{"n", n}});
+    EXPECT_TRUE(agree(interpret(*split, inputs), interpret(graph, inputs)));
+  }
+}
+
+TEST(Rewrites, ATransposedConvolutionMultipliesNoInsertedZeros) {
+  for (int i = 0; i < 5 * 4 * 3 * 2; ++i) {
+    const WindowAxis axis{1 + i % 5, 1 + i / 5 % 4, 1, i / 20 % 3};
+    Graph graph;
+    const Value x = graph.add_input("x", {F32, {1, 2, i < 60 ? 6 : Sym::dim("n")}});
+    const Value w = graph.add_input("w", {F32, {2, 3, axis.size}});
+    const Sym whole = x.dim(2) * axis.stride + axis.size;
+    const Sym size = max(whole - axis.pad_before - 1, 0);
+    const Value y = transposed_convolution(x, w, {axis}, 1, {size});
+    Sym taps;
+    for (const Node& node : graph.nodes()) {
+      if (node.as<composites::Convolution>()) taps += product(node.operands[1].shape());
+    }
+    EXPECT_EQ(taps, product(w.shape()));
+
+    const auto target = [&](const Index& at) {
+      return std::vector<GatherIndex>{at[0], at[2], at[1] * axis.stride + at[3]};
+    };
+    const Value added = scatter(full(graph, {1, 3, whole}, {F32, 0}),
+                                contract(move_axis(x, 1, -1), w, 0, 1), target, ScalarOp::Add);
+    graph.add_output("found", y);
+    graph.add_output("expected", slice(added, 2, axis.pad_before, size));
+    const std::vector<Tensor> results = interpret(graph, random_inputs(graph, i, {{"n", 4}}));
+    EXPECT_TRUE(agree({results[0]}, {results[1]})) << axis.str();
+  }
 }
 
 TEST(Rewrites, CompositesDisappear) {

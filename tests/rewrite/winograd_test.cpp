@@ -2,9 +2,11 @@
 
 #include <cmath>
 
+#include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "graph/printer.hpp"
 #include "ops/composites.hpp"
+#include "ops/weight_gradient.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/winograd/risk.hpp"
 #include "support/random_graph.hpp"
@@ -43,13 +45,17 @@ TEST(Winograd, KeepsTheOutputsForAnyWindow) {
     }
     const Tensor filters = trained_weights(random, filter_sizes);
     const bool comes_later = seed % 4 >= 2;
+    const bool varies = seed % 8 >= 6;
     const Value weights = comes_later
-                              ? graph.add_input("w", {DType::F32, to_shape(filter_sizes)}, true)
+                              ? graph.add_input("w", {DType::F32, to_shape(filter_sizes)}, !varies)
                               : constant(graph, filters);
-    graph.add_output("y", convolution(image, weights, window, 1) / 4);
+    const Value y = convolution(image, weights, window, 1) / 4;
+    graph.add_output("y", y);
+    if (seed % 5 < 2) graph.add_output("gradient", weight_gradient(image, y, window, 1) / 512);
 
     const auto rewritten = with_tiles_of(seed % 2 == 0 ? 2 : 4, graph);
     ASSERT_THAT(print(*rewritten), testing::HasSubstr("together"));
+    ASSERT_THAT(print(*rewritten), testing::Not(testing::HasSubstr("weight_gradient")));
     std::vector<Tensor> inputs = random_inputs(graph, seed);
     if (comes_later) inputs.back() = filters;
     ASSERT_TRUE(behave_alike([&] { return interpret(*rewritten, inputs); },
@@ -65,10 +71,10 @@ TEST(Winograd, LeavesOtherConvolutions) {
   const auto weights = [&](int64_t channels) {
     return constant(graph, trained_weights(random, {4, channels, 3, 3}));
   };
-  const Value given = graph.add_input("w", weights(4).type());
   graph.add_output("strided", convolution(image, weights(4), Window(2, {3, 2}), 1));
   graph.add_output("grouped", convolution(image, weights(2), Window(2, {3}), 2));
-  graph.add_output("given", convolution(image, given, Window(2, {3}), 1));
+  graph.add_output("decoded", convolution(image, weights(4) * 2, Window(2, {3}), 1));
+  graph.add_output("gradient", weight_gradient(image, image, Window(2, {3, 1, 1, 1, 1}), 2));
   EXPECT_THAT(print(*with_tiles_of(4, graph)), testing::Not(testing::HasSubstr("together")));
 }
 
@@ -139,6 +145,8 @@ TEST(Winograd, IsChosenWhereProductsCostMoreThanTransformsAndWeights) {
   EXPECT_EQ(choose_winograd_tile(8, square, {1, 512, 2, 2}, 512), 1);
   EXPECT_EQ(choose_winograd_tile(8, {{7, 1, 3}}, {1, 128, 900}, 128), 4);
   EXPECT_EQ(choose_winograd_tile(8, Window(2, {3, 1, 36}), {1, 256, 20, 20}, 256), 1);
+  EXPECT_EQ(choose_winograd_tile(16, square, {1, 512, 7, 7}, 512, true), 1);
+  EXPECT_EQ(choose_winograd_tile(16, square, {64, 512, 7, 7}, 512, true), 4);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "casters.hpp"
 #include "ops/composites.hpp"
 #include "ops/transposed_convolution.hpp"
+#include "ops/weight_gradient.hpp"
 
 namespace ingot::python {
 
@@ -21,6 +22,7 @@ void bind_ir_layers(nb::module_& ir) {
   });
   ir.def("convolution", convolution)
       .def("transposed_convolution", transposed_convolution)
+      .def("weight_gradient", weight_gradient)
       .def("softmax", softmax)
       .def("log_softmax", log_softmax)
       .def("layer_norm", layer_norm)

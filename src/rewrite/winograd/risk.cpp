@@ -42,6 +42,17 @@ bool ignores_inputs(std::span<const float> filter, int taps) {
   return contains(uses_tap, 1) && (contains(uses_tap, 0) || !uses_all_channels);
 }
 
+/// As integers, magnitudes keep their order, NaN is the largest, and a maximum is one instruction.
+template <Operand T>
+T ordered_magnitudes(T x) {
+  return bitcast(x, DType::I32) & INT32_MAX;
+}
+
+Value is_too_wide(Value smallest, Value largest) {
+  return ~less_equal(bitcast(largest, DType::F32),
+                     minimum(bitcast(smallest, DType::F32) * kWidestRange, kLargestSafePixel));
+}
+
 int taps_in_kernel(const Tensor& weights) {
   return weights.size() / (weights.shape()[0] * weights.shape()[1]);
 }
@@ -80,31 +91,35 @@ bool expects_exact_results(const Tensor& weights) {
 }
 
 FilterRisk risk_of(Value weights) {
-  const auto all = [](Value x) { return reduce(x, ScalarOp::And, sequence(0, x.rank())); };
-  const auto any = [](Value x, const Axes& axes) { return reduce(x, ScalarOp::Or, axes); };
+  // This may run in every call, so it passes over the weights only twice.
+  enum Finding : uint8_t { kNotZero = 1, kOtherMagnitude = 2, kNoSmallMultiple = 4, kIgnoring = 8 };
   const Value kernels =
       reshape(weights, {weights.dim(0), weights.dim(1), product(part(weights.shape(), 2))});
-  const Value of_channels = reduce(abs(kernels), ScalarOp::Max, {0, 2});
-  const Value largest = reduce(of_channels, ScalarOp::Max, {0});
-
-  const Value are_finite = all(less(abs(weights), INFINITY));
-  const Value one_magnitude = all(equal(weights, 0) | equal(abs(weights), largest));
+  const Value of_kernels = reduce(ordered_magnitudes(kernels), ScalarOp::Max, {2});
+  const Value of_channels = reduce(of_kernels, ScalarOp::Max, {0});
+  const Value largest = bitcast(reduce(of_channels, ScalarOp::Max, {0}), DType::F32);
   // Without its fraction, a float is the power of two below it.
-  constexpr int64_t kExponent = int64_t{0x7ff} << 52;
-  const Value power =
-      bitcast(bitcast(cast(largest, DType::F64), DType::I64) & kExponent, DType::F64);
-  const Value unit = minimum(power * std::ldexp(1.0, -kExactBits), 1);
-  const Value small_multiples = all(map({weights, unit}, [](const Exprs& x) {
-    const Expr multiple = cast(x[0], DType::F64) / x[1];
-    return equal(multiple, floor(multiple));
-  }));
+  const Value unit = map(largest, [](Expr x) {
+    const Expr power = bitcast(bitcast(x, DType::I32) & (0xff << 23), DType::F32);
+    return minimum(maximum(power * std::ldexp(1.0, -kExactBits), 0x1p-149), 1);
+  });
+  const auto bit = [](Expr holds, int finding) { return cast(holds, DType::I32) * finding; };
+  const Value findings = map({kernels, largest, unit}, [&](const Exprs& x) {
+    const Expr is_used = not_equal(x[0], 0);
+    const Expr multiple = x[0] / x[2];
+    return bit(is_used, kNotZero) | bit(is_used & not_equal(abs(x[0]), x[1]), kOtherMagnitude) |
+           bit(not_equal(multiple, floor(multiple)), kNoSmallMultiple);
+  });
 
-  const Value is_used = not_equal(kernels, 0);
-  const Value uses_each_tap = reduce(any(is_used, {1}), ScalarOp::And, {1});
-  const Value uses_each_channel = reduce(any(is_used, {2}), ScalarOp::And, {1});
-  const Value ignoring = any(is_used, {1, 2}) & ~(uses_each_tap & uses_each_channel);
-  return {maximum(of_channels / largest * kMostChannelScale, 1),
-          ~are_finite | one_magnitude | small_multiples | any(ignoring, {0})};
+  const Value of_taps = reduce(findings, ScalarOp::Or, {1});
+  const Values of_filters{reduce(of_taps, ScalarOp::Or, {1}), reduce(of_taps, ScalarOp::Min, {1}),
+                          reduce(of_kernels, ScalarOp::Min, {1})};
+  const Value with_ignoring = map(of_filters, [&](const Exprs& x) {
+    return x[0] | bit(not_equal(x[0], 0) & (equal(x[1], 0) | equal(x[2], 0)), kIgnoring);
+  });
+  constexpr int kTrained = kNotZero | kOtherMagnitude | kNoSmallMultiple;
+  return {maximum(bitcast(of_channels, DType::F32) / largest * kMostChannelScale, 1),
+          ~less(largest, INFINITY) | not_equal(reduce(with_ignoring, ScalarOp::Or, {0}), kTrained)};
 }
 
 Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Tiling& tiling) {
@@ -113,9 +128,8 @@ Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Tiling& tilin
   const auto extreme = [&](ScalarOp op, Value x) {
     return reduce(x, op, sequence(x.rank() - rank, x.rank()));
   };
-  // As integers, magnitudes keep their order, NaN is the largest, and a maximum is one instruction.
-  const Value scaled = pixels * filters.channel_scales;
-  const Value of_pixels = reduce(bitcast(scaled, DType::I32) & INT32_MAX, ScalarOp::Max, {-1});
+  const Value of_pixels =
+      reduce(ordered_magnitudes(pixels * filters.channel_scales), ScalarOp::Max, {-1});
 
   const Shape positions = joined(Shape{tiling.result[0]}, part(tiling.result, 2));
   const auto in_window = [&](const Index& i) {
@@ -134,15 +148,30 @@ Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Tiling& tilin
   };
   const Value windows = view(of_windows, joined(tiling.tiles(), tiling.each(&TiledAxis::results)),
                              in_tile, Scalar(DType::I32, INT32_MAX));
-  const Value smallest = bitcast(extreme(ScalarOp::Min, windows), DType::F32);
+  const Value smallest = extreme(ScalarOp::Min, windows);
 
   // A tile may also mix in pixels that are in none of its windows.
   const Shape mixed = tiling.each(
       [](const TiledAxis& axis) { return axis.results + axis.pieces() * axis.piece - 1; });
-  const Value largest =
-      bitcast(extreme(ScalarOp::Max, pixels_of_tiles(of_pixels, tiling, mixed)), DType::F32);
-  const Value at_risk = ~less_equal(largest, minimum(smallest * kWidestRange, kLargestSafePixel));
+  const Value at_risk =
+      is_too_wide(smallest, extreme(ScalarOp::Max, pixels_of_tiles(of_pixels, tiling, mixed)));
   return filters.expects_exact_results ? at_risk | filters.expects_exact_results : at_risk;
+}
+
+Value largest_magnitude(const Values& x, const std::vector<double>& factors) {
+  return map(x, [&](const Exprs& e) {
+    Expr largest = ordered_magnitudes(e[0] * factors[0]);
+    for (size_t i = 1; i < e.size(); ++i)
+      largest = maximum(largest, ordered_magnitudes(e[i] * factors[i]));
+    return bitcast(largest, DType::F32);
+  });
+}
+
+Value filters_at_risk(Value gradient, Value largest_sums) {
+  const Value of_taps = reduce(ordered_magnitudes(gradient), ScalarOp::Max, {-1});
+  return is_too_wide(
+      reduce(of_taps, ScalarOp::Min, sequence(1, of_taps.rank())),
+      reduce(ordered_magnitudes(largest_sums), ScalarOp::Max, sequence(1, largest_sums.rank())));
 }
 
 }  // namespace ingot::winograd

@@ -31,4 +31,12 @@ FilterRisk risk_of(Value weights);
 /// one of its windows. `pixels` has its channels last.
 Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Tiling& tiling);
 
+/// The largest magnitude among `x` times `factors`, or NaN if there is one.
+Value largest_magnitude(const Values& x, const std::vector<double>& factors);
+
+/// A bool for each filter of the weights' gradient, [outputs, taps..., channels]: whether the sums
+/// that it was mixed from are not finite, could overflow, or dwarf all its results for one tap.
+/// `largest_sums` are [outputs, ...], in the units of the results.
+Value filters_at_risk(Value gradient, Value largest_sums);
+
 }  // namespace ingot::winograd

@@ -62,9 +62,12 @@ Value pixels_of_tiles(Value pixels, const Tiling& tiling, const Shape& reach) {
 namespace {
 
 /// Roughly, one core's cycles.
-double cycles(const Tiling& tiling, const Sym& channels, int multiply_adds) {
+double cycles(const Tiling& tiling, const Sym& channels, int multiply_adds, bool weights_vary) {
   constexpr double kWeightsInCycle = 1;
   constexpr double kCyclesToTransform = 1;
+  constexpr double kCyclesToMakeWeight = 1;
+  // Checking the weights and transforming them takes a dozen small kernels.
+  constexpr double kCyclesToLaunch = 2e5;
   const auto typical = [](const Sym& x) { return static_cast<double>(estimate_for_image(x)); };
   const double tiles =
       typical(tiling.result[0].constant().value_or(1) * product(part(tiling.tiles(), 1)));
@@ -75,19 +78,22 @@ double cycles(const Tiling& tiling, const Sym& channels, int multiply_adds) {
   const double fetching = weights / kWeightsInCycle;
   const double transforming =
       places == 1 ? 0 : tiles * places * typical(channels + tiling.result[1]) * kCyclesToTransform;
+  const double preparing =
+      places == 1 || !weights_vary ? 0 : weights * kCyclesToMakeWeight + kCyclesToLaunch;
   // Prefetching hides most of the shorter of the two.
-  return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4 + transforming;
+  return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4 + transforming +
+         preparing;
 }
 
 }  // namespace
 }  // namespace winograd
 
 int choose_winograd_tile(int multiply_adds, const Window& window, const Shape& result,
-                         const Sym& channels) {
+                         const Sym& channels, bool weights_vary) {
   // The model is rough, and the direct convolution rounds less and has smaller weights.
   constexpr double kLeastGain = 1.2;
   const auto cost = [&](int side) {
-    return winograd::cycles({window, result, side}, channels, multiply_adds) *
+    return winograd::cycles({window, result, side}, channels, multiply_adds, weights_vary) *
            (side == 1 ? 1 : kLeastGain);
   };
   return std::ranges::min({1, 2, 4}, {}, cost);

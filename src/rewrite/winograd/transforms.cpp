@@ -49,6 +49,12 @@ Transforms::Transforms(int results, int taps) : output(results) {
   for (int i = 0; i < results; ++i) output[i].push_back(i == results - 1 ? 1 : 0);
 }
 
+Matrix transposed(const Matrix& matrix) {
+  return transformed(sequence(0, matrix[0].size()), [&](int column) {
+    return transformed(matrix, [&](const Row& row) { return row[column]; });
+  });
+}
+
 Matrix kronecker(const Matrix& outer, const Matrix& inner) {
   Matrix result;
   for (const Row& left : outer) {

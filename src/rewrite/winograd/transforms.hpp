@@ -17,6 +17,8 @@ struct Transforms {
   Matrix output;   // A^T
 };
 
+Matrix transposed(const Matrix& matrix);
+
 /// The matrix that applies `outer` along one axis, and `inner` along the next.
 Matrix kronecker(const Matrix& outer, const Matrix& inner);
 

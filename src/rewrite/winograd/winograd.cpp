@@ -3,14 +3,20 @@
 //
 //   tile = A^T [ sum over channels of (G g) .* (B^T d) ]
 //
-// The sums are one ordinary matmul for each place in the tile, and the transforms are maps.
+// The sums are one ordinary matmul for each place in the tile, and the transforms are maps. The
+// gradient of the weights follows from the same formula:
+//
+//   gradient of g = G^T [ sum over tiles of (A gradient of the tile) .* (B^T d) ]
+#include <cmath>
 #include <ranges>
 #include <span>
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "graph/static_values.hpp"
+#include "ops/blocked_layout.hpp"
 #include "ops/fallback.hpp"
+#include "ops/weight_gradient.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/winograd/risk.hpp"
@@ -51,6 +57,22 @@ Values along_each_axis(std::span<const Matrix> matrices, const Values& x) {
   return result;
 }
 
+/// Joins parts [..., 1, channel], which are computed in one pass.
+Value join_together(const Values& parts) {
+  return {&parts[0].graph().add(prim::Concat{parts[0].rank() - 2, true}, parts), 0};
+}
+
+/// `x` gives each row-major element of a tile as such a part.
+Value transform(std::span<const Matrix> matrices, const std::function<Value(int)>& x) {
+  int elements = 1;
+  for (const Matrix& matrix : matrices) elements *= matrix[0].size();
+  return join_together(along_each_axis(matrices, transformed(sequence(0, elements), x)));
+}
+
+double norm_of(const Row& x) {
+  return std::sqrt(std::inner_product(x.begin(), x.end(), x.begin(), 0.0));
+}
+
 class Method {
  public:
   explicit Method(Tiling tiling)
@@ -66,6 +88,7 @@ class Method {
       const Transforms transforms(axis.results, axis.piece);
       input_.push_back(transforms.input);
       output_.push_back(transforms.output);
+      filter_.push_back(transforms.weights);
       weights_ = kronecker(weights_, transforms.weights);
     }
   }
@@ -76,10 +99,11 @@ class Method {
     const std::optional<Tensor> known = StaticValues().tensor(weights);
     if (known && expects_exact_results(*known)) return std::nullopt;
     Graph& graph = image.graph();
-    const Value filters =
-        known ? constant(graph, transform_weights(*known)) : transform_weights(weights);
+    if (!known) weights = stored_in_blocks(weights, 0);
     const FilterRisk risk =
         known ? FilterRisk{constant(graph, channel_scales(*known))} : risk_of(weights);
+    const Value filters =
+        known ? constant(graph, transform_weights(*known)) : transform_weights(weights);
 
     const Value pixels = stored(move_axis(image, 1, -1));
     // These come first, so that the three steps after them can share a kernel.
@@ -91,11 +115,83 @@ class Method {
     return without_tiles(with_fallback(outputs, at_risk, direct));
   }
 
+  Value gradient_of_weights(Value image, Value gradient) const {
+    const int tile_rank = tiles_.size();
+    const Value pixels = stored(move_axis(image, 1, -1));
+    const Value of_results = stored(move_axis(gradient, 1, -1));
+    const Value rows =
+        stored_in_blocks(move_axis(transform_gradient(of_results), tile_rank, 0), tile_rank + 1, 1);
+    const Value columns = for_each_piece(move_axis(transform_pixels(pixels), tile_rank, 0));
+    // They are [output, pieces..., place, channel].
+    const Value sums = move_axis(contract(move_axis(rows, -1, 1), columns, 1, tile_rank), 0, -2);
+    const Values at_places = transformed(sequence(0, weights_.size()),
+                                         [&](int place) { return slice(sums, -2, place, 1); });
+    // The check rides along as one more tap, so that the sums are read only once.
+    const Value in_pieces =
+        join_together(joined(along_each_axis(transformed(filter_, transposed), at_places),
+                             Values{largest_magnitude(at_places, units_of_sums())}));
+    const Shape shape =
+        joined(Shape{sums.dim(0)}, tiling_.each(&TiledAxis::taps), Shape{sums.dim(-1)});
+    const Value usual = view(in_pieces, shape, [&](const Index& i) {
+      Index piece{i[0]};
+      Index in_piece;
+      for (int axis = 0; axis < rank_; ++axis) {
+        piece.push_back(i[1 + axis] / piece_[axis]);
+        in_piece.push_back(i[1 + axis] % piece_[axis]);
+      }
+      return joined(piece, Index{linearize(in_piece, piece_), i.back()});
+    });
+    const Value at_risk = filters_at_risk(usual, slice(in_pieces, -2, product(piece_), 1));
+    const Value direct = correlate_directly(pixels, of_results);
+    return move_axis(stored(with_fallback(usual, at_risk, direct)), -1, 1);
+  }
+
  private:
-  /// `x` gives each place of the tiles as [tiles..., 1, channel]. The results are joined there.
-  Value transform(std::span<const Matrix> matrices, const std::function<Value(int)>& x) const {
-    const Values results = along_each_axis(matrices, transformed(sequence(0, weights_.size()), x));
-    return {&results[0].graph().add(prim::Concat{results[0].rank() - 2, true}, results), 0};
+  /// From [batch, positions..., output] to [tiles..., place, output].
+  Value transform_gradient(Value gradient) const {
+    return transform(transformed(output_, transposed), [&](int flat_result) {
+      const Index result = delinearize(flat_result, results_);
+      const auto source = [&](const Index& i) {
+        const auto along = [&](int axis, const Sym& tile, const Sym& phase) {
+          return axes_[axis].position(tile, phase, result[axis]);
+        };
+        return joined(tiling_.locate(i, along), Index{i.back()});
+      };
+      return view(gradient, joined(tiles_, Shape{1, gradient.dim(-1)}), source,
+                  Scalar(DType::F32, 0));
+    });
+  }
+
+  /// For each place, the factor that gives a gradient's sums the magnitude of its results, if the
+  /// pixels are noise.
+  Row units_of_sums() const {
+    Matrix factors{{1}};
+    for (int axis = 0; axis < rank_; ++axis) {
+      const Matrix spreading = transposed(output_[axis]);
+      factors = kronecker(factors, {transformed(sequence(0, spreading.size()), [&](int place) {
+                            return std::sqrt(axes_[axis].results) / norm_of(spreading[place]) /
+                                   norm_of(input_[axis][place]);
+                          })});
+    }
+    return factors[0];
+  }
+
+  /// The gradient by the plain formula: [output, taps..., channel]. A matmul would pack an operand
+  /// in every call, which a reduction spares.
+  Value correlate_directly(Value pixels, Value gradient) const {
+    const Shape shape = joined(Shape{gradient.dim(-1)}, tiling_.each(&TiledAxis::taps),
+                               Shape{pixels.dim(-1)}, part(gradient.shape(), 0, rank_ + 1));
+    const int batch = rank_ + 2;
+    const auto in_image = [&](const Index& i) {
+      Index source{i[batch]};
+      for (int axis = 0; axis < rank_; ++axis)
+        source.push_back(axes_[axis].pixel(0, i[batch + 1 + axis], 0, i[1 + axis]));
+      return joined(source, Index{i[batch - 1]});
+    };
+    const auto in_gradient = [&](const Index& i) { return joined(part(i, batch), Index{i[0]}); };
+    return sum(
+        view(pixels, shape, in_image, Scalar(DType::F32, 0)) * view(gradient, shape, in_gradient),
+        sequence(batch, shape.size()));
   }
 
   Value transform_pixels(Value pixels) const {
@@ -162,33 +258,42 @@ class Method {
     for (size_t i = 0; i < sums.size(); ++i) sums[i] += factor * terms[i];
   }
 
-  /// The same as nodes, which run as machine code once the weights have values.
+  /// The same as nodes. They work on blocks of outputs, so that they write a matmul's panels in
+  /// order.
   Value transform_weights(Value weights) const {
-    const Tensor factors(DType::F64, {std::ssize(weights_), std::ssize(weights_[0])});
-    std::ranges::copy(weights_ | std::views::join, factors.elements<double>().begin());
-    const Value taps = view(
-        weights, joined(Shape{product(piece_)}, pieces_, Shape{weights.dim(1), weights.dim(0)}),
-        [&](const Index& i) {
-          return joined(Index{i.back(), i[rank_ + 1]}, tap_at(part(i, 1), i[0]));
-        },
-        Scalar(DType::F32, 0));
-    return cast(contract(constant(weights.graph(), factors), cast(taps, DType::F64), 0, 1),
-                DType::F32);
+    const DType working_type = weights.node().is_fixed ? DType::F64 : DType::F32;
+    const int64_t block = block_size_for(weights.dim(0));
+    const Shape depth = joined(pieces_, Shape{weights.dim(1)});
+    const Shape shape = joined(Shape{weights.dim(0) / block}, depth, Shape{1, block});
+    const Value blocks = transform(filter_, [&](int position) {
+      const auto source = [&](const Index& i) {
+        return joined(Index{i[0] * block + i.back(), i[rank_ + 1]}, tap_at(part(i, 1), position));
+      };
+      return cast(view(weights, shape, source, Scalar(DType::F32, 0)), working_type);
+    });
+    return view(cast(blocks, DType::F32),
+                joined(Shape{weights_.size()}, depth, Shape{weights.dim(0)}), [&](const Index& i) {
+                  return joined(Index{i.back() / block}, part(i, 1, rank_ + 2),
+                                Index{i[0], i.back() % block});
+                });
+  }
+
+  /// From [place, source tiles..., channel] to [place, tiles..., pieces..., channel].
+  Value for_each_piece(Value x) const {
+    const int tile_rank = tiles_.size();
+    return view(x, joined(Shape{x.dim(0)}, tiles_, pieces_, Shape{x.dim(-1)}), [&](const Index& i) {
+      Index source = joined(part(i, 0, 1 + tile_rank), Index{i.back()});
+      for (int axis = 0; axis < rank_; ++axis)
+        source[2 + 2 * axis] = axes_[axis].source(i[2 + 2 * axis], i[1 + tile_rank + axis]);
+      return source;
+    });
   }
 
   /// From [source tiles..., place, channel] to [tiles..., place, output].
   Value multiply(Value inputs, Value filters) const {
     const int tile_rank = tiles_.size();
     const Value by_place = stored(move_axis(inputs, tile_rank, 0));
-    const Value of_pieces = view(
-        by_place, joined(Shape{by_place.dim(0)}, tiles_, pieces_, Shape{inputs.dim(-1)}),
-        [&](const Index& i) {
-          Index source = joined(part(i, 0, 1 + tile_rank), Index{i.back()});
-          for (int axis = 0; axis < rank_; ++axis)
-            source[2 + 2 * axis] = axes_[axis].source(i[2 + 2 * axis], i[1 + tile_rank + axis]);
-          return source;
-        });
-    return move_axis(contract(of_pieces, filters, 1, rank_ + 1), 0, tile_rank);
+    return move_axis(contract(for_each_piece(by_place), filters, 1, rank_ + 1), 0, tile_rank);
   }
 
   /// The same tiles by the plain formula: [tiles..., result in the tile, output].
@@ -231,19 +336,42 @@ class Method {
   const Shape piece_;
   const Shape results_;
   const Shape tiles_;
-  /// The first two have a matrix for each axis. That of the weights is for all axes at once.
+  /// The first three have a matrix for each axis. The last is `filter_` for all axes at once.
   std::vector<Matrix> input_;
   std::vector<Matrix> output_;
+  std::vector<Matrix> filter_;
   Matrix weights_{{1}};
 };
 
-bool can_transform(const composites::Convolution& convolution, Value weights) {
-  return weights.dtype() == DType::F32 && behind_views(weights).node().operands.empty() &&
-         weights.node().is_fixed && convolution.groups == 1 &&
-         product(weights.shape()).constant().value_or(0) > 0 &&
-         std::ranges::any_of(convolution.window, [](const WindowAxis& axis) {
-           return axis.stride == 1 && axis.size != 1;
-         });
+bool can_transform(const Window& window, int64_t groups, const TensorType& weights) {
+  return weights.dtype == DType::F32 && groups == 1 &&
+         product(weights.shape).constant().value_or(0) > 0 &&
+         std::ranges::any_of(
+             window, [](const WindowAxis& axis) { return axis.stride == 1 && axis.size != 1; });
+}
+
+std::optional<Value> transform_convolution(const Node& node, const Values& in,
+                                           const WinogradTile& tile) {
+  const auto* convolution = node.as<composites::Convolution>();
+  if (!convolution || !can_transform(convolution->window, convolution->groups, in[1].type()))
+    return std::nullopt;
+  // Weights that are stored in another form, such as quantised ones, are left to other passes.
+  const bool are_decoded = in[1].node().is_fixed && !behind_views(in[1]).node().operands.empty();
+  const int side = are_decoded ? 1 : tile(node);
+  if (side == 1) return std::nullopt;
+  const Value image = view(in[0], joined(Shape{in[0].dim(0), in[1].dim(1)}, part(in[0].shape(), 2)),
+                           [](const Index& i) { return i; });
+  return Method({convolution->window, node.types[0].shape, side}).convolve(image, in[1]);
+}
+
+std::optional<Value> transform_weight_gradient(const Node& node, const Values& in,
+                                               const WinogradTile& tile) {
+  const auto* gradient = node.as<composites::WeightGradient>();
+  if (!gradient || !can_transform(gradient->window, gradient->groups, node.types[0]))
+    return std::nullopt;
+  const int side = tile(node);
+  if (side == 1) return std::nullopt;
+  return Method({gradient->window, in[1].shape(), side}).gradient_of_weights(in[0], in[1]);
 }
 
 }  // namespace
@@ -251,15 +379,8 @@ bool can_transform(const composites::Convolution& convolution, Value weights) {
 
 std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile) {
   return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
-    const auto* convolution = node.as<composites::Convolution>();
-    if (!convolution || !winograd::can_transform(*convolution, in[1])) return std::nullopt;
-    const int side = tile(node);
-    if (side == 1) return std::nullopt;
-    const Value image =
-        view(in[0], joined(Shape{in[0].dim(0), in[1].dim(1)}, part(in[0].shape(), 2)),
-             [](const Index& i) { return i; });
-    const std::optional<Value> result =
-        winograd::Method({convolution->window, node.types[0].shape, side}).convolve(image, in[1]);
+    std::optional<Value> result = winograd::transform_convolution(node, in, tile);
+    if (!result) result = winograd::transform_weight_gradient(node, in, tile);
     return result ? std::optional(Values{*result}) : std::nullopt;
   });
 }

@@ -17,8 +17,18 @@ constexpr int64_t kMostFlatRows = 3;
 /// With an unknown extent, the last tile overlaps the one before, so they should be small.
 constexpr int64_t kDynamicTile = 4;
 constexpr int64_t kMostUnrolledTaps = 7;
+/// A reduction with so many terms and no padding is taken for one whose windows don't overlap.
+constexpr int64_t kFewestTermsOfColumn = 32;
 /// The code for a whole tile stays below about this many instructions.
 constexpr int64_t kMostInstructions = 600;
+
+/// Then a tile would share no loads, and read memory in short pieces from many places.
+bool reduces_columns(const Job& job, const Axis& along) {
+  return job.stage.fold() && !job.core.is_microcontroller() &&
+         job.formulas.update.tests().empty() &&
+         estimate(product(extents_of(job.order.reduction))) >= kFewestTermsOfColumn &&
+         estimate(along.extent) >= kDynamicTile * job.lanes();
+}
 
 class WindowSchedule {
  public:
@@ -26,7 +36,7 @@ class WindowSchedule {
       : f_(job.formulas),
         outer_(coalesce(job.order.axes, joined(f_.update.expressions(), f_.finish.expressions()))),
         along_(take_innermost(outer_)),
-        across_(take_innermost(outer_)),
+        across_(reduces_columns(job, along_) ? Axis{0, 1} : take_innermost(outer_)),
         looped_(job.order.reduction),
         lanes_(job.lanes()),
         is_small_(job.core.is_microcontroller()) {
