@@ -13,6 +13,7 @@ from ingot.torch._fallbacks import Fallback, place_of, record
 from ingot.torch._lowerings.table import aten
 from ingot.torch._part import Part
 from ingot.torch._plan import Kind, Node, Plan, is_view, writes
+from ingot.torch._saved_layouts import in_layouts, with_saved_layouts
 from ingot.torch._stitch import stitch
 
 
@@ -98,7 +99,8 @@ def backend(
         _Compiled, options=for_core(rest.pop("target", "host"), cast(Options, rest))
     )
     return aot_autograd(
-        fw_compiler=compile_graph,
+        fw_compiler=lambda module, examples: compile_graph(with_saved_layouts(module), examples),
+        bw_compiler=lambda module, examples: compile_graph(in_layouts(module, examples), examples),
         inference_compiler=functools.partial(compile_graph, freeze=freeze),
         decompositions={aten.native_dropout.default: _dropout},
         keep_inference_input_mutations=True,

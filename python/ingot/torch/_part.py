@@ -46,6 +46,7 @@ class Part:
 
         for node in nodes:
             self._attempt(node, self._lower)
+            self._read_from_output(node)
         for node in nodes:
             if node in self._values and not writes(node) and self._is_used_outside(node):
                 self._attempt(node, self._add_output)
@@ -114,6 +115,17 @@ class Part:
         args, kwargs = map_arg((node.args, node.kwargs), example_of)
         importer.call(target, args, kwargs, example)
         self._values[node] = importer.value_of(example)
+
+    def _read_from_output(self, node: Node) -> None:
+        """Later nodes read a permuted output where it lies, so that it isn't stored twice."""
+        x = example_of(node)
+        if node in self._values and isinstance(x, torch.Tensor) and not writes(node):
+            layout = layout_of(x)
+            if layout != sorted(layout) and self._is_used_outside(node):
+                output = ir.stored(ir.transpose(self._values[node], layout))
+                self._values[node] = ir.view(
+                    output, self._values[node].shape, lambda i: [i[axis] for axis in layout]
+                )
 
     def _add_input(self, node: Node) -> Value:
         x = example_of(node)

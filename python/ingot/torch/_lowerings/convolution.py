@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ingot.torch._ir import Shape, Size, Value, ir
+from ingot.torch._ir import Shape, Size, Unsupported, Value, ir
 from ingot.torch._lowerings.table import Op, along, aten, each_axis, lowers
 
 
@@ -15,14 +15,19 @@ def _window(weight: Value, stride: Any, padding: Any, dilation: Any) -> list[Any
 def _convolve(
     x: Value, weight: Value, window: list[Any], groups: int, transposed: bool, shape: Shape
 ) -> Value:
+    if 0 in x.shape:
+        raise Unsupported("it convolves an empty image")
     x, weight = ir.widen(x), ir.widen(weight)
+    if weight.shape[:2] == [groups, 1]:
+        # A depthwise convolution's vectors run along the channels.
+        weight = ir.move_axis(ir.stored(ir.move_axis(weight, 0, -1)), -1, 0)
     if transposed:
         return ir.transposed_convolution(x, weight, window, groups, shape[2:])
     # A transposed convolution's gradient may have more windows than its input had elements.
     return ir.view(ir.convolution(x, weight, window, groups), shape, lambda i: i)
 
 
-@lowers(aten.convolution.default)
+@lowers(aten.convolution.default, aten._convolution.default, aten._convolution.deprecated)
 def _convolution(
     op: Op,
     x: Value,
@@ -34,33 +39,11 @@ def _convolution(
     transposed: bool,
     output_padding: Any,
     groups: int,
+    *_: bool,
 ) -> Value:
     window = _window(weight, stride, padding, dilation)
     y = _convolve(x, weight, window, groups, transposed, op.shape)
     return y if bias is None else y + along(ir.widen(bias), 1, y.rank)
-
-
-def _weight_gradient(image: Value, gradient: Value, window: list[Any], groups: int) -> Value:
-    """[outputs, channels / groups, taps...], for the gradient of a plain convolution's result."""
-    rank = len(window)
-    channels, outputs = image.shape[1] // groups, gradient.shape[1] // groups
-    taps = [axis.size for axis in window]
-    pixels = [gradient.shape[0], *gradient.shape[2:]]
-    patches = ir.view(
-        ir.windows(ir.widen(image), window, 0),
-        [groups, *taps, channels, *pixels],
-        lambda i: [i[rank + 2], i[0] * channels + i[rank + 1], *i[rank + 3 :], *i[1 : rank + 1]],
-    )
-    columns = ir.view(
-        ir.widen(gradient),
-        [groups, *pixels, outputs],
-        lambda i: [i[1], i[0] * outputs + i[-1], *i[2:-1]],
-    )
-    return ir.view(
-        ir.contract(patches, columns, 1, rank + 1),
-        [groups * outputs, channels, *taps],
-        lambda i: [i[0] // outputs, *i[2:], i[1], i[0] % outputs],
-    )
 
 
 @lowers(aten.convolution_backward.default)
@@ -78,9 +61,12 @@ def _convolution_backward(
     groups: int,
     wanted: Sequence[bool],
 ) -> list[Value]:
+    if 0 in gradient.shape or 0 in x.shape:
+        return [op.tensor(0, x.dtype)] * 3
     window = _window(weight, stride, padding, dilation)
-    return [
-        _convolve(gradient, weight, window, groups, not transposed, x.shape),
-        _weight_gradient(*((gradient, x) if transposed else (x, gradient)), window, groups),
-        ir.sum(gradient, [0, *range(2, gradient.rank)]),
-    ]
+    image, result = map(ir.widen, (gradient, x) if transposed else (x, gradient))
+    of_bias = ir.sum(gradient, [0, *range(2, gradient.rank)])
+    of_weight = ir.weight_gradient(image, result, window, groups)
+    # This comes last, so that it can share a kernel with what uses it.
+    of_input = _convolve(gradient, weight, window, groups, not transposed, x.shape)
+    return [of_input, of_weight, of_bias]
