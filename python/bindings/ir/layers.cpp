@@ -5,6 +5,7 @@
 #include "ops/random_draws.hpp"
 #include "ops/softmax_product.hpp"
 #include "ops/transposed_convolution.hpp"
+#include "ops/weight_gradient.hpp"
 
 namespace ingot::python {
 
@@ -47,6 +48,7 @@ void bind_ir_layers(nb::module_& ir) {
   });
   ir.def("convolution", convolution)
       .def("transposed_convolution", transposed_convolution)
+      .def("weight_gradient", weight_gradient)
       .def("softmax", softmax)
       .def("safe_softmax", safe_softmax)
       .def("log_softmax", log_softmax)
