@@ -147,7 +147,7 @@ void stagger_slices(Stages& stages) {
       is_exposed[id] = is_exposed[id] || stage.is_control() || stage.is_ordered();
   }
   for (const Stage& stage : stages.stages) {
-    if (stage.writes.size() < 2) continue;
+    if (stage.writes.size() < 2 || stage.is_control()) continue;
     std::map<StorageId, std::vector<Sym>> slices;
     const auto touch = [&](StorageId id, const Index& index) {
       const Axes& order = stages.storages[id].order;

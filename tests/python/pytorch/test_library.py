@@ -77,10 +77,7 @@ def PickBackward(at: Positions, x: Vector, g: Picked, of_x: Vector):
 
 
 @pytest.fixture(autouse=True)
-def _fresh():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    ingot.torch.clear_fallbacks()
+def _unloaded_afterwards():
     yield
     for path in list(ingot._operators.loaded):
         custom.unload(path)

@@ -15,12 +15,11 @@ def check(name, dtype, most):
     """Tells whether no operator ran eagerly, or gives None if "aot_eager" fails on every sample."""
     is_compiled = None
     for function, tensors in opinfo.samples(name, dtype, most):
-        wanted = opinfo.run(function, tensors)
         ingot.torch.clear_fallbacks()
         try:
-            compare("ingot", function, tensors, wanted, dtype)
+            compare("ingot", function, tensors, dtype)
         except Exception:
-            if passes_without_ingot(function, tensors, wanted, dtype):
+            if passes_without_ingot(function, tensors, dtype):
                 raise
         else:
             has_breaks = bool(torch._dynamo.utils.counters["graph_break"])
@@ -30,7 +29,8 @@ def check(name, dtype, most):
     return is_compiled
 
 
-def compare(backend, function, tensors, wanted, dtype):
+def compare(backend, function, tensors, dtype):
+    wanted = opinfo.run(function, tensors)
     torch.compiler.reset()
     torch._dynamo.utils.counters.clear()
     got = opinfo.run(torch.compile(function, backend=backend), tensors)

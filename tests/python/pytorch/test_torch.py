@@ -213,6 +213,7 @@ def test_stock_layers_train_and_infer(make):
 
 @torch.no_grad()
 def test_threads_may_call_at_once():
+    torch.set_num_threads(2)
     layer = nn.Linear(256, 256)
     fast, inputs, results = compiled(layer), torch.randn(4, 64, 256), {}
     fast(inputs[0].clone())
