@@ -24,8 +24,8 @@ DOCS = ROOT / "docs"
         "sharding.md",
         "random.md",
         "values.md",
-        pytest.param("porting.md", marks=pytest.mark.full),
-        pytest.param("pytorch.md", marks=pytest.mark.full),
+        "porting.md",
+        "pytorch.md",
     ],
 )
 def test_guide(guide, cli_path, monkeypatch):

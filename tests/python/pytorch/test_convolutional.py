@@ -9,14 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from aten_calls import calls_made_by, check_call
-from ingot.torch import clear_fallbacks, fallbacks
-
-
-@pytest.fixture(autouse=True)
-def fresh():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    clear_fallbacks()
+from ingot.torch import fallbacks
 
 
 def step(function, model, x):

@@ -19,11 +19,6 @@ from ingot._operators import as_torch
 N = {0: Dim("n")}
 
 
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
 def exported(model, *inputs, shapes=None, **options):
     if not isinstance(model, nn.Module):
         model = type("Model", (nn.Module,), {"forward": staticmethod(model)})()

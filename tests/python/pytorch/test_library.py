@@ -1,5 +1,6 @@
 """Custom operators and kernels as operators of PyTorch's: trained, compiled and deployed."""
 
+import copy
 import shutil
 import subprocess
 import sys
@@ -241,17 +242,41 @@ def layer_with(add):
     return Layer(3, 3).eval()
 
 
+class SmallCnn(torch.nn.Module):
+    def __init__(self, add):
+        super().__init__()
+        nn, self.add = torch.nn, add
+        self.stem = nn.Sequential(nn.Conv2d(2, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.ReLU())
+        self.body = nn.Conv2d(8, 8, 3, padding=1)
+        self.head = nn.Sequential(nn.MaxPool2d(2), nn.Flatten(), nn.Linear(32, 3))
+        self.shift = nn.Parameter(leaf(3))
+
+    def forward(self, x):
+        x = self.stem(x)
+        logits = self.head(self.add.apply(self.body(x), x, smooth=2))
+        return logits + Cube.operator(self.shift.detach()).float()
+
+
+def losses_in_training(model, batches):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.02, momentum=0.9)
+    for x in batches:
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(x), x[:, 0, 0, :3].argmax(1))
+        loss.backward()
+        optimizer.step()
+        yield loss.item()
+
+
 @pytest.mark.parametrize("strict", [False, True])
-def test_a_trained_model_becomes_an_artifact_without_pytorch(add, strict):
-    class Model(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.layer, self.shift = layer_with(add), torch.nn.Parameter(leaf(3))
+def test_a_cnn_trains_and_becomes_an_artifact_without_pytorch(add, strict):
+    model, batches = SmallCnn(add), torch.randn(50, 16, 2, 8, 8)
+    eagers = list(losses_in_training(copy.deepcopy(model), batches))
+    losses = list(losses_in_training(under("ingot", model), batches))
+    assert losses == pytest.approx(eagers, abs=1e-3)
+    assert sum(losses[-10:]) < sum(losses[:10])
+    assert not ingot.torch.fallbacks()
 
-        def forward(self, x):
-            return self.layer(x) + Cube.operator(self.shift)
-
-    model, x = Model(), torch.randn(4, 3)
+    model, x = model.eval(), batches[0]
     shapes = [{0: torch.export.Dim("n")}]
     program = torch.export.export(model, (x,), dynamic_shapes=shapes, strict=strict)
     ingot.compile(program).export_library("model.so")

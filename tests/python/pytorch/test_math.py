@@ -16,13 +16,6 @@ EXTREMES = torch.tensor(
 )
 
 
-@pytest.fixture(autouse=True)
-def _fresh_graphs():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    ingot.torch.clear_fallbacks()
-
-
 def compiled(function):
     def in_python(*tensors):
         return function(*tensors)

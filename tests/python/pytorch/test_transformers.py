@@ -17,9 +17,6 @@ FAST_PATHS = aten._transformer_encoder_layer_fwd.default, aten._native_multi_hea
 
 @pytest.fixture(autouse=True)
 def _nothing_runs_eagerly():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    ingot.torch.clear_fallbacks()
     yield
     assert not ingot.torch.fallbacks()
 
