@@ -68,6 +68,15 @@ TEST_P(Winograd, APieceOfAFilterDoesNotSpreadAnOutlierPastItsLastTap) {
   EXPECT_THAT(check({where(is_nan(y), 9, y / 4)}, {0}, 1e-4), HasSubstr("fallback"));
 }
 
+TEST_P(Winograd, AStridedFirstLayerKeepsOutliersInTheirWindows) {
+  paint([](int64_t row, int64_t column) {
+    return row % 23 == 5 && column % 19 == 4 ? std::optional(NAN) : std::nullopt;
+  });
+  const Value filters = constant(graph, trained_weights(random, {32, 8, 7, 7}));
+  const Value y = convolution(input({1, 8, 45, 62}), filters, Window(2, {7, 2, 1, 3, 3}), 1);
+  EXPECT_THAT(check({where(is_nan(y), 9, y / 4)}, {0}, 1e-4), HasSubstr("fallback"));
+}
+
 TEST_P(Winograd, AnOutlierReachesOnlyItsOwnWindows) {
   const std::array<float, 5> outliers{NAN, HUGE_VALF, -3.4e38F, 1e9F, -1e5F};
   paint([&](int64_t row, int64_t column) -> std::optional<float> {

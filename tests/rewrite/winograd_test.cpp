@@ -32,9 +32,10 @@ TEST(Winograd, KeepsTheOutputsForAnyWindow) {
     std::vector<int64_t> filter_sizes{2, 3};
     for (int axis = 0; axis < rank; ++axis) {
       const bool is_free = axis != transformed_axis;
-      filter_sizes.push_back((is_free ? 1 : 2) + below(12 / rank - 1));
-      window.push_back({filter_sizes.back(), is_free ? 1 + below(2) : 1, 1 + below(4 - rank),
-                        below(4) - 1, below(4) - 1});
+      const int64_t stride = 1 + below(3);
+      const int64_t dilation = is_free || stride == 1 ? 1 + below(4 - rank) : 1;
+      filter_sizes.push_back((is_free ? 1 : stride + 1) + below(12 / rank - 1));
+      window.push_back({filter_sizes.back(), stride, dilation, below(4) - 1, below(4) - 1});
       sizes.push_back(window.back().span() + 2 + below(12 / rank));
     }
     Graph graph;
@@ -71,7 +72,7 @@ TEST(Winograd, LeavesOtherConvolutions) {
   const auto weights = [&](int64_t channels) {
     return constant(graph, trained_weights(random, {4, channels, 3, 3}));
   };
-  graph.add_output("strided", convolution(image, weights(4), Window(2, {3, 2}), 1));
+  graph.add_output("patches", convolution(image, weights(4), Window(2, {3, 3}), 1));
   graph.add_output("grouped", convolution(image, weights(2), Window(2, {3}), 2));
   graph.add_output("decoded", convolution(image, weights(4) * 2, Window(2, {3}), 1));
   graph.add_output("gradient", weight_gradient(image, image, Window(2, {3, 1, 1, 1, 1}), 2));

@@ -122,14 +122,37 @@ FilterRisk risk_of(Value weights) {
           ~less(largest, INFINITY) | not_equal(reduce(with_ignoring, ScalarOp::Or, {0}), kTrained)};
 }
 
-Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Tiling& tiling) {
+namespace {
+
+/// Along an axis that isn't transformed, a tile is one window. Its maximum serves both halves of
+/// the check, and leaves the axis with one tap.
+Value reduce_plain_axes(Value of_pixels, Tiling& tiling) {
+  for (int axis = 0; axis < tiling.axes.size(); ++axis) {
+    TiledAxis& along = tiling.axes[axis];
+    if (along.results > 1 || along.taps() == 1) continue;
+    Shape shape = joined(of_pixels.shape(), Shape{along.taps()});
+    shape[1 + axis] = tiling.result[2 + axis];
+    const auto in_window = [&](Index i) {
+      i[1 + axis] = along.pixel(i[1 + axis], 0, 0, i.back());
+      return part(i, 0, i.size() - 1);
+    };
+    of_pixels =
+        reduce(view(of_pixels, shape, in_window, Scalar(DType::I32, 0)), ScalarOp::Max, {-1});
+    along.window = {1};
+  }
+  return of_pixels;
+}
+
+}  // namespace
+
+Value tiles_at_risk(Value pixels, const FilterRisk& filters, Tiling tiling) {
   const std::vector<TiledAxis>& axes = tiling.axes;
   const int rank = axes.size();
   const auto extreme = [&](ScalarOp op, Value x) {
     return reduce(x, op, sequence(x.rank() - rank, x.rank()));
   };
-  const Value of_pixels =
-      reduce(ordered_magnitudes(pixels * filters.channel_scales), ScalarOp::Max, {-1});
+  const Value of_pixels = reduce_plain_axes(
+      reduce(ordered_magnitudes(pixels * filters.channel_scales), ScalarOp::Max, {-1}), tiling);
 
   const Shape positions = joined(Shape{tiling.result[0]}, part(tiling.result, 2));
   const auto in_window = [&](const Index& i) {
@@ -151,8 +174,9 @@ Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Tiling& tilin
   const Value smallest = extreme(ScalarOp::Min, windows);
 
   // A tile may also mix in pixels that are in none of its windows.
-  const Shape mixed = tiling.each(
-      [](const TiledAxis& axis) { return axis.results + axis.pieces() * axis.piece - 1; });
+  const Shape mixed = tiling.each([](const TiledAxis& axis) {
+    return (axis.results - 1) * axis.strands() + axis.pieces() * axis.piece;
+  });
   const Value at_risk =
       is_too_wide(smallest, extreme(ScalarOp::Max, pixels_of_tiles(of_pixels, tiling, mixed)));
   return filters.expects_exact_results ? at_risk | filters.expects_exact_results : at_risk;

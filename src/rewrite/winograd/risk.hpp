@@ -29,7 +29,7 @@ FilterRisk risk_of(Value weights);
 
 /// A bool for each tile: whether its pixels are not finite, could overflow, or dwarf all those in
 /// one of its windows. `pixels` has its channels last.
-Value tiles_at_risk(Value pixels, const FilterRisk& filters, const Tiling& tiling);
+Value tiles_at_risk(Value pixels, const FilterRisk& filters, Tiling tiling);
 
 /// The largest magnitude among `x` times `factors`, or NaN if there is one.
 Value largest_magnitude(const Values& x, const std::vector<double>& factors);

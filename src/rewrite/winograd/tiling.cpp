@@ -7,20 +7,40 @@
 namespace ingot {
 namespace winograd {
 
-Tiling::Tiling(const Window& window, Shape result, int side) : result(std::move(result)) {
-  std::vector<int> chosen;
-  for (const WindowAxis& along : window) {
-    if (side > 1 && along.stride == 1 && along.size != 1) chosen.push_back(axes.size());
-    axes.push_back({along});
-  }
-  if (chosen.size() > 2) chosen = part(chosen, chosen.size() - 2);
+bool can_transform(const WindowAxis& axis) {
+  return provably_lt(axis.stride, axis.size) && (axis.stride == 1 || axis.dilation == 1);
+}
+
+namespace {
+
+/// The last two without a stride, if there are any. Transforming a strided axis saves less, and
+/// if its strands are long, a second one would leave room for only small tiles.
+std::vector<int> axes_to_transform(const Window& window) {
+  std::vector<int> found = sequence(0, window.size());
+  std::erase_if(found, [&](int axis) { return !can_transform(window[axis]); });
+  const auto is_strided = [&](int axis) { return window[axis].stride > 1; };
+  if (!std::ranges::all_of(found, is_strided)) std::erase_if(found, is_strided);
+  if (found.empty()) return found;
+  const WindowAxis& last = window[found.back()];
+  const size_t most = last.stride > 1 && provably_lt(3 * last.stride, last.size) ? 1 : 2;
+  return part(found, found.size() - std::min(most, found.size()));
+}
+
+}  // namespace
+
+Tiling::Tiling(const Window& window, Shape result, int side)
+    : axes(transformed(window, [](const WindowAxis& along) { return TiledAxis{along}; })),
+      result(std::move(result)) {
+  const std::vector<int> chosen = side > 1 ? axes_to_transform(window) : std::vector<int>();
   // Rounding errors multiply across axes. They grow 4.4 times along one axis of 8 places, and 2.2
   // times along each of 6.
   const int most_places = chosen.size() == 1 ? 8 : 6;
   for (const int position : chosen) {
     TiledAxis& axis = axes[position];
-    axis.results = side + std::min(axis.taps(), side) - 1 <= most_places ? side : side / 2;
-    axis.piece = axis.results + axis.taps() - 1 <= most_places ? axis.taps() : axis.results;
+    axis.results = side;
+    const int taps = axis.taps_in_strand();
+    if (side + std::min(taps, side) - 1 > most_places) axis.results /= 2;
+    axis.piece = axis.results + taps - 1 <= most_places ? taps : axis.results;
   }
 }
 
@@ -34,8 +54,10 @@ Shape Tiling::tiles() const {
 
 Shape Tiling::source_tiles() const {
   Shape shape = tiles();
-  for (size_t i = 0; i < axes.size(); ++i)
+  for (size_t i = 0; i < axes.size(); ++i) {
     shape[1 + 2 * i] = axes[i].source(shape[1 + 2 * i] - 1, axes[i].pieces() - 1) + 1;
+    shape[2 + 2 * i] *= axes[i].strands();
+  }
   return shape;
 }
 
@@ -76,8 +98,10 @@ double cycles(const Tiling& tiling, const Sym& channels, int multiply_adds, bool
       places * typical(product(tiling.each(&TiledAxis::pieces)) * channels * tiling.result[1]);
   const double multiplying = tiles * weights / multiply_adds;
   const double fetching = weights / kWeightsInCycle;
-  const double transforming =
-      places == 1 ? 0 : tiles * places * typical(channels + tiling.result[1]) * kCyclesToTransform;
+  const Sym pixels_at_place =
+      product(tiling.each([](const TiledAxis& axis) { return axis.window.stride; }));
+  const double transformed = typical(pixels_at_place * channels + tiling.result[1]);
+  const double transforming = places == 1 ? 0 : tiles * places * transformed * kCyclesToTransform;
   const double preparing =
       places == 1 || !weights_vary ? 0 : weights * kCyclesToMakeWeight + kCyclesToLaunch;
   // Prefetching hides most of the shorter of the two.

@@ -18,12 +18,26 @@ struct TiledAxis {
 
   int taps() const { return window.size.constant_term(); }
   int places() const { return results + piece - 1; }
-  int pieces() const { return (taps() + piece - 1) / piece; }
+  /// A strided convolution is a sum of this many plain ones, which take turns at the taps and at
+  /// the pixels.
+  int64_t strands() const { return results == 1 ? 1 : window.stride; }
+  int taps_in_strand() const { return (taps() + strands() - 1) / strands(); }
+  /// The strands take turns at the pieces too.
+  int pieces() const { return (taps_in_strand() + piece - 1) / piece * strands(); }
+  /// The tap that is at a position of a piece. It may lie beyond the last.
+  Sym tap(const Sym& nth_piece, const Sym& position) const {
+    return (nth_piece / strands() * piece + position) * strands() + nth_piece % strands();
+  }
   /// A dilated convolution is this many plain ones, whose results take turns.
   int64_t phases() const { return results == 1 ? 1 : window.dilation; }
   /// The tile whose transformed pixels a piece of the filter multiplies.
   Sym source(const Sym& tile, const Sym& nth_piece) const {
-    return tile * window.stride + nth_piece * (window.dilation / phases());
+    return tile * (window.stride / strands()) +
+           nth_piece / strands() * (window.dilation / phases());
+  }
+  /// The pixel at a place of such a tile, in one phase or strand.
+  Sym source_pixel(const Sym& tile, const Sym& phase, const Sym& place) const {
+    return (tile * results + place) * phases() * strands() + phase - window.pad_before;
   }
   /// The position of one of a tile's results.
   Sym position(const Sym& tile, const Sym& phase, const Sym& result) const {
@@ -36,9 +50,12 @@ struct TiledAxis {
   }
 };
 
+/// Whether tiles along an axis would save products.
+bool can_transform(const WindowAxis& axis);
+
 /// Tensors of tiles start with the batch, and then have a tile and a phase for each axis.
 struct Tiling {
-  /// Transforms the last two axes that can be, with tiles of at most `side` results along each.
+  /// Transforms up to two axes, with tiles of at most `side` results along each.
   Tiling(const Window& window, Shape result, int side);
 
   /// One property of each axis.
@@ -51,7 +68,7 @@ struct Tiling {
 
   /// The leading axes of a tensor of tiles.
   Shape tiles() const;
-  /// The same with the further tiles that the later pieces of the filter read.
+  /// The same with the further tiles that later pieces read, and with strands for phases.
   Shape source_tiles() const;
   /// The batch, and `along(axis, tile, phase)` for each axis, for an index of a tensor of tiles.
   Index locate(const Index& i,

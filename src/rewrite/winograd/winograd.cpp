@@ -136,8 +136,10 @@ class Method {
       Index piece{i[0]};
       Index in_piece;
       for (int axis = 0; axis < rank_; ++axis) {
-        piece.push_back(i[1 + axis] / piece_[axis]);
-        in_piece.push_back(i[1 + axis] % piece_[axis]);
+        const int64_t strands = axes_[axis].strands();
+        const Sym in_strand = i[1 + axis] / strands;
+        piece.push_back(in_strand / piece_[axis] * strands + i[1 + axis] % strands);
+        in_piece.push_back(in_strand % piece_[axis]);
       }
       return joined(piece, Index{linearize(in_piece, piece_), i.back()});
     });
@@ -199,7 +201,7 @@ class Method {
       const Index place = delinearize(flat_place, places_);
       const auto source = [&](const Index& i) {
         const auto along = [&](int axis, const Sym& tile, const Sym& phase) {
-          return axes_[axis].position(tile, phase, place[axis]) - axes_[axis].window.pad_before;
+          return axes_[axis].source_pixel(tile, phase, place[axis]);
         };
         return joined(tiling_.locate(i, along), Index{i.back()});
       };
@@ -211,7 +213,8 @@ class Method {
   /// The tap of the filter that is at a row-major position of a piece. It may lie beyond the last.
   Index tap_at(const Index& nth_piece, const Sym& position) const {
     Index tap = delinearize(position, piece_);
-    for (int axis = 0; axis < rank_; ++axis) tap[axis] += nth_piece[axis] * piece_[axis];
+    for (int axis = 0; axis < rank_; ++axis)
+      tap[axis] = axes_[axis].tap(nth_piece[axis], tap[axis]);
     return tap;
   }
 
@@ -283,8 +286,11 @@ class Method {
     const int tile_rank = tiles_.size();
     return view(x, joined(Shape{x.dim(0)}, tiles_, pieces_, Shape{x.dim(-1)}), [&](const Index& i) {
       Index source = joined(part(i, 0, 1 + tile_rank), Index{i.back()});
-      for (int axis = 0; axis < rank_; ++axis)
-        source[2 + 2 * axis] = axes_[axis].source(i[2 + 2 * axis], i[1 + tile_rank + axis]);
+      for (int axis = 0; axis < rank_; ++axis) {
+        const Sym& piece = i[1 + tile_rank + axis];
+        source[2 + 2 * axis] = axes_[axis].source(i[2 + 2 * axis], piece);
+        source[3 + 2 * axis] += piece % axes_[axis].strands();
+      }
       return source;
     });
   }
@@ -301,14 +307,15 @@ class Method {
     const Shape taps = tiling_.each(&TiledAxis::taps);
     const Sym& channels = pixels.dim(-1);
     const size_t tile_rank = tiles_.size();
-    const Shape reach =
-        tiling_.each([](const TiledAxis& axis) { return axis.results + axis.taps() - 1; });
+    const Shape reach = tiling_.each(
+        [](const TiledAxis& axis) { return (axis.results - 1) * axis.strands() + axis.taps(); });
     const Value inputs = stored(pixels_of_tiles(pixels, tiling_, reach));
     const Value windows =
         view(inputs, joined(tiles_, Shape{product(results_)}, taps, Shape{channels}),
              [&](const Index& i) {
                Index in_tile = delinearize(i[tile_rank], results_);
-               for (int axis = 0; axis < rank_; ++axis) in_tile[axis] += i[tile_rank + 1 + axis];
+               for (int axis = 0; axis < rank_; ++axis)
+                 in_tile[axis] = in_tile[axis] * axes_[axis].strands() + i[tile_rank + 1 + axis];
                return joined(part(i, 0, tile_rank), in_tile, Index{i.back()});
              });
     return contract(windows, transpose(weights, joined(sequence(2, 2 + rank_), Axes{1, 0})), 0,
@@ -343,17 +350,16 @@ class Method {
   Matrix weights_{{1}};
 };
 
-bool can_transform(const Window& window, int64_t groups, const TensorType& weights) {
+bool is_candidate(const Window& window, int64_t groups, const TensorType& weights) {
   return weights.dtype == DType::F32 && groups == 1 &&
          product(weights.shape).constant().value_or(0) > 0 &&
-         std::ranges::any_of(
-             window, [](const WindowAxis& axis) { return axis.stride == 1 && axis.size != 1; });
+         std::ranges::any_of(window, can_transform);
 }
 
 std::optional<Value> transform_convolution(const Node& node, const Values& in,
                                            const WinogradTile& tile) {
   const auto* convolution = node.as<composites::Convolution>();
-  if (!convolution || !can_transform(convolution->window, convolution->groups, in[1].type()))
+  if (!convolution || !is_candidate(convolution->window, convolution->groups, in[1].type()))
     return std::nullopt;
   // Weights that are stored in another form, such as quantised ones, are left to other passes.
   const bool are_decoded = in[1].node().is_fixed && !behind_views(in[1]).node().operands.empty();
@@ -367,7 +373,7 @@ std::optional<Value> transform_convolution(const Node& node, const Values& in,
 std::optional<Value> transform_weight_gradient(const Node& node, const Values& in,
                                                const WinogradTile& tile) {
   const auto* gradient = node.as<composites::WeightGradient>();
-  if (!gradient || !can_transform(gradient->window, gradient->groups, node.types[0]))
+  if (!gradient || !is_candidate(gradient->window, gradient->groups, node.types[0]))
     return std::nullopt;
   const int side = tile(node);
   if (side == 1) return std::nullopt;
