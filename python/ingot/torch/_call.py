@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -54,25 +54,33 @@ class Function:
                     tensors[i].copy_(copies[i])
 
 
+class _Variant(NamedTuple):
+    # The address and the version of each weight.
+    state: list[tuple[int, int]]
+    function: Function
+    # Each drops the variant when its weight is freed.
+    watchers: list[Any]
+
+
 class FrozenFunction:
     """Packs the weights into the code. The instances of one class of modules share a graph, so it
     keeps code for each set of weights, for as long as those live and stay as they are."""
 
     def __init__(self, part: Part, options: Mapping[str, Any]) -> None:
         self._part, self._options = part, options
-        self._variants: dict[
-            tuple[int, ...], tuple[list[tuple[int, int]], Function, list[Any]]
-        ] = {}
+        self._variants: dict[tuple[int, ...], _Variant] = {}
 
     def run(self, tensors: list[Any], weights: list[Any]) -> None:
         key = tuple(map(id, weights))
         state = [(x.data_ptr(), 0 if x.is_inference() else x._version) for x in weights]
         variant = self._variants.get(key)
-        if variant is None or variant[0] != state:
+        if variant is None or variant.state != state:
             variants = self._variants
             watchers = [weakref.ref(x, lambda _: variants.pop(key, None)) for x in weights]
-            variant = variants[key] = state, Function(self._part, self._options, weights), watchers
-        variant[1].run(tensors)
+            variant = variants[key] = _Variant(
+                state, Function(self._part, self._options, weights), watchers
+            )
+        variant.function.run(tensors)
 
 
 def on_current_stream(run: Callable[..., None]) -> Callable[..., None]:

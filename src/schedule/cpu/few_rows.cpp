@@ -20,10 +20,16 @@ using loops::Registers;
 
 constexpr int kColumnsOfDotProducts = 32;
 constexpr int kColumnsAhead = 4;
-/// Memory serves a row's part of the strip in one burst, so that should be several lines long.
-constexpr int kColumnsOfAddedRows = 128;
 constexpr int kRowsAddedAtOnce = 8;
 constexpr int kRowsAhead = 16;
+
+/// Memory serves a row's part of the strip in one burst. On a Zen 3, 768 columns take a fifth less
+/// time than 128, but a few threads should each get a strip.
+int columns_of_added_rows(const Sym& columns) {
+  constexpr int64_t kFewestStrips = 4;
+  constexpr int64_t kStep = 64;
+  return std::clamp<int64_t>(estimate(ceil_div(columns, kFewestStrips * kStep)), 2, 12) * kStep;
+}
 
 class FewRows {
  public:
@@ -32,7 +38,8 @@ class FewRows {
         rhs_(job),
         dtype_(f_.identity[0].dtype()),
         lanes_(job.lanes()),
-        width_(rhs_.runs_along_depth() ? kColumnsOfDotProducts : kColumnsOfAddedRows),
+        width_(rhs_.runs_along_depth() ? kColumnsOfDotProducts
+                                       : columns_of_added_rows(job.stage.axes.back().extent)),
         batch_(part(job.stage.axes, 0, job.stage.matmul()->batch_rank)),
         rows_(part(job.stage.axes, batch_.size(), job.stage.axes.size() - 1)),
         columns_(job.stage.axes.back()),
