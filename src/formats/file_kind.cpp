@@ -22,6 +22,9 @@ constexpr std::string_view kExport = "export the model to ONNX";
 constexpr FileKind kUtf16{"text in UTF-16", "save it as UTF-8"};
 constexpr FileKind kPickle{"a Python pickle, such as an old PyTorch checkpoint", kExport};
 constexpr FileKind kWebPage{"a web page in HTML", "download the file itself, and not its page"};
+constexpr FileKind kExportedProgram{
+    "a program of torch.export",
+    "in Python, run ingot.compile(torch.export.load(FILE)).export_library(\"model.so\")"};
 
 // A safetensors file starts with any number, so those with a mark further on come first.
 constexpr auto kMagics = std::to_array<Magic>({
@@ -72,9 +75,16 @@ bool is_web_page(std::string_view text) {
   return starts_with("<!doctype html") || starts_with("<html");
 }
 
+/// A zip archive lists its files at its end, and PyTorch writes this one among the last.
+bool is_exported_program(std::string_view content) {
+  const std::string_view end = content.substr(std::max<size_t>(content.size(), 4096) - 4096);
+  return content.starts_with("PK\x03\x04") && end.find("/archive_format") != end.npos;
+}
+
 }  // namespace
 
 std::optional<FileKind> other_kind_of(std::string_view content) {
+  if (is_exported_program(content)) return kExportedProgram;
   for (const auto& [offset, bytes, kind] : kMagics) {
     if (offset < content.size() && content.substr(offset).starts_with(bytes)) return kind;
   }

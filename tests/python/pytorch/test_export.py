@@ -351,3 +351,13 @@ def test_an_encoder_of_hugging_face():
     function = compiled(model, *tokens(2, 8), shapes=[axes, axes])
     for sizes in (3, 17), (1, 1), (1, 512):
         assert_same(function, model, *tokens(*sizes))
+
+
+def test_the_file_of_a_program_is_told_from_a_checkpoint(tmp_path):
+    layer = torch.nn.Linear(64, 64)
+    torch.export.save(torch.export.export(layer, (torch.ones(64),)), tmp_path / "layer.pt2")
+    torch.save(layer.state_dict(), tmp_path / "layer.pt")
+    with pytest.raises(ingot.UserError, match=r"torch\.export\.load"):
+        ingot.compile(tmp_path / "layer.pt2")
+    with pytest.raises(ingot.UserError, match="checkpoint"):
+        ingot.compile(tmp_path / "layer.pt")
