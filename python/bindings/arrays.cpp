@@ -59,9 +59,21 @@ nb::object view(DType type, std::span<const int64_t> shape, const int64_t* strid
   return array;
 }
 
+/// A capsule, or else the value, for nanobind to try its other ways on. It would call `__dlpack__`
+/// too, but it drops every exception, and with them a Ctrl-C that comes just then.
+nb::object capsule_or_self(nb::handle value) {
+  const nb::object method = nb::getattr(value, "__dlpack__", nb::none());
+  try {
+    if (!method.is_none()) return method(nb::arg("max_version") = nb::make_tuple(1, 1));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+  }
+  return nb::borrow(value);
+}
+
 nb::object view_of_dlpack(nb::handle value) {
   auto tensor = std::make_unique<nb::ndarray<nb::ro>>();
-  if (!nb::try_cast(value, *tensor, /*convert=*/false)) {
+  if (!nb::try_cast(capsule_or_self(value), *tensor, /*convert=*/false)) {
     fail("a {} is not an array; give a NumPy array or a DLPack tensor",
          quote(Py_TYPE(value.ptr())->tp_name));
   }
@@ -164,8 +176,9 @@ IngotTensor BorrowedArrays::lend_writable(nb::handle value) {
   if (const std::optional<IngotTensor> on_gpu = lend_from_cuda(value)) return *on_gpu;
   const nb::object object = as_numpy(value);
   nb::ndarray<> writable;
-  if (PyArray_Check(value.ptr()) ? !PyArray_ISWRITEABLE(as_array(object))
-                                 : !nb::try_cast(value, writable, /*convert=*/false)) {
+  if (PyArray_Check(value.ptr())
+          ? !PyArray_ISWRITEABLE(as_array(object))
+          : !nb::try_cast(capsule_or_self(value), writable, /*convert=*/false)) {
     fail("it is written to, but is read-only");
   }
   if (!PyArray_ISCARRAY_RO(as_array(object)))

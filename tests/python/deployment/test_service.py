@@ -94,6 +94,15 @@ def interrupt(action, after=0.2):
         signal.signal(signal.SIGALRM, previous)
 
 
+def test_ctrl_c_is_not_lost_while_a_tensor_is_borrowed():
+    class Interrupted:
+        def __dlpack__(self, **_):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ingot.compile(small_models.dense())["main"](Interrupted())
+
+
 def test_ctrl_c_stops_a_compile():
     model = small_models.chain(400).SerializeToString()
     os.mkdir("stages")
