@@ -26,7 +26,7 @@ struct DlpackExchange {
 /// out.
 using Layout = Axes;
 
-/// The tensor with its axes in that order, if that makes it dense.
+/// The tensor with its axes in that order, if that makes it dense and it is aligned.
 std::optional<Tensor> in_layout(const IngotTensor& x, const Layout& layout) {
   const std::span shape(x.shape, x.ndim);
   const std::optional<DType> dtype = from_abi(x.dtype);
@@ -38,11 +38,12 @@ std::optional<Tensor> in_layout(const IngotTensor& x, const Layout& layout) {
     is_dense &= shape[*axis] == 1 || x.strides[*axis] == stride;
   for (int axis = 0; layout.size() < x.ndim && axis < x.ndim; ++axis)
     is_dense &= contains(layout, axis) || shape[axis] == 1 || x.strides[axis] == 0;
-  if (!is_dense && !contains(shape, 0)) return std::nullopt;
+  std::byte* data = static_cast<std::byte*>(x.data) + x.byte_offset;
+  const bool is_aligned = reinterpret_cast<uintptr_t>(data) % ((x.dtype.bits + 7) / 8) == 0;
+  if (!(is_dense && is_aligned) && !contains(shape, 0)) return std::nullopt;
   std::vector<int64_t> sizes = transformed(layout, [&](int axis) { return shape[axis]; });
   if (is_complex(*dtype)) sizes.push_back(2);
-  return Tensor(part_type(*dtype), std::move(sizes),
-                static_cast<std::byte*>(x.data) + x.byte_offset, nullptr, x.device);
+  return Tensor(part_type(*dtype), std::move(sizes), data, nullptr, x.device);
 }
 
 /// A module whose inputs and outputs may have their axes in any order in memory.

@@ -6,23 +6,40 @@ from typing import Any, cast
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch.fx.node import map_arg
+from torch.utils._python_dispatch import _disable_current_modes
 
 from ingot._errors import UserError
 from ingot._options import Options, for_core
-from ingot.torch._fallbacks import Fallback, place_of, record
+from ingot.torch._fallbacks import Fallback, record, record_node
 from ingot.torch._lowerings.table import aten
-from ingot.torch._part import Part
-from ingot.torch._plan import Kind, Node, Plan, is_view, writes
+from ingot.torch._part import Part, layout_of
+from ingot.torch._plan import Kind, Node, Plan, example_of, writes
 from ingot.torch._saved_layouts import in_layouts, with_saved_layouts
 from ingot.torch._stitch import stitch
 from ingot.torch._tracing import upsampling_kept_whole
+
+
+@functools.cache
+def _draws_in_memory_order() -> bool:
+    """Some builds of PyTorch fill a mask in the order of its indices instead."""
+    with _disable_current_modes():
+        plain, transposed = torch.empty(2, 8, 8, dtype=torch.bool, device="cpu")
+        for mask in (plain, transposed.T):
+            mask.bernoulli_(0.5, generator=torch.Generator().manual_seed(0))
+        return bool(torch.equal(plain, transposed))
 
 
 def _dropout(x: Any, p: Any, train: bool | None) -> Any:
     """PyTorch draws the mask, as it would eagerly. That needs no `x`, so it splits no part."""
     if train is False or not x.is_cpu or not isinstance(p, float) or not 0 < p < 1:
         return NotImplemented
-    keep = aten.bernoulli.p(torch.empty_like(x, dtype=torch.bool), 1 - p)
+    # Unlike eager's mask, the result of `bernoulli.p` is always contiguous.
+    mask = torch.empty_like(x, dtype=torch.bool)
+    layout = layout_of(mask) if _draws_in_memory_order() else list(range(x.ndim))
+    keep = aten.bernoulli.p(mask.permute(layout), 1 - p)
+    if layout != sorted(layout):
+        keep = keep.permute([layout.index(axis) for axis in range(x.ndim)])
     return x * keep * (1 / (1 - p)), keep
 
 
@@ -36,6 +53,19 @@ def _unwrap_checks(graph: Any) -> None:
                 item.replace_all_uses_with(token if item.args[1] == 0 else None)
                 graph.erase_node(item)
             node.target, node.args, node.meta["val"] = check, tuple(args), None
+
+
+def _infer_redraws(graph: Any, examples: Any) -> None:
+    """Checkpointing draws its random numbers again, in nodes that PyTorch gives no example."""
+    redraw = torch._prims.rng_prims.run_with_rng_state
+    for node in graph.find_nodes(op="call_function", target=redraw):
+        (_, target, *args), kwargs = map_arg((node.args, node.kwargs), example_of)
+        with torch._guards.detect_fake_mode(examples):
+            node.meta["val"] = target(*args, **kwargs)
+
+
+def _holds_its_elements(x: Any) -> bool:
+    return torch._C._has_storage(x) and not x.is_neg() and not x._is_zerotensor()
 
 
 def _split(graph: Any, weights: Collection[Node]) -> tuple[Plan, dict[int, Part]]:
@@ -63,14 +93,20 @@ class _Compiled:
             torch._guards.TracingContext.get().fw_metadata.static_input_indices if freeze else []
         )
         _unwrap_checks(module.graph)
+        _infer_redraws(module.graph, examples)
         plan, parts = _split(module.graph, {inputs[i] for i in static} - written)
         for node, reason in plan.reasons.items():
-            if isinstance(node.target, torch._ops.OperatorBase) and not is_view(node):
-                record(Fallback(str(node.target), place_of(node), reason))
+            record_node(node, reason)
         # AOTAutograd then passes the arguments as one list.
         self._boxed_call = True
         self._eager = module.forward
         self._written = [i for i, node in enumerate(inputs) if node in written]
+        # Dynamo guards the inputs of a forward graph, but nothing guards gradients.
+        self._gradients = [
+            i
+            for i, node in enumerate(inputs)
+            if node.name.startswith("tangents") and isinstance(example_of(node), torch.Tensor)
+        ]
         is_on_gpu = plan.device is not None and plan.device.type == "cuda"
         try:
             self._run = stitch(
@@ -82,6 +118,10 @@ class _Compiled:
 
     def __call__(self, arguments: list[Any]) -> Any:
         try:
+            for i in self._gradients:
+                if not _holds_its_elements(arguments[i]):
+                    record(Fallback("a whole graph", "", "a gradient is batched or lazy"))
+                    return self._eager(*arguments)
             return self._run(*arguments)
         except UserError as error:
             # The failed call may have changed these already, so a result from them would be wrong.

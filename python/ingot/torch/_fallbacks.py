@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 import torch
 
+from ingot.torch._importer import can_try
+from ingot.torch._plan import is_view
+
 
 class Fallback(NamedTuple):
     """An operator that runs eagerly. `place` is the file and line that calls it, if known."""
@@ -32,6 +35,20 @@ def clear_fallbacks() -> None:
 
 def record(fallback: Fallback) -> None:
     _recorded[fallback] = None
+
+
+def record_node(node: Any, reason: str) -> None:
+    """Leaves out what computes nothing. A wrapper of one operator goes by that operator's name."""
+    if (
+        not isinstance(node.target, torch._ops.OperatorBase)
+        or is_view(node)
+        or node.target is torch.ops.aten._assert_scalar.default
+    ):
+        return
+    target = next((x for x in node.args if isinstance(x, torch._ops.OpOverload)), node.target)
+    if torch.Tag.nondeterministic_seeded in getattr(target, "tags", ()) and not can_try(target):
+        reason = "it draws PyTorch's own random numbers"
+    record(Fallback(str(target), place_of(node), reason))
 
 
 def place_of(node: Any) -> str:

@@ -160,6 +160,8 @@ class Plan:
             return self.kinds[node.args[0]]
         if node in self.reasons:
             return Kind.EAGER
+        if any(x.op == "call_function" and "val" not in x.meta for x in node.all_input_nodes):
+            return self._refuse(node, "PyTorch doesn't tell the type of an operand")
         if not self.is_known(example):
             return self._refuse(node, "its result's size or value depends on the data")
         if (

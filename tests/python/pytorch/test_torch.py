@@ -9,6 +9,7 @@ import weakref
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import ingot
 
@@ -60,6 +61,23 @@ def test_frozen_code_is_for_one_instance_and_its_present_weights():
     del model, fast
     gc.collect()
     assert weight() is None
+
+
+@pytest.mark.parametrize("edit", ["statistics", "fused step", "data"])
+def test_frozen_code_sees_edits_that_pytorch_does_not_count(edit):
+    model, x = small(), torch.randn(2, 3, 8, 8)
+    fast = torch.no_grad(compiled(model, options={"freeze": True}))
+    before = fast(x)
+    if edit == "statistics":
+        model.train()(x)
+    elif edit == "fused step":
+        model(x).sum().backward()
+        torch.optim.Adam(model.parameters(), fused=True).step()
+    else:
+        model[0].weight.data.mul_(0.5)
+    wanted = model.eval()(x).detach()
+    assert not torch.allclose(before, wanted, atol=1e-3)
+    assert_same(fast(x), wanted)
 
 
 def test_freezing_leaves_gradients_and_written_buffers_alone():
@@ -156,6 +174,59 @@ def test_random_operators_draw_what_they_would_eagerly():
         draws.append([each(x), each(x), torch.rand(1)])
     assert_same(*draws)
     assert not torch.equal(draws[0][0][0], draws[0][1][0])
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("is_checkpointed", [False, True])
+def test_dropout_in_any_layout_draws_eagers_mask(is_checkpointed, dynamic):
+    def block(x):
+        return (nn.functional.dropout(x.sin(), 0.3) * nn.functional.dropout(x, 0.2)).cos()
+
+    def function(x):
+        return checkpoint(block, x, use_reentrant=False) if is_checkpointed else block(x)
+
+    x = torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last).requires_grad_()
+    results = []
+    for each in (compiled(function, dynamic=dynamic), function):
+        torch.manual_seed(5)
+        y = each(x)
+        results.append([y, torch.autograd.grad(y.sum(), x), torch.rand(1)])
+    assert_same(*results)
+    assert all("random" in fallback.reason for fallback in ingot.torch.fallbacks())
+
+
+def test_gradients_that_do_not_hold_their_elements():
+    x, rows = torch.randn(3, requires_grad=True), torch.randn(2, 3)
+    results = []
+    for y in (compiled(lambda x: x.sin())(x), x.sin()):
+        grad = functools.partial(torch.autograd.grad, y, x, retain_graph=True)
+        lazy = torch._neg_view(rows[0]), torch._efficientzerotensor(3)
+        results.append([grad(rows[0]), *map(grad, lazy), grad(rows, is_grads_batched=True)])
+    torch.testing.assert_close(*results)
+
+
+def test_tensors_that_are_not_aligned():
+    x = torch.frombuffer(bytearray(33), dtype=torch.float32, offset=1)
+    assert compiled(lambda x: x.add_(1) * 2)(x).tolist() == [2] * 8
+    assert x.tolist() == [1] * 8
+    assert not eager_operators()
+
+
+def test_fallbacks_name_what_the_user_called():
+    @torch.library.custom_op("ingot_tests::increment", mutates_args=["x"])
+    def increment(x: torch.Tensor) -> None:
+        x.add_(1)
+
+    def function(x):
+        torch._check(x.shape[0] < 9)
+        y = x * 2
+        increment(y)
+        return y
+
+    x = torch.ones(3)
+    torch._dynamo.decorators.mark_unbacked(x, 0)
+    assert compiled(function, fullgraph=True)(x).tolist() == [3] * 3
+    assert eager_operators() == ["ingot_tests.increment.default"]
 
 
 def test_other_operators_run_eagerly_and_are_named():
