@@ -67,7 +67,7 @@ def inference(model: Any, x: Any) -> dict[str, list[float]]:
     """Ingot's figure and Inductor's, for each measure."""
     torch.compiler.reset()
     wanted = _result(model.eval(), x)
-    calls = {
+    calls: dict[str, Call] = {
         name: functools.partial(_result, torch.compile(model, **options), x)
         for name, options in {
             "Ingot": {"backend": "ingot"},
