@@ -67,14 +67,14 @@ def inference(model: Any, x: Any) -> dict[str, list[float]]:
     """Ingot's figure and Inductor's, for each measure."""
     torch.compiler.reset()
     wanted = _result(model.eval(), x)
+    contestants = {
+        "Ingot": torch.compile(model, backend="ingot"),
+        "Inductor": torch.compile(model),
+        "Ingot, frozen": torch.compile(model, backend="ingot", options={"freeze": True}),
+        "Inductor, frozen": torch.compile(model, options={"freezing": True}),
+    }
     calls: dict[str, Call] = {
-        name: functools.partial(_result, torch.compile(model, **options), x)
-        for name, options in {
-            "Ingot": {"backend": "ingot"},
-            "Inductor": {},
-            "Ingot, frozen": {"backend": "ingot", "options": {"freeze": True}},
-            "Inductor, frozen": {"options": {"freezing": True}},
-        }.items()
+        name: functools.partial(_result, fast, x) for name, fast in contestants.items()
     }
     seconds = [_first_call(calls[name]) for name in ("Ingot", "Inductor")]
     # Dynamo has to know of freezing too, or Inductor gets the weights as inputs.

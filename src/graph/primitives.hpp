@@ -97,7 +97,8 @@ struct Sort {
 struct Contract {
   /// Its rhs is a view of panels.
   struct Packed {
-    /// A panel holds this many consecutive n, and the last is padded.
+    /// A panel holds this many consecutive n, and the last is padded. It is 0 if rhs is an input,
+    /// which the kernel reads where it lies.
     int width;
     /// Not 0 if the panels take all k as one axis, padded, and hold this many consecutive k of each
     /// n together. The kernel then gathers each row of lhs itself.
