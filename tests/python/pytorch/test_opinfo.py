@@ -1,5 +1,6 @@
 """PyTorch's own table of operators, under torch.compile beside eager PyTorch."""
 
+import functools
 import random
 
 import pytest
@@ -34,8 +35,12 @@ def compare(backend, function, tensors, dtype):
     torch.compiler.reset()
     torch._dynamo.utils.counters.clear()
     got = opinfo.run(torch.compile(function, backend=backend), tensors)
-    for each in zip(got, wanted, strict=True):
-        opinfo.assert_alike(*each, dtype)
+
+    def exact(position):
+        return opinfo.run(function, opinfo.in_float64(tensors), dtype)[position]
+
+    for i, each in enumerate(zip(got, wanted, strict=True)):
+        opinfo.assert_alike(*each, dtype, functools.partial(exact, i))
 
 
 def passes_without_ingot(*case):

@@ -1,10 +1,11 @@
 """Checks single calls of ATen's operators with the interpreter, which needs no compile."""
 
 import contextlib
+import functools
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -12,7 +13,7 @@ from ingot._operators import as_torch
 from ingot.torch._importer import Importer, tensors_in
 from ingot.torch._ir import Unsupported, ir
 from ingot.torch._symbols import Symbols
-from opinfo import assert_alike, run
+from opinfo import assert_alike, in_float64, run
 
 
 class _Recorder(TorchDispatchMode):
@@ -45,6 +46,12 @@ def calls_made_by(function, tensors):
     return seen.calls
 
 
+def form_of(target, args, kwargs, result):
+    """All of a call but the elements of its tensors."""
+    operands = tree_map_only(torch.Tensor, lambda x: (x.dtype, x.shape, x.layout), (args, kwargs))
+    return target, repr(operands)
+
+
 def check_call(target, args, kwargs, result):
     """Raises Unsupported where the backend would run the call eagerly."""
     graph, mode, inputs = ir.Graph(), FakeTensorMode(allow_non_fake_inputs=True), []
@@ -52,7 +59,8 @@ def check_call(target, args, kwargs, result):
 
     def as_input(x):
         _, value = importer.add_input(f"x{len(inputs)}", importer.type_of(x))
-        fake = mode.from_tensor(x, static_shapes=True)
+        meta = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device="meta")
+        fake = FakeTensor(mode, meta, x.device)
         importer.bind(fake, value)
         inputs.append(x.resolve_conj().resolve_neg())
         return fake
@@ -70,9 +78,13 @@ def check_call(target, args, kwargs, result):
     narrowest = min(
         (x.dtype for x in inputs if x.is_floating_point()), key=lambda x: x.itemsize, default=None
     )
-    for got, wanted, inferred in zip(outputs, tensors_in(result), tensors_in(example), strict=True):
+
+    def exact(position):
+        return tensors_in(target(*in_float64(args), **in_float64(kwargs)))[position]
+
+    each = zip(outputs, tensors_in(result), tensors_in(example), strict=True)
+    for i, (output, wanted, inferred) in enumerate(each):
         # An embedding bag leaves out a scratch result in more cases than PyTorch's inference knows.
         if wanted.numel() or not inferred.numel():
-            assert_alike(
-                torch.complex(*got.unbind(-1)) if wanted.is_complex() else got, wanted, narrowest
-            )
+            got = torch.complex(*output.unbind(-1)) if wanted.is_complex() else output
+            assert_alike(got, wanted, narrowest, functools.partial(exact, i))

@@ -4,12 +4,16 @@ import functools
 import random
 import warnings
 import zlib
+from unittest import mock
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 TOLERANCES = {torch.bfloat16: 2e-2, torch.float16: 2e-3}
 TOLERANCE = 1e-4
+
+# `torch.manual_seed` formats the whole stack for each kind of device, and each sample calls it.
+_seed = torch.default_generator.manual_seed
 
 
 @functools.cache
@@ -25,20 +29,28 @@ def names(dtype):
     return [name for name, info in table().items() if info.supports_dtype(dtype, "cpu")]
 
 
-def samples(name, dtype, most=None):
-    """Pairs of a function and its tensors. They need gradients if the operator has those."""
+def samples(name, dtype, most=None, largest=None):
+    """Pairs of a function and its tensors. They need gradients if the operator has those.
+
+    Samples with an input of more than `largest` elements are left out, unless all have one.
+    """
     info = table()[name]
     is_differentiable = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
-    torch.manual_seed(0)
+    requires_grad = is_differentiable and dtype.is_floating_point
+    _seed(0)
     # A sample may draw from the generator, so each is made before any runs.
-    every = list(
-        info.sample_inputs(
-            "cpu", dtype, requires_grad=is_differentiable and dtype.is_floating_point
-        )
-    )
+    with mock.patch("torch.manual_seed", _seed):
+        every = list(info.sample_inputs("cpu", dtype, requires_grad=requires_grad))
+    if largest is not None:
+        every = [x for x in every if _largest_input(x) <= largest] or every
     if most is not None and len(every) > most:
         every = random.Random(zlib.crc32(name.encode())).sample(every, most)
     return [_as_function(info.op, (x.input, *x.args), x.kwargs) for x in every]
+
+
+def _largest_input(sample):
+    leaves = tree_leaves([sample.input, sample.args])
+    return max((x.numel() for x in leaves if isinstance(x, torch.Tensor)), default=0)
 
 
 def _as_function(operator, args, kwargs):
@@ -70,10 +82,22 @@ def _copy(x):
     return copy.requires_grad_(x.requires_grad)
 
 
-def run(function, tensors):
-    """Gives the results, the inputs as they are afterwards, and the inputs' gradients."""
+def in_float64(tree):
+    def widened(x):
+        if not x.is_floating_point():
+            return x
+        return x.detach().double().requires_grad_(x.requires_grad)
+
+    return tree_map_only(torch.Tensor, widened, tree)
+
+
+def run(function, tensors, gradient_dtype=None):
+    """Gives the results, the inputs as they are afterwards, and the inputs' gradients.
+
+    The gradients of the results are rounded to `gradient_dtype`, if there is one.
+    """
     tensors = tree_map_only(torch.Tensor, _copy, tensors)
-    torch.manual_seed(1)
+    _seed(1)
     results = function(*tensors)
     outputs, inputs = (
         [x for x in tree_leaves(tree) if isinstance(x, torch.Tensor) and x.requires_grad]
@@ -82,13 +106,20 @@ def run(function, tensors):
     gradients = []
     if inputs and outputs:
         seeded = torch.Generator().manual_seed(2)
-        given = [torch.randn(x.shape, generator=seeded).to(x.dtype) for x in outputs]
+        given = [
+            torch.randn(x.shape, generator=seeded).to(gradient_dtype or x.dtype).to(x.dtype)
+            for x in outputs
+        ]
         gradients = torch.autograd.grad(outputs, inputs, given, allow_unused=True)
     return tree_leaves([results, tensors, gradients])
 
 
-def assert_alike(got, wanted, dtype=None):
-    """The tolerance is that of `dtype` or of the result, whichever is narrower."""
+def assert_alike(got, wanted, dtype=None, exact=None):
+    """The tolerance is that of `dtype` or of the result, whichever is narrower.
+
+    `exact` computes the result in float64. If it is given, an element may differ by more, but only
+    where it is at least as close to that as the wanted one is.
+    """
     if not isinstance(wanted, torch.Tensor):
         torch.testing.assert_close(got, wanted, equal_nan=True)
     elif not (wanted.is_floating_point() or wanted.is_complex()):
@@ -97,6 +128,12 @@ def assert_alike(got, wanted, dtype=None):
         tolerance = max(TOLERANCES.get(x, TOLERANCE) for x in (dtype, wanted.dtype))
         sizes = wanted.detach().to_dense().abs()
         typical = sizes[sizes.isfinite()].median().nan_to_num().item()
-        torch.testing.assert_close(
-            got, wanted, rtol=tolerance, atol=tolerance * max(typical, 1), equal_nan=True
-        )
+        limits = {"rtol": tolerance, "atol": tolerance * max(typical, 1), "equal_nan": True}
+        try:
+            torch.testing.assert_close(got, wanted, **limits)
+        except AssertionError:
+            if exact is None or (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+                raise
+            truth = exact()
+            is_closer = truth.isfinite() & ((got - truth).abs() <= (wanted - truth).abs())
+            torch.testing.assert_close(torch.where(is_closer, wanted, got), wanted, **limits)
