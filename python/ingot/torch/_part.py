@@ -11,7 +11,7 @@ from ingot.torch._complex import each_part
 from ingot.torch._importer import Importer, tensors_in
 from ingot.torch._ir import Size, Unsupported, Value, ir
 from ingot.torch._lowerings.table import Type
-from ingot.torch._plan import Kind, Node, Plan, example_of, writes
+from ingot.torch._plan import Kind, Node, Plan, example_of, unread_results, writes
 from ingot.torch._symbols import Symbols, typical
 
 
@@ -122,6 +122,7 @@ class Part:
         target = torch.ops.aten.copy.default if writes(node) else node.target
         self.graph.set_origin(node.name, str(target))
         args, kwargs = map_arg((node.args, node.kwargs), example_of)
+        importer.surroundings.unread |= {id(x) for x in unread_results(node)}
         importer.call(target, args, kwargs, example)
         self._values[node] = importer.value_of(example)
 

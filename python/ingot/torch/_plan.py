@@ -22,6 +22,9 @@ _UNFILLED = {
     aten.new_empty_strided,
 }
 
+# These share their argument's memory, though their schemas don't say so.
+_UNDECLARED_VIEWS = {aten.unsafe_split.Tensor, aten.unsafe_split_with_sizes.default}
+
 # These read nothing but the type of their first argument, so they needn't wait for it.
 _LIKE_FIRST = {
     aten.bernoulli.p,
@@ -57,6 +60,16 @@ def example_of(node: Node) -> Any:
     return node.meta.get("val")
 
 
+def unread_results(node: Node) -> list[Any]:
+    results = example_of(node)
+    if not isinstance(results, list | tuple) or any(
+        user.target is not operator.getitem for user in node.users
+    ):
+        return []
+    read = {user.args[1] for user in node.users if user.users}
+    return [x for position, x in enumerate(results) if position not in read]
+
+
 def symbols_in(x: Any) -> set[Any]:
     numbers = [
         n
@@ -78,7 +91,9 @@ def writes(node: Node) -> bool:
 
 
 def is_view(node: Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and bool(node.target.is_view)
+    return isinstance(node.target, torch._ops.OpOverload) and (
+        node.target.is_view or node.target in _UNDECLARED_VIEWS
+    )
 
 
 def device_of(node: Node) -> Any:

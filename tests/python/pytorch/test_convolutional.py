@@ -100,6 +100,23 @@ def test_pooling_of_ties_infinities_and_nan(pool):
         check_call(*call)
 
 
+@pytest.mark.parametrize("dim", [0, 2])
+def test_weight_norm_trains(dim):
+    layer = nn.utils.parametrizations.weight_norm(nn.Conv1d(4, 6, 3), dim=dim)
+    assert_trains_alike(layer, torch.randn(2, 4, 9))
+    assert not fallbacks()
+
+
+def test_a_stride_of_any_size_runs_eagerly():
+    def convolve(x, weight, stride):
+        return functional.conv1d(x, weight, stride=stride)
+
+    arguments = torch.randn(2, 4, 9), torch.randn(6, 4, 3), 2
+    compiled = torch.compile(convolve, backend="ingot", dynamic=True)
+    torch.testing.assert_close(compiled(*arguments), convolve(*arguments))
+    assert ["are not fixed" in x.reason for x in fallbacks()] == [True]
+
+
 def test_a_flat_channel_is_normalised_to_its_bias():
     x = torch.full((4, 3, 33, 35), 1000.1)
     model = nn.BatchNorm2d(3)

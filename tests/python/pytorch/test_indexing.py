@@ -88,6 +88,33 @@ def test_ties_that_pytorch_leaves_open_stay_eager():
             check(function, x)
 
 
+def test_ties_do_not_matter_where_no_position_is_read():
+    def function(x):
+        return x.msort(), x.topk(2).values, x.kthvalue(3).values
+
+    check_compiled(torch.compile(function, backend="ingot"), torch.arange(40) % 3)
+    assert torch.compile(lambda x: x.msort(), backend="ingot")(noise(40)).requires_grad
+    assert [x.operator for x in ingot.torch.fallbacks()] == ["aten.sort.default"]
+
+
+def test_unsafe_splits_are_views():
+    def function(x):
+        return [*x.unsafe_chunk(2, 1), *x.sin().unsafe_split_with_sizes([1, 2])]
+
+    compiled, x = torch.compile(function, backend="ingot"), noise(3, 4)
+    check_compiled(compiled, x)
+    assert compiled(x)[1].data_ptr() == x[:, 2:].data_ptr()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_scatters_of_narrow_floats_round_once(dtype):
+    x, ones = torch.zeros(2, 2, dtype=dtype), torch.ones(3000, 2, dtype=dtype)
+    index = torch.zeros(3000, 2, dtype=torch.int64)
+    check(lambda x: x.scatter_add(0, index, ones), x)
+    check(lambda x: x.scatter_reduce(0, index, ones, "mean"), x)
+    check(lambda x: x.index_add(0, index[:, 0], ones), x)
+
+
 @pytest.mark.parametrize("shape", [(), (1, 1, 5), (3, 5), (2, 3, 1)])
 @pytest.mark.parametrize("accumulate", [False, True])
 def test_index_put_under_a_mask(shape, accumulate):

@@ -177,6 +177,54 @@ def test_chebyshev_polynomials_of_any_degree(kind):
     check_interpreted(getattr(special, f"chebyshev_polynomial_{kind}"), x, degrees)
 
 
+@pytest.mark.parametrize(
+    "name", ["hermite_polynomial_h", "hermite_polynomial_he", "legendre_polynomial_p"]
+)
+def test_recurrences_round_once_a_step(name):
+    x = torch.linspace(-9, 9, 1000)
+    function = getattr(special, name)
+    exact = function(x.double(), 9)
+    got, eager = (f(x, 9) for f in (compiled(function), function))
+    assert (got / exact - 1).abs().mean() <= 1.01 * (eager / exact - 1).abs().mean()
+
+
+@pytest.mark.parametrize("function", named("addbmm baddbmm"))
+def test_a_factor_of_zero_ignores_the_addend_though_it_is_symbolic(function):
+    def product(addend, a, beta):
+        return function(addend, a, a, beta=beta)
+
+    dynamic = torch.compile(product, backend="ingot", dynamic=True)
+    addend, a = torch.full((3, 3), math.inf), torch.randn(2, 3, 3)
+    for beta in 0, 2, 0:
+        torch.testing.assert_close(dynamic(addend, a, beta), product(addend, a, beta))
+    assert not ingot.torch.fallbacks()
+
+
+def test_a_matrix_exponential_keeps_its_digits():
+    x = 4 * torch.randn(3, 5, 5)
+    got = compiled(torch.matrix_exp)(x)
+    torch.testing.assert_close(got, torch.matrix_exp(x.double()).float())
+    assert not ingot.torch.fallbacks()
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 10])
+def test_windows_and_frequencies(length):
+    for window in named("bartlett_window blackman_window hamming_window"):
+        check_interpreted(lambda f=window: [f(length), f(length, periodic=False)])
+    check_interpreted(lambda: torch.hamming_window(length, True, 0.3, 0.2))
+    check_interpreted(lambda: [torch.fft.fftfreq(length, 0.5), torch.fft.rfftfreq(length)])
+
+
+def test_windows_and_frequencies_of_any_length():
+    def function(x):
+        return x * torch.hamming_window(len(x)) + torch.fft.fftfreq(len(x))
+
+    dynamic = torch.compile(function, backend="ingot", dynamic=True)
+    for x in torch.randn(6), torch.randn(9):
+        torch.testing.assert_close(dynamic(x), function(x))
+    assert not ingot.torch.fallbacks()
+
+
 def complex_randn(*shape):
     return torch.randn(shape, dtype=torch.complex64, requires_grad=True)
 

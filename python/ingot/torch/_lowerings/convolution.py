@@ -7,7 +7,9 @@ from ingot.torch._ir import Shape, Size, Unsupported, Value, ir
 from ingot.torch._lowerings.table import Op, along, aten, each_axis, lowers
 
 
-def _window(weight: Value, stride: Any, padding: Any, dilation: Any) -> list[Any]:
+def _window(weight: Value, stride: Any, padding: Any, dilation: Any, groups: Size) -> list[Any]:
+    if not all(isinstance(x, int) for x in (*stride, *dilation, groups)):
+        raise Unsupported("its strides, dilations or groups are not fixed")
     numbers = (each_axis(x, weight.rank - 2) for x in (stride, dilation, padding, padding))
     return [ir.WindowAxis(*axis) for axis in zip(weight.shape[2:], *numbers, strict=True)]
 
@@ -41,7 +43,7 @@ def _convolution(
     groups: int,
     *_: bool,
 ) -> Value:
-    window = _window(weight, stride, padding, dilation)
+    window = _window(weight, stride, padding, dilation, groups)
     y = _convolve(x, weight, window, groups, transposed, op.shape)
     return y if bias is None else y + along(ir.widen(bias), 1, y.rank)
 
@@ -63,7 +65,7 @@ def _convolution_backward(
 ) -> list[Value]:
     if 0 in gradient.shape or 0 in x.shape:
         return [op.tensor(0, x.dtype)] * 3
-    window = _window(weight, stride, padding, dilation)
+    window = _window(weight, stride, padding, dilation, groups)
     image, result = map(ir.widen, (gradient, x) if transposed else (x, gradient))
     of_bias = ir.sum(gradient, [0, *range(2, gradient.rank)])
     of_weight = ir.weight_gradient(image, result, window, groups)

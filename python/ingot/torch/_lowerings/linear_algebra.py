@@ -366,12 +366,13 @@ def _matrix_exp(op: Op, a: Value) -> Value:
 
     _check(op, a)
     batch = a.shape[:-2]
-    stack = _stack(a, batch)
+    # Each squaring doubles the error.
+    stack = _stack(a, batch).cast("float64")
     norms = ir.reduce(ir.sum(abs(stack), [0]), "max", [0])
     halvings = ir.map([norms], halvings_for)
     small = ir.map([stack, halvings], lambda x, count: x * exp2(-count))
     [total] = _steps(
-        10 if a.dtype == "float32" else 18, [_identity(stack)], add_term, is_reversed=True
+        12 if a.dtype == "float32" else 18, [_identity(stack)], add_term, is_reversed=True
     )
     most = maximum(ir.reduce(halvings, "max", [0]), 0).cast("int64")
     return _unstack(_steps(ir.bind_dim(most, "the count of squarings"), [total], square)[0], batch)

@@ -107,3 +107,16 @@ def _rms_norm_backward(
     op: Op, gradient: Value, x: Value, shape: Sequence[Any], scale: Value, weight: Any, *_: Any
 ) -> list[Value]:
     return _norm_backward(op, gradient, x, shape, None, scale, weight)[:2]
+
+
+@lowers(aten._weight_norm_interface_backward.default)
+def _weight_norm_backward(
+    op: Op, gradient: Value, direction: Value, length: Value, norms: Value, dim: int
+) -> list[Value]:
+    gradient, direction = ir.widen(gradient), ir.widen(direction)
+    others = [axis for axis in range(direction.rank) if axis != dim]
+    products = ir.sum(gradient * direction, others, True)
+    length, norms = (ir.reshape(ir.widen(x), products.shape) for x in (length, norms))
+    of_length = products / norms
+    of_direction = (gradient - direction * (of_length / norms)) * (length / norms)
+    return [of_direction, ir.reshape(of_length, op.type(1).shape)]

@@ -9,6 +9,7 @@ from ingot.torch._lowerings.elementary import acos, cos, sin
 from ingot.torch._lowerings.elementwise import (
     any_of,
     equal,
+    fma,
     is_nan,
     patched,
     promoted,
@@ -63,7 +64,7 @@ def _chebyshev(kind: str, first_of: Callable[[Value], Value]) -> None:
         x, degree = _operands(op, x, degree)
         first, is_high = first_of(x), (degree > _HIGH_DEGREE) & (abs(x) <= 1)
         low = _by_recurrence(
-            x, where(is_high, 0, degree), first, lambda x, k, q, p: (x + x) * q - p
+            x, where(is_high, 0, degree), first, lambda x, k, q, p: fma(x + x, q, -p)
         )
         return patched(low, is_high, _chebyshev_by_angle, x, degree, first)
 
@@ -84,7 +85,10 @@ def _hermite(operator: Any, gain: int) -> None:
         x, degree = _operands(op, x, degree)
         is_high = degree > _HERMITE_LIMITS[x.dtype]
         low = _by_recurrence(
-            x, where(is_high, 0, degree), gain * x, lambda x, k, q, p: gain * x * q - gain * k * p
+            x,
+            where(is_high, 0, degree),
+            gain * x,
+            lambda x, k, q, p: fma(gain * x, q, -gain * k * p),
         )
         return where(is_high, math.nan, low)
 
@@ -98,7 +102,7 @@ def _laguerre(op: Op, x: Any, degree: Any) -> Value:
     x, degree = _operands(op, x, degree)
     degree = where(equal(x, 0) & (degree > 0), 0, degree)
     return _by_recurrence(
-        x, degree, 1 - x, lambda x, k, q, p: ((2 * k + (1 - x)) * q - k * p) / (k + 1)
+        x, degree, 1 - x, lambda x, k, q, p: fma(2 * k + (1 - x), q, -k * p) / (k + 1)
     )
 
 
@@ -107,4 +111,6 @@ def _legendre(op: Op, x: Any, degree: Any) -> Value:
     x, degree = _operands(op, x, degree)
     # At the ends, only the degree's parity matters.
     degree = where(equal(abs(x), 1) & (degree > 0), degree % 2, degree)
-    return _by_recurrence(x, degree, x, lambda x, k, q, p: ((2 * k + 1) * x * q - k * p) / (k + 1))
+    return _by_recurrence(
+        x, degree, x, lambda x, k, q, p: fma((2 * k + 1) * x, q, -k * p) / (k + 1)
+    )

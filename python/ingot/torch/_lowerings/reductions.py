@@ -122,14 +122,6 @@ def _hash(op: Op, x: Value, dims: Any, *, keepdim: bool, mode: int) -> Value:
     return ir.reshape(_xor_sum(op, bits, axes_of(x, dims)), op.shape)
 
 
-@lowers(aten.addbmm.default)
-def _sum_of_products(op: Op, addend: Value, a: Value, b: Value, *, beta: Any, alpha: Any) -> Value:
-    total = ir.contract(ir.move_axis(ir.widen(a), 0, 1), ir.widen(b), 0, 2)
-    total = total * op.tensor(alpha, total.dtype)
-    # Even a NaN in the addend is ignored then.
-    return total if beta == 0 else total + ir.widen(addend) * op.tensor(beta, total.dtype)
-
-
 @lowers(aten._assert_async)
 def _assert(op: Op, condition: Value, why: str = "an assertion has failed") -> None:
     require_all(condition.cast("bool"), why)

@@ -76,6 +76,8 @@ def _scatter(
     if 0 in index.shape:
         return x
     index, source = at_least_1d(index), op.tensor(source, x.dtype)
+    if reduce is not None:
+        x, source = ir.widen(x), ir.widen(source)
     # The source may be larger than the index.
     updates = ir.view(source, index.shape, lambda i: i[: source.rank])
     y = _scattered(at_least_1d(x), updates, lambda i: replaced(i, dim, index), reduce, include_self)
@@ -108,6 +110,9 @@ def _scatter_slices(
 def _index_add(op: Op, x: Value, dim: int, index: Value, source: Value, *, alpha: Any) -> Value:
     if alpha != 1:
         source = multiply(source, op.tensor(alpha, source.dtype))
+    elif x.rank > 1 and dim % x.rank in (0, x.rank - 1) and index.dtype == "int64":
+        # PyTorch then calls `scatter_add`, which rounds once. Otherwise it rounds every sum.
+        x = ir.widen(x)
     return _scatter_slices(op, x, dim, index, source, "add")
 
 

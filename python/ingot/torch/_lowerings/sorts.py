@@ -25,7 +25,7 @@ def _order(x: Value, dim: int, count: Size | None = None, descending: bool = Fal
 
 def _mind_ties(op: Op, x: Value) -> None:
     """PyTorch leaves their order open. They are rare in wide floats, but not in other types."""
-    if x.dtype not in ("float32", "float64"):
+    if x.dtype not in ("float32", "float64") and op.is_read(1):
         op.prefer_eager(_TIES)
 
 
@@ -45,7 +45,7 @@ def _mind_length(op: Op, dim: int | None) -> None:
 
 @lowers(aten.sort.default, aten.sort.stable)
 def _sort(op: Op, x: Value, dim: int, descending: bool, stable: Any = None) -> list[Value]:
-    if not stable:
+    if not stable and op.is_read(1):
         _mind_unstable_sort(op, x, dim)
     return elements_and_positions(op, x, dim, _order(x, dim, descending=descending))
 

@@ -38,6 +38,8 @@ class Surroundings:
     can_fall_back: bool = True
     # The fake storages that the graph's own operators have made, by `storage_of`.
     storages: dict[int, Any] = field(default_factory=dict)
+    # The results that nothing reads, of operators that have several, by `id`.
+    unread: set[int] = field(default_factory=set)
 
 
 def storage_of(example: Any) -> int:
@@ -62,6 +64,9 @@ class Op:
         """For a case that the lowering has, but that PyTorch should run if it is there."""
         if self.surroundings.can_fall_back:
             raise Unsupported(reason)
+
+    def is_read(self, position: int) -> bool:
+        return id(self.result[position]) not in self.surroundings.unread
 
     def type(self, position: int = 0) -> Type:
         """Of one of the results."""
