@@ -22,6 +22,9 @@ class Winograd : public ScheduleTest {
     return convolution(x, filters, Window(2, {3, 1, 1, padding, padding}), 1);
   }
 
+  /// Weights that vary repay their transform only over many tiles, the more the faster the core is.
+  void make_products_costly() { target.core.multiply_adds_in_cycle = 1; }
+
   /// Sets all the channels of each pixel for which `value` gives something.
   void paint(const std::function<std::optional<float>(int64_t row, int64_t column)>& value) {
     adjust_input = [=](const Tensor& image) {
@@ -108,6 +111,7 @@ TEST_P(Winograd, AnImageOfHugeValuesDoesNotOverflow) {
 }
 
 TEST_P(Winograd, WeightsThatVaryAndTheirGradient) {
+  make_products_costly();
   const Window window(2, {3, 1, 1, 1, 1});
   const Value x = input({2, kChannels, 15, 16});
   // A square root leaves the inputs no small multiples, which would all be computed directly.
@@ -120,6 +124,7 @@ TEST_P(Winograd, WeightsThatVaryAndTheirGradient) {
 }
 
 TEST_P(Winograd, AGradientGetsAnOutlierOrZerosOnlyInTheTapsThatSeeThem) {
+  make_products_costly();
   const Window window(2, {3, 1, 1, 1, 1});
   const Shape shape{2, kChannels, 15, 16};
   const Value row = iota(graph, shape, 2);
