@@ -215,8 +215,16 @@ void close_gaps(std::vector<Group>& groups, const std::vector<Storage>& storages
           return contains(stage.storages(), write.storage);
         });
       };
+      // It may be the copy that an update in place skips, if nothing reads the input later.
+      const auto shares_an_input = [&](const Stage* x) {
+        return std::ranges::any_of(x->reads, [&](const Read& read) {
+          return storages[read.storage].role == Storage::Role::Input &&
+                 contains(stage.storages(), read.storage);
+        });
+      };
       return is_plain(other) && size_of_result(other) < size_of_result(groups[i]) &&
-             std::ranges::none_of(other.stages, feeds_it);
+             std::ranges::none_of(other.stages, feeds_it) &&
+             std::ranges::none_of(other.stages, shares_an_input);
     };
     auto place = order.begin() + i + 1;
     while (*place != users[id][1] && can_pass(groups[*place])) ++place;

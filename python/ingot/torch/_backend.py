@@ -65,7 +65,8 @@ def _infer_redraws(graph: Any, examples: Any) -> None:
 
 
 def _holds_its_elements(x: Any) -> bool:
-    return torch._C._has_storage(x) and not x.is_neg() and not x._is_zerotensor()
+    """The gradient of a result that has none is None, and nothing reads it."""
+    return x is None or (torch._C._has_storage(x) and not x.is_neg() and not x._is_zerotensor())
 
 
 def _split(graph: Any, weights: Collection[Node]) -> tuple[Plan, dict[int, Part]]:

@@ -13,9 +13,10 @@ import small_models
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 MODEL = """g (float[n,256] x, float[256,256] w) => (float[256,n] y) {
-    a = MatMul(x, w)
+    v = Neg(w)
+    a = MatMul(x, v)
     b = Relu(a)
-    c = MatMul(b, w)
+    c = MatMul(b, v)
     d = Softmax(c)
     e = Transpose(d)
     y = Sin(e)
