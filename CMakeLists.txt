@@ -81,6 +81,7 @@ list(TRANSFORM portable_headers PREPEND src/runtime/portable/)
 ingot_include_as_one_text(ingot_emit_c runtime ${portable_headers} ${portable_sources}
                           src/emit/c/platform.c)
 ingot_layer(emit/gpu USES ingot_emit_c)
+ingot_include_as_text(ingot_emit_gpu src/emit/gpu/instructions.cu)
 ingot_include_as_text(ingot_emit_gpu src/emit/gpu/prelude.cl)
 ingot_include_as_text(ingot_emit_gpu src/emit/gpu/prelude.cu)
 set(compiler_layers formats target graph ops import/interface import/mlir import/onnx import/tflite

@@ -22,14 +22,27 @@ struct DeviceInfo {
 /// "cpu", "cuda" or "opencl".
 std::string_view name_of(DeviceKind kind);
 
-/// Artifacts run on the first.
+/// OpenCL's code runs on the first. CUDA's runs where its tensors are, or else on the device that
+/// was current when it was loaded.
 std::vector<DeviceInfo> devices(DeviceKind kind);
 /// Empty if there is one.
 std::string why_no_device(DeviceKind kind);
 
 /// `tensor` itself if it is there already, and otherwise a copy. Only the CPU and CUDA hold
-/// tensors.
+/// tensors, and a copy to CUDA goes to the current device.
 Tensor to_device(const Tensor& tensor, DeviceKind kind);
+
+/// While it lives, a CUDA device is this thread's current one, as after cudaSetDevice.
+class CudaDeviceScope {
+ public:
+  explicit CudaDeviceScope(int id);
+  ~CudaDeviceScope();
+  CudaDeviceScope(const CudaDeviceScope&) = delete;
+  CudaDeviceScope& operator=(const CudaDeviceScope&) = delete;
+
+  /// It is 0 if nothing has chosen one.
+  static int current();
+};
 
 /// While it lives, this thread's calls and copies go to a cudaStream_t.
 class CudaStreamScope {

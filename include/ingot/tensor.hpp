@@ -32,6 +32,7 @@ class Tensor {
   int64_t size() const { return size_; }
   size_t byte_size() const { return static_cast<size_t>(size_) * size_of(dtype_); }
 
+  const std::shared_ptr<const void>& owner() const { return owner_; }
   void* data() const { return data_; }
   std::span<std::byte> bytes() const { return {static_cast<std::byte*>(data_), byte_size()}; }
   template <typename T>

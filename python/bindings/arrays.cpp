@@ -151,10 +151,9 @@ int64_t* BorrowedArrays::copy_of(std::span<const int64_t> shape) {
 }
 
 std::optional<IngotTensor> BorrowedArrays::lend_from_cuda(nb::handle value) {
-  auto found = device_ == DeviceKind::Cuda ? borrow_from_cuda(value) : std::nullopt;
+  auto found = device_ == DeviceKind::Cuda ? on_cuda_.borrow(value) : std::nullopt;
   if (!found) return std::nullopt;
-  arrays_.push_back(std::move(found->second));
-  const Tensor& x = found->first;
+  const Tensor& x = *found;
   return IngotTensor{x.data(), x.device(), static_cast<int32_t>(x.shape().size()),
                      to_abi(x.dtype()), copy_of(x.shape())};
 }

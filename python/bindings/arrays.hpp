@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/scalar.hpp"
+#include "device.hpp"
 #include "ingot/tensor.hpp"
 
 namespace ingot::python {
@@ -47,6 +48,7 @@ class BorrowedArrays {
   int64_t* copy_of(std::span<const int64_t> shape);
 
   DeviceKind device_;
+  CudaLoans on_cuda_;
   std::array<std::byte, 1024> room_;
   std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
   std::pmr::vector<nb::object> arrays_{&memory_};

@@ -1,6 +1,7 @@
 #include "device.hpp"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -9,19 +10,45 @@
 #include "base/check.hpp"
 #include "base/vectors.hpp"
 #include "bindings.hpp"
+#include "emit/gpu/nvrtc.hpp"
 #include "gil.hpp"
 #include "ingot/device.hpp"
+#include "runtime/cuda_memory.hpp"
 
 namespace ingot::python {
 namespace {
 
 using namespace nb::literals;
 
+/// It is used only with the GIL, which the owners need to let go, and so is never destroyed.
+InFlight& in_flight() {
+  static InFlight& all = *new InFlight;
+  return all;
+}
+
+/// Other streams that a tensor has been handed to may still read it when Python is done with it.
+struct Readers {
+  Readers(const Readers&) = delete;
+  Readers& operator=(const Readers&) = delete;
+  explicit Readers(std::shared_ptr<const void> memory) : memory(std::move(memory)) {}
+
+  ~Readers() {
+    try {
+      for (const CudaStream stream : streams) in_flight().hold(memory, stream);
+    } catch (
+        const UserError&) {  // NOLINT(bugprone-empty-catch): a stream that is gone reads nothing.
+    }
+  }
+
+  std::shared_ptr<const void> memory;
+  std::vector<CudaStream> streams;
+};
+
 struct CudaTensor {
   Tensor tensor;
   /// Where it is being computed.
   void* stream;
-  bool is_ready = false;
+  std::shared_ptr<Readers> readers = std::make_shared<Readers>(tensor.owner());
 };
 
 /// DLPack calls the default stream 1.
@@ -38,10 +65,11 @@ nb::object export_dlpack(nb::pointer_and_handle<CudaTensor> self, nb::kwargs opt
   constexpr intptr_t kDoesNotWait = -1;
   const nb::object given = options.attr("pop")("stream", nb::none());
   const intptr_t reader = given.is_none() ? 1 : nb::cast<intptr_t>(given);
-  if (!self.p->is_ready && reader != kDoesNotWait && reader != dlpack_stream(self.p->stream)) {
-    const CudaStreamScope scope(self.p->stream);
-    without_gil(CudaStreamScope::synchronize);
-    self.p->is_ready = true;
+  const CudaStream stream{self.p->tensor.device().id, reinterpret_cast<void*>(reader)};
+  if (reader != kDoesNotWait && reader != dlpack_stream(self.p->stream) &&
+      !contains(self.p->readers->streams, stream)) {
+    stream.follow(self.p->stream);
+    self.p->readers->streams.push_back(stream);
   }
   const Tensor& x = self.p->tensor;
   const std::vector<size_t> shape(x.shape().begin(), x.shape().end());
@@ -64,10 +92,11 @@ struct StreamScope {
 
 }  // namespace
 
-std::optional<std::pair<Tensor, nb::object>> borrow_from_cuda(nb::handle value) {
+std::optional<Tensor> CudaLoans::borrow(nb::handle value) {
   if (!nb::hasattr(value, "__dlpack_device__") ||
       nb::cast<int>(nb::int_(value.attr("__dlpack_device__")()[0])) != INGOT_CUDA)
     return std::nullopt;
+  in_flight().release_finished();
   nb::ndarray<nb::ro> array;
   const nb::object capsule =
       value.attr("__dlpack__")("stream"_a = dlpack_stream(CudaStreamScope::current()));
@@ -81,10 +110,21 @@ std::optional<std::pair<Tensor, nb::object>> borrow_from_cuda(nb::handle value) 
   }
   const Tensor tensor(*type, {array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data(),
                       nullptr, {INGOT_CUDA, array.device_id()});
-  return std::pair(tensor,
-                   nb::capsule(new nb::ndarray<nb::ro>(std::move(array)), [](void* held) noexcept {
-                     delete static_cast<nb::ndarray<nb::ro>*>(held);
-                   }));
+  // Ingot's own tensors know who reads them.
+  loans_.push_back({std::make_shared<nb::ndarray<nb::ro>>(std::move(array)), tensor.device().id,
+                    nb::isinstance<CudaTensor>(value)});
+  return tensor;
+}
+
+CudaLoans::~CudaLoans() {
+  try {
+    for (Loan& loan : loans_) {
+      if (!loan.is_own)
+        in_flight().hold(std::move(loan.owner), {loan.device, CudaStreamScope::current()});
+    }
+  } catch (
+      const UserError&) {  // NOLINT(bugprone-empty-catch): a device that has failed runs nothing.
+  }
 }
 
 nb::object to_cuda_tensor(Tensor tensor) {
@@ -111,12 +151,18 @@ void bind_devices(nb::module_& scope) {
            [](StreamScope& self) { self.entered.emplace(reinterpret_cast<void*>(self.stream)); })
       .def("__exit__", [](StreamScope& self, const nb::args&) { self.entered.reset(); });
 
-  scope.def("to_cuda", [](nb::handle array) {
-    BorrowedArrays arrays;
-    const Tensor source = arrays.borrow(array);
-    return CudaTensor{without_gil([&] { return to_device(source, DeviceKind::Cuda); }), nullptr,
-                      true};
-  });
+  scope.def(
+      "to_cuda",
+      [](nb::handle array, std::optional<int> id) {
+        BorrowedArrays arrays;
+        const Tensor source = arrays.borrow(array);
+        return to_cuda_tensor(without_gil([&] {
+          const CudaDeviceScope there(id.value_or(CudaDeviceScope::current()));
+          return to_device(source, DeviceKind::Cuda);
+        }));
+      },
+      "array"_a, "id"_a.none());
+  scope.def("look_for_nvrtc_in", emit::gpu::look_for_nvrtc_in);
   scope.def("devices_are_gpus", [](std::string_view kind) {
     return transformed(devices(kind_named(kind)), std::mem_fn(&DeviceInfo::is_gpu));
   });

@@ -1,5 +1,8 @@
 """Targets to compile for, and tensors on devices."""
 
+import re
+import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,8 @@ from ingot import _core
 from ingot._errors import UserError
 
 _DEVICES = ("auto", "cpu", "gpu", "cuda", "opencl", "micro")
+
+_core.look_for_nvrtc_in([x for x in sys.path if isinstance(x, str) and Path(x, "nvidia").is_dir()])
 
 
 class Target(str):
@@ -56,9 +61,13 @@ class Tensor:
 
 
 def tensor(array: ArrayLike, device: str = "cpu") -> Tensor | _core.CudaTensor:
-    """Copies an array to a device. Code for OpenCL takes its tensors on the CPU."""
-    if device_count(device) == 0:
+    """Copies an array to a device, such as "cuda" or "cuda:1". Code for OpenCL takes its tensors on
+    the CPU."""
+    numbered = re.fullmatch(r"cuda:([0-9]{1,9})", device)
+    kind = "cuda" if numbered else device
+    if device_count(kind) == 0:
         raise UserError(f"this machine has no {device!r} device; use 'cpu'")
     copy = np.array(array, order="C")
-    is_cuda = device in ("auto", "gpu", "cuda") and device_count("cuda") > 0
-    return _core.to_cuda(copy) if is_cuda else Tensor(copy)
+    if kind in ("auto", "gpu", "cuda") and device_count("cuda") > 0:
+        return _core.to_cuda(copy, int(numbered[1]) if numbered else None)
+    return Tensor(copy)

@@ -31,6 +31,7 @@ struct NarrowFloat {
 };
 
 bool is_narrow_float(DType type);
+inline bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
 NarrowFloat narrow_float(DType type);
 
 }  // namespace ingot

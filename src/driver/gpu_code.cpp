@@ -20,16 +20,29 @@ std::vector<std::string> compile_for_gpu(const loops::Programs& programs, const 
   dump(is_cuda ? "kernels.cu" : "kernels.cl", text);
   if (!is_cuda) return {text};
 
-  auto compiles = transformed(machine.gpu_levels, [&](int level) {
-    return std::async(std::launch::async, compile_cuda, std::cref(text), level);
+  const auto start = [&](const std::string& architecture) {
+    return std::async(std::launch::async, compile_cuda, std::cref(text), architecture).share();
+  };
+  // What is compiled for sm_90a has `wgmma`, and runs on no later GPU.
+  const auto is_special = [&](int level) {
+    return level == kWarpgroupLevel && text.find("wgmma.mma_async") != std::string::npos;
+  };
+  const auto compiles = transformed(machine.gpu_levels, [&](int level) {
+    return start(fmt::format("sm_{}{}", level, is_special(level) ? "a" : ""));
   });
+  const int last = machine.gpu_levels.back();
+  const auto for_later_gpus =
+      is_special(last) ? start(fmt::format("compute_{}", last)) : compiles.back();
+
   std::vector<std::string> images;
-  for (size_t i = 0; i < compiles.size(); ++i) {
-    CudaImage image = compiles[i].get();
+  for (size_t i = compiles.size(); i-- > 0;) {
+    const CudaImage& image = compiles[i].get();
+    dump(fmt::format("kernels-sm_{}.ptx", machine.gpu_levels[i]), image.ptx.c_str());
+    dump(fmt::format("kernels-sm_{}.cubin", machine.gpu_levels[i]), image.machine_code);
     dump(fmt::format("ptxas-sm_{}.txt", machine.gpu_levels[i]), image.log);
-    images.insert(images.begin(), std::move(image.machine_code));
-    if (i + 1 == compiles.size()) images.push_back(std::move(image.ptx));
+    images.push_back(image.machine_code);
   }
+  images.push_back(for_later_gpus.get().ptx);
   return images;
 }
 

@@ -11,12 +11,14 @@
 #include "lower/lower.hpp"
 #include "ops/weight_gradient.hpp"
 #include "plan/plan.hpp"
+#include "rewrite/gpu_passes.hpp"
 #include "rewrite/grouped_products.hpp"
 #include "rewrite/partition.hpp"
 #include "rewrite/passes.hpp"
 #include "runtime/embedded/cpu.hpp"
 #include "schedule/cpu/tile.hpp"
 #include "schedule/gpu/schedules.hpp"
+#include "schedule/gpu/tiling.hpp"
 #include "schedule/kind.hpp"
 #include "schedule/long_sums.hpp"
 #include "schedule/micro/patches.hpp"
@@ -43,7 +45,7 @@ int winograd_tile(const Core& core, Chooser* chooser, const Node& node) {
 
 Panel choose_panel(const Core& core, Chooser* chooser, const Node& node, const Sym& rows,
                    const Sym& columns) {
-  if (core.is_gpu()) return {.width = schedule::kGpuPanelWidth, .takes_halves = true};
+  if (core.is_gpu()) return {.width = schedule::kWarp, .is_tiled = true};
   if (core.is_microcontroller()) {
     const auto [width, depth] = schedule::choose_small_panel(core, node, rows, columns);
     return {width, depth};
@@ -57,6 +59,18 @@ Panel choose_panel(const Core& core, Chooser* chooser, const Node& node, const S
       fmt::format("panel of {} by {}", node.operands[0].type(), node.operands[1].type()), &node,
       width, {4 * lanes, 3 * lanes, 2 * lanes, lanes});
   return panel;
+}
+
+double cost_of_parts(const Core& core, const Node& node, int parts) {
+  const prim::Contract& contract = *node.as<prim::Contract>();
+  const Shape& lhs = node.operands[0].shape();
+  const size_t rows_end = lhs.size() - contract.reduce_rank;
+  return schedule::cycles_in_parts(
+      core,
+      {product(part(lhs, 0, contract.batch_rank)),
+       product(part(lhs, contract.batch_rank, rows_end)), node.operands[1].dim(-1),
+       product(part(lhs, rows_end)), node.operands[0].dtype(), node.types[0].dtype},
+      parts);
 }
 
 Core with_share_of_cache(Core core, Chooser* chooser) {
@@ -148,8 +162,7 @@ std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
              return use_integer_products(graph, core.dot_lhs, core.dot_rhs);
            },
        .rounds_differently = true,
-       .concerns = is_composite,
-       .not_for = {Gpu}},
+       .concerns = is_composite},
       // This comes after that, since a product needs its integers.
       {.name = "simplify-quantization",
        .run = simplify_quantization,
@@ -180,6 +193,12 @@ std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
        .run = merge_projections,
        .concerns = is_composite,
        .not_for = {Microcontroller}},
+      // This comes after that, since it is another use of the projections.
+      {.name = "guard-key-ranges",
+       .run = guard_key_ranges,
+       .is_optional = false,
+       .concerns = is_composite,
+       .not_for = {Cpu, Microcontroller}},
       {.name = "split-sums",
        .run =
            [=](const Graph& graph) {
@@ -191,10 +210,33 @@ std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
              return node.control() || has_long_sum(node, schedule::longest_sum_in_cache(core));
            },
        .not_for = {Gpu, Microcontroller}},
+      {.name = "split-rows",
+       .run = [=](const Graph& graph) { return split_rows(graph, core.multiprocessors); },
+       .rounds_differently = true,
+       .not_for = {Cpu, Microcontroller}},
       // Without this, contractions run as plain reductions.
       {.name = "pack-operands",
        .run = [=](const Graph& graph) { return pack_operands(graph, panel); },
        .concerns = is_product},
+      {.name = "lay-out-tiles",
+       .run = [=](const Graph& graph) { return lay_out_tiles(graph, core.rounds_to_tf32); },
+       .rounds_differently = true,
+       .concerns = is_product,
+       .not_for = {Cpu, Microcontroller}},
+      // These two come after that, since parts of an operand lie as all of it does.
+      {.name = "split-depths",
+       .run =
+           [=](const Graph& graph) {
+             return split_depths(graph, std::bind_front(cost_of_parts, core));
+           },
+       .rounds_differently = true,
+       .concerns = is_product,
+       .not_for = {Cpu, Microcontroller}},
+      {.name = "split-keys",
+       .run = [=](const Graph& graph) { return split_keys(graph, 3 * core.multiprocessors); },
+       .rounds_differently = true,
+       .concerns = is_composite,
+       .not_for = {Cpu, Microcontroller}},
       {.name = "hoist-copies",
        .run = hoist_copies,
        .concerns = [](const Node& node) { return node.control() != nullptr; },

@@ -10,13 +10,14 @@ namespace ingot {
 std::string target_for_device(std::string_view device) {
   if (device == "cpu" || device == "opencl") return device == "cpu" ? "host" : "opencl";
   const std::vector<DeviceInfo> gpus = devices(DeviceKind::Cuda);
-  const bool is_fit = !gpus.empty() && gpus[0].level >= kLeastCudaLevel;
+  const auto gpu = [&] { return gpus.at(CudaDeviceScope::current()); };
+  const bool is_fit = !gpus.empty() && gpu().level >= kLeastCudaLevel;
   if (device == "auto" && !(is_fit && emit::gpu::has_nvrtc())) return "host";
   if (gpus.empty()) fail("{}", why_no_device(DeviceKind::Cuda));
   if (!is_fit)
-    fail("the {} is sm_{}, and Ingot needs sm_{} or later", printable(gpus[0].name), gpus[0].level,
+    fail("the {} is sm_{}, and Ingot needs sm_{} or later", printable(gpu().name), gpu().level,
          kLeastCudaLevel);
-  return fmt::format("sm_{}", gpus[0].level);
+  return fmt::format("sm_{}", gpu().level);
 }
 
 std::vector<Target> find_targets(std::string_view names) {

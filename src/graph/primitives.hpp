@@ -106,6 +106,10 @@ struct Contract {
 
     bool operator==(const Packed&) const = default;
   };
+  /// A GPU copies tiles of both operands to the memory that its threads share. There is one n.
+  struct Tiled {
+    bool operator==(const Tiled&) const = default;
+  };
   /// The kernel that uses its results is to compute them, so other passes leave it alone.
   struct Absorbed {
     bool operator==(const Absorbed&) const = default;
@@ -116,9 +120,10 @@ struct Contract {
   /// The operands are narrow integers, perhaps of two types, and the products and sums are int32.
   bool widens = false;
   /// How it is to be computed, once a pass has decided that. Its meaning stays the same.
-  std::variant<std::monostate, Packed, Absorbed> form = {};
+  std::variant<std::monostate, Packed, Tiled, Absorbed> form = {};
 
   const Packed* packed() const { return std::get_if<Packed>(&form); }
+  bool is_tiled() const { return std::holds_alternative<Tiled>(form); }
   bool is_absorbed() const { return std::holds_alternative<Absorbed>(form); }
 
   bool operator==(const Contract&) const = default;

@@ -55,7 +55,7 @@ struct Describe {
     if (const auto* panels = contract.packed())
       text += fmt::format(" panel={}{}", panels->width,
                           panels->depth ? fmt::format("x{}", panels->depth) : "");
-    return contract.is_absorbed() ? text + " absorbed" : text;
+    return text + (contract.is_absorbed() ? " absorbed" : contract.is_tiled() ? " tiled" : "");
   }
   std::string operator()(const prim::View& view) const {
     return fmt::format("view {}[{}]{}{}", operands, fmt::join(view.index, ", "),

@@ -72,7 +72,14 @@ class Builder {
   /// Makes so many threads share each task, and returns the variable that tells them apart.
   Sym thread(int count) { return function_.thread = Sym::index("thread", count); }
   void barrier();
+  Register read_partner(Register x, int distance) {
+    return define(x.type(), ReadPartner{x.id(), distance});
+  }
+  void copy_chunk(Address from, Address to) { append(CopyChunk{std::move(from), std::move(to)}); }
+  void end_copies() { append(EndCopies{}); }
+  void await_copies(int pending) { append(AwaitCopies{pending}); }
   void multiply_tiles(TileProduct product) { append(std::move(product)); }
+  void await_products(BufferId sums, int pending) { append(AwaitProducts{sums, pending}); }
 
   /// Names a value that lies from 0 to `extent` - 1, so that later proofs can use this.
   Sym let(std::string_view name, const Sym& value, const Sym& extent);

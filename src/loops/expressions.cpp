@@ -16,6 +16,7 @@ std::vector<Sym> expressions_of(const Function& kernel) {
                            [&](const Load& s) { add({s.from.offset}); },
                            [&](const Store& s) { add({s.to.offset}); },
                            [&](const AddressOf& s) { add({s.at.offset}); },
+                           [&](const CopyChunk& s) { add({s.from.offset, s.to.offset}); },
                            [&](const Let& s) { add({s.value}); },
                            [&](const Adopt& s) { add({s.variable}); },
                            [&](const For& s) { add({s.variable.atom()->a}); },

@@ -33,12 +33,12 @@ Register evaluate_lanes(Builder& b, const Sym& x, const Lanes& lanes) {
 
 class Vectorizer {
  public:
-  Vectorizer(Builder& b, const Formula& formula, const Bindings& bindings, const Lanes& lanes,
+  Vectorizer(Builder& b, const Formula& formula, const Bindings& bindings, Lanes lanes,
              const Registers& parameters)
       : b_(b),
         formula_(formula),
         bindings_(bindings),
-        lanes_(lanes),
+        lanes_(std::move(lanes)),
         parameters_(parameters),
         copies_(formula.code.registers.size(), {nullptr, -1}) {}
 
@@ -173,7 +173,7 @@ class Vectorizer {
   Builder& b_;
   const Formula& formula_;
   const Bindings& bindings_;
-  const Lanes& lanes_;
+  Lanes lanes_;
   const Registers& parameters_;
   Registers copies_;
 };
@@ -231,7 +231,8 @@ Registers instantiate(Builder& b, const Formula& formula, const Bindings& bindin
 void instantiate_interleaved(Builder& b, const Formula& formula,
                              const std::vector<Instance>& instances, const Lanes& lanes) {
   auto vectorizers = transformed(instances, [&](const Instance& x) {
-    return Vectorizer(b, formula, x.bindings, lanes, x.parameters);
+    return Vectorizer(b, formula, x.bindings, {lanes.index, x.mask ? x.mask : lanes.mask},
+                      x.parameters);
   });
   for (const Statement& statement : formula.code.body) {
     for (Vectorizer& vectorizer : vectorizers) vectorizer.copy(statement);

@@ -45,6 +45,8 @@ Registers instantiate(Builder& b, const Formula& formula, const Bindings& bindin
 struct Instance {
   Bindings bindings;
   Registers parameters;
+  /// It takes the place of the lanes' own.
+  std::optional<Register> mask = std::nullopt;
 };
 
 /// Emits a formula for several points, an operation of each in turn. A core looks too few

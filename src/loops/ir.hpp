@@ -5,7 +5,9 @@
 // as they are built.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,7 +20,10 @@ namespace ingot::loops {
 using RegisterId = int;
 using BufferId = int;
 
-/// Narrow floats never appear: they are held as integers.
+/// The most that a GPU's thread moves at once.
+inline constexpr int kChunkBytes = 16;
+
+/// Narrow floats are held as integers. They appear only around a cast that the target has.
 struct Type {
   DType dtype;
   int lanes = 1;
@@ -82,7 +87,7 @@ struct Shuffle {
 /// Of narrow integers, as many as fill an int32: sums[i] + group[0] * groups[i * n] + ... +
 /// group[n - 1] * groups[i * n + n - 1], exactly, in int32. Bytes may instead be summed in pairs
 /// into twice as many int16, where the caller knows that they fit: the even lanes take the first
-/// half of `group`, and the odd lanes the second.
+/// half of `group`, and the odd lanes the second. A GPU takes one uint32 of four int8 for each.
 struct Dot {
   RegisterId group;
   RegisterId groups;
@@ -132,22 +137,60 @@ struct While {
   RegisterId condition;
   Block body;
 };
-/// Waits for all threads of the task, which then see each other's stores.
+/// Waits for all threads of the task, which then see each other's stores. PoCL gives wrong results
+/// if both arms of an If have one.
 struct Barrier {};
-/// What tensor cores do. The 32 threads of a warp multiply `row_tiles` times 16 rows of `lhs` by
-/// `column_tiles` times 8 rows of `rhs`. Both are Shared, and a row has 32 bytes. With g = thread %
-/// 32 / 4 and t = thread % 4, a thread adds the product of the rows 16 i + g + 8 h and 8 j + 2 t +
-/// c to its float32 sums[((i * column_tiles + j) * 2 + h) * 2 + c].
+/// The value that the thread numbered `thread ^ distance` has, within a warp of 32. All threads of
+/// the task come here together.
+struct ReadPartner {
+  RegisterId value;
+  int distance;
+};
+/// Starts to copy kChunkBytes to Shared memory, or zeros if the mask of `from` is false.
+struct CopyChunk {
+  Address from;
+  Address to;
+};
+/// Makes a group of the copies that this thread has started since the last.
+struct EndCopies {};
+/// Waits for all of this thread's groups of copies but the last `pending`. It also comes between
+/// any store to a Tile and the barrier before its product.
+struct AwaitCopies {
+  int pending;
+};
+/// A slice of a product's operand in Shared memory. Each row of the left operand, or column of the
+/// right, is a line with kBytes of the depth. Chunk c of line i lies at chunk c ^ (i % 8), so that
+/// the same chunk of 8 lines fills all banks.
+struct Tile {
+  static constexpr int kBytes = 128;
+  /// Tensor cores take so much of the depth in a step.
+  static constexpr int kStepBytes = 32;
+
+  /// At a multiple of 8 lines.
+  Address start;
+  /// Only for 16-bit elements: each square of 64 lines is stored transposed.
+  bool is_transposed = false;
+};
+/// Starts what tensor cores do, for the first `steps` of two tiles. The task has a multiple of 4
+/// warps. With g = thread % 32 / 4 and t = thread % 4, a thread of the warp w adds the product of
+/// the lines 16 (w + warps i) + g + 8 h and 8 j + 2 t + c to its sums[((i * column_tiles + j) * 2 +
+/// h) * 2 + c], which are float32 or int32.
 struct TileProduct {
-  Address lhs;
-  Address rhs;
-  /// Elements from one row to the next.
-  int pitch;
-  /// F16, BF16, or F32 that is rounded to 10 bits already.
+  Tile lhs;
+  Tile rhs;
+  /// F16, BF16, I8, or F32, of which only 10 bits count.
   DType dtype;
   int row_tiles;
+  /// An even number.
   int column_tiles;
+  int steps;
   BufferId sums;
+};
+/// Waits for all of this warp's products but the last `pending`. Until then, only other products
+/// may touch their sums, and nothing may write their tiles.
+struct AwaitProducts {
+  BufferId sums;
+  int pending;
 };
 /// Returns `fault` from the function unless the condition holds in every lane. If a task has
 /// several threads, they report it and go on, since the others would wait for them.
@@ -212,8 +255,9 @@ struct Parameter {
 
 struct Statement {
   std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, Load, Store, Prefetch, Let,
-               Adopt, AddressOf, For, If, While, Barrier, TileProduct, Check, GoesOn, Launch,
-               Invoke, Reserve, ReserveScratch, Recall, Commit, Provide, Parameter>
+               Adopt, AddressOf, For, If, While, Barrier, ReadPartner, CopyChunk, EndCopies,
+               AwaitCopies, TileProduct, AwaitProducts, Check, GoesOn, Launch, Invoke, Reserve,
+               ReserveScratch, Recall, Commit, Provide, Parameter>
       action;
   /// -1 if it defines none.
   RegisterId result = -1;
@@ -230,7 +274,17 @@ struct Function {
   bool may_overlap = false;
   /// On a GPU, a block of threads may share a task. Then this index variable tells them apart.
   Sym thread;
+  /// So many blocks are to fit in one of a GPU's multiprocessors, which limits their registers.
+  int resident_blocks = 1;
+  /// On a GPU, the Arguments that start at a multiple of kChunkBytes.
+  std::set<BufferId> aligned;
+  /// And those that no kernel writes, each with the bytes to fetch into the cache while earlier
+  /// kernels still run.
+  std::map<BufferId, int64_t> constants;
 
+  bool is_aligned(BufferId id) const {
+    return buffers[id].space != Buffer::Space::Argument || aligned.contains(id);
+  }
   int threads() const { return thread.atom() ? thread.atom()->a.constant_term() : 1; }
 };
 
@@ -251,6 +305,9 @@ void for_each_statement(const Block& block, const Visit& visit) {
     }
   }
 }
+
+/// Where each Shared buffer starts in a block's memory, by id, and then the bytes of them all.
+std::vector<int64_t> shared_offsets(const Function& kernel);
 
 /// Functions with the same text are the same.
 std::string print(const Function& function);

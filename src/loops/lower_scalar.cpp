@@ -70,12 +70,13 @@ Register encode(Register x, NarrowFloat format) {
 }
 
 /// From the holder of `type` to its wide type.
-Register widen_held(Register held, DType type) {
+Register widen_held(Register held, DType type, bool is_for_gpu) {
   if (wide_type(type) == type) return held;
   if (const auto known = held.known()) {
     return held.literal(Scalar::from_bits(type, known->bits()).cast(wide_type(type)));
   }
   if (type == DType::BF16) return bitcast(cast(held, DType::U32) << 16, DType::F32);
+  if (type == DType::F16 && is_for_gpu) return cast(bitcast(held, type), DType::F32);
   if (is_float(type)) return decode(held, narrow_float(type));
   const int unused = 8 - bit_width(type);
   return bitcast(held, wide_type(type)) << unused >> unused;
@@ -115,7 +116,7 @@ Register shift(ScalarOp op, Register x, Register count) {
                                                                     : where(fits, shifted, 0);
 }
 
-Register lower_wide(ScalarOp op, DType result, const Registers& x) {
+Register lower_wide(ScalarOp op, DType result, const Registers& x, bool is_for_gpu) {
   const DType type = x[0].dtype();
   if (op == ScalarOp::Cast) return cast(x[0], result);
   if (op == ScalarOp::Pow) return power(x[0], x[1]);
@@ -123,7 +124,7 @@ Register lower_wide(ScalarOp op, DType result, const Registers& x) {
   if (is_integer(type) && (op == ScalarOp::Div || op == ScalarOp::Rem)) {
     return divide_integers(op, x[0], x[1]);
   }
-  if (type == DType::F32) {
+  if (type == DType::F32 && !(is_for_gpu && (op == ScalarOp::Erf || op == ScalarOp::Tanh))) {
     if (const auto inlined = inline_math(op, x[0])) return *inlined;
   }
   return Register::apply(op, result, x);
@@ -139,19 +140,22 @@ Register hold(Builder& b, Scalar value) {
   return b.literal(Scalar::from_bits(holder_of(value.dtype()), value.bits()));
 }
 
-Register lower(ScalarOp op, DType result, std::span<const DType> types, Registers operands) {
+Register lower(ScalarOp op, DType result, std::span<const DType> types, Registers operands,
+               bool is_for_gpu) {
   const DType holder = holder_of(result);
   if (op == ScalarOp::Select) return Register::apply(op, holder, operands);
   if (op == ScalarOp::Bitcast) {
     return is_sub_byte(result) ? operands[0] & low_bits(result) : bitcast(operands[0], holder);
   }
-  for (size_t i = 0; i < operands.size(); ++i) operands[i] = widen_held(operands[i], types[i]);
+  for (size_t i = 0; i < operands.size(); ++i)
+    operands[i] = widen_held(operands[i], types[i], is_for_gpu);
   if (is_narrow_float(result)) {
-    const Register wide =
-        types[0] == DType::F64 ? round_to_odd(operands[0]) : lower_wide(op, DType::F32, operands);
+    const Register wide = types[0] == DType::F64 ? round_to_odd(operands[0])
+                                                 : lower_wide(op, DType::F32, operands, is_for_gpu);
+    if (is_for_gpu && is_half(result)) return bitcast(cast(wide, result), holder);
     return cast(encode(wide, narrow_float(result)), holder);
   }
-  Register wide = lower_wide(op, wide_type(result), operands);
+  Register wide = lower_wide(op, wide_type(result), operands, is_for_gpu);
   if (!is_sub_byte(result)) return wide;
   if (is_float(types[0])) {
     wide =

@@ -13,7 +13,9 @@ DType holder_of(DType dtype);
 Register hold(Builder& b, Scalar value);
 
 /// Emits `op` with the meaning of `apply`, except that an integer divisor of 0 gives any result.
-/// `types` are those of the operands, and `result` that of the result, before `holder_of`.
-Register lower(ScalarOp op, DType result, std::span<const DType> types, Registers operands);
+/// `types` are those of the operands, and `result` that of the result, before `holder_of`. A GPU
+/// has instructions that convert halves, and a quicker erf and tanh than the polynomials.
+Register lower(ScalarOp op, DType result, std::span<const DType> types, Registers operands,
+               bool is_for_gpu = false);
 
 }  // namespace ingot::loops

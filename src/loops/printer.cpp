@@ -16,6 +16,10 @@ std::string text_of(const Address& at) {
                      at.mask ? " if " + name_of(*at.mask) : "");
 }
 
+std::string tile_text(const Tile& tile) {
+  return text_of(tile.start) + (tile.is_transposed ? " transposed" : "");
+}
+
 std::string declaration(const Sym& variable) {
   return fmt::format("{} < {}", variable, variable.atom()->a);
 }
@@ -77,9 +81,22 @@ struct Printer {
   }
   std::string operator()(const GoesOn&) const { return "goes on"; }
   std::string operator()(const Barrier&) const { return "barrier"; }
+  std::string operator()(const ReadPartner& s) const {
+    return fmt::format("%{} of the thread ^ {}", s.value, s.distance);
+  }
+  std::string operator()(const CopyChunk& s) const {
+    return fmt::format("copy chunk {} to {}", text_of(s.from), text_of(s.to));
+  }
+  std::string operator()(const EndCopies&) const { return "end copies"; }
+  std::string operator()(const AwaitCopies& s) const {
+    return fmt::format("await copies but {}", s.pending);
+  }
   std::string operator()(const TileProduct& s) const {
-    return fmt::format("@{} += {}x{} {} tiles of {}, {} pitch={}", s.sums, s.row_tiles,
-                       s.column_tiles, s.dtype, text_of(s.lhs), text_of(s.rhs), s.pitch);
+    return fmt::format("@{} += {}x{}x{} {} tiles of {}, {}", s.sums, s.row_tiles, s.column_tiles,
+                       s.steps, s.dtype, tile_text(s.lhs), tile_text(s.rhs));
+  }
+  std::string operator()(const AwaitProducts& s) const {
+    return fmt::format("await products into @{} but {}", s.sums, s.pending);
   }
   std::string operator()(const Reserve& s) const {
     return fmt::format("reserve arena {}: {} bytes, keep {}", s.arena, s.bytes, s.kept);
@@ -120,6 +137,11 @@ std::string print(const Function& function) {
     text += fmt::format("@{}: {} {} {}\n", id++, buffer.dtype,
                         kSpaces[static_cast<int>(buffer.space)], buffer.place);
   }
+  if (!function.aligned.empty())
+    text += fmt::format("aligned @{}\n", fmt::join(function.aligned, ", @"));
+  for (const auto& [id, bytes] : function.constants)
+    text += fmt::format("constant @{}, prefetch {}\n", id, bytes);
+  if (function.resident_blocks > 1) text += fmt::format("{} resident\n", function.resident_blocks);
   if (function.task.atom()) text += declaration(function.task) + " ";
   if (function.thread.atom()) text += declaration(function.thread) + " ";
   return text + Printer{function, ""}.print(function.body) + "\n";

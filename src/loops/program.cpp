@@ -26,6 +26,23 @@ int kernel_offset(const Programs& programs, size_t position) {
   return offset;
 }
 
+std::vector<int64_t> shared_offsets(const Function& kernel) {
+  // The hardware finds a Tile's pattern of 8 lines from the bits of its addresses.
+  constexpr int64_t kPatternBytes = 8 * Tile::kBytes;
+  std::vector<int64_t> offsets;
+  int64_t end = 0;
+  for (const Buffer& buffer : kernel.buffers) {
+    const int64_t bytes = buffer.space == Buffer::Space::Shared
+                              ? buffer.place.constant_term() * size_of(buffer.dtype)
+                              : 0;
+    const int64_t alignment = bytes > 0 && bytes % kPatternBytes == 0 ? kPatternBytes : kChunkBytes;
+    offsets.push_back((end + alignment - 1) / alignment * alignment);
+    end = offsets.back() + bytes;
+  }
+  offsets.push_back((end + kChunkBytes - 1) / kChunkBytes * kChunkBytes);
+  return offsets;
+}
+
 bool has_kernels_that_can_fail(const Programs& programs) {
   bool can_fail = false;
   for (const Program& program : programs) {

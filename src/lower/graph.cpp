@@ -313,7 +313,8 @@ class GraphLowering {
 
   void add_kernel(const Group& group, const loops::Program::Step& step) {
     schedule::Kernel kernel =
-        schedule::build_kernel(group, plan_.stages, core_, run_.known_kernels());
+        schedule::build_kernel(group, plan_.stages, core_, run_.known_kernels(),
+                               [&](StorageId id) { return place_of(id).offset; });
     Sym bytes;
     for (const StorageId id : kernel.arguments)
       bytes += bytes_touched(group, id, plan_.stages.storages[id]);

@@ -1,6 +1,7 @@
 #include "ops/softmax_product.hpp"
 
 #include <cmath>
+#include <limits>
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
@@ -19,12 +20,14 @@ Value safe_softmax(Value x, int axis) {
   })[0];
 }
 
-composites::SoftmaxProduct::SoftmaxProduct(ZeroWeights zeros)
-    : Sliceable(zeros == ZeroWeights::Never   ? "softmax_product"
-                : zeros == ZeroWeights::IfNan ? "softmax_product(NaN is 0)"
-                                              : "softmax_product(safe)",
+composites::SoftmaxProduct::SoftmaxProduct(ZeroWeights zeros, bool is_partial)
+    : Sliceable(fmt::format("{}softmax_product{}", is_partial ? "partial_" : "",
+                            zeros == ZeroWeights::Never   ? ""
+                            : zeros == ZeroWeights::IfNan ? "(NaN is 0)"
+                                                          : "(safe)"),
                 Lowering::Whole),
-      zeros(zeros) {}
+      zeros(zeros),
+      is_partial(is_partial) {}
 
 Value softmax_product(Value scores, Value values, ZeroWeights zeros, const KeyRange& keys) {
   return composites::SoftmaxProduct(zeros).apply(
@@ -38,9 +41,16 @@ Axes composites::SoftmaxProduct::result_axes(const Node& call, int operand) cons
 
 Value composites::SoftmaxProduct::apply(const Values& operands) const {
   return composite(*this, operands, [&](const Values& in) {
-    Value weights = (zeros == ZeroWeights::IfAllHidden ? safe_softmax : softmax)(in[0], -1);
-    if (zeros == ZeroWeights::IfNan) weights = where(is_nan(weights), 0, weights);
-    return Values{contract(weights, in[1], in[1].rank() - 2, 1)};
+    const auto weigh = [&](Value weights) {
+      if (zeros == ZeroWeights::IfNan) weights = where(is_nan(weights), 0, weights);
+      return contract(weights, widen(in[1]), in[1].rank() - 2, 1);
+    };
+    if (!is_partial)
+      return Values{weigh((zeros == ZeroWeights::IfAllHidden ? safe_softmax : softmax)(in[0], -1))};
+    const Value largest =
+        maximum(reduce(in[0], ScalarOp::Max, {-1}, true), std::numeric_limits<float>::lowest());
+    const Value weights = exp(in[0] - largest);
+    return Values{concat({weigh(weights), largest, sum(weights, {-1}, true)}, -1)};
   })[0];
 }
 

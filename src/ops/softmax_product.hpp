@@ -12,7 +12,8 @@ inline constexpr int kMostStepsToScores = 10;
 
 /// For each query, as int32: the keys before `first`, and those from `end` on, have a weight of
 /// exactly 0. That holds as long as no element of the queries and keys is larger in magnitude than
-/// kLargestElementInRange. A schedule may then skip those keys, if their values are finite.
+/// kLargestElementInRange. A schedule may then skip those keys, if their values are finite. A
+/// CPU's checks all that itself. For a GPU, a rewrite widens the ranges where it doesn't hold.
 struct KeyRange {
   Value first;
   Value end;
@@ -36,7 +37,7 @@ enum class ZeroWeights : uint8_t {
 Value safe_softmax(Value x, int axis);
 
 /// out[b..., m..., n] = sum over k of softmax(scores)[b..., m..., k] * values[b..., k, n]. The last
-/// m counts the queries, and k the keys.
+/// m counts the queries, and k the keys. The values may be narrower than the scores.
 Value softmax_product(Value scores, Value values, ZeroWeights zeros, const KeyRange& keys = {});
 
 namespace composites {
@@ -49,12 +50,15 @@ struct SafeSoftmax final : Composite {
 };
 
 struct SoftmaxProduct final : Sliceable {
-  explicit SoftmaxProduct(ZeroWeights zeros);
+  explicit SoftmaxProduct(ZeroWeights zeros, bool is_partial = false);
 
   Axes result_axes(const Node& call, int operand) const override;
   Value apply(const Values& operands) const override;
 
   ZeroWeights zeros;
+  /// The keys are only some of the softmax's. The weights are then exp(score - largest), which
+  /// nothing divides, and two more columns hold that largest score and the total of the weights.
+  bool is_partial;
 };
 
 }  // namespace composites

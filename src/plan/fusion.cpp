@@ -1,6 +1,7 @@
 // Walks from the outputs to the inputs. Each value learns where it is used, and then either joins
 // the stages that use it or gets a stage and memory of its own.
 #include "base/interrupt.hpp"
+#include "base/narrow_float.hpp"
 #include "base/vectors.hpp"
 #include "ops/fallback.hpp"
 #include "ops/optional_copy.hpp"
@@ -46,12 +47,13 @@ bool has_own_memory(const Node& node) {
   return node.as<prim::Input>() || node.as<prim::Constant>() || node.control();
 }
 
-/// A copy of such a value would take more room, and longer to read, than its source.
-bool only_widens_memory(const Node& node) {
+/// A copy of such a value would take more room, and longer to read, than its source. That is in
+/// memory, or is of halves, which are better stored in its place.
+bool only_widens(const Node& node) {
   const auto* map = node.as<prim::Map>();
   return map && map->function.steps.size() == 1 && map->function.steps[0].op == ScalarOp::Cast &&
          size_of(node.types[0].dtype) > size_of(node.operands[0].dtype()) &&
-         has_own_memory(node.operands[0].node());
+         (has_own_memory(node.operands[0].node()) || is_half(node.operands[0].dtype()));
 }
 
 /// The operand's axes in the order in which the view has them, if it only transposes.
@@ -238,7 +240,7 @@ class Fusion {
     const auto is_once_over = [&](const Use& how) {
       return how.evaluations <= typical_size(value.shape());
     };
-    if (is_free || (only_widens_memory(node) && std::ranges::all_of(uses, is_once_over))) return "";
+    if (is_free || (only_widens(node) && std::ranges::all_of(uses, is_once_over))) return "";
     if (uses.size() != 1) return kUsedTwice;
     const Stage& stage = result_.stages[uses[0].stage];
     if (stage.anchor && narrows_sums(node))

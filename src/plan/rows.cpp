@@ -18,7 +18,7 @@ bool writes(const Group& group, StorageId storage) {
 /// Whether `stage` has the group's rows, and touches what the group writes only in its own row.
 bool keeps_to_rows(const Group& group, const Stage& stage, const std::vector<Storage>& storages) {
   const size_t rank = group.row_rank;
-  const Shape rows = extents_of(group.stages[0]->axes);
+  const Shape rows = part(extents_of(group.stages[0]->axes), 0, rank);
   if (stage.has_tiles() || stage.is_ordered() || stage.is_control()) return false;
   if (part(extents_of(stage.axes), 0, rank) != rows) return false;
   if (estimate(product(extents_of(joined(part(stage.axes, rank), stage.reduction)))) > kLongestRow)
@@ -43,6 +43,35 @@ bool joins(const Group& group, const Stage& stage, const std::vector<Storage>& s
          keeps_to_rows(group, *group.stages[0], storages) && keeps_to_rows(group, stage, storages);
 }
 
+/// Whether a group that reduces rows could as well start with the one map of the group before it.
+bool can_lead(const Group& before, const Group& group, const std::vector<Storage>& storages) {
+  const Stage& map = *before.stages[0];
+  const Group leader{before.stages, before.orders, group.row_rank};
+  const auto is_temporary = [&](const Write& x) {
+    return storages[x.storage].role == Storage::Role::Temporary;
+  };
+  const auto follows = [&](const Stage* stage) { return keeps_to_rows(leader, *stage, storages); };
+  const auto reads_it = [&](const Read& read) { return writes(before, read.storage); };
+  return before.stages.size() == 1 && !map.anchor && !map.condition &&
+         !group.stages[0]->condition && group.stages.size() > 1 &&
+         map.axes.size() > group.row_rank && std::ranges::all_of(map.writes, is_temporary) &&
+         std::ranges::any_of(group.stages[0]->reads, reads_it) &&
+         keeps_to_rows(group, map, storages) && std::ranges::all_of(group.stages, follows);
+}
+
+void take_maps_before(std::vector<Group>& groups, const std::vector<Storage>& storages) {
+  std::vector<Group> kept;
+  for (Group& group : groups) {
+    if (!kept.empty() && can_lead(kept.back(), group, storages)) {
+      group.stages = joined(kept.back().stages, group.stages);
+      group.orders = joined(kept.back().orders, group.orders);
+      kept.pop_back();
+    }
+    kept.push_back(std::move(group));
+  }
+  groups = std::move(kept);
+}
+
 void shrink_to_rows(const std::vector<Group>& groups, std::vector<Storage>& storages) {
   std::vector<const Group*> only_user(storages.size());
   std::vector<bool> is_shared(storages.size());
@@ -64,7 +93,7 @@ void shrink_to_rows(const std::vector<Group>& groups, std::vector<Storage>& stor
 
 }  // namespace
 
-std::vector<Group> group_rows(Stages& stages) {
+std::vector<Group> group_rows(Stages& stages, bool takes_maps_before) {
   std::vector<Group> groups;
   for (const Stage& stage : stages.stages) {
     if (product(extents_of(stage.axes)) == 0) continue;
@@ -76,6 +105,7 @@ std::vector<Group> group_rows(Stages& stages) {
     groups.back().stages.push_back(&stage);
     groups.back().orders.push_back(loop_order(stage, stages.storages));
   }
+  if (takes_maps_before) take_maps_before(groups, stages.storages);
   shrink_to_rows(groups, stages.storages);
   return groups;
 }

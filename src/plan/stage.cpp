@@ -20,7 +20,7 @@ Sym Storage::bytes() const { return elements() * size_of(type.dtype); }
 
 const prim::Contract* Stage::matmul() const {
   const auto* contract = anchor ? anchor->as<prim::Contract>() : nullptr;
-  return contract && contract->packed() ? contract : nullptr;
+  return contract && (contract->packed() || contract->is_tiled()) ? contract : nullptr;
 }
 
 const prim::Reduce* Stage::fold() const {

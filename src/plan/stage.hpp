@@ -92,7 +92,7 @@ struct Stage {
   /// result, and the stage skips it.
   std::optional<StorageId> condition;
 
-  /// The anchor, if it is a contraction of packed panels.
+  /// The anchor, if it is a contraction of packed panels, or of tiles.
   const prim::Contract* matmul() const;
   bool has_tiles() const { return kind && kind->traversal() == AnchorKind::Traversal::Tiled; }
   bool is_ordered() const { return kind && kind->traversal() == AnchorKind::Traversal::Ordered; }

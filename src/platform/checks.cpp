@@ -4,6 +4,7 @@
 
 #include "base/compare.hpp"
 #include "base/complex.hpp"
+#include "base/narrow_float.hpp"
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
 
@@ -39,11 +40,9 @@ std::string describe_difference(const Tensor& actual, const Tensor& expected, do
   if (actual.device().type != INGOT_CPU || expected.device().type != INGOT_CPU)
     return describe_difference(to_device(actual, DeviceKind::Cpu),
                                to_device(expected, DeviceKind::Cpu), tolerance);
-  const auto is_half = [](const Tensor& x) {
-    return x.dtype() == DType::F16 || x.dtype() == DType::BF16;
-  };
   if (actual.shape() != expected.shape() ||
-      (actual.dtype() != expected.dtype() && !(is_half(actual) && is_half(expected))))
+      (actual.dtype() != expected.dtype() &&
+       !(is_half(actual.dtype()) && is_half(expected.dtype()))))
     return fmt::format("the shapes or types differ: it is {}, and {} was expected", Shape(actual),
                        Shape(expected));
 

@@ -1,11 +1,15 @@
 #pragma once
 
+#include "base/narrow_float.hpp"
 #include "graph/builder.hpp"
 
 namespace ingot {
 
 /// `x` with a size of 1 along the axes that it is only broadcast along.
 inline Value compact(Value x) {
+  const auto* map = x.node().as<prim::Map>();
+  if (map && is_half(x.node().operands[0].dtype()) && x == widen(x.node().operands[0]))
+    return widen(compact(x.node().operands[0]));
   const auto* inner = x.node().as<prim::View>();
   if (!inner || inner->fill) return x;
   Shape shape = x.shape();

@@ -1,5 +1,7 @@
 #include "rewrite/grouped_products.hpp"
 
+#include <numeric>
+
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/grouped_product.hpp"
@@ -11,7 +13,8 @@ namespace ingot {
 namespace {
 
 constexpr int kBytesInDot = 4;
-/// A GPU has no grouped schedule of its own, so it widens the weights for so many rows of floats.
+constexpr int64_t kBytesInGpuLoad = 16;
+/// For so many rows of floats, a GPU does better to widen the weights, and multiply tiles.
 constexpr int kManyRowsOnGpu = 32;
 
 /// The weights of a product's right operand [k, n], if their groups run along k and have a kernel.
@@ -89,18 +92,29 @@ BlockWeights in_whole_words(BlockWeights weights) {
   return weights;
 }
 
+/// A GPU's threads each take a group, and read 16 bytes at a time. Those of neighbours then meet.
+Value interleave_groups(Value rows) {
+  const Sym run = kBytesInGpuLoad / size_of(rows.dtype());
+  const Value runs =
+      reshape(rows, joined(part(rows.shape(), 0, rows.rank() - 1), Shape{rows.dim(-1) / run, run}));
+  return reshape(move_axis(stored(move_axis(runs, -3, -2)), -2, -3), rows.shape());
+}
+
 Value multiply_grouped(Value lhs, BlockWeights weights, const GroupedTarget& target) {
   const BlockFormat& format = weights.format;
   BlockFormat planar = format;
   planar.order = BlockFormat::Order::Planar;
 
+  const int in_gpu_load = std::gcd(format.planes().back().bytes, kBytesInGpuLoad);
   const auto* rounding = lhs.node().as<composites::RoundToBytes>();
   if (!rounding || rounding->group_size != format.group_size) {
     // One row needs several vectors to hide the latency of its additions.
-    const int width = (target.vector_registers < 32 ? 3 : 4) * target.lanes;
-    return grouped_product({planar, DType::F32, width},
-                           joined(float_rows(in_groups(lhs, format.group_size), format),
-                                  weight_panels(weights, 1, width)));
+    const int width = target.is_gpu ? 1 : (target.vector_registers < 32 ? 3 : 4) * target.lanes;
+    Values rows = float_rows(in_groups(lhs, format.group_size), format);
+    if (target.is_gpu) rows[kRows] = interleave_groups(rows[kRows]);
+    return grouped_product(
+        {planar, DType::F32, width},
+        joined(rows, weight_panels(weights, target.is_gpu ? in_gpu_load : 1, width)));
   }
 
   // A core that multiplies int16 can also multiply bytes, but only where they are small.
@@ -110,11 +124,13 @@ Value multiply_grouped(Value lhs, BlockWeights weights, const GroupedTarget& tar
     weights.codes = map(weights.codes, [](Expr e) { return bitcast(e ^ 0x80, DType::I8); });
     excess -= 0x80;
   }
-  const int width = 2 * target.lanes;
-  return grouped_product({planar, type, width},
-                         joined(integer_rows(in_groups(lhs.node().operands[0], format.group_size),
-                                             format, type == DType::I16 ? type : DType::I8, excess),
-                                weight_panels(weights, kBytesInDot / size_of(type), width)));
+  const int width = target.is_gpu ? 1 : 2 * target.lanes;
+  return grouped_product(
+      {planar, type, width},
+      joined(integer_rows(in_groups(lhs.node().operands[0], format.group_size), format,
+                          type == DType::I16 ? type : DType::I8, excess),
+             weight_panels(weights, target.is_gpu ? in_gpu_load : kBytesInDot / size_of(type),
+                           width)));
 }
 
 bool is_worth_grouping(Value rows, const GroupedTarget& target) {

@@ -1,11 +1,13 @@
-// Attention copies its operands through their formulas anyway, so their biases lose nothing when
-// they can no longer be epilogues. Other matmuls with one source would, and stay apart.
+// Steps that follow all the projections alike, such as a bias, stay the one matmul's epilogue.
+// Attention computes the rest as it copies its operands. Other matmuls with one source would lose
+// their epilogues, and stay apart.
 #include <map>
 #include <unordered_map>
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/softmax_product.hpp"
+#include "rewrite/compact.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/widening.hpp"
@@ -51,6 +53,21 @@ Value side_by_side(const Values& weights) {
   return concat(transformed(weights, [&](Value x) { return is_stored(x) ? x : folded(x); }), -1);
 }
 
+/// Whether the maps do the same to the results of `before`, apart from numbers for each column.
+bool are_alike(const Projections& maps, const Projections& before) {
+  const auto position_in = [&](size_t i) {
+    return std::ranges::find(maps[i]->operands, Value(before[i], 0)) - maps[i]->operands.begin();
+  };
+  const auto is_by_column = [](Value x) {
+    return x.node().is_fixed && product(compact(x).shape()) == compact(x).dim(-1);
+  };
+  return std::ranges::all_of(sequence(0, maps.size()), [&](int i) {
+    return maps[i]->as<prim::Map>() && maps[i]->primitive == maps[0]->primitive &&
+           position_in(i) == position_in(0) &&
+           std::ranges::count_if(maps[i]->operands, is_by_column) + 1 == maps[i]->operands.size();
+  });
+}
+
 class ProjectionMerger {
  public:
   std::optional<Values> operator()(Graph& target, const Node& node, const Values& in) {
@@ -58,18 +75,45 @@ class ProjectionMerger {
     if (!group_of_.contains(&node)) return std::nullopt;
     const Projections& group = group_of_[&node];
     Value& merged = merged_[group[0]];
-    if (!merged) {
-      const Values weights = transformed(
-          group, [&](const Node* member) { return copy_of_fixed(member->operands[1], target); });
-      merged = contract(in[0], side_by_side(weights), 0, node.as<prim::Contract>()->reduce_rank);
-    }
+    if (!merged)
+      merged =
+          node.as<prim::Map>() ? merge_maps(target, group) : merge_products(target, group, in[0]);
     Sym first;
     for (auto member = group.begin(); *member != &node; ++member)
-      first += (*member)->operands[1].dim(-1);
-    return Values{slice(merged, -1, first, in[1].dim(-1))};
+      first += (*member)->types[0].shape.back();
+    return Values{slice(merged, -1, first, node.types[0].shape.back())};
   }
 
  private:
+  static Value merge_products(Graph& target, const Projections& group, Value source) {
+    const Values weights = transformed(
+        group, [&](const Node* member) { return copy_of_fixed(member->operands[1], target); });
+    return contract(source, side_by_side(weights), 0, group[0]->as<prim::Contract>()->reduce_rank);
+  }
+
+  Value merge_maps(Graph& target, const Projections& group) {
+    const Values operands = transformed(sequence(0, group[0]->operands.size()), [&](int position) {
+      const Node& first = group[0]->operands[position].node();
+      if (!first.is_fixed) return merged_.at(&first);
+      const Values columns = transformed(group, [&](const Node* member) {
+        const Value all = member->operands[position];
+        const Value own = copy_of_fixed(compact(all), target);
+        return broadcast_to(reshape(own, {own.dim(-1)}), {all.dim(-1)});
+      });
+      return concat(columns, 0);
+    });
+    return {&target.add(group[0]->primitive, broadcast_together(operands)), 0};
+  }
+
+  /// Each of the nodes has one use.
+  static Projections users_of(const Projections& group, const std::vector<int>& uses) {
+    return transformed(group, [&](const Node* member) {
+      return &*std::ranges::find_if(member->graph->nodes(), [&](const Node& x) {
+        return uses[x.id] > 0 && contains(x.operands, Value(member, 0));
+      });
+    });
+  }
+
   void survey(const Graph& graph) {
     uses_[&graph] = count_uses(graph);
     for (const Node& node : graph.nodes()) {
@@ -81,9 +125,12 @@ class ProjectionMerger {
         by_source[{source.node().id, source.result(), weights.rank(), weights.dtype()}].push_back(
             found);
       }
-      for (const auto& [source, group] : by_source) {
-        for (const Node* member : group.size() > 1 ? group : Projections{})
-          group_of_[member] = group;
+      for (auto& [source, group] : by_source) {
+        while (group.size() > 1) {
+          for (const Node* member : group) group_of_[member] = group;
+          const Projections users = users_of(group, uses_[&graph]);
+          group = are_alike(users, group) ? users : Projections{};
+        }
       }
     }
   }

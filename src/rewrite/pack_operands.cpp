@@ -66,11 +66,8 @@ Shape undivided_depth(Value lhs, int reduce_rank) {
 
 /// Both operands as the 16-bit floats that they were widened from, or else as they are.
 std::pair<Value, Value> as_halves(Value lhs, Value rhs) {
-  for (const DType half : {DType::F16, DType::BF16}) {
-    const std::pair both(before_widening(lhs, half), before_widening(rhs, half));
-    if (both.first.dtype() == half && both.second.dtype() == half) return both;
-  }
-  return {lhs, rhs};
+  const std::pair both(before_widening(lhs), before_widening(rhs));
+  return both.first.dtype() == both.second.dtype() ? both : std::pair(lhs, rhs);
 }
 
 int64_t typical_matrix(Value x) { return estimate(x.dim(-2) * x.dim(-1)); }
@@ -153,10 +150,15 @@ class Packer {
     lhs = reshape(lhs, joined(batch, rows, depth));
     rhs = reshape(rhs, joined(batch, depth, Shape{product(columns)}));
     const Panel panel = choose_panel_(node_, product(rows), product(columns));
-    if (panel.takes_halves) std::tie(lhs, rhs) = as_halves(lhs, rhs);
+    if (panel.is_tiled) std::tie(lhs, rhs) = as_halves(lhs, rhs);
     if (has_weights && may_have_few_rows(product(rows))) {
       rhs = before_widening(rhs, DType::BF16);
       if (panel.widens_float16) rhs = before_widening(rhs, DType::F16);
+    }
+    if (panel.is_tiled) {
+      contract.form = prim::Contract::Tiled();
+      contract.reduce_rank = depth.size();
+      return reshape({&lhs.graph().add(contract, {lhs, rhs}), 0}, joined(batch, rows, columns));
     }
     contract.form = prim::Contract::Packed{panel.width, panel.depth};
 
@@ -199,7 +201,8 @@ class Packer {
 std::unique_ptr<Graph> pack_operands(const Graph& graph, const ChoosePanel& choose_panel) {
   return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
     const auto* contract = node.as<prim::Contract>();
-    if (!contract || contract->packed() || contract->is_absorbed()) return std::nullopt;
+    if (!contract || contract->packed() || contract->is_tiled() || contract->is_absorbed())
+      return std::nullopt;
     return Values{Packer(node, choose_panel, node.graph != &graph).pack(in[0], in[1], *contract)};
   });
 }

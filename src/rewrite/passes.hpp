@@ -71,8 +71,9 @@ std::unique_ptr<Graph> widen_scatter_sums(const Graph& graph, int64_t longest_ru
 struct Panel {
   int width;
   int depth = 0;
-  /// The kernel multiplies two float16, or two bfloat16, as they are.
-  bool takes_halves = false;
+  /// The kernel takes tiles, and no panels. It multiplies two float16, or two bfloat16, as they
+  /// are.
+  bool is_tiled = false;
   /// It can widen float16 weights as it reads them, as every kernel can bfloat16.
   bool widens_float16 = false;
   /// It can copy its panels from an input itself, or do without them if the rows are few.

@@ -1,6 +1,9 @@
 // Finds attention however it was spelled: a product, any maps and views, a softmax along the keys,
-// perhaps a guard against NaN, and a second product.
+// perhaps a guard against NaN, and a second product. What a model of halves rounds in between is
+// left in float32.
 #include <cmath>
+
+#include "base/narrow_float.hpp"
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/attention.hpp"
@@ -33,6 +36,42 @@ bool is_all(Value x, double number) {
   const auto* source = (plain_view(x) ? x.node().operands[0] : x).node().as<prim::Constant>();
   return source && source->tensor.size() == 1 &&
          get_element(source->tensor, 0).to_double() == number;
+}
+
+/// Whether `x` is a cast between float32 and a half.
+bool changes_width(Value x) {
+  if (!applies(x, ScalarOp::Cast)) return false;
+  const auto [narrow, wide] = std::minmax({x.dtype(), x.node().operands[0].dtype()},
+                                          [](DType a, DType b) { return size_of(a) < size_of(b); });
+  return is_half(narrow) && wide == DType::F32;
+}
+
+Value seen_as(const prim::View& outer, Value source) {
+  return view(source, outer.shape, [&](const Index&) { return outer.index; });
+}
+
+Value without_casts(Value x) {
+  if (const prim::View* outer = plain_view(x))
+    return seen_as(*outer, without_casts(x.node().operands[0]));
+  return changes_width(x) ? without_casts(x.node().operands[0]) : x;
+}
+
+Value widen_if_half(Value x) { return is_half(x.dtype()) ? widen(x) : x; }
+
+/// `x` before its halves were multiplied by single numbers, which go into `factors`. Tensor cores
+/// can then take the halves straight from memory.
+Value without_factors(Value x, Values& factors) {
+  const Values& operands = x.node().operands;
+  if (const prim::View* outer = plain_view(x))
+    return seen_as(*outer, without_factors(operands[0], factors));
+  if (changes_width(x) && x.dtype() == DType::F32)
+    return widen(without_factors(operands[0], factors));
+  for (int side = 0; side < 2 && is_half(x.dtype()) && applies(x, ScalarOp::Mul); ++side) {
+    if (product(compact(operands[side]).shape()) != 1) continue;
+    factors.push_back(widen(reshape(compact(operands[side]), {})));
+    return without_factors(operands[1 - side], factors);
+  }
+  return x;
 }
 
 /// The `y` of `where(is_nan(y), 0, y)`, if `x` is that.
@@ -68,11 +107,25 @@ std::optional<Value> logits_of(Value x) {
   return row == reduce(logits, ScalarOp::Max, {-1}) ? std::optional(logits) : std::nullopt;
 }
 
+/// The map `x` on other operands, of which some have been widened from halves.
+Value map_of(Value x, Values operands) {
+  const ScalarFunction& function = x.node().as<prim::Map>()->function;
+  const ScalarOp op = function.steps.empty() ? ScalarOp::Bitcast : function.steps[0].op;
+  if (op == ScalarOp::Div && applies(x, op) && behind_views(operands[1]).node().is_fixed)
+    return widen_if_half(operands[0]) * (1 / widen_if_half(compact(operands[1])));
+  if (is_half(x.dtype()) && op != ScalarOp::Bitcast && applies(x, op))
+    return Value::apply(op, DType::F32, transformed(operands, widen_if_half));
+  for (size_t i = 0; i < operands.size(); ++i)
+    operands[i] = cast(operands[i], function.parameters[i]);
+  return widen_if_half({&x.graph().add(x.node().primitive, operands), 0});
+}
+
 struct ScoreSearch {
   Sym query;
   Sym key;
 
   /// `x` again, but from a marked copy of the product of queries and keys that it is computed from.
+  /// Halves become float32.
   std::optional<Value> mark(Value x, const Index& at, int steps_left) const {
     const Node& node = x.node();
     Primitive primitive = node.primitive;
@@ -84,7 +137,12 @@ struct ScoreSearch {
       }
       contract->form = prim::Contract::Absorbed();
       x.graph().set_origin(node.origin);
-      return Value(&x.graph().add(primitive, operands), 0);
+      Values factors;
+      for (Value& operand : operands) operand = without_factors(operand, factors);
+      const Value products(&x.graph().add(primitive, operands), 0);
+      if (factors.empty()) return products;
+      return products *
+             std::accumulate(factors.begin() + 1, factors.end(), factors[0], std::multiplies());
     }
     const prim::View* view = plain_view(x);
     if (steps_left == 0 || (!view && !node.as<prim::Map>())) return std::nullopt;
@@ -94,11 +152,10 @@ struct ScoreSearch {
     for (Value& operand : operands) {
       const std::optional<Value> marked = mark(operand, source, steps_left - 1);
       if (!marked) continue;
+      if (changes_width(x)) return marked;
       std::ranges::replace(operands, Value(operand), *marked);
       x.graph().set_origin(node.origin);
-      if (applies(x, ScalarOp::Div) && behind_views(operands[1]).node().is_fixed)
-        return operands[0] * (1 / compact(operands[1]));
-      return Value(&x.graph().add(primitive, operands), 0);
+      return view ? Value(&x.graph().add(primitive, operands), 0) : map_of(x, operands);
     }
     return std::nullopt;
   }
@@ -122,7 +179,7 @@ std::optional<Value> as_attention(Value weights, Value values) {
   const std::optional<Value> scores =
       ScoreSearch{index.end()[-2], index.back()}.mark(*logits, source, kMostStepsToScores);
   graph.set_origin(origin);
-  if (!scores) return std::nullopt;
+  if (!scores || scores->dtype() != DType::F32) return std::nullopt;
   const ZeroWeights zeros = unguarded ? ZeroWeights::IfNan
                             : guarded.node().as<composites::SafeSoftmax>()
                                 ? ZeroWeights::IfAllHidden
@@ -139,7 +196,7 @@ std::optional<Values> recognize(Graph& target, const Node& node, const Values& i
       !is_head_size(in[1].dim(-1))) {
     return std::nullopt;
   }
-  const std::optional<Value> result = as_attention(in[0], in[1]);
+  const std::optional<Value> result = as_attention(without_casts(in[0]), in[1]);
   return result ? std::optional(Values{*result}) : std::nullopt;
 }
 

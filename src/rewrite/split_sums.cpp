@@ -3,6 +3,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/fallback.hpp"
+#include "rewrite/gpu_passes.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"
@@ -110,15 +111,8 @@ bool reduces_outer_axes(Value x, int rank) {
   return std::any_of(reduced, view->index.end(), moves_with(part(variables, 0, x.rank() - rank)));
 }
 
-std::optional<Values> reduce_in_parts(const prim::Reduce& fold, const Values& in,
-                                      int64_t terms_in_part) {
-  const Cut cut(last_axes(in[0], fold.rank), terms_in_part / kShorterWithoutReuse);
+Values reduce_in_parts(const prim::Reduce& fold, const Values& in, const Cut& cut) {
   const int kept = in[0].rank() - fold.rank;
-  const int64_t parts = estimate(product(cut.parts));
-  const bool has_few_results = estimate(product(part(in[0].shape(), 0, kept))) < kFewestRows;
-  if (parts < kFewestBatchedParts ||
-      !(reduces_outer_axes(in[0], fold.rank) || (has_few_results && parts > kMostPartsInRow)))
-    return std::nullopt;
   const auto over_last = [&](const Shape& axes, const Values& operands) {
     prim::Reduce same = fold;
     same.rank = axes.size();
@@ -126,6 +120,35 @@ std::optional<Values> reduce_in_parts(const prim::Reduce& fold, const Values& in
   };
   const auto cut_up = [&](Value x) { return cut.apply(x, kept, fold.rank, kept); };
   return over_last(cut.parts, over_last(cut.terms, transformed(in, cut_up)));
+}
+
+std::optional<Values> reduce_for_cache(const prim::Reduce& fold, const Values& in,
+                                       int64_t terms_in_part) {
+  const Cut cut(last_axes(in[0], fold.rank), terms_in_part / kShorterWithoutReuse);
+  const int kept = in[0].rank() - fold.rank;
+  const int64_t parts = estimate(product(cut.parts));
+  const bool has_few_results = estimate(product(part(in[0].shape(), 0, kept))) < kFewestRows;
+  if (parts < kFewestBatchedParts ||
+      !(reduces_outer_axes(in[0], fold.rank) || (has_few_results && parts > kMostPartsInRow)))
+    return std::nullopt;
+  return reduce_in_parts(fold, in, cut);
+}
+
+std::optional<Values> reduce_for_blocks(const prim::Reduce& fold, const Values& in, int blocks) {
+  // One block takes a row of up to so many through all the steps of a norm or a softmax.
+  constexpr int64_t kLongestRowOfBlock = 1 << 15;
+  constexpr int64_t kTermsOfBlock = 1 << 12;
+  // Across memory, a thread takes each part.
+  constexpr int64_t kTermsOfThread = 128;
+  const Shape reduced = last_axes(in[0], fold.rank);
+  const int64_t terms = estimate(product(reduced));
+  const int64_t results = estimate(product(part(in[0].shape(), 0, in[0].rank() - fold.rank)));
+  const bool is_across = reduces_outer_axes(in[0], fold.rank);
+  const Cut cut(reduced, is_across ? kTermsOfThread : kTermsOfBlock);
+  const bool is_worth_it = is_across ? results < kTermsOfThread * blocks
+                                     : results < blocks && terms > kLongestRowOfBlock;
+  if (!is_worth_it || estimate(product(cut.parts)) < kFewestBatchedParts) return std::nullopt;
+  return reduce_in_parts(fold, in, cut);
 }
 
 /// Only some slices of it are computed, and those have to stay its leading axes.
@@ -145,10 +168,17 @@ bool has_long_sum(const Node& node, int64_t terms_in_part) {
   return estimate(product(last_axes(node.operands[0], rank))) > terms_in_part;
 }
 
+std::unique_ptr<Graph> split_rows(const Graph& graph, int enough_blocks) {
+  return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
+    const auto* fold = node.as<prim::Reduce>();
+    return fold && !node.is_fixed ? reduce_for_blocks(*fold, in, enough_blocks) : std::nullopt;
+  });
+}
+
 std::unique_ptr<Graph> split_sums(const Graph& graph, int64_t terms_in_part) {
   const auto split = [&](const Node& node, const Values& in) -> std::optional<Values> {
     if (const auto* fold = node.as<prim::Reduce>())
-      return reduce_in_parts(*fold, in, terms_in_part);
+      return reduce_for_cache(*fold, in, terms_in_part);
     const prim::Contract& product_of = *node.as<prim::Contract>();
     if (in[0].dtype() != DType::F32 || product_of.is_absorbed() || in[0].node().is_fixed)
       return std::nullopt;

@@ -20,4 +20,9 @@ inline Value before_widening(Value x, DType narrow) {
   return widens ? node.operands[0] : x;
 }
 
+/// The same for either type of 16 bits.
+inline Value before_widening(Value x) {
+  return before_widening(before_widening(x, DType::F16), DType::BF16);
+}
+
 }  // namespace ingot

@@ -2,13 +2,13 @@
 
 #include <atomic>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "base/check.hpp"
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
 #include "ingot/device.hpp"
-#include "runtime/cuda_memory.hpp"
 
 namespace ingot {
 
@@ -36,11 +36,14 @@ Caller::Caller(const IngotArtifact& artifact, IngotPool& pool, const ModuleOptio
                .allocate = allocate,
                .user = this,
                .profile = options.profile},
-      limits_{sizeof(limits_), options.max_memory, should_stop, this} {
+      limits_{sizeof(limits_), options.max_memory, should_stop, this},
+      stream_{device_of(artifact) == DeviceKind::Cuda ? CudaDeviceScope::current() : 0, nullptr} {
   renew_context();
 }
 
 void Caller::renew_context() {
+  std::optional<CudaDeviceScope> same_device;
+  if (context_ && device_of(artifact_) == DeviceKind::Cuda) same_device.emplace(device_id());
   IngotContext* fresh = nullptr;
   if (artifact_.create_context(&options_, &fresh) != INGOT_OK)
     fail("{}", artifact_.last_error(nullptr));
@@ -71,6 +74,13 @@ int32_t Caller::should_stop(void* caller) noexcept {
 
 Caller::~Caller() { artifact_.destroy_context(context_); }
 
+void Caller::hold_until_done(std::span<const Tensor> tensors) {
+  for (const Tensor& x : tensors) {
+    if (x.device().type == INGOT_CUDA && x.owner() && !belongs_to(x.owner(), stream_))
+      in_flight_.hold(x.owner(), stream_);
+  }
+}
+
 std::shared_ptr<std::byte[]> Caller::memory_for(int32_t output, size_t bytes) {
   // From about this size, new memory comes as fresh pages, which take longer than filling them.
   constexpr size_t kLarge = 128 << 10;
@@ -78,15 +88,20 @@ std::shared_ptr<std::byte[]> Caller::memory_for(int32_t output, size_t bytes) {
   constexpr size_t kLargestKept = 64 << 20;
   if ((bytes < kLarge || bytes > kLargestKept) && !has_outputs_on_gpu_)
     return std::make_shared_for_overwrite<std::byte[]>(bytes);
+  if (has_outputs_on_gpu_ && stream_.is_captured()) {
+    auto memory = allocate_on_cuda(bytes, stream_);
+    captured_.push_back(memory);
+    return memory;
+  }
   recent_.resize(std::max<size_t>(recent_.size(), output + 1));
   auto& [last, earlier] = recent_[output];
   const auto is_usable = [&](const Block& x) {
     return x.memory.use_count() == 1 && x.bytes >= bytes && x.bytes / 2 <= bytes &&
-           x.is_on_gpu == has_outputs_on_gpu_;
+           (has_outputs_on_gpu_ ? belongs_to(x.memory, stream_) : !x.is_on_gpu);
   };
   if (!is_usable(last)) std::swap(last, earlier);
   if (!is_usable(last)) {
-    last = {has_outputs_on_gpu_ ? allocate_on_cuda(bytes)
+    last = {has_outputs_on_gpu_ ? allocate_on_cuda(bytes, stream_)
                                 : std::make_shared_for_overwrite<std::byte[]>(bytes),
             bytes, has_outputs_on_gpu_};
   }
@@ -119,7 +134,9 @@ std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
                                  std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   inputs_.clear();
   for (const Tensor& input : inputs) inputs_.push_back(as_abi_tensor(input));
-  return call(function, info, inputs_, outputs);
+  std::vector<Tensor> results = call(function, info, inputs_, outputs);
+  hold_until_done(inputs);
+  return results;
 }
 
 std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
@@ -134,9 +151,14 @@ std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
                                  std::span<const IngotTensor> inputs,
                                  std::span<const Tensor> outputs) {
   const bool is_cuda = device_of(artifact_) == DeviceKind::Cuda;
-  if (is_cuda) artifact_.set_stream(context_, CudaStreamScope::current());
+  if (is_cuda) {
+    stream_.handle = CudaStreamScope::current();
+    artifact_.set_stream(context_, stream_.handle);
+    in_flight_.release_finished();
+  }
   has_outputs_on_gpu_ = is_cuda && !inputs.empty() && inputs[0].device.type == INGOT_CUDA;
-  const IngotTensor missing{.device = {has_outputs_on_gpu_ ? INGOT_CUDA : INGOT_CPU, 0}};
+  const IngotTensor missing{.device = {has_outputs_on_gpu_ ? INGOT_CUDA : INGOT_CPU,
+                                       has_outputs_on_gpu_ ? device_id() : 0}};
   outputs_.assign(outputs.empty() ? info.outputs.size() : 0, missing);
   for (const Tensor& output : outputs)
     outputs_.push_back(output.data() ? as_abi_tensor(output) : missing);
@@ -147,6 +169,8 @@ std::vector<Tensor> Caller::call(int32_t function, const FunctionInfo& info,
     if (interrupt_) std::rethrow_exception(std::exchange(interrupt_, nullptr));
     fail("{}", printable(artifact_.last_error(context_)));
   }
+
+  hold_until_done(outputs);
 
   std::vector<Tensor> results;
   results.reserve(outputs_.size());

@@ -11,13 +11,15 @@
 
 #include "ingot/abi.h"
 #include "ingot/module.hpp"
+#include "runtime/cuda_memory.hpp"
 #include "runtime/random_sequence.hpp"
 
 namespace ingot {
 
 DeviceKind device_of(const IngotArtifact& artifact);
 
-/// A context, and what a call through it needs. It serves one thread at a time.
+/// A context, and what a call through it needs. It serves one thread at a time. On CUDA, it
+/// stays on the device that was current when it was made.
 class Caller {
  public:
   Caller(const IngotArtifact& artifact, IngotPool& pool, const ModuleOptions& options);
@@ -34,6 +36,8 @@ class Caller {
 
   std::vector<Tensor> call(int32_t function, const FunctionInfo& info,
                            std::span<const Tensor> inputs, const OutputAllocator& allocator);
+
+  int device_id() const { return stream_.device; }
 
   /// See IngotArtifact::failed_check.
   int32_t failed_check() const;
@@ -53,6 +57,7 @@ class Caller {
     bool is_on_gpu = false;
   };
 
+  void hold_until_done(std::span<const Tensor> tensors);
   std::shared_ptr<std::byte[]> memory_for(int32_t output, size_t bytes);
   static void* allocate(void* caller, int32_t output, size_t bytes) noexcept;
 
@@ -65,6 +70,7 @@ class Caller {
   std::exception_ptr interrupt_;
   IngotContext* context_ = nullptr;
   /// In this call.
+  CudaStream stream_;
   const OutputAllocator* allocator_ = nullptr;
   bool has_outputs_on_gpu_ = false;
   std::vector<IngotTensor> inputs_;
@@ -73,6 +79,9 @@ class Caller {
   /// For each large output, its memory in the last two calls: a caller often holds one result while
   /// it asks for the next.
   std::vector<std::array<Block, 2>> recent_;
+  /// The outputs of captured calls, which each replay writes again.
+  std::vector<std::shared_ptr<const void>> captured_;
+  InFlight in_flight_;
 };
 
 }  // namespace ingot

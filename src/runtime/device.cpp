@@ -3,11 +3,12 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <utility>
 
 #include "base/check.hpp"
+#include "runtime/cuda_driver.hpp"
 #include "runtime/cuda_memory.hpp"
-#include "runtime/embedded/cuda_api.hpp"
 #include "runtime/embedded/opencl_api.hpp"
 
 namespace ingot {
@@ -30,44 +31,26 @@ const Opened<Api>& opened() {
   return api;
 }
 
-void check_cuda(int result) {
-  if (result != 0) fail("the CUDA driver failed: {}", opened<CudaApi>().explain(result));
+/// The one that artifacts and PyTorch use.
+void* primary_context(int id) {
+  const CudaApi& api = cuda_api();
+  static auto& contexts = *new std::vector<std::atomic<void*>>(api.device_count());
+  if (id < 0 || id >= std::ssize(contexts))
+    fail("there is no CUDA device {}; this machine has {}", id, contexts.size());
+  if (!contexts[id]) {
+    int device = 0;
+    void* context = nullptr;
+    check_cuda(api.cuDeviceGet(&device, id));
+    check_cuda(api.cuDevicePrimaryCtxRetain(&context, device));
+    contexts[id] = context;
+  }
+  return contexts[id];
 }
-
-/// Makes the first device's context current. That is the one that artifacts and PyTorch use.
-class OnCuda {
- public:
-  OnCuda() {
-    if (api_.problem) fail("{}", api_.problem);
-    static void* const context = [&] {
-      int device = 0;
-      void* primary = nullptr;
-      check_cuda(api_.cuDeviceGet(&device, 0));
-      check_cuda(api_.cuDevicePrimaryCtxRetain(&primary, device));
-      return primary;
-    }();
-    // It fails once the process is ending, and so does what follows.
-    api_.cuCtxPushCurrent_v2(context);
-  }
-  ~OnCuda() {
-    void* popped = nullptr;
-    api_.cuCtxPopCurrent_v2(&popped);
-  }
-  OnCuda(const OnCuda&) = delete;
-  OnCuda& operator=(const OnCuda&) = delete;
-
-  const CudaApi* operator->() const { return &api_; }
-
- private:
-  const Opened<CudaApi>& api_ = opened<CudaApi>();
-};
 
 std::vector<DeviceInfo> cuda_devices() {
   const CudaApi& api = opened<CudaApi>();
-  int count = 0;
-  check_cuda(api.cuDeviceGetCount(&count));
   std::vector<DeviceInfo> found;
-  for (int i = 0; i < count; ++i) {
+  for (int i = 0; i < api.device_count(); ++i) {
     int device = 0;
     DeviceName name{};
     size_t bytes = 0;
@@ -110,30 +93,30 @@ std::vector<DeviceInfo> devices(DeviceKind kind) {
   return kind == DeviceKind::Cuda ? cuda_devices() : opencl_devices();
 }
 
-std::shared_ptr<std::byte[]> allocate_on_cuda(size_t bytes) {
-  uint64_t address = 0;
-  if (OnCuda()->cuMemAlloc_v2(&address, std::max<size_t>(bytes, 1)) != 0) return nullptr;
-  return {reinterpret_cast<std::byte*>(address), [address](std::byte*) {
-            const OnCuda cuda;
-            // A kernel may still be using it.
-            cuda->cuCtxSynchronize();
-            cuda->cuMemFree_v2(address);
-          }};
+const CudaApi& cuda_api() {
+  const auto& api = opened<CudaApi>();
+  if (api.problem) fail("{}", api.problem);
+  return api;
+}
+
+void check_cuda(int result) {
+  if (result != 0) fail("the CUDA driver failed: {}", cuda_api().explain(result));
 }
 
 Tensor to_device(const Tensor& tensor, DeviceKind kind) {
   if (static_cast<DeviceKind>(tensor.device().type) == kind) return tensor;
   if (kind == DeviceKind::OpenCl) fail("a model on OpenCL takes its tensors on the CPU");
-  const OnCuda cuda;
+  const int id = kind == DeviceKind::Cpu ? tensor.device().id : CudaDeviceScope::current();
+  const OnCuda cuda(id);
   Tensor copy;
   if (kind == DeviceKind::Cpu) {
     copy = Tensor(tensor.dtype(), tensor.shape());
     check_cuda(cuda->cuMemcpyDtoHAsync_v2(copy.data(), reinterpret_cast<uint64_t>(tensor.data()),
                                           copy.byte_size(), current_stream));
   } else {
-    const auto memory = allocate_on_cuda(tensor.byte_size());
+    const auto memory = allocate_on_cuda(tensor.byte_size(), {id, current_stream});
     if (!memory) fail("the GPU has no room for another {} bytes", tensor.byte_size());
-    copy = Tensor(tensor.dtype(), tensor.shape(), memory.get(), memory, {INGOT_CUDA, 0});
+    copy = Tensor(tensor.dtype(), tensor.shape(), memory.get(), memory, {INGOT_CUDA, id});
     check_cuda(cuda->cuMemcpyHtoDAsync_v2(reinterpret_cast<uint64_t>(copy.data()), tensor.data(),
                                           copy.byte_size(), current_stream));
   }
@@ -141,9 +124,22 @@ Tensor to_device(const Tensor& tensor, DeviceKind kind) {
   return copy;
 }
 
+// These fail once the process is ending, and so does what comes between them.
+CudaDeviceScope::CudaDeviceScope(int id) { cuda_api().cuCtxPushCurrent_v2(primary_context(id)); }
+CudaDeviceScope::~CudaDeviceScope() {
+  void* popped = nullptr;
+  opened<CudaApi>().cuCtxPopCurrent_v2(&popped);
+}
+
+int CudaDeviceScope::current() {
+  return opened<CudaApi>().problem ? 0 : cuda_api().current_device();
+}
+
 CudaStreamScope::CudaStreamScope(void* stream) : outer_(std::exchange(current_stream, stream)) {}
 CudaStreamScope::~CudaStreamScope() { current_stream = outer_; }
 void* CudaStreamScope::current() { return current_stream; }
-void CudaStreamScope::synchronize() { check_cuda(OnCuda()->cuStreamSynchronize(current_stream)); }
+void CudaStreamScope::synchronize() {
+  check_cuda(OnCuda(CudaDeviceScope::current())->cuStreamSynchronize(current_stream));
+}
 
 }  // namespace ingot

@@ -89,6 +89,9 @@ class CallerList {
   std::atomic<Entry*> first_ = nullptr;
 };
 
+IngotDevice place_of(const Tensor& x) { return x.device(); }
+IngotDevice place_of(const IngotTensor& x) { return x.device; }
+
 struct PoolDeleter {
   void operator()(IngotPool* pool) const { pool->destroy(pool); }
 };
@@ -111,17 +114,29 @@ struct Module::State {
     }
     // The first context is made now, so that an unfit CPU is refused on loading.
     callers.add(*library, *pool, options);
+    if (device_of(*library) == DeviceKind::Cuda) first_gpu = callers.first()->caller.device_id();
   }
 
   int32_t index_of(const FunctionInfo& function) const {
     return static_cast<int32_t>(&function - functions.data());
   }
 
+  /// A model follows its inputs, unless it has a state or other processes to stay with.
+  template <typename Input>
+  std::optional<int> gpu_for(std::span<const Input> inputs) const {
+    if (!first_gpu || traits.has_state || traits.exchanges) return first_gpu;
+    const auto found =
+        std::ranges::find_if(inputs, [](const Input& x) { return place_of(x).type == INGOT_CUDA; });
+    return found == inputs.end() ? first_gpu : place_of(*found).id;
+  }
+
   template <typename Input, typename... Outputs>
   std::vector<Tensor> call(const FunctionInfo& function, std::span<const Input> inputs,
                            const Outputs&... outputs) {
+    const std::optional<int> gpu = gpu_for(inputs);
     while (true) {
       for (CallerList::Entry* entry = callers.first(); entry; entry = entry->next) {
+        if (gpu && entry->caller.device_id() != *gpu) continue;
         const auto lock = traits.has_state ? std::unique_lock(entry->in_use)
                                            : std::unique_lock(entry->in_use, std::try_to_lock);
         // Each process would order such calls in its own way, and mix up their data.
@@ -137,6 +152,8 @@ struct Module::State {
           throw;
         }
       }
+      std::optional<CudaDeviceScope> there;
+      if (gpu) there.emplace(*gpu);
       callers.add(*library, *pool, options);
     }
   }
@@ -149,6 +166,8 @@ struct Module::State {
   ModuleOptions options;
   IngotPool* pool = options.pool;
   Traits traits{};
+  /// On CUDA, the device that it was loaded on.
+  std::optional<int> first_gpu;
   std::shared_ptr<RandomSequence> random = std::make_shared<RandomSequence>(options.seed);
   std::vector<FunctionInfo> functions;
 };

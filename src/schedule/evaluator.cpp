@@ -12,6 +12,14 @@ using loops::Register;
 using loops::Registers;
 using plan::at_position;
 
+namespace {
+
+bool is_plain_view(Value x) {
+  return x.node().as<prim::View>() && !x.node().as<prim::View>()->fill;
+}
+
+}  // namespace
+
 loops::Formula Tracer::operator()(const std::function<Registers(Evaluator&)>& body) const {
   return loops::Formula::trace([&](loops::Builder& b) {
     Evaluator evaluator(b, stage, stages, scope);
@@ -84,7 +92,14 @@ Registers Evaluator::combine(const Registers& accumulators, const Registers& ele
   }
   const Register sum = accumulators[0];
   if (elements.size() == 1) return {sum + elements[0]};
-  return {fma(cast(elements[0], sum.dtype()), cast(elements[1], sum.dtype()), sum)};
+  const auto factor = [&](int i) {
+    const std::array types{stage_.anchor->operands[i].dtype()};
+    return is_half(types[0])
+               ? loops::lower(ScalarOp::Cast, sum.dtype(), types, {elements[i]}, scope_.is_for_gpu)
+               : cast(elements[i], sum.dtype());
+  };
+  const Register first = factor(0);
+  return {fma(first, factor(1), sum)};
 }
 
 Registers Evaluator::call(const ScalarFunction& function) {
@@ -196,9 +211,12 @@ Register Evaluator::compute_view(Value value, const Index& index, Register guard
   }
   const Register inner = element(source, position, guard & inside);
   // A masked load gives zeros already.
-  const bool is_load = stages_.storage_of.contains(source);
-  return is_load && view.fill->bits() == 0 ? inner
-                                           : where(inside, inner, loops::hold(b_, *view.fill));
+  Value loaded = source;
+  while (!stages_.storage_of.contains(loaded) && is_plain_view(loaded))
+    loaded = loaded.node().operands[0];
+  return stages_.storage_of.contains(loaded) && view.fill->bits() == 0
+             ? inner
+             : where(inside, inner, loops::hold(b_, *view.fill));
 }
 
 loops::Address Evaluator::locate(Value data, const std::vector<std::optional<Sym>>& selection,
@@ -215,7 +233,7 @@ loops::Address Evaluator::locate(Value data, const std::vector<std::optional<Sym
       const Register is_inside =
           less(bitcast(position, DType::U64), bitcast(b_.evaluate(size), DType::U64));
       check(is_inside, guard, node, fmt::format("an index is out of range for a size of {}", size));
-      if (scope_.goes_on_after_faults) is_safe = is_safe & is_inside;
+      if (scope_.is_for_gpu) is_safe = is_safe & is_inside;
       Index step(data.rank());
       step[start.size()] = 1;
       displacement = displacement + position * b_.evaluate(storage.offset(step) -
@@ -244,8 +262,9 @@ Registers Evaluator::call(const ScalarFunction& function, Registers slots, const
         operands[1].known().value_or(Scalar()).bits() == 0) {
       check(not_equal(operands[1], 0), guard, node, "integer division by zero");
     }
-    slots.push_back(operands.empty() ? loops::hold(b_, step.literal)
-                                     : loops::lower(step.op, step.dtype(), types, operands));
+    slots.push_back(operands.empty()
+                        ? loops::hold(b_, step.literal)
+                        : loops::lower(step.op, step.dtype(), types, operands, scope_.is_for_gpu));
   }
   return picked(slots, function.results);
 }

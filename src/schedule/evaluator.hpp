@@ -14,8 +14,8 @@ struct KernelScope {
   std::function<loops::BufferId(StorageId)> buffer;
   /// Returns the number of a new fault.
   std::function<int(std::string message)> fault;
-  /// A check that fails may not end the kernel.
-  bool goes_on_after_faults = false;
+  /// There, a check that fails may not end the kernel.
+  bool is_for_gpu = false;
 };
 
 /// Writes the scalar code of one formula.

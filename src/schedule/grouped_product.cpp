@@ -1,382 +1,22 @@
-// Weights stay in their few bits until they are in registers. With rows of integers, a tile sums
-// one group at a time exactly, and then scales that into its floats. With rows of floats, it
-// multiplies by the weights themselves. Units are as a matmul's.
-#include "ops/grouped_product.hpp"
-
-#include <map>
-#include <numeric>
+#include "schedule/grouped_product.hpp"
 
 #include "base/vectors.hpp"
 #include "loops/lower_scalar.hpp"
-#include "loops/memory_plan.hpp"
+#include "schedule/cpu/schedules.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/kind.hpp"
-#include "schedule/registers.hpp"
 
 namespace ingot::schedule {
 namespace {
 
-using loops::Builder;
-using loops::Lanes;
 using loops::Register;
-using loops::Registers;
 
-constexpr int kBytesInLane = 4;
-/// Far enough to cover the latency of memory when a panel is used only once.
-constexpr int64_t kBytesFetchedAhead = 4096;
-/// A step of the integer loop takes at most so many elements of a group.
-constexpr int64_t kElementsInStep = 32;
-/// So many tiles share a panel of floats, if there are as many, to pay for unpacking it.
-constexpr int64_t kTilesSharingPanel = 32;
-
-class GroupedSchedule {
- public:
-  explicit GroupedSchedule(const Job& job)
-      : f_(job.formulas),
-        anchor_(*job.stage.anchor),
-        format_(anchor_.as<composites::GroupedProduct>()->format),
-        stride_(format_.planes().back().bytes),
-        multiplied_(anchor_.as<composites::GroupedProduct>()->multiplied),
-        lanes_(job.lanes()),
-        width_(anchor_.as<composites::GroupedProduct>()->panel_width),
-        vectors_(width_ / lanes_),
-        sums_pairs_(multiplied_ == DType::U8 && job.core.dot_lhs == DType::I16 && lanes_ > 1),
-        rows_(part(job.stage.axes, 0, job.stage.axes.size() - 1)),
-        columns_(job.stage.axes.back()),
-        groups_(job.stage.reduction[0]),
-        within_(job.stage.reduction[1]),
-        depth_(groups_.extent.constant_term() * format_.group_size),
-        row_count_(product(extents_of(rows_))),
-        height_(std::clamp<int64_t>(range(row_count_).high, 1, tallest(job.core))),
-        tiles_(ceil_div(row_count_, height_)) {
-    if (has_float_rows() && !job.core.is_gpu() && range(row_count_).high >= 2 * height_)
-      unpacked_ = job.scratch(DType::F32, depth_ * width_);
-    const int64_t tile_bytes = depth_ * size_of(multiplied_) * height_;
-    const int64_t most = std::max<int64_t>(job.core.level2_cache_bytes / 4 / tile_bytes,
-                                           unpacked_ ? kTilesSharingPanel : 1);
-    tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most)), 1);
-  }
-
-  std::string name() const {
-    return fmt::format("grouped int{}{} {}x{}", format_.bits, has_float_rows() ? " to float" : "",
-                       height_, width_);
-  }
-  Shape units() const {
-    return {ceil_div(tiles_, tiles_in_block_), ceil_div(columns_.extent, width_)};
-  }
-  Sym unit_cost() const {
-    return tiles_in_block_ * (depth_ * height_ * vectors_ / (has_float_rows() ? 1 : kBytesInLane));
-  }
-
-  void emit(Builder& b, const Point& point, const Sym& unit) const {
-    const Index digits = split_position(b, unit, units());
-    const Sym first_tile = digits[0] * tiles_in_block_;
-    const Sym first_column = digits[1] * width_;
-    const loops::BufferId sums =
-        b.add_buffer({loops::Buffer::Space::Local, DType::F32, height_ * width_});
-    if (unpacked_) {
-      b.branch(b.test(row_count_ - (first_tile + 1) * height_),
-               [&] { unpack_panel(b, point, first_column); });
-    }
-    b.loop("tile", min(tiles_in_block_, tiles_ - first_tile), [&](const Sym& tile) {
-      const Sym first_row = b.let("row", (first_tile + tile) * height_, row_count_);
-      const Sym rows = b.let("height", min(row_count_ - first_row, height_), height_ + 1);
-      // Rows that are left over go one at a time, which is also how a token is decoded.
-      b.branch(
-          b.test(rows - height_),
-          [&] { multiply(b, point, first_row, height_, first_column, {sums, 0}); },
-          [&] {
-            b.loop("row", rows, [&](const Sym& row) {
-              multiply(b, point, first_row + row, 1, first_column, {sums, row * width_});
-            });
-          });
-      b.loop("row", rows, [&](const Sym& row) {
-        finish(b, at_row(point, b.let("row", first_row + row, row_count_)), first_column,
-               {sums, row * width_});
-      });
-    });
-  }
-
- private:
-  /// The weights of one element k of a group, as a vector for each part of the panel.
-  using WeightsAt = std::function<void(const Sym& k, const Sym& step, const Registers& weights)>;
-
-  bool has_float_rows() const { return multiplied_ == DType::F32; }
-
-  int tallest(const Core& core) const {
-    if (has_float_rows()) return std::clamp((core.vector_registers - 1) / vectors_ - 1, 1, 6);
-    // Summing in pairs is so quick that unpacking for more rows is worth spilling the floats.
-    if (sums_pairs_ && core.vector_registers <= 16) return 4;
-    // Each sum has a register for its integers and one for its floats.
-    const int for_operands = (format_.bits < 8 ? 3 : 2) * vectors_;
-    return std::clamp((core.vector_registers - for_operands) / (2 * vectors_), 1, 6);
-  }
-
-  Point at_row(const Point& point, const Sym& row) const {
-    return point.with(rows_, delinearize(row, extents_of(rows_)));
-  }
-
-  Register operand(Builder& b, GroupedOperand which, const Point& at,
-                   const Lanes& lanes = {}) const {
-    return b.broadcast(instantiate(b, f_.operands[which], at.bindings(), lanes)[0], lanes.count());
-  }
-
-  /// One vector of the panel at `corner`.
-  Register columns(Builder& b, GroupedOperand which, const Point& corner, const Sym& first_column,
-                   int vector) const {
-    const Lanes lanes = Lanes::of(lanes_);
-    return operand(b, which, corner.with(columns_, first_column + vector * lanes_ + lanes.index),
-                   lanes);
-  }
-
-  /// One of the fields of so many bits that each element of `bytes` holds.
-  static Register field(Register bytes, int which, int bits) {
-    if (bits == 8) return bytes;
-    return (which == 0 ? bytes : bytes >> (which * bits)) & ((1 << bits) - 1);
-  }
-
-  /// The codes that lie `which` strides after some of a group's first. `bytes_at` loads the bytes
-  /// that lie so far after theirs.
-  Register code(int which, const std::function<Register(int64_t offset)>& bytes_at) const {
-    const int64_t distance = which * stride_;
-    std::optional<Register> whole;
-    for (const BlockFormat::Plane& plane : format_.planes()) {
-      const Register bits = field(bytes_at(plane.first_byte + distance % plane.bytes),
-                                  distance / plane.bytes, plane.bits);
-      // The mask changes nothing, but shows that products with the codes can't saturate.
-      whole = whole ? field(*whole | bits << plane.shift, 0, format_.bits) : bits;
-    }
-    return *whole;
-  }
-
-  /// The scales or the offsets of a group, in float32.
-  Registers parameters(Builder& b, GroupedOperand which, const Point& panel, const Sym& group,
-                       const Sym& first_column) const {
-    return transformed(sequence(0, vectors_), [&](int v) {
-      const auto floats = [&](GroupedOperand part) {
-        return loops::lower(ScalarOp::Cast, DType::F32, std::array{anchor_.operands[part].dtype()},
-                            {columns(b, part, panel, first_column, v)});
-      };
-      if (which == kWeightOffsets && format_.offset == BlockFormat::Offset::PackedZeroPoint) {
-        const Register held = columns(b, which, panel, first_column, v);
-        const Register shift =
-            cast(b.evaluate(group % format_.codes_in_byte() * format_.bits), DType::I32);
-        return cast(field(cast(held, DType::I32) >> shift, 0, format_.bits), DType::F32);
-      }
-      const Register own = floats(which);
-      if (!format_.groups_in_superblock) return own;
-      return own * floats(which == kWeightScales ? kSuperScales : kSuperOffsets);
-    });
-  }
-
-  void prefetch_ahead_of(Builder& b, const Point& corner) const {
-    const int64_t groups_ahead =
-        ceil_div(Sym(kBytesFetchedAhead), format_.bytes_in_group() * width_).constant_term();
-    for (const GroupedOperand which : {kWeightCodes, kWeightScales, kWeightOffsets}) {
-      const int64_t count = width_ * (which == kWeightCodes ? format_.bytes_in_group() : 1);
-      const int64_t in_line = loops::kBufferAlignment / size_of(anchor_.operands[which].dtype());
-      for (const loops::Address& address : f_.operands[which].addresses()) {
-        const Sym ahead = substitute(address.offset, corner.bindings()) + groups_ahead * count;
-        for (int64_t i = 0; i < count; i += in_line) b.prefetch({address.buffer, ahead + i});
-      }
-    }
-  }
-
-  // Rows of floats.
-
-  /// Visits the weights of a group in the order of their bits. They come from the unpacked panel if
-  /// `is_unpacked`, and are the same either way.
-  void for_each_weight(Builder& b, const Point& panel, const Sym& group, const Sym& first_column,
-                       bool is_unpacked, const WeightsAt& visit) const {
-    Registers scales;
-    Registers offsets;
-    if (!is_unpacked) {
-      prefetch_ahead_of(b, panel.with(columns_, first_column));
-      scales = parameters(b, kWeightScales, panel, group, first_column);
-      offsets = parameters(b, kWeightOffsets, panel, group, first_column);
-    }
-    b.loop("byte", stride_, [&](const Sym& byte) {
-      for (int which = 0; which < format_.codes_in_byte(); ++which) {
-        const Sym step = group * format_.group_size + byte * format_.codes_in_byte() + which;
-        const auto weights = [&](int v) {
-          if (is_unpacked) return b.load(in_panel(step, v), {DType::F32, lanes_});
-          const Register codes = code(which, [&](int64_t offset) {
-            return cast(
-                columns(b, kWeightCodes, panel.with(within_, byte + offset), first_column, v),
-                DType::I32);
-          });
-          return format_.weight(cast(codes, DType::F32), scales[v], offsets[v]);
-        };
-        visit(which * stride_ + byte, step, transformed(sequence(0, vectors_), weights));
-      }
-    });
-  }
-
-  loops::Address in_panel(const Sym& step, int vector) const {
-    return {*unpacked_, step * width_ + vector * lanes_};
-  }
-
-  void unpack_panel(Builder& b, const Point& point, const Sym& first_column) const {
-    b.loop("group", groups_.extent, [&](const Sym& group) {
-      for_each_weight(b, point.with(groups_, group), group, first_column, false,
-                      [&](const Sym&, const Sym& step, const Registers& weights) {
-                        for (int v = 0; v < vectors_; ++v) b.store(in_panel(step, v), weights[v]);
-                      });
-    });
-  }
-
-  void add_float_group(Builder& b, const RegisterTile& totals, const std::vector<Point>& rows,
-                       const Point& panel, const Sym& group, const Sym& first_column) const {
-    for_each_weight(b, panel, group, first_column, unpacked_ && std::ssize(rows) == height_,
-                    [&](const Sym& k, const Sym&, const Registers& weights) {
-                      totals.multiply_add(
-                          [&](int row) { return operand(b, kRows, rows[row].with(within_, k)); },
-                          [&](int v) { return weights[v]; });
-                    });
-  }
-
-  // Rows of integers.
-
-  /// Adds to `sums` the products with the codes in `count` bytes of each column's narrowest plane.
-  void add_step(Builder& b, const RegisterTile& sums, const std::vector<Point>& rows,
-                const Point& panel, const Sym& first_column, const Sym& first_byte,
-                int count) const {
-    const int in_lane = kBytesInLane / size_of(multiplied_);
-    const Lanes word = Lanes::of(in_lane);
-    const Lanes words = Lanes::of(lanes_ * in_lane);
-    const auto int16s = [&](int value, int lanes) {
-      return b.broadcast(b.literal({DType::I16, value}), lanes);
-    };
-    const auto start = [&] {
-      return transformed(sums.variables(), [&](const loops::Variable& sum) {
-        return sums_pairs_ ? int16s(0, 2 * lanes_) : sum.get();
-      });
-    };
-    Registers partial = start();
-    const auto carry = [&] {
-      for (int i = 0; const loops::Variable& sum : sums.variables()) {
-        sum.set(sums_pairs_ ? b.dot(int16s(1, 2), partial[i], sum.get()) : partial[i]);
-        ++i;
-      }
-    };
-    // An int16 holds 8 pairs of products with codes of 4 bits, but only 2 with codes of 6.
-    const int pairs_in_int16 = INT16_MAX / (2 * INT8_MAX * ((1 << format_.bits) - 1));
-    for (int byte = 0, pairs = 0; byte < count; byte += in_lane) {
-      std::map<int64_t, Registers> loaded;
-      const auto bytes_at = [&](int64_t offset) -> const Registers& {
-        Registers& bytes = loaded[offset];
-        for (int v = bytes.size(); v < vectors_; ++v) {
-          bytes.push_back(
-              operand(b, kWeightCodes,
-                      panel.with(within_, first_byte + byte + offset + words.index % in_lane)
-                          .with(columns_, first_column + v * lanes_ + words.index / in_lane),
-                      words));
-        }
-        return bytes;
-      };
-      for (int which = 0; which < format_.codes_in_byte(); ++which, ++pairs) {
-        if (sums_pairs_ && pairs > 0 && pairs % pairs_in_int16 == 0) {
-          carry();
-          partial = start();
-        }
-        const Sym k = which * stride_ + first_byte + byte + word.index;
-        const Registers codes = transformed(sequence(0, vectors_), [&](int v) {
-          return cast(code(which, [&](int64_t offset) { return bytes_at(offset)[v]; }),
-                      multiplied_);
-        });
-        for (int i = 0; const Point& row : rows) {
-          const Register x = operand(b, kRows, row.with(within_, k), word);
-          for (int v = 0; v < vectors_; ++v, ++i) partial[i] = b.dot(x, codes[v], partial[i]);
-        }
-      }
-    }
-    carry();
-  }
-
-  void add_integer_group(Builder& b, const RegisterTile& totals, const std::vector<Point>& rows,
-                         const Point& panel, const Sym& group, const Sym& first_column) const {
-    prefetch_ahead_of(b, panel.with(columns_, first_column));
-    const RegisterTile sums(rows.size(), vectors_, [&](int row, int) {
-      return b.broadcast(operand(b, kRowStarts, rows[row]), lanes_);
-    });
-    const int64_t bytes = std::gcd(format_.group_size, kElementsInStep) / format_.codes_in_byte();
-    b.loop("step", stride_ / bytes, [&](const Sym& step) {
-      add_step(b, sums, rows, panel, first_column, step * bytes, bytes);
-    });
-
-    const Registers scales = parameters(b, kWeightScales, panel, group, first_column);
-    const Registers offsets = parameters(b, kWeightOffsets, panel, group, first_column);
-    for (int row = 0; row < std::ssize(rows); ++row) {
-      const Register row_scale = operand(b, kRowScales, rows[row]);
-      const Register row_sum = operand(b, kRowSums, rows[row]);
-      for (int v = 0; v < vectors_; ++v) {
-        const Register sum = cast(sums.get(row, v), DType::F32);
-        totals.set(
-            row, v,
-            format_.add_group(totals.get(row, v), sum, row_sum, row_scale, scales[v], offsets[v]));
-      }
-    }
-  }
-
-  // Both.
-
-  void multiply(Builder& b, const Point& point, const Sym& first_row, int height,
-                const Sym& first_column, const loops::Address& result) const {
-    const RegisterTile totals(height, vectors_, [&](int, int) {
-      return b.broadcast(b.literal({DType::F32, 0}), lanes_);
-    });
-    const int64_t terms_in_group = has_float_rows() ? format_.group_size : format_.terms_in_group();
-    const LongSums of_groups(b, totals.variables(), groups_.extent * terms_in_group,
-                             kLongestRunOfProducts);
-    b.loop("group", groups_.extent, [&](const Sym& group) {
-      of_groups.make_room(terms_in_group);
-      const Point panel = point.with(groups_, group);
-      const auto rows =
-          transformed(sequence(0, height), [&](int row) { return at_row(panel, first_row + row); });
-      if (has_float_rows()) return add_float_group(b, totals, rows, panel, group, first_column);
-      add_integer_group(b, totals, rows, panel, group, first_column);
-    });
-    of_groups.finish();
-    for (int i = 0; i < height * vectors_; ++i)
-      b.store({result.buffer, result.offset + i * lanes_}, totals.get(i / vectors_, i % vectors_));
-  }
-
-  void finish(Builder& b, const Point& row, const Sym& first_column,
-              const loops::Address& sums) const {
-    const auto finish_columns = [&](const Sym& count) {
-      for_each_vector(b, count, lanes_, [&](const Sym& column, const Lanes& lanes) {
-        instantiate(b, f_.finish,
-                    row.with(columns_, first_column + column + lanes.index).bindings(), lanes,
-                    {b.load({sums.buffer, sums.offset + column}, {DType::F32, lanes.count()})});
-      });
-    };
-    b.branch(
-        b.test(columns_.extent - first_column - width_), [&] { finish_columns(width_); },
-        [&] { finish_columns(columns_.extent % width_); });
-  }
-
-  const Formulas& f_;
-  const Node& anchor_;
-  BlockFormat format_;
-  /// From one code to the next of those that share a byte of the narrowest plane.
-  int64_t stride_;
-  DType multiplied_;
-  int lanes_;
-  int width_;
-  int vectors_;
-  /// Without an instruction that sums four products of bytes, a step sums pairs of them in int16.
-  bool sums_pairs_;
-  std::vector<Axis> rows_;
-  Axis columns_;
-  Axis groups_;
-  Axis within_;
-  int64_t depth_;
-  Sym row_count_;
-  int height_;
-  Sym tiles_;
-  Sym tiles_in_block_;
-  /// Holds one panel as floats, where whole tiles of rows would each unpack it again.
-  std::optional<loops::BufferId> unpacked_;
-};
+/// One of the fields of so many bits that each byte holds.
+Register field(Register bytes, int which, int bits) {
+  if (bits == 8) return bytes;
+  const uint32_t each_byte = bytes.dtype() == DType::U32 ? 0x01010101 : 1;
+  return (which == 0 ? bytes : bytes >> (which * bits)) & (((1 << bits) - 1) * each_byte);
+}
 
 class GroupedProductKind final : public Kind {
  public:
@@ -410,14 +50,42 @@ class GroupedProductKind final : public Kind {
 
   Sym flops(const Stage& stage) const override { return 2 * terms_of(stage); }
 
-  Work on_cpu(const Job& job) const override {
-    const GroupedSchedule schedule(job);
-    return {schedule.name(), product(schedule.units()), schedule.unit_cost(),
-            std::bind_front(&GroupedSchedule::emit, schedule)};
-  }
+  Work on_cpu(const Job& job) const override { return schedule_grouped(job); }
+  Work on_gpu(const Job& job) const override { return schedule_gpu_grouped(job); }
 };
 
 }  // namespace
+
+Register codes_in(const BlockFormat& format, int which,
+                  const std::function<Register(int64_t offset)>& bytes_at) {
+  const int64_t distance = which * format.planes().back().bytes;
+  std::optional<Register> whole;
+  for (const BlockFormat::Plane& plane : format.planes()) {
+    const Register bits = field(bytes_at(plane.first_byte + distance % plane.bytes),
+                                distance / plane.bytes, plane.bits);
+    // The mask changes nothing, but shows that products with the codes can't saturate.
+    whole = whole ? field(*whole | bits << plane.shift, 0, format.bits) : bits;
+  }
+  return *whole;
+}
+
+Register group_parameter(const Node& product, GroupedOperand which, const Sym& group,
+                         const std::function<Register(GroupedOperand)>& load, bool is_for_gpu) {
+  const BlockFormat& format = product.as<composites::GroupedProduct>()->format;
+  const auto floats = [&](GroupedOperand part) {
+    return loops::lower(ScalarOp::Cast, DType::F32, std::array{product.operands[part].dtype()},
+                        {load(part)}, is_for_gpu);
+  };
+  if (which == kWeightOffsets && format.offset == BlockFormat::Offset::PackedZeroPoint) {
+    const Register held = load(which);
+    const Register shift =
+        cast(held.builder().evaluate(group % format.codes_in_byte() * format.bits), DType::I32);
+    return cast(field(cast(held, DType::I32) >> shift, 0, format.bits), DType::F32);
+  }
+  const Register own = floats(which);
+  if (!format.groups_in_superblock) return own;
+  return own * floats(which == kWeightScales ? kSuperScales : kSuperOffsets);
+}
 
 const Kind& grouped_product_kind() {
   static const GroupedProductKind kind;

@@ -102,8 +102,8 @@ void add_tasks(Kernel& kernel, Builder& b, const Work& work, const Point& origin
 
 }  // namespace
 
-Kernel build_kernel(const Group& group, const Stages& stages, const Core& core,
-                    KnownKernels& known) {
+Kernel build_kernel(const Group& group, const Stages& stages, const Core& core, KnownKernels& known,
+                    const OffsetOf& offset_of) {
   Kernel kernel;
   Builder b(kernel.function);
 
@@ -121,8 +121,9 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Core& core,
       return buffers[id] = add_scratch(dtype, storage.elements());
     }
     kernel.arguments.push_back(id);
-    return buffers[id] =
-               b.add_buffer({Buffer::Space::Argument, dtype, std::ssize(kernel.arguments) - 1});
+    buffers[id] = b.add_buffer({Buffer::Space::Argument, dtype, std::ssize(kernel.arguments) - 1});
+    if (core.is_gpu()) describe_gpu_argument(kernel.function, buffers[id], storage, offset_of(id));
+    return buffers[id];
   };
   const auto add_fault = [&](std::string message) {
     kernel.messages.push_back(std::move(message));
@@ -144,7 +145,7 @@ Kernel build_kernel(const Group& group, const Stages& stages, const Core& core,
     for (size_t axis = 0; axis < extents.size(); ++axis) in_unit.axes[axis].extent = extents[axis];
     jobs.push_back({in_unit, core, kind.formulas({stage, stages, scope}),
                     within_unit(group.orders[i], stage, extents), add_scratch,
-                    threads_for_rows(*group.stages[0])});
+                    threads_for_rows(group, core), kernel.function});
     if (!condition) kernel.flops += kind.flops(stage);
   }
   if (jobs.size() == 1 && !condition) kernel.recipe = kind_of_stage(jobs[0].stage).recipe(jobs[0]);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -27,8 +28,11 @@ struct Kernel {
 /// The kernels so far, without their functions, by recipe. Models repeat their layers.
 using KnownKernels = std::unordered_map<std::string, Kernel>;
 
+/// The offset in bytes of a storage, within memory that is aligned.
+using OffsetOf = std::function<Sym(plan::StorageId)>;
+
 /// Picks a schedule for each stage of the group, and cuts their work into tasks.
 Kernel build_kernel(const plan::Group& group, const plan::Stages& stages, const Core& core,
-                    KnownKernels& known);
+                    KnownKernels& known, const OffsetOf& offset_of);
 
 }  // namespace ingot::schedule

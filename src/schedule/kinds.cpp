@@ -4,6 +4,7 @@
 namespace ingot::schedule {
 
 const Kind& map_kind();
+const Kind& tiled_matmul_kind();
 const Kind& unpacked_matmul_kind();
 const Kind& matmul_kind();
 const Kind& attention_kind();
@@ -16,8 +17,9 @@ const Kind& scatter_kind();
 
 const Kind& kind_of(const Node& anchor) {
   // The first that matches is taken.
-  for (const auto kind : {unpacked_matmul_kind, matmul_kind, attention_kind, grouped_product_kind,
-                          tree_ensemble_kind, reduction_kind, scan_kind, sort_kind, scatter_kind}) {
+  for (const auto kind :
+       {tiled_matmul_kind, unpacked_matmul_kind, matmul_kind, attention_kind, grouped_product_kind,
+        tree_ensemble_kind, reduction_kind, scan_kind, sort_kind, scatter_kind}) {
     if (kind().matches(anchor)) return kind();
   }
   bug("each anchor has a schedule");

@@ -1,5 +1,6 @@
 // Contractions whose right operand is packed into panels: matmuls and most convolutions.
-// With a panel width of 0, that operand is an input that the kernel reads where it lies.
+// With a panel width of 0, that operand is an input that the kernel reads where it lies. A GPU
+// has tiles in place of panels.
 #include "base/vectors.hpp"
 #include "schedule/cpu/schedules.hpp"
 #include "schedule/fold.hpp"
@@ -40,15 +41,14 @@ class MatmulKind : public Kind {
   Sym flops(const Stage& stage) const override { return 2 * terms_of(stage); }
 
   Work on_cpu(const Job& job) const override { return schedule_matmul(job); }
-  Work on_gpu(const Job& job) const override { return schedule_gpu_matmul(job); }
   Work on_microcontroller(const Job& job) const override { return schedule_patches(job); }
 
   std::string recipe(const Job& job) const override {
     if (job.core.is_microcontroller()) return {};
     const prim::Contract& contract = *job.stage.matmul();
-    std::string text =
-        fmt::format("{} {} {} {}", contract.batch_rank, contract.packed()->width, contract.widens,
-                    behind_views(job.stage.anchor->operands[0]).type());
+    std::string text = fmt::format(
+        "{} {} {} {}", contract.batch_rank, contract.packed() ? contract.packed()->width : 0,
+        contract.widens, behind_views(job.stage.anchor->operands[0]).type());
     for (const Axis& axis : joined(job.stage.axes, job.stage.reduction))
       text += fmt::format(" {}<{}", axis.variable, axis.extent);
     for (const loops::Formula& formula :
@@ -95,7 +95,25 @@ class UnpackedMatmulKind final : public MatmulKind {
   }
 };
 
+class TiledMatmulKind final : public MatmulKind {
+ public:
+  bool matches(const Node& anchor) const override {
+    const auto* contract = anchor.as<prim::Contract>();
+    return contract && contract->is_tiled();
+  }
+
+  /// A copy to a tile follows any address, and can leave padding zero.
+  Access access(const Stage&, int) const override { return Access::Computed; }
+
+  Work on_gpu(const Job& job) const override { return schedule_gpu_matmul(job); }
+};
+
 }  // namespace
+
+const Kind& tiled_matmul_kind() {
+  static const TiledMatmulKind kind;
+  return kind;
+}
 
 const Kind& unpacked_matmul_kind() {
   static const UnpackedMatmulKind kind;

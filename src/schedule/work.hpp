@@ -22,6 +22,8 @@ struct Job {
   std::function<loops::BufferId(DType, const Sym& count)> scratch;
   /// On a GPU, how many work on one row together, if any do.
   int row_threads = 1;
+  /// The kernel that is being built. So far it has only the formulas' buffers.
+  const loops::Function& kernel;
 
   /// Lanes in a vector of what the stage accumulates or writes.
   int lanes() const {
@@ -40,6 +42,8 @@ struct Work {
   std::function<void(loops::Builder&, const Point& outer, const Sym& unit)> emit;
   /// On a GPU, so many share each unit.
   int threads = 1;
+  /// As in loops::Function.
+  int resident_blocks = 1;
 };
 
 }  // namespace ingot::schedule

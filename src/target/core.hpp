@@ -34,6 +34,10 @@ struct Core {
 
   /// A GPU has so much memory for the threads of a block to share.
   int shared_bytes = 0;
+  /// About how many multiprocessors it has, each of which runs a few blocks at once.
+  int multiprocessors = 0;
+  /// Its tensor cores read shared memory themselves, for four warps, while those go on.
+  bool has_warpgroups = false;
   /// The user lets products round their float32 operands to 10 bits, for the tensor cores.
   bool rounds_to_tf32 = false;
   /// Where it runs users' operators.

@@ -29,6 +29,9 @@ enum class System : uint8_t {
   BareMetal,
 };
 
+/// The one compute capability of CUDA's that has `wgmma`.
+inline constexpr int kWarpgroupLevel = 90;
+
 struct Machine {
   /// The name of the level of instructions, such as "x86-64-v3", "cortex-m4" or "c".
   std::string cpu;

@@ -140,8 +140,10 @@ std::optional<Target> gpu_target(std::string_view names) {
   target.core.rounds_to_tf32 = names.ends_with("+tf32");
   if (target.core.rounds_to_tf32) names = names.substr(0, names.rfind('+'));
   const bool is_cuda = names != "opencl";
-  // The most that a kernel may declare, and the least that an OpenCL device has.
-  target.core.shared_bytes = (is_cuda ? 48 : 32) << 10;
+  // The least that any device has.
+  target.core.shared_bytes = (is_cuda ? 99 : 32) << 10;
+  target.core.multiprocessors = 108;
+  target.core.dot_lhs = target.core.dot_rhs = DType::I8;
   target.core.processor = Processor::Gpu;
   target.core.device = target.machine.device = is_cuda ? DeviceKind::Cuda : DeviceKind::OpenCl;
   if (!is_cuda) return target;
@@ -156,6 +158,8 @@ std::optional<Target> gpu_target(std::string_view names) {
     levels.insert(level);
   }
   target.machine.gpu_levels.assign(levels.begin(), levels.end());
+  target.core.has_warpgroups = levels.contains(kWarpgroupLevel);
+  if (target.core.has_warpgroups) target.core.multiprocessors = 132;
   return target;
 }
 

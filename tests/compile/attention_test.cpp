@@ -34,9 +34,10 @@ TEST_P(Attention, AnyCountOfQueriesAndKeys) {
 
 TEST_P(Attention, SeveralBlocksOfKeysThatAreAlreadyTransposed) {
   const Value scores = matmul(input({3, 48}), input({48, n})) / 8;
+  // A GPU shares the keys of so few queries among blocks, and then joins their results.
   EXPECT_EQ(
       check({tanh(matmul(softmax(scores, -1), input({n, 16})))}, {0, 1, 257, 1030}, kTolerance),
-      "attention\n");
+      target.core.is_gpu() ? "attention\nmap\n" : "attention\n");
 }
 
 TEST_P(Attention, RowsAndBlocksThatAreMaskedOrNotFinite) {
@@ -92,10 +93,10 @@ TEST_P(Attention, KeysThatAMaskHidesAreSkipped) {
 
 TEST_P(Attention, TheScheduleTakesOnlyTheKeysInTheRange) {
   // All keys weigh alike, so the result is the mean of the positions of those that are taken.
-  const Value key = iota(graph, {128}, 0);
+  const Value key = iota(graph, {256}, 0);
   const Value scores =
-      where(less(key, 120), scores_of(input({2, 40, 8}), input({2, 128, 8})), -HUGE_VAL);
-  const Value values = broadcast_to(cast(unsqueeze(key, {1}), F32), {2, 128, 4});
+      where(less(key, 250), scores_of(input({2, 70, 8}), input({2, 256, 8})), -HUGE_VAL);
+  const Value values = broadcast_to(cast(unsqueeze(key, {1}), F32), {2, 256, 4});
   graph.add_output("", matmul(softmax(scores, -1), values));
 
   // A range that is too narrow shows in the result.

@@ -1,6 +1,10 @@
 // What only GPUs have: tiles of each size, tensor cores, and rows that a block shares.
+#include <regex>
+
 #include "compile/schedule_test.hpp"
+#include "ops/attention.hpp"
 #include "ops/composites.hpp"
+#include "ops/quantization.hpp"
 
 namespace ingot::test {
 namespace {
@@ -8,15 +12,121 @@ namespace {
 using ::testing::HasSubstr;
 using enum DType;
 
-class Gpu : public ScheduleTest {};
+/// Without the sizes of their tiles.
+std::string kinds_in(const std::string& schedules) {
+  return std::regex_replace(schedules, std::regex(R"( \d+x\d+)"), "");
+}
+
+class Gpu : public ScheduleTest {
+ protected:
+  /// The schedules are then those of CUDA, on whichever device runs them.
+  void plan_as_for(const char* name) {
+    const Core like = find_target(name).core;
+    target.core.shared_bytes = like.shared_bytes;
+    target.core.multiprocessors = like.multiprocessors;
+    target.core.has_warpgroups = like.has_warpgroups;
+  }
+
+  /// Queries, keys and values each have their heads' elements last.
+  static Value attend(Value queries, Value keys, Value values, bool is_causal = false) {
+    Scoring scoring;
+    if (is_causal)
+      scoring.end_key = unsqueeze(iota(queries.graph(), {queries.dim(2)}, 0), {1}) +
+                        dim_value(queries.graph(), keys.dim(2) - queries.dim(2) + 1);
+    return attention(queries, keys, values, scoring);
+  }
+};
 
 TEST_P(Gpu, TilesOfEachSize) {
-  target.core.shared_bytes = find_target("cuda").core.shared_bytes;
+  plan_as_for("sm_80");
   const auto product = [&](int64_t rows, int64_t columns) {
-    return matmul(input({rows, 19}), weights({19, columns})) + 1;
+    return matmul(input({rows, 68}), weights({68, columns})) + 1;
   };
   EXPECT_EQ(check({product(1290, 1200), product(700, 600), product(70, 45), product(3, 45)}),
-            "matmul 128x128\nmatmul 64x64\nmatmul 32x32\nmatmul 16x32\n");
+            "matmul 64x64\nmatmul 64x32\nmatmul 16x32\nmatmul 16x32\n");
+}
+
+TEST_P(Gpu, HalvesPassThroughARingOfTiles) {
+  plan_as_for("sm_90");
+  target.core.multiprocessors = 2;
+  const auto product = [&](int64_t rows, int64_t depth, int64_t columns) {
+    return matmul(input({rows, depth}, F16), cast(weights({depth, columns}), F16)) + 1;
+  };
+  EXPECT_EQ(check({product(250, 328, 250), product(128, 200, 192), product(60, 712, 64),
+                   product(130, 64, 24), product(1, 24, 9)}),
+            "matmul 128x128 f16\nmatmul 128x96 f16\nmatmul 64x32 f16\nmatmul 64x16 f16\nmatmul "
+            "64x16 f16\n");
+}
+
+TEST_P(Gpu, HalvesAreReadAlongEitherSide) {
+  plan_as_for("sm_90");
+  const auto turned = [&](const Shape& shape) { return transpose(input(shape, BF16), {1, 0}); };
+  EXPECT_EQ(kinds_in(check({matmul(input({72, 136}, BF16), input({136, 200}, BF16)),
+                            matmul(turned({136, 72}), turned({200, 136})),
+                            matmul(turned({n, 72}), input({n, 200}, BF16))},
+                           {0, 131})),
+            "matmul bf16\nmatmul bf16\nmatmul bf16\n");
+}
+
+TEST_P(Gpu, OperandsWithoutWholeChunksArePadded) {
+  plan_as_for("sm_90");
+  const auto convolved = [&](int64_t side, const WindowAxis& along) {
+    return convolution(
+        input({2, 3, side, side}, F16),
+        cast(weights({64, 3, along.size.constant_term(), along.size.constant_term()}), F16),
+        Window(2, along), 1);
+  };
+  EXPECT_EQ(kinds_in(check({convolved(40, {7, 2, 1, 3, 3}), convolved(112, {4, 4, 1, 0, 0}),
+                            matmul(input({300, 131}, F16), input({131, 110}, F16))})),
+            "map\nmatmul f16\nmap\nmatmul f16\nmap\nmap\nmatmul f16\n");
+}
+
+TEST_P(Gpu, ADeepProductWithFewResultsIsSplit) {
+  plan_as_for("sm_90");
+  const Value image = convolution(input({1, 384, 5, 5}, F16), cast(weights({24, 384, 3, 3}), F16),
+                                  Window(2, {3, 1, 1, 1, 1}), 1);
+  const Value rows = layer_norm(matmul(input({5, 4096}), weights({4096, 40})), {1}, 1e-5);
+  EXPECT_EQ(kinds_in(check({image, rows}, {0}, 1e-5)), "matmul f16\nmap\nmatmul\nrows\n");
+}
+
+TEST_P(Gpu, BytesGoToTheTensorCores) {
+  const auto product = [&](const Sym& rows, int64_t depth, int64_t columns) {
+    return integer_matmul(input({rows, depth}, U8), constant(graph, Scalar(U8, 3)),
+                          input({depth, columns}, I8), {});
+  };
+  EXPECT_THAT(check({product(70, 400, 50), product(n, 9, 7)}, {5}), HasSubstr(" int8"));
+}
+
+TEST_P(Gpu, AttentionOnHalves) {
+  plan_as_for("sm_90");
+  const auto heads = [&](int64_t count, const Sym& length, int64_t size) {
+    return input({1, count, length, size}, F16);
+  };
+  const auto of_size = [&](int64_t size) {
+    return attend(heads(2, n, size), heads(2, n, size), heads(2, n, size));
+  };
+  EXPECT_EQ(
+      check({of_size(64), of_size(80), of_size(128), of_size(20), of_size(320),
+             attend(heads(4, 70, 32), heads(2, 136, 32), heads(2, 136, 32))},
+            {1, 150}, 2e-3),
+      "attention f16\nattention f16\nattention f16\nattention f16\nattention f16\nattention f16\n");
+}
+
+TEST_P(Gpu, AttentionSpelledOutInHalves) {
+  const Value all = matmul(input({70, 16}, F16), cast(weights({16, 96}) / 16, F16));
+  const auto third = [&](int which) { return slice(all, 1, 32 * which, 32); };
+  const Value scores = matmul(third(0) * 0.5, transpose(third(1) * 0.25, {1, 0}));
+  EXPECT_THAT(check({matmul(softmax(scores + input({70}, F16), 1), third(2))}, {0}, 5e-3),
+              ::testing::EndsWith(" f16\nattention f16\n"));
+}
+
+TEST_P(Gpu, DecodingSharesTheKeysAmongBlocks) {
+  const auto decoded = [&](DType type) {
+    return attend(input({1, 4, 2, 16}, type), input({1, 2, n, 16}, type),
+                  input({1, 2, n, 16}, type), true);
+  };
+  EXPECT_EQ(check({decoded(F32), decoded(BF16)}, {2, 100, 1500}, 1e-2),
+            "map\nmap\nattention\nmap\nattention bf16\nmap\n");
 }
 
 TEST_P(Gpu, HalvesGoToTheTensorCores) {
@@ -51,6 +161,25 @@ TEST_P(Gpu, RowsThatFitOnTheChipAndRowsThatDoNot) {
       check({softmax(input({3, 5}), 1), softmax(input({3, 300}), 1), softmax(input({3, n}), 1)},
             {1, 700}, 1e-6),
       "rows\nrows\nrows\n");
+}
+
+TEST_P(Gpu, LongRowsAreSharedAmongBlocks) {
+  EXPECT_EQ(check({arg_extreme(input({2, 40000}), ScalarOp::Max, 1, true)}),
+            "block reduction\nwindow\n");
+}
+
+TEST_P(Gpu, LongColumnsAreSharedAmongThreads) {
+  EXPECT_EQ(check({sum(input({1024, 200}, F16), {0})}), "window\nwindow\n");
+}
+
+TEST_P(Gpu, ProjectionsKeepTheirBiasesInOneMatmul) {
+  const Value x = input({70, 32}, F16);
+  const auto heads = [&] {
+    const Value y = matmul(x, cast(weights({32, 64}) / 32, F16)) + cast(weights({64}) / 8, F16);
+    return unsqueeze(move_axis(reshape(y, {70, 2, 32}), 0, 1), {0});
+  };
+  EXPECT_EQ(kinds_in(check({attend(heads(), heads(), heads())}, {0}, 2e-3)),
+            "matmul f16\nattention f16\n");
 }
 
 TEST_P(Gpu, ABadIndexInABlockIsReportedAndNotFollowed) {

@@ -95,9 +95,10 @@ TEST_P(IntegerProducts, ScalesThatChangeAlongTheSumStayFloats) {
 }
 
 INSTANTIATE_TEST_SUITE_P(EachTarget, IntegerProducts,
-                         ::testing::ValuesIn(joined(kTargets, kSmallTargets,
+                         ::testing::ValuesIn(joined(kTargetsAndGpus, kSmallTargets,
                                                     std::array{"x86-64-v3-vnni", "x86-64-v4-vnni",
-                                                               "aarch64-nodot"})));
+                                                               "aarch64-nodot"})),
+                         target_name);
 
 }  // namespace
 }  // namespace ingot::test

@@ -84,7 +84,7 @@ TEST_P(LongSums, InAttention) {
   // Rising scores make the earlier sums decay in every block.
   const Value rising = scores + cast(iota(graph, scores.shape(), 1) / 1000, F32) / 64;
   const std::string schedules = expect_means({matmul(softmax(rising, -1), input({length(), 5}))});
-  EXPECT_EQ(schedules == "attention\n", !target.core.is_microcontroller());
+  EXPECT_EQ(schedules.starts_with("attention\n"), !target.core.is_microcontroller());
 }
 
 TEST_P(LongSums, InAScatter) {

@@ -1,5 +1,6 @@
 #include "support/random_graph.hpp"
 
+#include "base/c_text.hpp"
 #include "base/vectors.hpp"
 #include "compile/harness.hpp"
 #include "graph/printer.hpp"
@@ -8,14 +9,18 @@ namespace ingot::test {
 namespace {
 
 /// Those from "c" on take a C compiler, which is slower.
-const std::vector<std::string> kEveryTarget = joined(kTargets, kSmallTargets, std::array{"opencl"});
+const std::vector<std::string> kEveryTarget =
+    joined(kTargets, kSmallTargets, std::array{"opencl", "cuda"});
 
 class RandomGraphs : public ::testing::TestWithParam<int> {};
 
 TEST_P(RandomGraphs, MatchTheInterpreter) {
-  const unsigned count = seed_count(GetParam() >= kTargets.size() ? 15
-                                    : kTargets[GetParam()] == "c" ? 30
-                                                                  : 150);
+  const bool is_cuda = kEveryTarget[GetParam()] == "cuda";
+  if (is_cuda && devices(DeviceKind::Cuda).empty()) GTEST_SKIP() << why_no_device(DeviceKind::Cuda);
+  const unsigned count = seed_count(is_cuda                         ? 100
+                                    : GetParam() >= kTargets.size() ? 15
+                                    : kTargets[GetParam()] == "c"   ? 30
+                                                                    : 150);
   for (unsigned seed = GetParam() * count; seed < (GetParam() + 1) * count; ++seed) {
     SCOPED_TRACE(seed);
     const auto graph = random_graph(seed);
@@ -30,7 +35,8 @@ TEST_P(RandomGraphs, MatchTheInterpreter) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(EachTarget, RandomGraphs, ::testing::Range<int>(0, kEveryTarget.size()));
+INSTANTIATE_TEST_SUITE_P(EachTarget, RandomGraphs, ::testing::Range<int>(0, kEveryTarget.size()),
+                         [](const auto& test) { return c_name(kEveryTarget[test.param]); });
 
 }  // namespace
 }  // namespace ingot::test

@@ -60,7 +60,9 @@ TEST_P(ScalarOps, MatchTheInterpreterAtTheEdges) {
     graph.add_output("select", where(less(a, b), a, b));
     // The smallest types compute as wider ones do, which are tried on every target.
     const bool is_small = dtype >= F8E4M3FN;
-    for (const std::string& target : is_small ? std::vector{kTargets[1]} : kTargets) {
+    std::vector<std::string> targets = is_small ? std::vector{kTargets[1]} : kTargets;
+    if (!devices(DeviceKind::Cuda).empty()) targets.emplace_back("cuda");
+    for (const std::string& target : targets) {
       EXPECT_TRUE(
           Compiled(graph, target).matches_interpreter(inputs, exact ? 0 : rounding_of(dtype)))
           << target << ": "

@@ -1,7 +1,8 @@
 """AOTAutograd turns Dynamo's graphs into functional ones of ATen, forward and backward."""
 
+import contextlib
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import torch
@@ -82,6 +83,18 @@ def _split(graph: Any, weights: Collection[Node]) -> tuple[Plan, dict[int, Part]
             refused |= part.refused
 
 
+@contextlib.contextmanager
+def _on_device(device: Any, options: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """Gives the options for a GPU, and makes it the one that code is loaded on."""
+    if device is None or device.type != "cuda":
+        yield options
+        return
+    major, minor = torch.cuda.get_device_capability(device)
+    suffix = "+tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else ""
+    with torch.cuda.device(device):
+        yield {**options, "target": f"sm_{major}{minor}{suffix}"}
+
+
 class _Compiled:
     """One graph. Where its code fails, PyTorch runs it, and so raises its own error."""
 
@@ -108,11 +121,9 @@ class _Compiled:
             for i, node in enumerate(inputs)
             if node.name.startswith("tangents") and isinstance(example_of(node), torch.Tensor)
         ]
-        is_on_gpu = plan.device is not None and plan.device.type == "cuda"
         try:
-            self._run = stitch(
-                module, plan, parts, {**options, "target": "cuda"} if is_on_gpu else options
-            )
+            with _on_device(plan.device, options) as its_options:
+                self._run = stitch(module, plan, parts, its_options)
         except UserError as error:
             self._run = self._eager
             record(Fallback("a whole graph", "", str(error)))

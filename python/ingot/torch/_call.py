@@ -83,9 +83,9 @@ class FrozenFunction:
         variant.function.run(tensors)
 
 
-def on_current_stream(run: Callable[..., None]) -> Callable[..., None]:
+def on_current_stream(run: Callable[..., None], device: Any) -> Callable[..., None]:
     def run_on_stream(*arguments: Any) -> None:
-        with _core.cuda_stream(torch.cuda.current_stream().cuda_stream):
+        with _core.cuda_stream(torch.cuda.current_stream(device).cuda_stream):
             run(*arguments)
 
     return run_on_stream

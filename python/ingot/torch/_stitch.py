@@ -48,7 +48,8 @@ class _Stitcher:
             tensors.append(self._nodes[port.source])
         weights = [self.node(port.source) for port in part.inputs if port.is_weight]
         code = (FrozenFunction if weights else Function)(part, self._options)
-        run = code.run if self._plan.device.type == "cpu" else on_current_stream(code.run)
+        device = self._plan.device
+        run = code.run if device.type == "cpu" else on_current_stream(code.run, device)
         self.graph.call_function(run, (tensors, weights) if weights else (tensors,))
         self._nodes |= {x: self.node(x.args[0]) for x in nodes if writes(x)}
 

@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "driver/targets.hpp"
+#include "emit/gpu/nvrtc.hpp"
 #include "emit/llvm/cpu_names.hpp"
 #include "ingot/device.hpp"
 
@@ -17,6 +18,9 @@ ExitStatus DevicesCommand::execute() const {
     const std::string device(name_of(kind));
     const std::vector<DeviceInfo> found = devices(kind);
     if (found.empty() && !json) print_note(why_no_device(kind));
+    if (kind == DeviceKind::Cuda && !found.empty() && !emit::gpu::has_nvrtc() && !json)
+      print_note(
+          "no NVRTC that suits the driver was found; run `pip install 'ingot-compiler[cuda]'`");
     for (const DeviceInfo& x : found) {
       const bool is_cpu = kind == DeviceKind::Cpu;
       const std::string name = is_cpu ? emit::host_cpu_name() : printable(x.name);

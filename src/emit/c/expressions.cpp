@@ -102,7 +102,7 @@ std::string conversion(const std::string& x, DType from, DType to) {
 }  // namespace
 
 std::string type_name(DType type) {
-  if (is_float(type)) return type == DType::F32 ? "float" : "double";
+  if (type == DType::F32 || type == DType::F64) return type == DType::F32 ? "float" : "double";
   return fmt::format("{}int{}_t", is_signed_integer(type) ? "" : "u", 8 * size_of(type));
 }
 

@@ -176,9 +176,11 @@ void FunctionWriter::define(const Statement& statement) {
     names_[id] = picked(
         s->second ? joined(names_[s->source], names_[*s->second]) : names_[s->source], s->lanes);
   }
+  const std::vector<std::string> at_once = define_at_once(statement);
   for (int lane = names_[id].size(); lane < type.lanes; ++lane) {
     const bool goes_alone = value.empty() || std::holds_alternative<Load>(statement.action);
-    const std::string x = goes_alone        ? lane_of(statement, lane)
+    const std::string x = !at_once.empty()  ? at_once[lane]
+                          : goes_alone      ? lane_of(statement, lane)
                           : type.lanes == 1 ? value
                                             : instructions_->extract(type, whole(id), lane);
     const std::string& name = names_[id].emplace_back(
@@ -223,6 +225,7 @@ std::string FunctionWriter::lane_of(const Statement& statement, int lane) const 
 }
 
 void FunctionWriter::write(const Store& store) {
+  if (store_at_once(store)) return;
   const Type type = type_of(store.value);
   const auto add = [&](int lane, const std::string& text) {
     out_.add((store.to.mask ? fmt::format("if ({}) ", name_of(*store.to.mask, lane)) : "") + text +
@@ -244,7 +247,7 @@ const std::string& FunctionWriter::new_variable(const Sym& variable) {
 
 void FunctionWriter::bind(const Sym& variable, const std::string& value) {
   const std::string& name = new_variable(variable);
-  out_.add(fmt::format("const {} {} = {};", index_type_, name, value), name);
+  out_.add(fmt::format("const {} {} = {};", index_type_, name, value_for(variable, value)), name);
 }
 
 void FunctionWriter::write_in(const std::string& head, const Block& body) {

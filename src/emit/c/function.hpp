@@ -36,6 +36,16 @@ class FunctionWriter : protected Operands {
     return operation(op, from, to, operands);
   }
   virtual std::string raise(int fault) const { return "return " + std::to_string(fault) + ";"; }
+  /// Where a language has a better way than lane by lane: an expression for each lane of the
+  /// result, or none.
+  virtual std::vector<std::string> define_at_once(const loops::Statement& /*statement*/) {
+    return {};
+  }
+  /// The same for a store. It tells whether it has written one.
+  virtual bool store_at_once(const loops::Store& /*store*/) { return false; }
+  virtual std::string index(const Atom& atom) const;
+  /// What an index variable is set to.
+  virtual std::string value_for(const Sym& /*variable*/, const std::string& x) const { return x; }
 
   std::string index(const Sym& x) const;
   std::string pointer(const loops::Address& at) const override { return "&" + element(at); }
@@ -54,7 +64,6 @@ class FunctionWriter : protected Operands {
     return *definitions_[id];
   }
 
-  std::string index(const Atom& atom) const;
   const std::string& name_of(loops::RegisterId id, int lane = 0) const {
     return names_[id][names_[id].size() == 1 ? 0 : lane];
   }

@@ -27,30 +27,81 @@ typedef ulong uint64_t;
 
 #define HELPER static inline
 #define KERNEL __kernel void
-#define BLOCK_KERNEL(threads) __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
+#define BLOCK_KERNEL(threads, blocks) \
+  __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
 #define THREAD get_local_id(0)
 #define BLOCK get_group_id(0)
 #define GLOBAL_THREAD get_global_id(0)
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define AWAIT_EARLIER_KERNELS
 #define REPORT(status, fault) atomic_cmpxchg(status, 0, (int)(fault))
 
 /* The host can't point into a buffer, so it passes an offset too. */
 #define GLOBAL __global
+#define LOCAL __local
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define TAKE(type, name) __global char *name##_buffer, long name##_offset
 #define OPEN(type, name) __global type* name = (__global type*)(name##_buffer + name##_offset);
-#define TAKE_INPUT TAKE
-#define OPEN_INPUT(type, name) \
+#define TAKE_CONSTANT TAKE
+#define OPEN_CONSTANT(type, name) \
   const __global type* restrict name = (__global type*)(name##_buffer + name##_offset);
-#define SHARED(type, name, count) __local type name[count] __attribute__((aligned(16)))
+#define SHARED(type, name, count, offset) __local type name[count] ALIGNED(16)
+#define PREFETCH(name, bytes)
+
+#define PARTNERS(lanes, threads) __local ulong offers[lanes][threads]
+#define AWAIT_PARTNERS BARRIER
+#define OFFER(type, lane, x, distance) *(__local type*)&offers[lane][thread] = x
+#define READ_PARTNER(type, lane, x, distance) *(__local type*)&offers[lane][thread ^ distance]
+
+HELPER float widen_f16(ushort x) { return vload_half(0, (const half*)&x); }
+HELPER float widen_bf16(ushort x) { return as_float((uint)x << 16); }
+HELPER float widen_f32(float x) { return as_float(as_uint(x) & 0xffffe000); }
+HELPER int widen_i8(char x) { return x; }
+
+/* The first goes into the low half. */
+HELPER uint round_to_f16(float a, float b) {
+  uint pair;
+  vstore_half2_rte((float2)(a, b), 0, (half*)&pair);
+  return pair;
+}
+HELPER uint round_one_to_bf16(float x) {
+  return x != x ? 0x7fc0 : (as_uint(x) + 0x7fff + (as_uint(x) >> 16 & 1)) >> 16;
+}
+HELPER uint round_to_bf16(float a, float b) {
+  return round_one_to_bf16(a) | round_one_to_bf16(b) << 16;
+}
+
+HELPER float min_f32(float a, float b) { return b < a || b != b ? b : a; }
+HELPER float max_f32(float a, float b) { return b > a || b != b ? b : a; }
+#define exp_f32 exp
+
+HELPER int dot_bytes(uint a, uint b, int sum) {
+  const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
+  return sum + products.x + products.y + products.z + products.w;
+}
+
+/* Copies and products are done at once, so there is nothing to wait for. */
+#define COPY_CHUNK(to, from, exists) \
+  { Words4 chunk = {0}; if (exists) chunk = *(const __global Words4*)(from); *(__local Words4*)(to) = chunk; }
+#define END_COPIES
+#define AWAIT_COPIES(pending)
+#define AWAIT_PRODUCTS(sums, pending)
 
 /* What tensor cores do, one product at a time. */
-#define ELEMENT_f16(row, k) vload_half(k, (const __local half*)(row))
-#define ELEMENT_bf16(row, k) as_float((uint)(row)[k] << 16)
-#define ELEMENT_f32(row, k) (row)[k]
-#define MULTIPLY(type, row_tiles, column_tiles, sums, lhs, rhs, pitch)           \
-  for (int sum = 0; sum < row_tiles * column_tiles * 4; ++sum) {                 \
-    const int row = sum / 4 / column_tiles * 16 + sum / 2 % 2 * 8 + thread % 32 / 4; \
-    const int column = sum / 4 % column_tiles * 8 + thread % 4 * 2 + sum % 2;    \
-    for (int k = 0; k < 32 / sizeof *(lhs); ++k)                                 \
-      sums[sum] += ELEMENT_##type((lhs) + row * pitch, k) * ELEMENT_##type((rhs) + column * pitch, k); \
+HELPER int place_in_tile(int line, int k, int size, bool is_transposed) {
+  const int row = is_transposed ? line / 64 * 64 + k : line;
+  const int column = is_transposed ? line % 64 : k;
+  return (row * 128 + (column * size ^ row % 8 * 16)) / size;
+}
+#define ELEMENT(type, tile, line, k, is_transposed) \
+  widen_##type((tile)[place_in_tile(line, k, sizeof *(tile), is_transposed)])
+#define MULTIPLY(type, warps, row_tiles, column_tiles, steps, sums, lhs, lhs_transposed, rhs,  \
+                 rhs_transposed)                                                               \
+  for (int sum = 0; sum < row_tiles * column_tiles * 4; ++sum) {                               \
+    const int row =                                                                            \
+        (thread / 32 + sum / 4 / column_tiles * warps) * 16 + sum / 2 % 2 * 8 + thread % 32 / 4; \
+    const int column = sum / 4 % column_tiles * 8 + thread % 4 * 2 + sum % 2;                  \
+    for (int k = 0; k < steps * 32 / sizeof *(lhs); ++k)                                       \
+      sums[sum] += ELEMENT(type, lhs, row, k, lhs_transposed) *                                \
+                   ELEMENT(type, rhs, column, k, rhs_transposed);                              \
   }

@@ -351,9 +351,9 @@ class FunctionTranslator {
     const auto buffers = transformed(s.arguments, [&](const Address& at) { return pointer(at); });
     call_runtime("launch",
                  {b_.getInt32(s.step), b_.getInt32(s.kernel), b_.getInt32(kernel.threads()),
-                  array_of(joined(buffers, dims)), b_.getInt32(buffers.size()),
-                  b_.getInt32(dims.size()), indices_.value(s.tasks), indices_.value(s.flops),
-                  indices_.value(s.bytes), b_.getInt32(s.first_fault)});
+                  b_.getInt32(shared_offsets(kernel).back()), array_of(joined(buffers, dims)),
+                  b_.getInt32(buffers.size()), b_.getInt32(dims.size()), indices_.value(s.tasks),
+                  indices_.value(s.flops), indices_.value(s.bytes), b_.getInt32(s.first_fault)});
   }
   void emit(const Launch& s) {
     if (has_gpu()) return launch_on_gpu(s);
@@ -392,9 +392,8 @@ class FunctionTranslator {
                   array_of(transformed(s.shape, [&](const Sym& x) { return indices_.value(x); }))});
   }
 
-  static void emit(const Barrier&) { bug("a task on a CPU has one thread"); }
-  static void emit(const TileProduct&) { bug("a task on a CPU has one thread"); }
   static void emit(const Parameter&) { bug("a formula is instantiated before it is emitted"); }
+  static void emit(const auto&) { bug("only a GPU's threads work together"); }
 
   llvm::Function& target_;
   const Function& source_;

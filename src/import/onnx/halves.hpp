@@ -4,12 +4,11 @@
 
 #include <cstdint>
 
+#include "base/narrow_float.hpp"
 #include "graph/builder.hpp"
 #include "import/onnx/proto.hpp"
 
 namespace ingot::onnx {
-
-inline bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
 
 /// A tensor of halves that is held as float32.
 struct Unrounded {

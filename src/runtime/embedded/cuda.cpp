@@ -21,9 +21,9 @@ namespace {
 
 class CudaDriver final : public Driver {
  public:
-  void open(const DeviceCode& code) {
+  void open(const DeviceCode& code, int32_t device_id) {
     if (const char* problem = api_.open()) return fail(INGOT_UNSUPPORTED_DEVICE, "%s", problem);
-    check(api_.cuDeviceGet(&device_, 0));
+    check(api_.cuDeviceGet(&device_, device_id));
     if (!check(api_.cuDevicePrimaryCtxRetain(&context_, device_))) return;
     enter(nullptr);
     load(code);
@@ -44,8 +44,13 @@ class CudaDriver final : public Driver {
   void enter(void* stream) override {
     stream_ = stream;
     check(api_.cuCtxPushCurrent_v2(context_));
+    is_captured = api_.is_captured(stream);
+    // Any stream's capture would otherwise forbid this thread to allocate.
+    capture_mode_ = CudaApi::kRelaxedCapture;
+    api_.cuThreadExchangeStreamCaptureMode(&capture_mode_);
   }
   void leave() override {
+    api_.cuThreadExchangeStreamCaptureMode(&capture_mode_);
     void* popped = nullptr;
     api_.cuCtxPopCurrent_v2(&popped);
   }
@@ -64,13 +69,14 @@ class CudaDriver final : public Driver {
     check(api_.cuMemcpyDtoDAsync_v2(to, from, bytes, stream_));
   }
   void upload(DeviceAddress to, const void* from, size_t bytes) override {
-    check(api_.cuMemcpyHtoDAsync_v2(to, from, bytes, stream_));
+    if (reaches_host()) check(api_.cuMemcpyHtoDAsync_v2(to, from, bytes, stream_));
   }
   void download(void* to, DeviceAddress from, size_t bytes) override {
-    check(api_.cuMemcpyDtoHAsync_v2(to, from, bytes, stream_));
+    if (reaches_host()) check(api_.cuMemcpyDtoHAsync_v2(to, from, bytes, stream_));
   }
 
   void run(KernelLaunches launches, Replay** replay) override {
+    if (is_captured) replay = nullptr;
     if (replay && !(*replay && update(**replay, launches))) {
       forget(*replay);
       *replay = record(launches);
@@ -82,8 +88,11 @@ class CudaDriver final : public Driver {
     const KernelLaunch* launch = launches.first;
     for (size_t i = 0; i < launches.count && status == INGOT_OK; ++i, launch = launch->next()) {
       const CudaKernelNode node = describe(*launch);
-      check(api_.cuLaunchKernel(node.function, launch->blocks, 1, 1, launch->threads, 1, 1, 0,
-                                stream_, node.parameters, nullptr));
+      constexpr CudaLaunchAttribute kMayStartEarly{6, {1}};
+      const CudaLaunch config{{launch->blocks, 1, 1}, {launch->threads, 1, 1},
+                              node.shared_bytes,      stream_,
+                              &kMayStartEarly,        kernels_await_each_other_};
+      check(api_.cuLaunchKernelEx(&config, node.function, node.parameters, nullptr));
     }
   }
 
@@ -96,10 +105,28 @@ class CudaDriver final : public Driver {
     free(replay);
   }
 
-  void wait() override { check(api_.cuStreamSynchronize(stream_)); }
+  void wait() override {
+    if (reaches_host()) check(api_.cuStreamSynchronize(stream_));
+  }
   void wait_for_all_streams() override { check(api_.cuCtxSynchronize()); }
 
+  void mark(Mark*& mark) override {
+    if (mark ||
+        check(api_.cuEventCreate(reinterpret_cast<void**>(&mark), CudaApi::kEventWithoutTiming)))
+      check(api_.cuEventRecord(mark, stream_));
+  }
+  void follow(Mark* mark) override { check(api_.cuStreamWaitEvent(stream_, mark, 0)); }
+  void forget(Mark* mark) override { api_.cuEventDestroy_v2(mark); }
+
  private:
+  bool reaches_host() {
+    if (is_captured)
+      fail(INGOT_INVALID_ARGUMENT,
+           "the stream is being captured, but this call needs the host; keep all its tensors on "
+           "the device, and let no size or branch depend on their elements");
+    return !is_captured;
+  }
+
   bool check(int result) {
     if (result != 0)
       fail(result == CudaApi::kOutOfMemory ? INGOT_OUT_OF_MEMORY : INGOT_DEVICE_FAILURE,
@@ -128,15 +155,31 @@ class CudaDriver final : public Driver {
     Message name;
     for (int32_t i = 0; i < code.kernel_count; ++i) {
       say(cleared(&name), "k%d", i);
-      check(api_.cuModuleGetFunction(&kernels_[i], module_, name.text));
+      if (check(api_.cuModuleGetFunction(&kernels_[i], module_, name.text))) prepare(kernels_[i]);
     }
+  }
+
+  void prepare(void* kernel) {
+    constexpr int kMostSharedBytesOfBlock = 97;
+    constexpr int kPtxLevel = 5;
+    constexpr int kSharedBytesLimit = 8;
+    int shared_bytes = 0;
+    int level = 0;
+    check(api_.cuDeviceGetAttribute(&shared_bytes, kMostSharedBytesOfBlock, device_));
+    check(api_.cuFuncSetAttribute(kernel, kSharedBytesLimit, shared_bytes));
+    check(api_.cuFuncGetAttribute(&level, kPtxLevel, kernel));
+    kernels_await_each_other_ = level >= 90 && api_.cuGraphAddDependencies_v2;
   }
 
   /// Valid until the next.
   CudaKernelNode describe(const KernelLaunch& launch) {
     for (int i = 0; i < launch.parameter_count; ++i)
       parameters_[i] = const_cast<uint64_t*>(&launch.parameters()[i]);
-    return {kernels_[launch.kernel], {launch.blocks, 1, 1}, {launch.threads, 1, 1}, 0, parameters_};
+    return {kernels_[launch.kernel],
+            {launch.blocks, 1, 1},
+            {launch.threads, 1, 1},
+            launch.shared_bytes(),
+            parameters_};
   }
 
   /// Gives null if the driver can't; then the kernels are launched one by one.
@@ -149,9 +192,14 @@ class CudaDriver final : public Driver {
     const KernelLaunch* launch = launches.first;
     for (size_t i = 0; i < launches.count && is_fine; ++i, launch = launch->next()) {
       const CudaKernelNode node = describe(*launch);
+      void** own = &replay->nodes[i];
+      const bool follows = i > 0 && !kernels_await_each_other_;
+      constexpr CudaEdge kMayStartEarly{.from_port = 1, .type = 1};
       is_fine =
-          api_.cuGraphAddKernelNode(&replay->nodes[i], replay->graph,
-                                    i > 0 ? &replay->nodes[i - 1] : nullptr, i > 0, &node) == 0;
+          api_.cuGraphAddKernelNode(own, replay->graph, follows ? own - 1 : nullptr, follows,
+                                    &node) == 0 &&
+          (i == 0 || follows ||
+           api_.cuGraphAddDependencies_v2(replay->graph, own - 1, own, &kMayStartEarly, 1) == 0);
     }
     if (!is_fine || api_.cuGraphInstantiateWithFlags(&replay->executable, replay->graph, 0) != 0) {
       forget(replay);
@@ -185,14 +233,23 @@ class CudaDriver final : public Driver {
   void* context_ = nullptr;
   void* module_ = nullptr;
   void** kernels_ = nullptr;
+  /// Then each may start before the last is done.
+  bool kernels_await_each_other_ = false;
   void* stream_ = nullptr;
+  /// The thread's own, while it is here.
+  int capture_mode_ = 0;
   void* parameters_[kMostKernelParameters] = {};
 };
 
 }  // namespace
 
-Driver* embedded_open_cuda(const DeviceCode& code, Message& error) {
-  return open_driver<CudaDriver>(code, error);
+int32_t current_cuda_device() {
+  CudaApi api;
+  return api.open() ? 0 : api.current_device();
+}
+
+Driver* embedded_open_cuda(const DeviceCode& code, int32_t device_id, Message& error) {
+  return open_driver<CudaDriver>(code, device_id, error);
 }
 
 }  // namespace ingot::embedded

@@ -19,19 +19,22 @@ constexpr size_t kScratchBudget = size_t{256} << 20;
 /// The device starts on a long loop before the host has gone through it.
 constexpr size_t kMostPending = 8192;
 
+constexpr int32_t kMostGpus = 64;
+constexpr Fault kFirstStatus[] = {0, false, 0, true};
+
 constinit struct {
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
   int contexts = 0;
   Driver* driver = nullptr;
   DeviceArena weights = {};
-} gpu;
+} gpus[kMostGpus];
 
 const DeviceCode& device_code() { return *chosen_program().device; }
 
 }  // namespace
 
-Driver& Device::driver() const { return *gpu.driver; }
-DeviceAddress Device::weights() const { return gpu.weights.address; }
+Driver& Device::driver() const { return *gpus[id_].driver; }
+DeviceAddress Device::weights() const { return gpus[id_].weights.address; }
 
 IngotStatus Device::open(size_t slot_count, Message& error) {
   slots = allocate_zeroed<void*>(slot_count);
@@ -42,8 +45,14 @@ IngotStatus Device::open(size_t slot_count, Message& error) {
     say(cleared(&error), "there is not enough memory for a context");
     return INGOT_OUT_OF_MEMORY;
   }
+  id_ = device_code().device_type == INGOT_CUDA ? current_cuda_device() : 0;
+  if (id_ >= kMostGpus) {
+    say(cleared(&error), "Ingot uses only the first %d GPUs; set CUDA_VISIBLE_DEVICES", kMostGpus);
+    return INGOT_UNSUPPORTED_DEVICE;
+  }
+  auto& gpu = gpus[id_];
   pthread_mutex_lock(&gpu.mutex);
-  if (!gpu.driver) gpu.driver = device_code().open(device_code(), error);
+  if (!gpu.driver) gpu.driver = device_code().open(device_code(), id_, error);
   is_open_ = gpu.driver != nullptr;
   gpu.contexts += is_open_;
   pthread_mutex_unlock(&gpu.mutex);
@@ -53,23 +62,29 @@ IngotStatus Device::open(size_t slot_count, Message& error) {
   const size_t bytes = device_code().weight_bytes;
   if (bytes > 0 && !gpu.weights.address && reserve(gpu.weights, bytes))
     driver().upload(weights(), chosen_weights(), bytes);
-  if (reserve(status_, sizeof(Fault))) driver().clear(status_.address, sizeof(Fault));
+  if (reserve(status_, sizeof kFirstStatus))
+    driver().upload(status_.address, kFirstStatus, sizeof kFirstStatus);
   driver().wait();
   return leave();
 }
 
 void Device::close() {
   if (is_open_) {
+    auto& gpu = gpus[id_];
     const auto release = [&](DeviceArena& arena) {
       if (arena.address) driver().release(arena.address);
       arena = {};
     };
     Message ignored;
-    enter(ignored);
     // The stream may be gone by now.
+    stream = last_stream_ = nullptr;
+    enter(ignored);
     driver().wait_for_all_streams();
     for (int32_t i = 0; i < chosen_program().function_count; ++i) driver().forget(replays_[i]);
+    if (last_call_) driver().forget(last_call_);
     for (size_t i = 0; i < slot_count_; ++i) release(memory[i]);
+    for (size_t i = 0; i < retired_count_; ++i)
+      release(reinterpret_cast<DeviceArena*>(retired_.data)[i]);
     for (DeviceArena* arena : {&state, &scratch_, &status_}) release(*arena);
     if (--gpu.contexts == 0) release(gpu.weights);
     driver().leave();
@@ -79,6 +94,7 @@ void Device::close() {
     }
     pthread_mutex_unlock(&gpu.mutex);
   }
+  release_arena(&retired_);
   release_arena(&pending_);
   release_arena(&on_host);
   free(slots);
@@ -88,47 +104,57 @@ void Device::close() {
 }
 
 void Device::enter(Message& error) {
-  pthread_mutex_lock(&gpu.mutex);
+  pthread_mutex_lock(&gpus[id_].mutex);
   driver().error = &error;
   driver().status = INGOT_OK;
   driver().enter(stream);
-  // The last call may still be using the arenas.
-  if (stream != last_stream_) driver().wait_for_all_streams();
-  last_stream_ = stream;
   has_submitted_ = false;
+  was_captured_ |= driver().is_captured;
+  if (driver().is_captured) return;
+  // The last call may still be using the arenas.
+  if (stream != last_stream_ && last_call_) driver().follow(last_call_);
+  last_stream_ = stream;
 }
 
 IngotStatus Device::leave() {
+  if (!driver().is_captured) driver().mark(last_call_);
   const IngotStatus status = driver().status;
   driver().leave();
-  pthread_mutex_unlock(&gpu.mutex);
+  pthread_mutex_unlock(&gpus[id_].mutex);
   return status;
+}
+
+void Device::retire(DeviceArena& arena) {
+  const size_t bytes = retired_count_ * sizeof arena;
+  if (!was_captured_) {
+    driver().wait();
+    driver().release(arena.address);
+  } else if (reserve_arena(&retired_, bytes + sizeof arena, bytes)) {
+    reinterpret_cast<DeviceArena*>(retired_.data)[retired_count_++] = arena;
+  }
+  arena = {};
 }
 
 bool Device::reserve(DeviceArena& arena, size_t bytes, size_t kept) {
   if (arena.address && bytes <= arena.capacity) return true;
-  const auto release = [&] {
-    driver().wait();
-    driver().release(arena.address);
-    arena = {};
-  };
   if (arena.address) submit();
-  if (arena.address && kept == 0) release();
-  // Doubling makes adding row after row take linear time.
-  if (kept > 0 && bytes < 2 * arena.capacity) bytes = 2 * arena.capacity;
+  if (arena.address && kept == 0 && !was_captured_) retire(arena);
+  // Doubling makes adding row after row take linear time, and bounds what is retired.
+  if (bytes < 2 * arena.capacity) bytes = 2 * arena.capacity;
   if (bytes == 0) bytes = 1;
   const DeviceAddress address = driver().allocate(bytes);
   if (!address) return false;
   if (arena.address) {
-    driver().copy(address, arena.address, kept);
-    release();
+    if (kept > 0) driver().copy(address, arena.address, kept);
+    retire(arena);
   }
   arena = {address, bytes};
   return true;
 }
 
-void Device::launch(uint32_t kernel, int32_t threads, int64_t tasks, const uint64_t* words,
-                    int32_t buffer_count, int32_t dim_count, Fault first_fault) {
+void Device::launch(uint32_t kernel, int32_t threads, int32_t shared_bytes, int64_t tasks,
+                    const uint64_t* words, int32_t buffer_count, int32_t dim_count,
+                    Fault first_fault) {
   const size_t stride = round_up(scratch_bytes, kSharingDistance);
   scratch_bytes = 0;
   if (tasks <= 0) return;
@@ -138,7 +164,7 @@ void Device::launch(uint32_t kernel, int32_t threads, int64_t tasks, const uint6
     if (!reserve(scratch_, workers * stride)) return;
   }
   const uint64_t common[] = {stride > 0 ? scratch_.address : 0,
-                             status_.address,
+                             status_.address + (driver().is_captured ? sizeof kFirstStatus / 2 : 0),
                              static_cast<uint64_t>(tasks),
                              workers,
                              stride,
@@ -147,9 +173,12 @@ void Device::launch(uint32_t kernel, int32_t threads, int64_t tasks, const uint6
   if (count > kMostKernelParameters)
     return driver().fail(INGOT_UNSUPPORTED_DEVICE, "a kernel reads more tensors than a GPU takes");
   const KernelLaunch header = {
-      kernel, static_cast<uint32_t>(threads > 1 ? workers : (workers - 1) / kLoneThreads + 1),
-      static_cast<uint32_t>(threads > 1 ? threads : kLoneThreads),
-      static_cast<uint16_t>(buffer_count + 2), static_cast<uint16_t>(count)};
+      kernel,
+      static_cast<uint32_t>(threads > 1 ? workers : (workers - 1) / kLoneThreads + 1),
+      static_cast<uint16_t>(threads > 1 ? threads : kLoneThreads),
+      static_cast<uint16_t>(shared_bytes / kSharedChunkBytes),
+      static_cast<uint16_t>(buffer_count + 2),
+      static_cast<uint16_t>(count)};
   if (!reserve_arena(&pending_, pending_bytes_ + header.bytes(), pending_bytes_))
     return driver().fail(INGOT_OUT_OF_MEMORY, "there is not enough memory to launch a kernel");
 

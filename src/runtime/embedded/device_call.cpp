@@ -3,15 +3,15 @@
 namespace ingot::embedded {
 namespace {
 
-/// A copy lies at the same distance from a multiple of this as what it stands for.
-constexpr uintptr_t kCopyAlignment = 16;
-
 void* as_slot(DeviceAddress address) { return reinterpret_cast<void*>(address); }
 DeviceAddress address_in(const void* slot) { return reinterpret_cast<DeviceAddress>(slot); }
 
 Fault outcome(const Call& call) { return device_of(call).has_failed() ? kReported : 0; }
 
-/// Copies the host's inputs to the device, and what is written back.
+bool is_aligned(const void* address) { return address_in(address) % kDeviceAlignment == 0; }
+
+/// Gives the kernels copies of the tensors that are on the host, or not aligned, and copies back
+/// what they write.
 class Staging {
  public:
   explicit Staging(const Call& call)
@@ -21,66 +21,86 @@ class Staging {
 
   void copy_in() {
     for (int32_t i = 0; i < count_ && !device_.has_failed(); ++i) {
-      void*& slot = device_.slots[kFirstTensor + i];
-      slot = bytes(i) > 0 ? host(i) : nullptr;
-      if (!is_on_host(i)) continue;
+      slot(i) = bytes(i) > 0 ? given(i) : nullptr;
+      if (bytes(i) == 0 || (!is_on_host(i) && is_aligned(given(i)))) continue;
       const Span span = span_around(i);
+      if (span.is_shared && !is_on_host(i)) continue;
       DeviceArena& copy = device_.memory[kFirstTensor + span.owner];
-      const uintptr_t origin = span.begin / kCopyAlignment * kCopyAlignment;
+      // Elements of any type in a span stay aligned.
+      const uintptr_t origin = span.begin - (span.is_shared ? span.begin % kDeviceAlignment : 0);
       if (!device_.reserve(copy, span.end - origin)) return;
-      slot = as_slot(copy.address + (address_in(host(i)) - origin));
-      device_.driver().upload(address_in(slot), host(i), bytes(i));
-      has_copies_ = true;
+      const DeviceAddress address = copy.address + (address_in(given(i)) - origin);
+      slot(i) = as_slot(address);
+      is_on_host(i) ? device_.driver().upload(address, given(i), bytes(i))
+                    : device_.driver().copy(address, address_in(given(i)), bytes(i));
+      touches_host_ |= is_on_host(i);
     }
   }
 
   void copy_out() {
     for (int32_t i = 0; i < count_ + call_.function->info.output_count; ++i) {
-      if (!is_on_host(i) || (i < count_ && !call_.function->is_written[i])) continue;
-      device_.driver().download(host(i), address_in(device_.slots[kFirstTensor + i]), bytes(i));
-      has_copies_ = true;
+      if (bytes(i) == 0 || (i < count_ && !call_.function->is_written[i])) continue;
+      if (is_on_host(i)) {
+        device_.driver().download(given(i), address_in(slot(i)), bytes(i));
+        touches_host_ = true;
+      } else if (slot(i) != given(i)) {
+        device_.driver().copy(address_in(given(i)), address_in(slot(i)), bytes(i));
+      }
     }
   }
 
-  bool has_copies() const { return has_copies_; }
+  bool touches_host() const { return touches_host_; }
 
  private:
   struct Span {
     uintptr_t begin;
     uintptr_t end;
     int32_t owner;
+    bool is_shared = false;
   };
 
-  void* host(int32_t i) const { return call_.context->buffers[kFirstTensor + i]; }
+  void*& slot(int32_t i) const { return device_.slots[kFirstTensor + i]; }
+  void* given(int32_t i) const { return call_.context->buffers[kFirstTensor + i]; }
   size_t bytes(int32_t i) const { return call_.context->buffer_bytes[kFirstTensor + i]; }
   bool is_on_host(int32_t i) const {
-    return bytes(i) > 0 &&
-           (i < count_ ? call_.inputs[i] : call_.outputs[i - count_]).device.type == INGOT_CPU;
+    return (i < count_ ? call_.inputs[i] : call_.outputs[i - count_]).device.type == INGOT_CPU;
   }
 
-  /// A kernel's arguments that overlap on the host must overlap on the device too.
+  /// A kernel's arguments that overlap must still do so, if one of them is written.
   Span span_around(int32_t input) const {
-    Span span = {address_in(host(input)), address_in(host(input)) + bytes(input), input};
+    const Span own = {address_in(given(input)), address_in(given(input)) + bytes(input), input};
+    Span span = own;
+    bool is_written = false;
     for (bool has_grown = writes_inputs_; has_grown;) {
       has_grown = false;
       for (int32_t i = 0; i < count_; ++i) {
-        const uintptr_t begin = address_in(host(i));
+        const uintptr_t begin = address_in(given(i));
         const uintptr_t end = begin + bytes(i);
-        if (!is_on_host(i) || end <= span.begin || begin >= span.end) continue;
+        if (bytes(i) == 0 || is_on_host(i) != is_on_host(input) || end <= span.begin ||
+            begin >= span.end)
+          continue;
         has_grown |= begin < span.begin || end > span.end;
+        is_written |= call_.function->is_written[i];
         span = {begin < span.begin ? begin : span.begin, end > span.end ? end : span.end,
-                i < span.owner ? i : span.owner};
+                i < span.owner ? i : span.owner, span.is_shared || i != input};
       }
     }
-    return span;
+    return is_written ? span : own;
   }
 
   const Call& call_;
   Device& device_;
   int32_t count_;
   bool writes_inputs_ = false;
-  bool has_copies_ = false;
+  bool touches_host_ = false;
 };
+
+/// A replay would repeat what the host has decided for this one call.
+void refuse_capture(Device& device, const char* reason) {
+  if (device.driver().is_captured)
+    device.driver().fail(INGOT_INVALID_ARGUMENT, "the stream is being captured, but the model %s",
+                         reason);
+}
 
 }  // namespace
 
@@ -88,6 +108,7 @@ Fault run_on_device(Call& call) {
   Device& device = device_of(call);
   device.enter(call.context->error);
   device.slots[kWeights] = as_slot(device.weights() + call.function->weight_offset);
+  if (call.function->draws) refuse_capture(device, "draws new random numbers in each call");
   Staging staging(call);
   staging.copy_in();
   Fault fault = outcome(call);
@@ -96,7 +117,9 @@ Fault run_on_device(Call& call) {
     device.submit_last(call.index);
     staging.copy_out();
   }
-  if (fault != 0 || staging.has_copies() || chosen_program().device->kernels_can_fail) {
+  if (device.driver().is_captured) {
+    device.submit();
+  } else if (fault != 0 || staging.touches_host() || chosen_program().device->kernels_can_fail) {
     // A kernel's fault came first.
     if (const Fault earlier = device.finish()) fault = earlier;
   }
@@ -116,7 +139,8 @@ Fault embedded_device_reserve(Call* call, int64_t arena, int64_t bytes, int64_t 
 Fault embedded_device_recall(Call* call, int64_t arena, int64_t bytes, int32_t resumes) {
   begin_with_state(call, resumes);
   Device& device = device_of(*call);
-  if (!device.state.address && device.reserve(device.state, bytes))
+  refuse_capture(device, "keeps a state from call to call");
+  if (!device.has_failed() && !device.state.address && device.reserve(device.state, bytes))
     device.driver().clear(device.state.address, device.state.capacity);
   device.slots[first_arena(call->function) + arena] = as_slot(device.state.address);
   return outcome(*call);
@@ -131,7 +155,7 @@ Fault embedded_device_provide(Call* call, int32_t output, const int64_t* shape) 
   Device& device = device_of(*call);
   const int64_t slot = first_output(call->function) + output;
   device.slots[slot] = context.buffers[slot];
-  if (call->outputs[output].device.type != INGOT_CPU) return 0;
+  if (call->outputs[output].device.type != INGOT_CPU && is_aligned(context.buffers[slot])) return 0;
   device.reserve(device.memory[slot], context.buffer_bytes[slot]);
   device.slots[slot] = as_slot(device.memory[slot].address);
   return outcome(*call);
@@ -143,14 +167,15 @@ Fault embedded_device_reserve_scratch(Call* call, int64_t bytes) {
 }
 
 Fault embedded_device_launch(Call* call, int32_t step, int32_t kernel, int32_t threads,
-                             const uint64_t* words, int32_t buffer_count, int32_t dim_count,
-                             int64_t tasks, int64_t flops, int64_t bytes, Fault first_fault) {
+                             int32_t shared_bytes, const uint64_t* words, int32_t buffer_count,
+                             int32_t dim_count, int64_t tasks, int64_t flops, int64_t bytes,
+                             Fault first_fault) {
   Device& device = device_of(*call);
   if (!embedded_goes_on(call->context->dims)) return kReported;
   if (call->steps) device.driver().wait();
   const StepTimer timer(*call, step, flops, bytes);
-  device.launch(call->function->kernel_offset + kernel, threads, tasks, words, buffer_count,
-                dim_count, first_fault);
+  device.launch(call->function->kernel_offset + kernel, threads, shared_bytes, tasks, words,
+                buffer_count, dim_count, first_fault);
   if (call->steps) {
     device.submit();
     device.driver().wait();

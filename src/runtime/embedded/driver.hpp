@@ -12,16 +12,22 @@ namespace ingot::embedded {
 /// Never 0. Offsets in bytes may be added to it.
 using DeviceAddress = uint64_t;
 
+/// Kernels rely on every tensor starting at a multiple of this.
+inline constexpr size_t kDeviceAlignment = 16;
+inline constexpr unsigned kSharedChunkBytes = 16;
+
 /// A kernel's parameters follow it in memory, and then the next launch. They are its buffers, the
 /// scratch memory and the status word; and then these numbers: the tasks, the workers that share
 /// them, each one's bytes of scratch, the first fault, and the dimensions.
 struct KernelLaunch {
   uint32_t kernel;
   uint32_t blocks;
-  uint32_t threads;
+  uint16_t threads;
+  uint16_t shared_chunks;
   uint16_t buffer_count;
   uint16_t parameter_count;
 
+  unsigned shared_bytes() const { return shared_chunks * kSharedChunkBytes; }
   const uint64_t* parameters() const { return reinterpret_cast<const uint64_t*>(this + 1); }
   size_t bytes() const { return sizeof(*this) + parameter_count * sizeof(uint64_t); }
   const KernelLaunch* next() const {
@@ -40,6 +46,8 @@ struct KernelLaunches {
 
 /// What a driver keeps to repeat some launches sooner.
 struct Replay;
+/// A point in a stream.
+struct Mark;
 
 /// An artifact's kernels on one device. It serves one thread at a time, from `enter` to `leave`,
 /// and does things in order. The first failure in that time goes to `error` and `status`.
@@ -66,8 +74,16 @@ class Driver {
   virtual void wait() = 0;
   virtual void wait_for_all_streams() = 0;
 
+  /// Moves the mark, or a new one if it is null, to the end of the stream.
+  virtual void mark(Mark*& mark) = 0;
+  /// What comes next in the stream waits for the mark. The host doesn't.
+  virtual void follow(Mark* mark) = 0;
+  virtual void forget(Mark* mark) = 0;
+
   Message* error = nullptr;
   IngotStatus status = INGOT_OK;
+  /// The stream runs nothing now, but records a graph of the caller's.
+  bool is_captured = false;
 
   /// Takes a format of `say`.
   template <typename... Values>
@@ -87,9 +103,12 @@ class Driver {
   }
 };
 
+/// That of this thread's current context, or else 0.
+int32_t current_cuda_device();
+
 /// Makes a driver and calls its `open`. There is no operator new here.
 template <typename Kind>
-Driver* open_driver(const DeviceCode& code, Message& error) {
+Driver* open_driver(const DeviceCode& code, int32_t device_id, Message& error) {
   void* memory = malloc(sizeof(Kind));
   if (!memory) {
     say(cleared(&error), "there is not enough memory for a context");
@@ -97,7 +116,7 @@ Driver* open_driver(const DeviceCode& code, Message& error) {
   }
   Kind* driver = new (memory) Kind;
   driver->error = &error;
-  driver->open(code);
+  driver->open(code, device_id);
   if (driver->status == INGOT_OK) return driver;
   driver->close();
   return nullptr;

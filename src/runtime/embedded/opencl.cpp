@@ -11,7 +11,7 @@ constexpr size_t kMostBuffers = size_t{1} << (63 - kOffsetBits);
 
 class OpenClDriver final : public Driver {
  public:
-  void open(const DeviceCode& code) {
+  void open(const DeviceCode& code, int32_t /*device_id*/) {
     if (const char* problem = api_.open()) return fail(INGOT_UNSUPPORTED_DEVICE, "%s", problem);
     cl_int result = CL_SUCCESS;
     context_ = api_.clCreateContext(nullptr, 1, api_.devices, nullptr, nullptr, &result);
@@ -83,6 +83,11 @@ class OpenClDriver final : public Driver {
   void forget(Replay* /*replay*/) override {}
   void wait() override { check(api_.clFinish(queue_)); }
   void wait_for_all_streams() override { wait(); }
+
+  // There is one queue, so calls are in order anyway.
+  void mark(Mark*& /*mark*/) override {}
+  void follow(Mark* /*mark*/) override {}
+  void forget(Mark* /*mark*/) override {}
 
  private:
   cl_mem* buffers() const { return reinterpret_cast<cl_mem*>(buffers_.data); }
@@ -163,8 +168,8 @@ class OpenClDriver final : public Driver {
 
 }  // namespace
 
-Driver* embedded_open_opencl(const DeviceCode& code, Message& error) {
-  return open_driver<OpenClDriver>(code, error);
+Driver* embedded_open_opencl(const DeviceCode& code, int32_t device_id, Message& error) {
+  return open_driver<OpenClDriver>(code, device_id, error);
 }
 
 }  // namespace ingot::embedded

@@ -72,7 +72,8 @@ Fault embedded_device_invoke(Call* call, int32_t step, const IngotOpLibrary* (*l
     }
   }
   // The operator must not see what a failed kernel has left.
-  if (const Fault fault = !has_kernel || code.kernels_can_fail ? device.finish() : 0) return fault;
+  const bool waits = !has_kernel || (code.kernels_can_fail && !device.driver().is_captured);
+  if (const Fault fault = waits ? device.finish() : 0) return fault;
   if (const Fault fault = run_operator(call, library(), name, tensors, device.stream, place))
     return fault;
   for (int32_t i = first_output; i < count && !has_kernel; ++i) {

@@ -38,6 +38,7 @@ IngotStatus open_context(IngotContext* context) {
     return refuse_creation(INGOT_OUT_OF_MEMORY, "there is not enough memory for a context");
   context->device = device;
   const IngotStatus status = device->open(context->most.slots, context->error);
+  context->device_id = device->id();
   if (status == INGOT_OK) return status;
   static constinit thread_local Message reason = {};
   reason = context->error;

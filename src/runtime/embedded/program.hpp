@@ -11,7 +11,7 @@ class Driver;
 struct DeviceCode {
   int32_t device_type;
   /// Returns null, and says why, if the code can't run here.
-  Driver* (*open)(const DeviceCode& code, Message& error);
+  Driver* (*open)(const DeviceCode& code, int32_t device_id, Message& error);
   /// Forms of the code, each as its count of words and then those, which end with a NUL. A count of
   /// 0 ends the list.
   const uint64_t* images;
@@ -56,13 +56,14 @@ Fault embedded_device_reserve_scratch(Call* call, int64_t bytes);
 /// `words` are the buffers' addresses and then the dimensions that the kernel reads. The kernel may
 /// run later, so its fault comes from a later call.
 Fault embedded_device_launch(Call* call, int32_t step, int32_t kernel, int32_t threads,
-                             const uint64_t* words, int32_t buffer_count, int32_t dim_count,
-                             int64_t tasks, int64_t flops, int64_t bytes, Fault first_fault);
+                             int32_t shared_bytes, const uint64_t* words, int32_t buffer_count,
+                             int32_t dim_count, int64_t tasks, int64_t flops, int64_t bytes,
+                             Fault first_fault);
 /// Waits for the launches so far, and copies from the device.
 Fault embedded_device_fetch(Call* call, void* to, const void* from, int64_t bytes);
 
-Driver* embedded_open_cuda(const DeviceCode& code, Message& error);
-Driver* embedded_open_opencl(const DeviceCode& code, Message& error);
+Driver* embedded_open_cuda(const DeviceCode& code, int32_t device_id, Message& error);
+Driver* embedded_open_opencl(const DeviceCode& code, int32_t device_id, Message& error);
 
 /// The operators of ops/collectives.hpp. Only the first need MPI.
 const IngotOpLibrary* embedded_collectives();

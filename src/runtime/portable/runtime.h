@@ -39,6 +39,8 @@ struct IngotContext {
   Failure* failures;
   /* For the platform's own use. */
   void* device;
+  /* Which of the machine's GPUs that is. */
+  int32_t device_id;
 
   /* The lengths of the arrays below. */
   Extents most;

@@ -76,11 +76,9 @@ static Fault check_device(Call* call, int32_t slot, const IngotTensor* tensor) {
     return refuse(call, slot, "must be on the CPU (device type 1)%s, but has device type %d",
                   takes_cuda_tensors(call) ? " or a CUDA device (2)" : "", tensor->device.type);
   }
-  if (tensor->device.id == 0) return 0;
-  return refuse(
-      call, slot,
-      "is on CUDA device %d, but the model is on device 0; CUDA_VISIBLE_DEVICES chooses that",
-      tensor->device.id);
+  if (tensor->device.id == call->context->device_id) return 0;
+  return refuse(call, slot, "is on CUDA device %d, but the call runs on device %d",
+                tensor->device.id, call->context->device_id);
 }
 
 static Fault bind_memory(Call* call, int32_t slot, const IngotTensor* tensor) {

@@ -22,6 +22,7 @@ inline constexpr int kFewRows = 8;
 std::optional<Work> schedule_transposition(const Job& job);
 
 /// Both products of attention, around an online softmax.
+Work schedule_grouped(const Job& job);
 Work schedule_attention(const Job& job);
 
 Work schedule_sort(const Job& job);

@@ -1,11 +1,8 @@
-"""CUDA without a GPU: the toolkit compiles the kernels, and a fake driver runs their source."""
+"""CUDA without a GPU: a fake driver runs the kernels' source, and records the calls."""
 
 import json
-import os
-import re
+import shutil
 import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -14,113 +11,29 @@ import pytest
 import gpu_models
 import ingot
 import small_models
-from bench import models
+from fake_gpu import FakeGpu
 from onnx_cases import assert_outputs
 
 pytestmark = [gpu_models.needs_nvrtc, pytest.mark.usefixtures("in_tmp_path")]
 
-FAKE = Path(__file__).with_name("fake_cuda")
-PARTS = 4
-
-
-def assert_no_spills(ingot_cli, model, *flags):
-    """Compiles for sm_80 and sm_90."""
-    described = ingot_cli(
-        "inspect", model, "--target", "cuda", "--dump-to", "dump", "--json", *flags
-    )
-    steps = json.loads(described.stdout)["functions"][0]["steps"]
-    products = {x["kernel"] for x in steps if x["schedule"].startswith(("matmul", "attention"))}
-    for level in (80, 90):
-        spills = gpu_models.spills(Path("dump"), level)
-        assert not any(spills[name] for name in products), model
-    return products
-
-
-@pytest.mark.parametrize("part", range(PARTS))
-def test_the_small_graphs_compile(test_data, part, ingot_cli):
-    for model in sorted(test_data.glob("onnx-cases/*/model.onnx"))[part::PARTS]:
-        try:
-            assert_no_spills(ingot_cli, model)
-        except AssertionError as error:
-            if "--constant" not in str(error) and "--input-shapes" not in str(error):
-                raise
-            # It needs its inputs to know its axes, so only `run` compiles it.
-            flags = ["--inputs", model.with_name("inputs.npz"), "--target", "cuda"]
-            result = subprocess.run(
-                [Path(sys.executable).with_name("ingot"), "run", model, *flags],
-                capture_output=True,
-                text=True,
-                check=False,
-            )
-            assert result.returncode == 0 or "CUDA driver" in result.stderr, result.stderr
-
-
-@pytest.mark.parametrize("dtype", ["float", "float16", "bfloat16"])
-def test_the_largest_tiles_spill_nothing(ingot_cli, dtype):
-    model = small_models.parse(f"""g ({dtype}[n,64,56,56] x, {dtype}[256,64,3,3] w,
-            {dtype}[12,n,128] q, {dtype}[12,128,n] k)
-            => ({dtype}[n,256,56,56] y, {dtype}[12,n,128] z) {{
-        y = Conv<pads=[1,1,1,1]>(x, w) s = MatMul(q, k) p = Softmax(s) z = MatMul(p, q) }}""")
-    Path("model.onnx").write_bytes(model.SerializeToString())
-    assert len(assert_no_spills(ingot_cli, "model.onnx")) >= 2
-
-
-@pytest.mark.parametrize("name", ["minilm", pytest.param("resnet18", marks=pytest.mark.full)])
-def test_large_models_compile_without_spills(ingot_cli, name):
-    assert assert_no_spills(ingot_cli, models.fetch(name))
-
-
-class FakeGpu:
-    def __init__(self, driver_folder):
-        self.environment = os.environ | {
-            "LD_LIBRARY_PATH": f"{driver_folder}:{os.environ.get('LD_LIBRARY_PATH', '')}",
-            "FAKE_CUDA_LOG": "log",
-            "FAKE_CUDA_KERNELS": "./kernels.so",
-        }
-
-    def compile(self, model, target="sm_90"):
-        ingot.compile(model, target, dump_to="dump").export_library("model.so")
-        source = Path("dump/kernels.cu").read_text()
-        source = re.sub(
-            r"asm volatile\(.*?\]\)\);", "emulate_mma(#type, c, a, b);", source, flags=re.S
-        )
-        source = re.sub(r"typedef (signed char|short|int|long long) .*", "", source)
-        source = re.sub(r"(typedef unsigned )long long", r"\1long", source)
-        for name in re.findall(r" (k\d+)\(", source):
-            source += f'extern "C" const Kernel launch_{name} = launcher<{name}>({name});\n'
-        flags = ["-std=c++20", "-shared", "-fPIC", "-w", "-include", FAKE / "kernels.hpp"]
-        subprocess.run(
-            ["g++", *flags, "-x", "c++", "-", "-o", "kernels.so"],
-            input=source,
-            text=True,
-            check=True,
-        )
-
-    def run(self, script, **settings):
-        """`calls()` gives what the driver was asked since the last time."""
-        start = """
-            import numpy as np, ingot, pathlib, pytest
-            def calls(log=pathlib.Path("log")):
-                lines = log.read_text().splitlines()
-                log.write_text("")
-                return lines
-        """
-        environment = self.environment | {f"FAKE_CUDA_{k}": str(v) for k, v in settings.items()}
-        text = textwrap.dedent(start) + textwrap.dedent(script)
-        subprocess.run([sys.executable, "-c", text], env=environment, check=True)
+ON_TENSOR_CORES = [
+    *((name, "") for name in gpu_models.GRAPHS if name.endswith(("16", "int8"))),
+    ("matmul", "+tf32"),
+]
 
 
 @pytest.fixture(scope="module")
 def gpu(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    flags = ["-shared", "-fPIC", "-o", folder / "libcuda.so.1"]
-    subprocess.run(["gcc", FAKE / "driver.c", *flags], check=True)
-    return FakeGpu(folder)
+    return FakeGpu(tmp_path_factory.mktemp("driver"))
 
 
 @pytest.mark.parametrize(
     ("schedule", "target"),
-    [*((name, "sm_90") for name in gpu_models.GRAPHS), ("matmul 32x32", "sm_90+tf32")],
+    [
+        *((name, "sm_90") for name in gpu_models.GRAPHS),
+        ("matmul", "sm_90+tf32"),
+        *((name, f"sm_80{suffix}") for name, suffix in ON_TENSOR_CORES),
+    ],
 )
 def test_the_source_computes_the_model(gpu, schedule, target):
     model = gpu_models.model_for(schedule)
@@ -132,28 +45,31 @@ def test_the_source_computes_the_model(gpu, schedule, target):
         np.save("outputs.npy", ingot.load_module("model.so").run(inputs))
     """)
     outputs = np.load("outputs.npy", allow_pickle=True).item()
-    assert_outputs(outputs, ingot.compile(model).jit().run(inputs), rtol=1e-5, atol=1e-6)
+    assert_outputs(
+        outputs, ingot.compile(model).jit().run(inputs), **gpu_models.tolerance_for(schedule)
+    )
 
 
 def test_a_steady_call_is_one_graph_launch_on_the_callers_stream(gpu):
     gpu.compile(small_models.chain(3))
     gpu.run("""
         main = ingot.load_module("model.so")["main"]
-        assert sum(x.startswith("upload") for x in calls()) == 1, "the weights"
+        assert sum(x.startswith("upload") for x in calls()) == 2, "the weights and the status"
         x, other = (ingot.tensor(np.full((7, 1), i, "f"), "cuda") for i in (1, 2))
         with ingot.cuda_stream(77):
             main(x)
-            assert "instantiate 3" in calls()
+            recorded = [x for x in calls() if x[0] in "oi"]
+            assert recorded == ["overlap 1", "overlap 1", "instantiate 3"]
             y = main(x)
             assert (made := calls()) == ["graph 77"], made
             assert (y.device, y.shape, y.dtype) == ("cuda", (7, 4), np.float32)
             del y
             y = main(other)
-            assert (made := calls()) == ["update 0", "graph 77"], made
+            assert (made := calls()) == ["follow 0", "update 0", "graph 77"], made
         y.__dlpack__(stream=77)
         assert calls() == []
         y.__dlpack__(stream=5)
-        assert calls() == ["wait 77"]
+        assert calls() == ["follow 77"]
         np.testing.assert_allclose(y.numpy(), 2)
         ingot.testing.expect_close(y, np.full((7, 4), 2, "f"))
         np.testing.assert_allclose(main(np.ones((7, 1), "f")), 1)
@@ -187,8 +103,8 @@ def test_all_memory_is_freed_and_a_lack_of_it_is_survived(gpu):
             main(np.ones((100_000, 3), "f"))
         assert main(np.ones((1, 3), "f")).tolist() == [[0, 0, 3, 6]]
         del main
-        names = [x.split()[0] for x in calls()]
-        assert names.count("allocate") == names.count("free")
+        made = names()
+        assert made.count("allocate") == made.count("free")
     """,
         MEMORY=1_000_000,
     )
@@ -198,23 +114,172 @@ def test_a_tensor_on_the_wrong_device(gpu):
     ingot.compile(small_models.dense()).export_library("for_cpu.so")
     gpu.compile(small_models.dense())
     gpu.run("""
-        import ctypes
         x = ingot.tensor(np.ones((1, 3), "f"), "cuda")
         with pytest.raises(ingot.UserError, match="input 'x'.*copy it to the CPU"):
             ingot.load_module("for_cpu.so")["main"](x)
+        with pytest.raises(ingot.UserError, match="there is no CUDA device 1; this machine has 1"):
+            ingot.tensor(np.ones((1, 3), "f"), "cuda:1")
+    """)
 
-        class OnSecondGpu:
-            __dlpack_device__ = lambda self: (2, 1)
-            def __dlpack__(self, stream):
-                capsule = x.__dlpack__()
+
+SUM = "g (float[n] a, float[n] b) => (float[n] y) { y = Add(a, b) }"
+# As a tensor of PyTorch's, it lends memory that is used again as soon as it is released.
+FOREIGN = """
+        import ctypes, weakref
+        released = []
+        class Foreign:
+            def __init__(self, array):
+                self.array = array
+            __dlpack_device__ = lambda self: (2, 0)
+            def __dlpack__(self, **options):
+                view = self.array[:]
+                weakref.finalize(view, released.append, True)
+                capsule = view.__dlpack__()
                 pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
                 tensor = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-                ctypes.c_int32.from_address(tensor + 12).value = 1
+                ctypes.c_int32.from_address(tensor + 8).value = 2
                 return capsule
+        main = ingot.load_module("model.so")["main"]
+        x = ingot.tensor(np.ones(256, "f"), "cuda")
+"""
 
-        with pytest.raises(ingot.UserError, match="input 'x' is on CUDA device 1"):
-            ingot.load_module("model.so")["main"](OnSecondGpu())
+
+def test_a_model_follows_its_inputs_to_any_device(gpu):
+    gpu.compile(small_models.parse(SUM))
+    gpu.run(
+        """
+        main = ingot.load_module("model.so")["main"]
+        first, second = (ingot.tensor(np.ones(3, "f"), f"cuda:{i}") for i in (0, 1))
+        for x in (second, first, second):
+            y = main(x, x)
+            assert (y.__dlpack_device__(), y.numpy().tolist()) == (x.__dlpack_device__(), [2, 2, 2])
+        assert [x for x in calls() if x.startswith("load")] == ["load 0", "load 1"]
+        with pytest.raises(ingot.UserError, match="'b' is on CUDA device 0, but .* on device 1"):
+            main(second, first)
+    """,
+        DEVICES=2,
+    )
+
+
+def test_an_input_lives_until_its_launch_is_done(gpu):
+    gpu.compile(small_models.parse(SUM))
+    gpu.run(
+        FOREIGN
+        + """
+        y = main(Foreign(np.ones(256, "f")), x)
+        main(x, x)
+        assert released == []
+        y.numpy()
+        main(x, x)
+        assert released == [True]
+    """
+    )
+
+
+def test_an_output_is_not_reused_while_another_stream_may_read_it(gpu):
+    gpu.compile(small_models.parse(SUM))
+    gpu.run(
+        FOREIGN
+        + """
+        def allocates():
+            calls()
+            main(x, x)
+            return "allocate" in names()
+        main(x, x).__dlpack__(stream=1)
+        assert not allocates()
+        main(x, x).__dlpack__(stream=5)
+        assert allocates()
+        with ingot.cuda_stream(7):
+            assert allocates() and not allocates()
+    """
+    )
+
+
+def test_a_change_of_stream_waits_only_for_the_last_call_and_not_on_the_host(gpu):
+    gpu.compile(small_models.parse(SUM))
+    gpu.run(
+        FOREIGN
+        + """
+        other = Foreign(np.ones(256, "f"))
+        for stream in (7, 8):
+            calls()
+            with ingot.cuda_stream(stream):
+                main(other, other, out={"y": Foreign(np.ones(256, "f"))})
+        assert [x for x in calls() if x != "update 0"] == ["follow 7", "graph 8"]
+    """
+    )
+
+
+def test_a_captured_call_only_launches_and_keeps_its_memory(gpu):
+    gpu.compile(
+        small_models.parse("""g (float[n,1] x) => (float[n,1] y) <int64 axis = {1}> {
+            a = Relu(x) b = CumSum(a, axis) y = Abs(b) }""")
+    )
+    gpu.run("""
+        main = ingot.load_module("model.so")["main"]
+        small, large = (ingot.tensor(np.ones((n, 1), "f"), "cuda") for n in (7, 700))
+        calls()
+        with ingot.cuda_stream(99):
+            main(small)
+            assert [x for x in calls() if "allocate" not in x] == ["kernel 99"] * 2
+            with pytest.raises(ingot.UserError, match="captured, but this call needs the host"):
+                main(np.ones((7, 1), "f"))
+        np.testing.assert_allclose(main(large).numpy(), 1)
+        assert "free" not in names()
     """)
+
+
+def test_a_model_that_draws_is_not_captured(gpu):
+    gpu.compile(small_models.parse("g (float[3] x) => (float[3] y) { y = RandomUniformLike(x) }"))
+    gpu.run("""
+        x = ingot.tensor(np.ones(3, "f"), "cuda")
+        with ingot.cuda_stream(99), pytest.raises(ingot.UserError, match="draws new random"):
+            ingot.load_module("model.so")["main"](x)
+    """)
+
+
+def test_tensors_that_are_not_aligned_are_copied(gpu):
+    gpu.compile(small_models.parse(SUM.replace("[n]", "[256]")))
+    gpu.run(
+        FOREIGN
+        + """
+        given, result = np.arange(257, dtype="f"), np.zeros(258, "f")
+        calls()
+        main(Foreign(given[1:]), x, out={"y": Foreign(result[1:-1])})
+        assert names().count("copy") == 2
+        assert result.tolist() == [0, *range(2, 258), 0]
+    """
+    )
+
+
+def make_nvrtc(folder, major):
+    """One that refuses every source, and says which it is."""
+    folder.mkdir(parents=True)
+    source = f"""#include <string.h>
+        int nvrtcCreateProgram() {{ return 0; }} int nvrtcDestroyProgram() {{ return 0; }}
+        int nvrtcVersion() {{ return 1; }} int nvrtcCompileProgram() {{ return 5; }}
+        int nvrtcGetProgramLogSize(void* program, long* size) {{ return *size = 16, 0; }}
+        int nvrtcGetProgramLog(void* program, char* log) {{
+            return !strcpy(log, "from pip, {major}");
+        }}"""
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", folder / f"libnvrtc.so.{major}"]
+    subprocess.run(command, input=source, text=True, check=True)
+
+
+def test_nvrtc_from_pip_is_found_and_suits_the_driver(gpu):
+    make_nvrtc(Path("packages/nvidia/cuda_nvrtc/lib"), 12)
+    make_nvrtc(Path("packages/nvidia/cu13/lib"), 13)
+    Path("dense.onnx").write_bytes(small_models.dense().SerializeToString())
+    gpu.run(
+        """
+        with pytest.raises(ingot.UserError, match="from pip, 12"):
+            ingot.compile("dense.onnx", "auto")
+    """,
+        path="packages",
+        VERSION=12040,
+    )
+    shutil.rmtree("packages/nvidia/cuda_nvrtc")
+    gpu.run("assert ingot.nn.Platform().device == 'cpu'", path="packages", VERSION=12040)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,8 @@ def test_oclgrind_finds_no_race_and_no_stray_access(schedule, ingot_cli, cli_pat
     inputs = gpu_models.inputs_for(model)
     ingot.compile(model, "opencl").export_library("model.so")
     described = json.loads(ingot_cli("inspect", "model.so", "--json").stdout)
-    assert schedule in [step["schedule"] for step in described["functions"][0]["steps"]]
+    steps = described["functions"][0]["steps"]
+    assert schedule in [gpu_models.kind_of(step["schedule"]) for step in steps]
 
     for name, x in inputs.items():
         x.tofile(name)
@@ -66,7 +67,7 @@ def test_oclgrind_finds_no_race_and_no_stray_access(schedule, ingot_cli, cli_pat
     assert (checked.returncode, checked.stderr) == (0, "")
     expected = ingot.compile(model).jit().run(inputs)
     outputs = {name: x.view(expected[name].dtype) for name, x in np.load("out.npz").items()}
-    assert_outputs(outputs, expected, rtol=1e-5, atol=1e-6)
+    assert_outputs(outputs, expected, **gpu_models.tolerance_for(schedule))
 
 
 def test_kernels_write_to_arguments_that_may_overlap():
@@ -105,7 +106,7 @@ def test_the_tools(ingot_cli):
     ingot_cli("verify", *flags)
     report = json.loads(ingot_cli("bench", *flags, "--profile", "--json").stdout)
     [step] = report["steps"]
-    assert (report["device"], step["schedule"]) == ("opencl", "matmul 32x32")
+    assert (report["device"], gpu_models.kind_of(step["schedule"])) == ("opencl", "matmul")
     assert step["mean_ms"] > 0
     assert "runs on opencl" in ingot_cli("bench", *flags, "--profile").stdout
     listed = json.loads(ingot_cli("devices", "--json").stdout)

@@ -24,12 +24,16 @@ GRAPHS = {
     "block reduction": "(float[n,3] x) => (int64[1,3] y) { y = ArgMax<axis=0>(x) }",
     "rows": """(float[3,70] x, float[2,n] z) => (float[3,70] y, float[2,n] w) {
         y = Softmax(x) w = LogSoftmax(z) }""",
-    "matmul 32x32": """(float[1,3,n,2] x, float[35,3,3,3] w) => (float[1,35,n,2] y) {
+    "matmul": """(float[1,3,n,2] x, float[35,3,3,3] w) => (float[1,35,n,2] y) {
         y = Conv<pads=[1,1,1,1]>(x, w) }""",
-    "matmul 32x32 f16": """(float16[n,35] x, float16[35,9] w) => (float16[n,9] y) {
-        y = MatMul(x, w) }""",
-    "matmul 16x32 bf16": """(bfloat16[5,n] x, bfloat16[n,9] w) => (bfloat16[5,9] y) {
-        y = MatMul(x, w) }""",
+    "matmul f16": """(float16[n,712] x, float16[9,712] w, float16[n,35] a, float16[35,9] b)
+            => (float16[n,9] y, float16[n,9] z) { y = Gemm<transB=1>(x, w) z = MatMul(a, b) }""",
+    "matmul bf16": """(bfloat16[n,16] x, bfloat16[n,72] w) => (bfloat16[16,72] y) {
+        y = Gemm<transA=1>(x, w) }""",
+    "matmul int8": """(int8[n,144] x, int8[144,9] w) => (int32[n,9] y) {
+        y = MatMulInteger(x, w) }""",
+    "attention f16": """(float16[n,24] q, float16[70,24] k, float16[70,72] v) => (float16[n,72] y) {
+        t = Transpose(k) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v) }""",
     "attention": """(float[n,12] q, float[12,n] k, float[n,20] v, float[2,n,12] heads,
             float[n,n] any) => (float[n,20] y, float[2,n,20] causal)
             <float hidden = {-3e38}> {
@@ -50,6 +54,16 @@ def model_for(schedule):
     return small_models.parse(f"g {GRAPHS[schedule]}")
 
 
+def kind_of(schedule):
+    """Without the size of its tiles."""
+    return re.sub(r" \d+x\d+", "", schedule)
+
+
+def tolerance_for(schedule):
+    """Attention on tensor cores rounds its weights to float16, as the model does its result."""
+    return {"rtol": 1e-5, "atol": 1e-3 if schedule == "attention f16" else 1e-6}
+
+
 def inputs_for(model, n=37):
     """Quarters, whose sums and products are exact in any of the types; and indices that repeat."""
     random = np.random.default_rng(n)
@@ -58,7 +72,7 @@ def inputs_for(model, n=37):
         shape = [size.dim_value or n for size in x.type.tensor_type.shape.dim]
         dtype = onnx.helper.tensor_dtype_to_np_dtype(x.type.tensor_type.elem_type)
         numbers = random.integers(-3, 4, shape)
-        inputs[x.name] = numbers if dtype == np.int64 else (numbers / 4).astype(dtype)
+        inputs[x.name] = (numbers if dtype.kind == "i" else numbers / 4).astype(dtype)
     return inputs
 
 

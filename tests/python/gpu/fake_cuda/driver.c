@@ -1,5 +1,6 @@
 /* Stands in for libcuda.so.1. Its device is the host: the kernels are those of the library that
- * FAKE_CUDA_KERNELS names, and it writes the calls that matter to FAKE_CUDA_LOG. */
+ * FAKE_CUDA_KERNELS names, and it writes the calls that matter to FAKE_CUDA_LOG. Launches run at
+ * once, but count as queued until somebody waits. The stream 99 is always being captured. */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -8,7 +9,7 @@
 
 typedef struct Kernel {
   int parameter_count;
-  void (*run)(unsigned blocks, unsigned threads, const uint64_t* parameters);
+  void (*run)(unsigned blocks, unsigned threads, unsigned shared_bytes, const uint64_t* parameters);
 } Kernel;
 
 typedef struct NodeParameters {
@@ -18,19 +19,38 @@ typedef struct NodeParameters {
   void** extra;
 } NodeParameters;
 
+typedef struct Launch {
+  unsigned blocks[3], threads[3], shared_bytes;
+  void* stream;
+  void* attributes;
+  unsigned attribute_count;
+} Launch;
+
 typedef struct Node {
   NodeParameters launch;
   uint64_t values[64];
 } Node;
 
 typedef struct Graph {
-  int count;
+  int count, edges;
   Node nodes[64];
 } Graph;
 
-enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, NO_CONTEXT = 201, NO_BINARY = 209 };
+enum {
+  INVALID_VALUE = 1,
+  OUT_OF_MEMORY = 2,
+  NO_DEVICE = 100,
+  NO_CONTEXT = 201,
+  NO_BINARY = 209,
+  NOT_READY = 600,
+  CAPTURE_FAILED = 900
+};
+enum { CAPTURED = 99, RELAXED = 2 };
 
-static _Thread_local int pushed;
+/* A context is its device's number, plus 1. */
+static _Thread_local uintptr_t contexts[16];
+static _Thread_local int pushed, capture_mode;
+static int queued;
 
 static long setting(const char* name, long otherwise) {
   return getenv(name) ? strtol(getenv(name), NULL, 10) : otherwise;
@@ -49,10 +69,13 @@ static void set(Node* node, const NodeParameters* given) {
 }
 
 static void run(const Node* node) {
-  node->launch.kernel->run(node->launch.blocks[0], node->launch.threads[0], node->values);
+  node->launch.kernel->run(node->launch.blocks[0], node->launch.threads[0],
+                           node->launch.shared_bytes, node->values);
+  queued = 1;
 }
 
 int cuInit(unsigned flags) { return setting("FAKE_CUDA_DEVICES", 1) ? flags : NO_DEVICE; }
+int cuDriverGetVersion(int* version) { return *version = setting("FAKE_CUDA_VERSION", 13000), 0; }
 int cuGetErrorString(int error, const char** text) {
   *text = error == NO_BINARY ? "no kernel image is available" : "an error";
   return 0;
@@ -69,19 +92,42 @@ int cuDeviceGetAttribute(int* value, int which, int device) {
 int cuDeviceTotalMem_v2(size_t* bytes, int device) {
   return *bytes = setting("FAKE_CUDA_MEMORY", 1 << 30), 0;
 }
-int cuDevicePrimaryCtxRetain(void** context, int device) { return *context = &pushed, 0; }
+int cuDevicePrimaryCtxRetain(void** context, int device) {
+  return *context = (void*)(uintptr_t)(device + 1), 0;
+}
 int cuDevicePrimaryCtxRelease_v2(int device) { return 0; }
-int cuCtxPushCurrent_v2(void* context) { return ++pushed, 0; }
+int cuCtxPushCurrent_v2(void* context) { return contexts[pushed++] = (uintptr_t)context, 0; }
 int cuCtxPopCurrent_v2(void** context) { return --pushed, 0; }
-int cuCtxSynchronize(void) { return 0; }
-int cuStreamSynchronize(void* stream) { return note("wait", (uintptr_t)stream); }
+int cuCtxGetDevice(int* device) {
+  return pushed ? *device = contexts[pushed - 1] - 1, 0 : NO_CONTEXT;
+}
+int cuCtxSynchronize(void) { return queued = 0, note("drain", 0); }
+int cuStreamSynchronize(uintptr_t stream) {
+  return stream == CAPTURED ? CAPTURE_FAILED : (queued = 0, note("wait", stream));
+}
+int cuStreamIsCapturing(uintptr_t stream, int* status) { return *status = stream == CAPTURED, 0; }
+int cuThreadExchangeStreamCaptureMode(int* mode) {
+  const int earlier = capture_mode;
+  return capture_mode = *mode, *mode = earlier, 0;
+}
+
+/* An event holds its stream. */
+int cuEventCreate(uintptr_t** event, unsigned flags) { return *event = malloc(sizeof **event), 0; }
+int cuEventDestroy_v2(uintptr_t* event) { return free(event), 0; }
+int cuEventRecord(uintptr_t* event, uintptr_t stream) { return *event = stream, 0; }
+int cuEventQuery(uintptr_t* event) {
+  return *event == CAPTURED ? CAPTURE_FAILED : queued ? NOT_READY : 0;
+}
+int cuStreamWaitEvent(uintptr_t stream, uintptr_t* event, unsigned flags) {
+  return (stream == CAPTURED) != (*event == CAPTURED) ? CAPTURE_FAILED : note("follow", *event);
+}
 
 /* It takes only PTX, as a GPU later than the artifact's does. */
 int cuModuleLoadData(void** module, const char* image) {
   const char* target = strstr(image, ".target sm_");
   if (!target || strtol(target + 11, NULL, 10) > setting("FAKE_CUDA_LEVEL", 90)) return NO_BINARY;
   *module = dlopen(getenv("FAKE_CUDA_KERNELS"), RTLD_NOW);
-  return *module ? 0 : INVALID_VALUE;
+  return *module ? note("load", contexts[pushed - 1] - 1) : INVALID_VALUE;
 }
 int cuModuleUnload(void* module) { return dlclose(module); }
 int cuModuleGetFunction(void** function, void* module, const char* name) {
@@ -90,8 +136,13 @@ int cuModuleGetFunction(void** function, void* module, const char* name) {
   *function = dlsym(module, symbol);
   return *function ? 0 : INVALID_VALUE;
 }
+int cuFuncSetAttribute(void* function, int which, int value) { return 0; }
+int cuFuncGetAttribute(int* level, int which, void* function) {
+  return *level = setting("FAKE_CUDA_LEVEL", 90), 0;
+}
 
 int cuMemAlloc_v2(void** address, size_t bytes) {
+  if (capture_mode != RELAXED) return CAPTURE_FAILED;
   if (bytes == 0) return INVALID_VALUE;
   if (bytes > (size_t)setting("FAKE_CUDA_MEMORY", 1 << 30)) return OUT_OF_MEMORY;
   *address = memset(malloc(bytes), 0xff, bytes);
@@ -111,25 +162,30 @@ int cuMemcpyDtoHAsync_v2(void* to, void* from, size_t bytes, void* stream) {
   return memcpy(to, from, bytes), note("download", bytes);
 }
 
-int cuLaunchKernel(const Kernel* kernel, unsigned blocks, unsigned y, unsigned z, unsigned threads,
-                   unsigned height, unsigned depth, unsigned shared_bytes, void* stream,
-                   uint64_t** parameters, void** extra) {
+int cuLaunchKernelEx(const Launch* launch, const Kernel* kernel, uint64_t** parameters,
+                     void** extra) {
   Node node;
-  set(&node, &(NodeParameters){kernel, {blocks}, {threads}, 0, parameters});
+  set(&node,
+      &(NodeParameters){
+          kernel, {launch->blocks[0]}, {launch->threads[0]}, launch->shared_bytes, parameters});
   run(&node);
-  return note("kernel", (uintptr_t)stream);
+  return note("kernel", (uintptr_t)launch->stream);
 }
 
 int cuGraphCreate(Graph** graph, unsigned flags) { return *graph = calloc(1, sizeof **graph), 0; }
 int cuGraphDestroy(Graph* graph) { return free(graph), 0; }
 int cuGraphAddKernelNode(Node** node, Graph* graph, Node** after, size_t count,
                          const NodeParameters* given) {
-  if (count != (graph->count > 0) || (count && *after != &graph->nodes[graph->count - 1]))
-    return INVALID_VALUE;
+  graph->edges += count == 1 && *after == &graph->nodes[graph->count - 1];
   set(*node = &graph->nodes[graph->count++], given);
   return 0;
 }
+int cuGraphAddDependencies_v2(Graph* graph, Node** from, Node** to, const char* kind,
+                              size_t count) {
+  return graph->edges += count == 1 && *from + 1 == *to, note("overlap", kind[0]);
+}
 int cuGraphInstantiateWithFlags(Graph** executable, Graph* graph, unsigned long long flags) {
+  if (graph->edges != graph->count - 1) return INVALID_VALUE;
   return *executable = graph, note("instantiate", graph->count);
 }
 int cuGraphExecKernelNodeSetParams(Graph* executable, Node* node, const NodeParameters* given) {

@@ -1,0 +1,23 @@
+// Reading the weights of a grouped product, which stay in their few bits until they are in
+// registers.
+#pragma once
+
+#include <functional>
+
+#include "loops/builder.hpp"
+#include "ops/grouped_product.hpp"
+
+namespace ingot::schedule {
+
+/// The codes that lie `which` strides after some of a group's first, where a stride is the bytes of
+/// the narrowest plane. `bytes_at` loads the bytes that lie so far after theirs, each in an element
+/// of its own, or four in a uint32.
+loops::Register codes_in(const BlockFormat& format, int which,
+                         const std::function<loops::Register(int64_t offset)>& bytes_at);
+
+/// The scales or the offsets of a group, in float32. `load` reads an operand for that group.
+loops::Register group_parameter(const Node& product, GroupedOperand which, const Sym& group,
+                                const std::function<loops::Register(GroupedOperand)>& load,
+                                bool is_for_gpu = false);
+
+}  // namespace ingot::schedule
