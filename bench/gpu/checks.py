@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from pathlib import Path
 
@@ -54,12 +54,13 @@ def check_custom_operator(ingot: Program, folder: Path) -> None:
 
 def run_all(jobs: dict[str, Callable[[], None]]) -> bool:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        futures = {name: pool.submit(job) for name, job in jobs.items()}
-    errors = {name: error for name, x in futures.items() if (error := x.exception())}
-    for name, error in errors.items():
-        print(f"{name}: {error}")
-    print(f"{len(jobs) - len(errors)} passed, {len(errors)} failed", flush=True)
-    return not errors
+        names = {pool.submit(job): name for name, job in jobs.items()}
+        failures = 0
+        for future in as_completed(names):
+            failures += future.exception() is not None
+            print(f"{names[future]}: {future.exception() or 'passed'}", flush=True)
+    print(f"{len(jobs) - failures} passed, {failures} failed", flush=True)
+    return failures == 0
 
 
 def test(ingot: Program, scratch: Path) -> bool:

@@ -65,8 +65,8 @@ void add_build(emit::Hasher& hasher) {
 
 void add_target(emit::Hasher& hasher, const Target& target) {
   const auto& [vector_bytes, vector_registers, level2_cache_bytes, multiply_adds, dot_lhs, dot_rhs,
-               processor, bytes_in_dot, shared_bytes, multiprocessors, has_warpgroups,
-               rounds_to_tf32, device, widens_float16] = target.core;
+               processor, bytes_in_dot, shared_bytes, all_shared_bytes, multiprocessors,
+               has_warpgroups, rounds_to_tf32, device, widens_float16] = target.core;
   const auto& [cpu, architecture, system, tuned_for, required_features, variant, has_fallback, gpu,
                gpu_levels] = target.machine;
   hasher.add(vector_bytes).add(vector_registers).add(level2_cache_bytes).add(multiply_adds);
@@ -77,6 +77,7 @@ void add_target(emit::Hasher& hasher, const Target& target) {
   hasher.add(static_cast<int>(architecture)).add(static_cast<int>(system));
   hasher.add(cpu).add(tuned_for).add(required_features);
   hasher.add(shared_bytes)
+      .add(all_shared_bytes)
       .add(multiprocessors)
       .add(has_warpgroups)
       .add(rounds_to_tf32)

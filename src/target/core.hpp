@@ -34,6 +34,8 @@ struct Core {
 
   /// A GPU has so much memory for the threads of a block to share.
   int shared_bytes = 0;
+  /// And so much for all the blocks in a multiprocessor.
+  int all_shared_bytes = 0;
   /// About how many multiprocessors it has, each of which runs a few blocks at once.
   int multiprocessors = 0;
   /// Its tensor cores read shared memory themselves, for four warps, while those go on.

@@ -142,6 +142,7 @@ std::optional<Target> gpu_target(std::string_view names) {
   const bool is_cuda = names != "opencl";
   // The least that any device has.
   target.core.shared_bytes = (is_cuda ? 99 : 32) << 10;
+  target.core.all_shared_bytes = (is_cuda ? 164 : 96) << 10;
   target.core.multiprocessors = 108;
   target.core.dot_lhs = target.core.dot_rhs = DType::I8;
   target.core.processor = Processor::Gpu;
@@ -159,7 +160,10 @@ std::optional<Target> gpu_target(std::string_view names) {
   }
   target.machine.gpu_levels.assign(levels.begin(), levels.end());
   target.core.has_warpgroups = levels.contains(kWarpgroupLevel);
-  if (target.core.has_warpgroups) target.core.multiprocessors = 132;
+  if (!target.core.has_warpgroups) return target;
+  target.core.multiprocessors = 132;
+  target.core.all_shared_bytes = 228 << 10;
+  if (levels.size() == 1) target.core.shared_bytes = 227 << 10;
   return target;
 }
 

@@ -23,6 +23,7 @@ class Gpu : public ScheduleTest {
   void plan_as_for(const char* name) {
     const Core like = find_target(name).core;
     target.core.shared_bytes = like.shared_bytes;
+    target.core.all_shared_bytes = like.all_shared_bytes;
     target.core.multiprocessors = like.multiprocessors;
     target.core.has_warpgroups = like.has_warpgroups;
   }
@@ -47,7 +48,7 @@ TEST_P(Gpu, TilesOfEachSize) {
 }
 
 TEST_P(Gpu, HalvesPassThroughARingOfTiles) {
-  plan_as_for("sm_90");
+  plan_as_for("cuda");
   target.core.multiprocessors = 2;
   const auto product = [&](int64_t rows, int64_t depth, int64_t columns) {
     return matmul(input({rows, depth}, F16), cast(weights({depth, columns}), F16)) + 1;
@@ -58,8 +59,18 @@ TEST_P(Gpu, HalvesPassThroughARingOfTiles) {
             "64x16 f16\n");
 }
 
-TEST_P(Gpu, HalvesAreReadAlongEitherSide) {
+TEST_P(Gpu, TheWidestTilesTakeAllOfAnH100sSharedMemory) {
+  if (GetParam() == "cuda" && devices(DeviceKind::Cuda)[0].level != 90) GTEST_SKIP();
   plan_as_for("sm_90");
+  target.core.multiprocessors = 2;
+  const auto product = [&](int64_t columns) {
+    return matmul(input({250, 1480}, F16), cast(weights({1480, columns}), F16)) + 1;
+  };
+  EXPECT_EQ(check({product(250), product(190)}), "matmul 128x256 f16\nmatmul 128x192 f16\n");
+}
+
+TEST_P(Gpu, HalvesAreReadAlongEitherSide) {
+  plan_as_for("cuda");
   const auto turned = [&](const Shape& shape) { return transpose(input(shape, BF16), {1, 0}); };
   EXPECT_EQ(kinds_in(check({matmul(input({72, 136}, BF16), input({136, 200}, BF16)),
                             matmul(turned({136, 72}), turned({200, 136})),
@@ -69,7 +80,7 @@ TEST_P(Gpu, HalvesAreReadAlongEitherSide) {
 }
 
 TEST_P(Gpu, OperandsWithoutWholeChunksArePadded) {
-  plan_as_for("sm_90");
+  plan_as_for("cuda");
   const auto convolved = [&](int64_t side, const WindowAxis& along) {
     return convolution(
         input({2, 3, side, side}, F16),
@@ -82,7 +93,7 @@ TEST_P(Gpu, OperandsWithoutWholeChunksArePadded) {
 }
 
 TEST_P(Gpu, ADeepProductWithFewResultsIsSplit) {
-  plan_as_for("sm_90");
+  plan_as_for("cuda");
   const Value image = convolution(input({1, 384, 5, 5}, F16), cast(weights({24, 384, 3, 3}), F16),
                                   Window(2, {3, 1, 1, 1, 1}), 1);
   const Value rows = layer_norm(matmul(input({5, 4096}), weights({4096, 40})), {1}, 1e-5);
@@ -98,7 +109,7 @@ TEST_P(Gpu, BytesGoToTheTensorCores) {
 }
 
 TEST_P(Gpu, AttentionOnHalves) {
-  plan_as_for("sm_90");
+  plan_as_for("cuda");
   const auto heads = [&](int64_t count, const Sym& length, int64_t size) {
     return input({1, count, length, size}, F16);
   };

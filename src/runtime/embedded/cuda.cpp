@@ -163,16 +163,19 @@ class CudaDriver final : public Driver {
     constexpr int kMostSharedBytesOfBlock = 97;
     constexpr int kPtxLevel = 5;
     constexpr int kSharedBytesLimit = 8;
-    int shared_bytes = 0;
     int level = 0;
-    check(api_.cuDeviceGetAttribute(&shared_bytes, kMostSharedBytesOfBlock, device_));
-    check(api_.cuFuncSetAttribute(kernel, kSharedBytesLimit, shared_bytes));
+    check(api_.cuDeviceGetAttribute(&most_shared_bytes_, kMostSharedBytesOfBlock, device_));
+    check(api_.cuFuncSetAttribute(kernel, kSharedBytesLimit, most_shared_bytes_));
     check(api_.cuFuncGetAttribute(&level, kPtxLevel, kernel));
     kernels_await_each_other_ = level >= 90 && api_.cuGraphAddDependencies_v2;
   }
 
   /// Valid until the next.
   CudaKernelNode describe(const KernelLaunch& launch) {
+    if (launch.shared_bytes() > most_shared_bytes_)
+      fail(INGOT_UNSUPPORTED_DEVICE,
+           "the artifact needs more shared memory than this GPU has; compile the model for sm_%d",
+           api_.level_of(device_));
     for (int i = 0; i < launch.parameter_count; ++i)
       parameters_[i] = const_cast<uint64_t*>(&launch.parameters()[i]);
     return {kernels_[launch.kernel],
@@ -233,6 +236,7 @@ class CudaDriver final : public Driver {
   void* context_ = nullptr;
   void* module_ = nullptr;
   void** kernels_ = nullptr;
+  int most_shared_bytes_ = 0;
   /// Then each may start before the last is done.
   bool kernels_await_each_other_ = false;
   void* stream_ = nullptr;

@@ -67,23 +67,22 @@ class GpuMatmul {
       });
       b.end_copies();
     };
-    // A stage is filled again only after a barrier that all threads reach with its product done.
-    const bool reuses_stages = !provably_le(slices, stages);
-    const int ahead = reuses_stages ? stages - 1 - tiling_.overlaps : stages;
+    const int ahead = tiling_.slices_ahead;
     b.loop("slice", ahead, start);
 
-    // Warpgroups multiply while their threads go on to the next copies.
-    const bool runs_behind = job_.core.has_warpgroups && operand_type_ != sum_type_;
+    // Unless their last product is still running, warpgroups start the next before the copies.
+    const bool multiplies_first =
+        job_.core.has_warpgroups && operand_type_ != sum_type_ && !tiling_.overlaps;
     const LongSums totals = sums.long_sums(depth_);
     b.loop("slice", slices, [&](const Sym& slice) {
       b.await_copies(ahead - 1);
       b.barrier();
-      const auto start_next = [&] { reuses_stages ? start(slice + ahead) : b.end_copies(); };
-      if (!runs_behind) start_next();
+      const auto start_next = [&] { ahead < stages ? start(slice + ahead) : b.end_copies(); };
+      if (!multiplies_first) start_next();
       totals.make_room(slice_of(operand_type_));
       const Sym stage = b.let("stage", slice % stages, stages);
       sums.add(left[stage], right[stage], depth_);
-      if (runs_behind) start_next();
+      if (multiplies_first) start_next();
       sums.await(tiling_.overlaps);
     });
     if (tiling_.overlaps) sums.await();

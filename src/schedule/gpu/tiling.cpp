@@ -8,12 +8,16 @@ namespace ingot::schedule {
 namespace {
 
 constexpr BlockShape kForTensorCores[] = {
-    {4, 1, 1, 2}, {4, 1, 1, 4},  {4, 1, 1, 8},  {4, 1, 1, 12}, {4, 1, 1, 16}, {8, 1, 1, 4},
-    {8, 1, 1, 8}, {8, 1, 1, 12}, {8, 1, 1, 16}, {4, 1, 2, 8},  {4, 1, 2, 12}, {4, 1, 2, 16}};
+    {4, 1, 1, 2},  {4, 1, 1, 4}, {4, 1, 1, 8},  {4, 1, 1, 12}, {4, 1, 1, 16},
+    {8, 1, 1, 4},  {8, 1, 1, 8}, {8, 1, 1, 12}, {8, 1, 1, 16}, {8, 1, 1, 24},
+    {8, 1, 1, 32}, {4, 1, 2, 8}, {4, 1, 2, 12}, {4, 1, 2, 16}};
 constexpr BlockShape kForOtherTypes[] = {{1, 4, 1, 1}, {2, 2, 1, 2}, {2, 2, 2, 2},
                                          {2, 2, 2, 4}, {2, 4, 4, 2}, {2, 4, 4, 4}};
 
-constexpr int kMostStages = 8;
+constexpr int kMostStages = 12;
+constexpr int kMostResidentBlocks = 4;
+/// The driver keeps so much shared memory for each block.
+constexpr int kReservedBytes = 1 << 10;
 constexpr int kRegistersOfMultiprocessor = 1 << 16;
 constexpr int kRegistersBesideSums = 56;
 /// Addresses then have 64 bits.
@@ -21,23 +25,24 @@ constexpr int kRegistersForOpenSizes = 24;
 
 double whole(double count, double size) { return std::ceil(count / size); }
 
-// The times are in cycles of one multiprocessor. They follow from the data sheets of the A100 and
-// the H100, and have not been measured.
-constexpr double kBytesInCycle = 48;
-constexpr double kCyclesToStartBlock = 2000;
-constexpr double kCyclesOfBarrier = 100;
-constexpr double kLeastCyclesOfSlice = 200;
-constexpr double kCyclesToFinishSum = 25;
-constexpr double kSumsStoredInCycle = 10;
-constexpr double kCyclesToStartKernel = 4500;
+// The times are in cycles of one multiprocessor. They are fitted to about 250 tilings of 18 float16
+// products and convolutions on an H100, which they predict to within 12%. The rates without `wgmma`
+// follow from the A100's data sheet.
+constexpr double kBytesInCycle = 55;
+constexpr double kCyclesToStartBlock = 350;
+constexpr double kCyclesOfBarrier = 130;
+constexpr double kLatencyOfCopy = 1030;
+constexpr double kCyclesToFinishSum = 12;
+constexpr double kSumsStoredInCycle = 4.8;
+constexpr double kCyclesToStartKernel = 3200;
 /// By all multiprocessors together.
-constexpr double kPartsAddedInCycle = 250;
+constexpr double kPartsAddedInCycle = 1100;
 
 double cycles_to_multiply_slice(const Core& core, const ProductSizes& sizes, BlockShape shape) {
   const double area = shape.rows() * shape.columns();
   if (!uses_tensor_cores(core, sizes.operand_type, sizes.sum_type))
     return area * slice_of(sizes.operand_type) / 96 + 8 * (shape.rows() + shape.columns());
-  if (core.has_warpgroups) return area / 28;
+  if (core.has_warpgroups) return area / 40;
   // A warp with more rows uses each fragment that it loads more often.
   return area / (shape.row_tiles > 1 ? 14 : 11);
 }
@@ -48,16 +53,18 @@ double cycles_of(const Core& core, const ProductSizes& sizes, const Tiling& tili
   const double slices = estimate(ceil_div(sizes.depth, slice_of(sizes.operand_type)));
   const double lines = std::min<double>(estimate(sizes.rows), shape.rows()) + shape.columns();
   const double load = lines * loops::Tile::kBytes / kBytesInCycle;
-  const double multiply = cycles_to_multiply_slice(core, sizes, shape);
-  const double busy =
-      slices * std::max(multiply, load) + shape.rows() * shape.columns() / kSumsStoredInCycle;
-  const double alone = kCyclesToStartBlock +
-                       slices * std::max({multiply + kCyclesOfBarrier, load, kLeastCyclesOfSlice}) +
-                       kCyclesToFinishSum * shape.sums_of_thread();
+  const double work = std::max(cycles_to_multiply_slice(core, sizes, shape), load);
+  const double busy = slices * work + shape.rows() * shape.columns() / kSumsStoredInCycle;
+  const double of_slice = std::max(work + kCyclesOfBarrier / (tiling.overlaps ? 2 : 1),
+                                   kLatencyOfCopy / tiling.slices_ahead);
+  const double alone =
+      kCyclesToStartBlock + slices * of_slice + kCyclesToFinishSum * shape.sums_of_thread();
   return std::hypot(blocks * busy, whole(blocks, tiling.resident_blocks) * alone);
 }
 
-std::optional<Tiling> tiling_with(const Core& core, const ProductSizes& sizes, BlockShape shape) {
+/// With as many stages as fit, if there is room for so many blocks in a multiprocessor.
+std::optional<Tiling> tiling_with(const Core& core, const ProductSizes& sizes, BlockShape shape,
+                                  int resident_blocks) {
   const bool has_tensor_cores = uses_tensor_cores(core, sizes.operand_type, sizes.sum_type);
   const bool has_totals =
       is_float(sizes.sum_type) && !provably_le(sizes.depth, longest_run(has_tensor_cores));
@@ -66,25 +73,27 @@ std::optional<Tiling> tiling_with(const Core& core, const ProductSizes& sizes, B
   const int registers = shape.sums_of_thread() * words_in_sum +
                         kRegistersBesideSums * (has_tensor_cores ? 1 : 2) +
                         (is_fixed ? 0 : kRegistersForOpenSizes);
-  const int stage_bytes = (shape.rows() + shape.columns()) * loops::Tile::kBytes;
-  const int most_stages = std::min(core.shared_bytes / stage_bytes, kMostStages);
-  if (most_stages < 2 || registers > 255 || (sizes.has_transposed_rhs && shape.columns() % 64 != 0))
-    return std::nullopt;
-
+  const int room =
+      std::min(core.shared_bytes, core.all_shared_bytes / resident_blocks - kReservedBytes);
+  const int stages_that_fit = room / ((shape.rows() + shape.columns()) * loops::Tile::kBytes);
   const double all_blocks = estimate(sizes.batch) * whole(estimate(sizes.rows), shape.rows()) *
                             whole(estimate(sizes.columns), shape.columns());
   const double blocks = whole(all_blocks, core.multiprocessors);
-  const int wanted = std::clamp<int>(kRegistersOfMultiprocessor / (registers * shape.threads()), 1,
-                                     blocks > 2 ? 4 : 2);
-  // A multiprocessor has room for about two of the largest blocks.
-  const int stages_that_fit = 2 * core.shared_bytes / stage_bytes;
-  const Sym slices = ceil_div(sizes.depth, slice_of(sizes.operand_type));
+  // A block that is alone must hide its own copies.
+  if (stages_that_fit < (resident_blocks > 1 ? 2 : 3) || resident_blocks > std::max(blocks, 2.0) ||
+      registers > std::min(kRegistersOfMultiprocessor / (resident_blocks * shape.threads()), 255) ||
+      (sizes.has_transposed_rhs && shape.columns() % 64 != 0))
+    return std::nullopt;
 
+  const Sym slices = ceil_div(sizes.depth, slice_of(sizes.operand_type));
   Tiling tiling{shape};
-  tiling.stages = std::clamp<int64_t>(range(slices).high, 1,
-                                      std::min(std::max(stages_that_fit / wanted, 3), most_stages));
-  tiling.resident_blocks = std::clamp(stages_that_fit / tiling.stages, 1, wanted);
+  tiling.resident_blocks = resident_blocks;
+  tiling.stages =
+      std::clamp<int64_t>(range(slices).high, 1, std::min(stages_that_fit, kMostStages));
   tiling.overlaps = has_tensor_cores && core.has_warpgroups && !has_totals && tiling.stages > 3;
+  // A stage is filled again only after a barrier that all threads reach with its product done.
+  tiling.slices_ahead =
+      tiling.stages - (provably_le(slices, tiling.stages) ? 0 : 1 + tiling.overlaps);
   tiling.cycles = cycles_of(core, sizes, tiling, blocks);
   return tiling;
 }
@@ -108,8 +117,11 @@ Tiling choose_tiling(const Core& core, const ProductSizes& sizes) {
           : kForOtherTypes;
   std::optional<Tiling> best;
   for (const BlockShape shape : shapes) {
-    const std::optional<Tiling> tiling = tiling_with(core, sizes, shape);
-    if (tiling && (!best || tiling->cycles < best->cycles)) best = tiling;
+    // Of two that are as quick, the smaller leaves room for the next kernel to start.
+    for (int resident = kMostResidentBlocks; resident > 0; --resident) {
+      const std::optional<Tiling> tiling = tiling_with(core, sizes, shape, resident);
+      if (tiling && (!best || tiling->cycles < best->cycles)) best = tiling;
+    }
   }
   return best.value();
 }

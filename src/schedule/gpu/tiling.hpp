@@ -39,6 +39,8 @@ struct Tiling {
   BlockShape shape;
   /// So many slices of the depth are in shared memory, or on their way there.
   int stages;
+  /// The copies are so far ahead of the product.
+  int slices_ahead;
   /// A slice's product may still run while the next one starts.
   bool overlaps;
   int resident_blocks;

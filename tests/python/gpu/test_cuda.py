@@ -301,6 +301,18 @@ def test_an_artifact_that_cannot_load(gpu, settings, message):
     )
 
 
+def test_a_later_gpu_with_less_shared_memory(gpu):
+    model = small_models.parse("""g (float16[64,2048] x, float16[2048,8448] w)
+        => (float16[64,8448] y) { y = MatMul(x, w) }""")
+    gpu.compile(model)
+    script = """
+        main = ingot.load_module("model.so")["main"]
+        with pytest.raises(ingot.UserError, match="more shared memory .* for sm_120"):
+            main(np.ones((64, 2048), "e"), np.ones((2048, 8448), "e"))
+    """
+    gpu.run(script, LEVEL=120)
+
+
 def test_the_best_device_is_picked(gpu, ingot_cli):
     gpu.compile(small_models.dense())
     Path("dense.onnx").write_bytes(small_models.dense().SerializeToString())

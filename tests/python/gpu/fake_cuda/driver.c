@@ -87,6 +87,7 @@ int cuDeviceGetName(char* name, int size, int device) {
 }
 int cuDeviceGetAttribute(int* value, int which, int device) {
   const long level = setting("FAKE_CUDA_LEVEL", 90);
+  if (which == 97) return *value = (level == 90 ? 227 : 99) << 10, 0;
   return *value = which == 75 ? level / 10 : level % 10, 0;
 }
 int cuDeviceTotalMem_v2(size_t* bytes, int device) {

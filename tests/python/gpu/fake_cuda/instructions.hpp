@@ -10,7 +10,7 @@
 using std::max;
 using std::min;
 
-alignas(1024) char shared[100 << 10];
+alignas(1024) char shared[227 << 10];
 uint32_t shared_address(const void* p) { return static_cast<const char*>(p) - shared; }
 
 void __trap() { abort(); }
