@@ -34,8 +34,6 @@ struct Config {
         rope.value("rope_type", "default") != "default" ||
         !json.value("rope_scaling", nlohmann::json()).is_null())
       throw ingot::UserError("the model is not a Llama with SiLU and plain rotary embeddings");
-    for (const nlohmann::json& token : json.value("eos_token_id", nlohmann::json()))
-      stops.push_back(token);
   }
 
   int heads;
@@ -43,7 +41,6 @@ struct Config {
   int head_size;
   double epsilon;
   double rotary_base;
-  std::vector<int64_t> stops;
 };
 
 /// On a mesh, each process computes some of a layer's outputs, or takes some of its inputs.

@@ -1,13 +1,11 @@
-"""Continues a text with a Llama from a Hugging Face folder: python llama.py FOLDER PROMPT
+"""Continues some tokens with a Llama from a Hugging Face folder: llama.py FOLDER COUNT TOKEN...
 
 Its axes are "b" for the batch, "s" along the text, "d" for the features, "h" for the heads and "hd"
 within one. The attributes have PyTorch's names, so `ingot.testing.check_model` can walk them.
-The command needs `pip install "tokenizers<1"`.
+This is a lesson in porting. For text, use `ingot generate`.
 """
 
-import argparse
 import json
-import random
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -36,7 +34,6 @@ class Config:
         self.head_size: int = given.get("head_dim", given["hidden_size"] // heads)
         self.epsilon: float = given["rms_norm_eps"]
         self.rotary_base: float = rope.get("rope_theta", 10000)
-        self.stops = np.ravel(given.get("eos_token_id"))
 
 
 class Cache(NamedTuple):
@@ -121,89 +118,27 @@ class Llama:
         return self.lm_head(self.model(tokens))
 
 
-class Generator:
-    """Feeds a compiled Llama, and keeps its caches."""
+def generate(folder: Path, count: int, prompt: Sequence[int]) -> Iterator[int]:
+    """The likeliest tokens after these."""
+    config, weights = Config(folder), WeightStore(folder)
+    llama = Llama(weights, config)
 
-    # A piece's temporaries stay in the CPU's cache, and it scores no keys far past its own.
-    LONGEST_PIECE = 132
+    def step(tokens: Array, filled: Array, caches: list[tuple[Array, Array]]) -> Array:
+        size = filled.to_size()
+        x = llama.model(tokens, [Cache(*pair, size) for pair in caches])
+        return llama.lm_head(x[:, -1]).argmax(-1)
 
-    def __init__(
-        self,
-        platform: nn.Platform,
-        folder: Path,
-        capacity: int,
-        temperature: float = 0,
-        top: int = 40,
-    ) -> None:
-        self.config = config = Config(folder)
-        weights = WeightStore(folder)
-        llama = Llama(weights, config)
-
-        def step(
-            tokens: Array, filled: Array, uniform: Array, caches: list[tuple[Array, Array]]
-        ) -> Array:
-            size = filled.to_size()
-            x = llama.model(tokens, [Cache(*pair, size) for pair in caches])
-            return nn.sample(llama.lm_head(x[:, -1]), uniform, temperature, top)
-
-        cache = Shape("float32", b=1, h=config.shared_heads, s="capacity", hd=config.head_size)
-        caches = [(cache, cache)] * len(llama.model.layers)
-        program = platform.compile(step, Shape("int64", b=1, s="count"), 0, 0.0, caches)
-        self.model = program.bind(weights)
-        self.caches = [
-            np.zeros((2, 1, cache["h"], capacity, cache["hd"]), "float32") for _ in caches
-        ]
-        self.capacity = capacity
-
-    def __call__(self, prompt: Sequence[int], seed: int = 0) -> Iterator[int]:
-        """The tokens after these, until the cache is full."""
-        if not 0 < len(prompt) <= self.capacity:
-            raise ingot.UserError(
-                f"the prompt has {len(prompt)} tokens, and the cache holds 1 to {self.capacity}"
-            )
-        draws, filled, unread = random.Random(seed), 0, list(prompt)
-        while filled < self.capacity:
-            piece, unread = unread[: self.LONGEST_PIECE], unread[self.LONGEST_PIECE :]
-            token = int(self.model(np.array([piece]), filled, draws.random(), self.caches)[0])
-            filled += len(piece)
-            if not unread:
-                yield token
-                unread = [token]
-
-
-def main() -> None:
-    from tokenizers import Tokenizer
-    from tokenizers.decoders import DecodeStream
-
-    parser = argparse.ArgumentParser(description="Continues a text.")
-    parser.add_argument(
-        "folder", type=Path, help="with config.json, tokenizer.json and safetensors"
-    )
-    parser.add_argument("prompt")
-    parser.add_argument("-n", "--count", type=int, default=128, help="the most tokens to add")
-    parser.add_argument("--context", type=int, default=2048, help="the tokens that the cache holds")
-    parser.add_argument("--quantize", choices=["int8", "int4"])
-    parser.add_argument("--threads", type=int)
-    parser.add_argument("--temperature", type=float, default=0, help="0 takes the likeliest token")
-    parser.add_argument("--top", type=int, default=40, help="draw among so many tokens")
-    parser.add_argument("--seed", type=int, default=0)
-    flags = parser.parse_args()
-
-    try:
-        platform = nn.Platform(quantize=flags.quantize, threads=flags.threads)
-        generate = Generator(platform, flags.folder, flags.context, flags.temperature, flags.top)
-        tokenizer = Tokenizer.from_str((flags.folder / "tokenizer.json").read_text("utf-8"))
-        tokens = generate(tokenizer.encode(flags.prompt, add_special_tokens=False).ids, flags.seed)
-        stream = DecodeStream(skip_special_tokens=False)
-        for _, token in zip(range(flags.count), tokens, strict=False):
-            if token in generate.config.stops:
-                break
-            print(stream.step(tokenizer, token) or "", end="", flush=True)
-        print()
-    except (ingot.Error, OSError) as error:
-        print(f"llama: error: {error}", file=sys.stderr)
-        sys.exit(2)
+    cache = Shape("float32", b=1, h=config.shared_heads, s="capacity", hd=config.head_size)
+    shapes = [(cache, cache)] * len(llama.model.layers)
+    model = nn.Platform().compile(step, Shape("int64", b=1, s="count"), 0, shapes).bind(weights)
+    sizes = (2, 1, config.shared_heads, len(prompt) + count, config.head_size)
+    caches = [np.zeros(sizes, "float32") for _ in shapes]
+    filled, unread = 0, list(prompt)
+    for _ in range(count):
+        token = int(model(np.array([unread]), filled, caches)[0])
+        filled, unread = filled + len(unread), [token]
+        yield token
 
 
 if __name__ == "__main__":
-    main()
+    print(*generate(Path(sys.argv[1]), int(sys.argv[2]), [int(x) for x in sys.argv[3:]]))

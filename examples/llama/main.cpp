@@ -1,99 +1,65 @@
-// Continues a text with a Llama from a Hugging Face folder.
-#include <CLI/CLI.hpp>
-#include <chrono>
-#include <future>
+// Continues some tokens with the likeliest ones: llama FOLDER COUNT TOKEN...
+//
+// Under mpirun, the processes share the weights and the work. For text, use `ingot generate`.
 #include <iostream>
-#include <sstream>
 
-#include "generator.hpp"
-#include "tokenizer.hpp"
+#include "llama.hpp"
 
 namespace llama {
 namespace {
 
-struct Flags {
-  std::filesystem::path folder;
-  std::string prompt;
-  int count = 128;
-  int context = 2048;
-  bool prints_tokens = false;
-  bool only_tokenizes = false;
-  bool ignores_stops = false;
-  Sampling sampling;
-  nn::Platform platform;
-};
+constexpr size_t kFirstCache = 2;
 
-double seconds_since(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+/// Reads some tokens into the caches, which hold `filled` already, and gives the next.
+nn::Trace trace_step(const Llama& llama, const Config& config) {
+  std::vector<nn::Argument> arguments{{"tokens", {DType::I64, {{"b", 1}, {"s", "count"}}}},
+                                      {"filled", DType::I64}};
+  const nn::Shape cache(
+      DType::F32,
+      {{"b", 1}, {"h", config.shared_heads}, {"s", "capacity"}, {"hd", config.head_size}});
+  arguments.insert(arguments.end(), 2 * llama.layers.size(), cache);
+
+  const auto step = [&](const nn::Arrays& given) {
+    const nn::Size filled = to_size(given[1]);
+    std::vector<Cache> caches;
+    for (size_t i = kFirstCache; i < given.size(); i += 2)
+      caches.push_back({given[i], given[i + 1], filled});
+    const Array x = llama.read(given[0], caches);
+    return argmax(llama.logits(slice(x, "s", x["s"] - 1, 1)), -1);
+  };
+  return {step, arguments};
 }
 
-void generate(const Flags& flags) {
-  auto loading = std::async(std::launch::async, [&] {
-    return std::make_unique<Tokenizer>(flags.folder / "tokenizer.json");
-  });
-  if (flags.only_tokenizes) {
-    for (const int64_t token : loading.get()->encode(flags.prompt)) std::cout << token << ' ';
-    return;
-  }
-  const Config config(read_json(flags.folder / "config.json"));
-  Generator generator(flags.platform, nn::WeightStore(flags.folder), config, flags.context,
-                      flags.sampling);
-  const std::unique_ptr<Tokenizer> tokenizer = loading.get();
-  const std::vector<int64_t> prompt = tokenizer->encode(flags.prompt);
+void generate(const std::filesystem::path& folder, int count, std::vector<int64_t> unread) {
+  const Config config(read_json(folder / "config.json"));
+  const nn::WeightStore weights(folder);
+  nn::Platform platform;
+  platform.options.mesh = ingot::Mesh::world();
+  const nn::Model model = platform.load(trace_step({weights, config}, config), weights);
+  std::cerr << std::to_string(model.weight_bytes()) + " bytes of weights\n";
 
-  auto start = std::chrono::steady_clock::now();
-  int64_t token = generator.next(prompt);
-  const double reading = seconds_since(start);
-  start = std::chrono::steady_clock::now();
-  int decoded = 0;
-  for (; flags.ignores_stops || std::ranges::count(config.stops, token) == 0; ++decoded) {
-    (flags.prints_tokens ? std::cout << token << ' ' : std::cout << tokenizer->decode(token))
-        .flush();
-    if (decoded + 1 == flags.count || generator.room() == 0) break;
-    token = generator.next({&token, 1});
+  const std::vector<int64_t> cache{1, config.shared_heads, std::ssize(unread) + count,
+                                   config.head_size};
+  std::vector<ingot::Tensor> arguments(kFirstCache);
+  while (arguments.size() < model.inputs().size()) arguments.emplace_back(DType::F32, cache);
+  for (int64_t filled = 0; count > 0; --count) {
+    arguments[0] = {DType::I64, {1, std::ssize(unread)}, unread.data(), nullptr};
+    arguments[1] = {DType::I64, {}, &filled, nullptr};
+    const int64_t next = model(arguments)[0].elements<int64_t>()[0];
+    filled += std::ssize(unread);
+    unread = {next};
+    if (platform.options.mesh.rank == 0) std::cout << next << '\n' << std::flush;
   }
-  std::cout << '\n' << std::flush;
-  std::ostringstream report;
-  report << "read " << prompt.size() << " tokens at " << prompt.size() / reading
-         << " a second, and decoded " << decoded << " at " << decoded / seconds_since(start)
-         << ", with " << generator.model().weight_bytes() / 1e6 << " MB of weights\n";
-  std::cerr << report.str();  // In one piece, since several processes may write.
 }
 
 }  // namespace
 }  // namespace llama
 
 int main(int argc, char** argv) try {
-  llama::Flags flags;
-  CLI::App app("Continues a text. Under mpirun, the processes share the weights and the work.");
-  app.add_option("folder", flags.folder, "With config.json, tokenizer.json and safetensors")
-      ->required();
-  app.add_option("prompt", flags.prompt, "The text; - reads it from standard input")->required();
-  app.add_option("-n,--count", flags.count, "The most tokens to add")->check(CLI::PositiveNumber);
-  app.add_option("--context", flags.context, "The tokens that the cache holds")
-      ->check(CLI::PositiveNumber);
-  app.add_option("--quantize", flags.platform.options.quantize, "int8 or int4");
-  app.add_option("--target", flags.platform.options.target);
-  app.add_option("--threads", flags.platform.module.threads);
-  app.add_option("--temperature", flags.sampling.temperature, "0 takes the likeliest token");
-  app.add_option("--top", flags.sampling.top, "Draw among so many tokens");
-  app.add_option("--seed", flags.sampling.seed);
-  app.add_flag("--tokens", flags.prints_tokens, "Print numbers in place of text");
-  app.add_flag("--tokenize", flags.only_tokenizes, "Only print the prompt's tokens");
-  app.add_flag("--ignore-end", flags.ignores_stops, "Go on after the end of the text");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-  if (flags.prompt == "-" && ingot::Mesh::world().size > 1)
-    throw ingot::UserError(
-        "mpirun gives standard input to only one process; give the prompt itself");
-  if (flags.prompt == "-") flags.prompt.assign(std::istreambuf_iterator<char>(std::cin), {});
-  flags.platform.options.mesh = ingot::Mesh::world();
-  // All processes draw the same tokens.
-  if (flags.platform.options.mesh.rank > 0) std::cout.setstate(std::ios::failbit);
-  llama::generate(flags);
+  if (argc < 4) throw ingot::UserError("it takes a folder, a count, and some tokens");
+  std::vector<int64_t> tokens;
+  for (int i = 3; i < argc; ++i) tokens.push_back(std::stoll(argv[i]));
+  llama::generate(argv[1], std::stoi(argv[2]), tokens);
 } catch (const std::exception& error) {
   std::cerr << "llama: error: " << error.what() << '\n';
   return 2;

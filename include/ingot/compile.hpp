@@ -67,8 +67,8 @@ struct CompileOptions {
   double tune_seconds = 0;
   /// A node that is no standard operator binds to the one of these that has its name.
   CustomOperators operators;
-  /// "int8" or "int4" stores large weights in so many bits, with a scale for each 32. What they are
-  /// multiplied by is then rounded to int8 in the same way.
+  /// "int8" or "int4" stores large weights in about so many bits, with a scale for each 32. What
+  /// they are multiplied by is then rounded to int8 in the same way.
   std::string quantize;
   std::function<void(const QuantizedWeight&)> on_quantized;
   /// Gets what the user should know, such as that an operator stays on the host.

@@ -13,6 +13,7 @@ void bind_custom(nb::module_& scope);
 void bind_devices(nb::module_& scope);
 void bind_session(nb::module_& scope);
 void bind_nn(nb::module_& scope);
+void bind_generate(nb::module_& parent);
 
 // The parts of ingot._core.ir, with which the importer of ATen builds graphs.
 void bind_ir(nb::module_& ir);

@@ -58,6 +58,7 @@ NB_MODULE(_core, scope) {
   bind_devices(scope);
   bind_session(scope);
   bind_nn(scope);
+  bind_generate(scope);
   nb::module_ ir = scope.def_submodule("ir");
   bind_ir(ir);
   bind_ir_builder(ir);

@@ -68,6 +68,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from ingot import generate as generate
     from ingot import jax as jax
     from ingot import onnx_backend as onnx_backend
     from ingot import onnxruntime as onnxruntime
@@ -77,6 +78,6 @@ else:
 
     def __getattr__(name: str) -> ModuleType:
         # These need other packages, so each is imported on its first use.
-        if name in ("jax", "onnx_backend", "onnxruntime", "testing", "torch"):
+        if name in ("generate", "jax", "onnx_backend", "onnxruntime", "testing", "torch"):
             return importlib.import_module(f"ingot.{name}")
         raise AttributeError(f"module 'ingot' has no attribute {name!r}")

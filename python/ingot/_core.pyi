@@ -22,6 +22,8 @@ newest_onnx_opset: int
 nn: Any
 # The graph IR and its builder, for ingot.torch. python/bindings/ir has the details.
 ir: Any
+# The engine behind ingot.generate.
+generate: Any
 
 @final
 class QuantizedWeight:

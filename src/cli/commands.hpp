@@ -161,4 +161,7 @@ struct OpListCommand {
   ExitStatus execute() const;
 };
 
+/// Runs `generate`, `chat` or `serve`, whose name is the first argument.
+[[noreturn]] void hand_over_to_python(std::vector<std::string> arguments);
+
 }  // namespace ingot::cli

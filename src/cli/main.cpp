@@ -265,6 +265,13 @@ ExitStatus parse_and_execute(int argc, char** argv) {
   add_command<InspectCommand>(app, "inspect", "Describe a model and its kernels", status);
   add_command<VerifyCommand>(app, "verify", "Check a model, and find where a wrong number starts",
                              status);
+  for (const auto& [name, help] :
+       {std::pair("generate", "Continue a text with a language model"),
+        {"chat", "Talk with a language model"},
+        {"serve", "Serve a language model or embeddings, with OpenAI's API"}}) {
+    app.add_subcommand(name, help);
+    if (argc > 1 && std::string_view(argv[1]) == name) hand_over_to_python({argv + 1, argv + argc});
+  }
   add_command<DevicesCommand>(app, "devices", "List the devices that models can run on", status);
   CLI::App& micro =
       *app.add_subcommand("micro", "Make firmware for a microcontroller")->require_subcommand(1);

@@ -55,7 +55,7 @@ constexpr auto kMagics = std::to_array<Magic>({
      "ustar",
      {"a tar archive",
       "unpack it, or if it is compiled firmware, give it to `ingot micro create-project`"}},
-    {0, "GGUF", {"a GGUF file", kExport}},
+    {0, "GGUF", {"a GGUF file", "give it to `ingot generate`, `chat` or `serve`"}},
     {0, "\x89HDF", {"an HDF5 file, such as a Keras model", "convert the model to TFLite or ONNX"}},
     {0, "\x93NUMPY", {"a NumPy array", "an input goes after --input, as @FILE"}},
     {0, "\x80\x02", kPickle},

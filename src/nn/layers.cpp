@@ -4,6 +4,7 @@
 
 #include "nn/tracing.hpp"
 #include "ops/attention.hpp"
+#include "ops/block_quantization.hpp"
 #include "ops/composites.hpp"
 #include "ops/rotary.hpp"
 
@@ -62,8 +63,12 @@ Array linear(const Operand& x, const Array& weight, const Array& bias) {
   return operation("linear", {x, weight}, [&] {
     if (weight.shape().rank() != 2) fail("the weight must be a matrix");
     const DType type = common_type(x.array.dtype(), weight.dtype());
-    const Value y = ingot::matmul(value_of(cast(x, type)),
-                                  ingot::transpose(value_of(cast(weight, type)), {1, 0}));
+    const Value matrix = value_of(cast(weight, type));
+    Value rows = value_of(cast(x, type));
+    // GGUF's formats are made for products with rows of bytes.
+    if (const auto blocks = block_weights_of(matrix))
+      rows = round_to_bytes(rows, blocks->format.group_size);
+    const Value y = ingot::matmul(rows, ingot::transpose(matrix, {1, 0}));
     return scaled_and_shifted(y, {}, bias, x.array);
   });
 }

@@ -33,6 +33,19 @@ void require_inside(Value x, int axis, const Sym& first, const Sym& end) {
   x.graph().require_le(end, x.dim(axis), why);
 }
 
+/// Null unless `x` is quantised blocks, and the part is whole ones.
+Array slice_of_blocks(const Array& x, int axis, const Size& first, const Size& count) {
+  const GgufType* type = x.state().blocks;
+  if (!type) return {};
+  const bool is_last = axis + 1 == x.shape().rank();
+  const int elements = is_last ? type->elements : 1;
+  const int bytes = is_last ? type->bytes : 1;
+  if (first.expression() % elements != 0 || count.expression() % elements != 0) return {};
+  const Array part =
+      slice(x.state().bytes_of_blocks, axis, first / elements * bytes, count / elements * bytes);
+  return in_blocks(part.tagged(x.shape().tags()), *type);
+}
+
 }  // namespace
 
 Array range(const Dim& dim, const Size& first) {
@@ -101,8 +114,10 @@ Array broadcast(const Operand& x, const Dims& dims) {
 Array slice(const Operand& x, const Axis& axis, const Size& first, const Size& count,
             int64_t step) {
   return operation("slice", {x}, [&] {
-    const Value value = value_of(x.array);
     const int at = x.array.shape().position(axis);
+    if (Array blocks = step == 1 ? slice_of_blocks(x.array, at, first, count) : Array())
+      return blocks;
+    const Value value = value_of(x.array);
     const Sym last = first.expression() + (count.expression() - 1) * step;
     if (step == 0) fail("its step is 0");
     if (count != 0)
@@ -130,6 +145,8 @@ Array take(const Operand& x, const Axis& axis, const Operand& positions) {
     const Tags tags = x.array.shape().tags();
     const int at = x.array.shape().position(axis);
     if (!is_integer(positions.array.dtype())) fail("the positions must be integers");
+    if (const Array::State& own = x.array.state(); own.blocks && at + 1 < tags.size())
+      return in_blocks(take(own.bytes_of_blocks.tagged(tags), at, positions), *own.blocks);
     return wrap(ingot::take(value_of(x.array), value_of(positions.array), at),
                 joined(part(tags, 0, at), positions.array.shape().tags(), part(tags, at + 1)));
   });

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/limits.hpp"
+#include "ops/gguf_blocks.hpp"
 #include "rewrite/partition.hpp"
 
 namespace ingot::nn {
@@ -122,6 +123,7 @@ Value value_of(const Array& x) {
   const auto marked = [&](Value y) {
     return state.sharded_axis ? mark_sharded(y, *state.sharded_axis) : y;
   };
+  if (state.blocks) return marked(dequantize_gguf(value_of(state.bytes_of_blocks), *state.blocks));
   if (state.elements) return marked(ingot::constant(trace.graph, *state.elements));
   Value& weight = trace.weights[state.weight];
   if (!weight) weight = trace.graph.add_input(state.weight, type_of(state.shape), true);
@@ -148,6 +150,12 @@ Array wrap(Value value, Tags tags) {
     dims.emplace_back(std::ranges::count(dims, tag, &Dim::tag) > 0 ? "" : tag, Size(size));
   }
   return make_array({{value.dtype(), std::move(dims)}, active, value});
+}
+
+Array in_blocks(const Array& bytes, const GgufType& type) {
+  Dims dims = bytes.shape().dims();
+  dims.back().size = dims.back().size / type.bytes * type.elements;
+  return make_array({.shape = {DType::F32, dims}, .blocks = &type, .bytes_of_blocks = bytes});
 }
 
 Sizes sizes_of(const Dims& dims) {

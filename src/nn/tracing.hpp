@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/check.hpp"
+#include "base/gguf_types.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
@@ -23,7 +24,7 @@ struct Trace::State {
   int depth = 0;
 };
 
-/// A value of a trace, or else a constant, or else a weight.
+/// A value of a trace, or else a constant, a weight or quantised blocks.
 struct Array::State {
   Shape shape;
   std::shared_ptr<const Trace::State> trace;
@@ -32,6 +33,8 @@ struct Array::State {
   std::string weight;
   /// Of a constant or a weight.
   std::optional<int> sharded_axis;
+  const GgufType* blocks = nullptr;
+  Array bytes_of_blocks;
 };
 
 struct Place {
@@ -48,6 +51,8 @@ Trace::State& current_trace();
 Value value_of(const Array& x);
 /// An axis whose tag an earlier one has gets none.
 Array wrap(Value value, Tags tags);
+/// The float32 array that some bytes hold, whose last axis is whole blocks.
+Array in_blocks(const Array& bytes, const GgufType& type);
 Sizes sizes_of(const Dims& dims);
 Axes positions_of(const Shape& shape, const AxisList& axes);
 

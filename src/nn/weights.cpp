@@ -7,15 +7,27 @@
 
 #include "base/confined_path.hpp"
 #include "base/file.hpp"
+#include "formats/gguf.hpp"
 #include "formats/npz.hpp"
 #include "formats/safetensors.hpp"
+#include "graph/eval/interpreter.hpp"
 #include "nn/tracing.hpp"
+#include "ops/gguf_blocks.hpp"
 
 namespace ingot::nn {
+
+struct WeightStore::Entry {
+  Tensor stored;
+  /// If that is bytes, the blocks that they make.
+  const GgufType* blocks = nullptr;
+  /// One of a type that Ingot lacks has only this.
+  std::string unknown_type;
+};
+
 namespace {
 
 namespace fs = std::filesystem;
-using Tensors = std::map<std::string, std::variant<Tensor, std::string>>;
+using Tensors = std::map<std::string, WeightStore::Entry>;
 
 /// The files that an index names, each with the tensors that it should hold.
 std::map<std::string, std::vector<std::string>> read_index(const fs::path& path) {
@@ -50,8 +62,10 @@ fs::path file_in(const fs::path& folder) {
 
 Tensors mapped_tensors(const fs::path& path) {
   Tensors tensors;
-  const auto note = [&](const std::string& name, const std::string& type) { tensors[name] = type; };
-  for (const auto& [name, tensor] : read_safetensors(path, note)) tensors[name] = tensor;
+  const auto note = [&](const std::string& name, const std::string& type) {
+    tensors[name].unknown_type = type;
+  };
+  for (const auto& [name, tensor] : read_safetensors(path, note)) tensors[name].stored = tensor;
   return tensors;
 }
 
@@ -65,12 +79,23 @@ fs::path shard_beside(const fs::path& index, const std::string& name) {
   return index.parent_path() / name;
 }
 
+Tensors tensors_of(const Gguf& file) {
+  Tensors tensors;
+  for (const auto& [name, x] : file.tensors) {
+    const GgufType& type = *x.type;
+    tensors[name] = {x.stored, type.plain ? nullptr : &type,
+                     std::string(type.plain || can_dequantize(type) ? "" : type.name)};
+  }
+  return tensors;
+}
+
 Tensors read_tensors(const fs::path& path) {
+  if (is_gguf_file(path)) return tensors_of(read_gguf(path));
   std::error_code missing;
   if (fs::is_directory(path, missing)) return read_tensors(file_in(path));
   Tensors tensors;
   if (path.extension() == ".npz") {
-    for (const auto& [name, tensor] : read_npz(path)) tensors[name] = tensor;
+    for (const auto& [name, tensor] : read_npz(path)) tensors[name].stored = tensor;
     return tensors;
   }
   if (path.extension() != ".json") return mapped_tensors(path);
@@ -119,9 +144,13 @@ std::string suggest(const Tensors& tensors, std::string_view name) {
 
 }  // namespace
 
-WeightStore::WeightStore(std::map<std::string, Tensor> tensors)
-    : tensors_(std::make_shared<const Tensors>(std::move_iterator(tensors.begin()),
-                                               std::move_iterator(tensors.end()))) {}
+WeightStore::WeightStore(std::map<std::string, Tensor> tensors) {
+  Tensors entries;
+  for (auto& [name, tensor] : tensors) entries[name].stored = std::move(tensor);
+  tensors_ = std::make_shared<const Tensors>(std::move(entries));
+}
+WeightStore::WeightStore(const Gguf& file)
+    : tensors_(std::make_shared<const Tensors>(tensors_of(file))) {}
 WeightStore::WeightStore(const fs::path& path)
     : tensors_(std::make_shared<const Tensors>(read_tensors(path))) {}
 
@@ -152,29 +181,38 @@ std::vector<std::string> WeightStore::names() const {
   return names;
 }
 
-Tensor WeightStore::find(const std::string& full_name) const {
+const WeightStore::Entry& WeightStore::find(const std::string& full_name) const {
   if (!tensors_->contains(full_name))
     fail("there is no tensor {}; {}", quote(full_name), suggest(*tensors_, full_name));
-  const auto& found = tensors_->at(full_name);
-  if (const auto* type = std::get_if<std::string>(&found))
-    fail("the tensor {} has the type {}, which is not supported", quote(full_name), quote(*type));
-  return std::get<Tensor>(found);
+  const Entry& found = tensors_->at(full_name);
+  if (!found.unknown_type.empty())
+    fail("the tensor {} has the type {}, which is not supported", quote(full_name),
+         quote(found.unknown_type));
+  return found;
 }
 
-Tensor WeightStore::tensor(const std::string& name) const { return find(prefix_ + name); }
+Tensor WeightStore::tensor(const std::string& name) const {
+  const Entry& entry = find(prefix_ + name);
+  if (!entry.blocks) return entry.stored;
+  Graph graph;
+  const Value bytes = graph.add_input("bytes", {DType::U8, sizes_of(Shape(entry.stored).dims())});
+  graph.add_output("reals", dequantize_gguf(bytes, *entry.blocks));
+  return interpret(graph, std::array{entry.stored})[0];
+}
 
 Tensor WeightStore::tensor_for(const std::string& full_name, const Shape& shape) const {
-  Tensor found = find(full_name);
+  Tensor found = find(full_name).stored;
   if (Shape(found) != shape.tagged(Tags(shape.rank())))
     fail("the weight {} is {}, but the model takes {}", quote(full_name), Shape(found), shape);
   return found;
 }
 
 Array WeightStore::weight(const std::string& name, const Tags& tags) const {
-  const Shape shape(tensor(name));
-  return nn::weight(prefix_ + name,
-                    with_context([&] { return "the weight " + quote(prefix_ + name); },
-                                 [&] { return shape.tagged(tags); }));
+  const Entry& entry = find(prefix_ + name);
+  const Array stored =
+      nn::weight(prefix_ + name, with_context([&] { return "the weight " + quote(prefix_ + name); },
+                                              [&] { return Shape(entry.stored).tagged(tags); }));
+  return entry.blocks ? in_blocks(stored, *entry.blocks) : stored;
 }
 
 }  // namespace ingot::nn

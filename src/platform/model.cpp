@@ -1,6 +1,7 @@
 // Binding weights to a module that was compiled from shapes alone.
 #include <sys/mman.h>
 
+#include "base/mapped_pages.hpp"
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
 #include "rewrite/weight_inputs.hpp"
@@ -43,9 +44,10 @@ Model::Model(std::shared_ptr<Module> module, const WeightStore& weights)
       module_->function().inputs.back().name.starts_with(kPackedPrefix)) {
     const FunctionInfo& bind = module_->function("bind");
     const std::vector<Tensor> packed = allocate_together(bind.outputs);
-    module_->call_into(
-        transformed(bind.inputs, [&](const TensorInfo& x) { return weight_for(x.name, x); }),
-        packed, "bind");
+    const auto sources =
+        transformed(bind.inputs, [&](const TensorInfo& x) { return weight_for(x.name, x); });
+    module_->call_into(sources, packed, "bind");
+    for (const Tensor& source : sources) release_pages(source.bytes());
     weights_ = joined(weights_, packed);
   }
   if (module_->device() != DeviceKind::Cuda) return;

@@ -1,10 +1,13 @@
 #include "rewrite/quantize_weights.hpp"
 
+#include <map>
+
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/composites.hpp"
 #include "ops/grouped_product.hpp"
 #include "ops/quantization.hpp"
+#include "rewrite/bit_allocation.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"
 
@@ -21,12 +24,34 @@ Value furthest_from_zero(Value x) {
              [&](Expr e) { return bitcast(rotated(e, 31), DType::F32); });
 }
 
+/// The element of the largest magnitude gets the lowest code, which has no opposite. With few bits,
+/// it often pays to clip that one a little. So this tries a few roundings of the group, fits a
+/// scale to each by least squares, and takes the one with the least error.
+Value choose_scales(Value reals, int bits) {
+  const int half = 1 << (bits - 1);
+  const Value furthest = furthest_from_zero(reals);
+  if (bits == 8) return furthest / -half;
+  const Value shares = reals * unsqueeze(reciprocal_or_zero(furthest), {-1});
+  Value best_scale;
+  Value best_fit;
+  for (const double excess : {0.0, -0.5, 0.5, 1.0}) {
+    const Value codes = map(shares, [&](Expr e) {
+      return minimum(maximum(round(e * -(half + excess)), -half), half - 1);
+    });
+    const Value products = sum(codes * shares, {-1});
+    const Value scale = products * reciprocal_or_zero(sum(codes * codes, {-1}));
+    const Value fit = scale * products;
+    best_scale = best_fit ? where(greater(fit, best_fit), scale, best_scale) : scale;
+    best_fit = best_fit ? maximum(fit, best_fit) : fit;
+  }
+  return best_scale * furthest;
+}
+
 /// `reals` are in groups already.
 BlockWeights quantize_groups(Value reals, int bits) {
   const BlockFormat format{bits, kGroupSize, DType::BF16, BlockFormat::Order::Planar};
   const int half = format.zero;
-  // The element of the largest magnitude gets the lowest code, which has no opposite.
-  const Value scales = cast(furthest_from_zero(reals) / -half, format.scale_type);
+  const Value scales = cast(choose_scales(reals, bits), format.scale_type);
   const Value factors = unsqueeze(reciprocal_or_zero(widen(scales)), {-1});
   const Value codes = pack_planar(format, [&](int64_t first, int64_t count) {
     return map({slice(reals, -1, first, count), factors}, [&](const Exprs& e) {
@@ -51,10 +76,22 @@ bool is_large_weight(Value x) {
          size_of(x.dtype()) <= 4 && provably_le(kFewestQuantizedElements, product(x.shape()));
 }
 
+Value source_of(Value weights) {
+  while (!weights.node().operands.empty()) weights = weights.node().operands[0];
+  return weights;
+}
+
+/// Gives the bits for some weights.
+using ChooseBits = std::function<int(Value weights)>;
+
 class Quantizer {
  public:
-  Quantizer(const Graph& graph, const GroupFormat& format, const OnQuantized& on_quantized)
-      : format_(format), on_quantized_(on_quantized), parameters_(quantization_parameters(graph)) {}
+  Quantizer(const Graph& graph, const GroupFormat& format, ChooseBits bits,
+            OnQuantized on_quantized)
+      : format_(format),
+        bits_(std::move(bits)),
+        on_quantized_(std::move(on_quantized)),
+        parameters_(quantization_parameters(graph)) {}
 
   std::optional<Values> operator()(Graph& target, const Node& node, const Values& in) const {
     if (node.as<composites::Convolution>()) return decompose(node, target, in, std::cref(*this));
@@ -71,15 +108,13 @@ class Quantizer {
   /// Of weights whose sums run along their last axis.
   BlockWeights quantized(Value weights) const {
     const Value reals = in_groups(cast(weights, DType::F32), kGroupSize);
-    const BlockWeights groups = quantize_groups(reals, format_.bits);
+    const BlockWeights groups = quantize_groups(reals, bits_(weights));
     if (!on_quantized_) return groups;
-    Value source = weights;
-    while (!source.node().operands.empty()) source = source.node().operands[0];
     const auto bytes = [](Value x, DType type) {
       return product(x.shape()).constant_term() * size_of(type);
     };
     const auto squares = [](Value x) { return reshape(sum(x * x, sequence(0, x.rank())), {1}); };
-    on_quantized_(bytes(weights, source.dtype()),
+    on_quantized_(bytes(weights, source_of(weights).dtype()),
                   bytes(groups.codes, DType::U8) + bytes(groups.scales, groups.format.scale_type),
                   concat({squares(groups.reals() - reals), squares(reals)}, 0));
     return groups;
@@ -134,15 +169,53 @@ class Quantizer {
   }
 
   const GroupFormat& format_;
-  const OnQuantized& on_quantized_;
+  ChooseBits bits_;
+  OnQuantized on_quantized_;
   std::unordered_set<const Node*> parameters_;
 };
+
+/// The input that weights come from, or -1.
+int input_behind(Value weights) {
+  const auto* input = source_of(weights).node().as<prim::Input>();
+  return input ? input->position : -1;
+}
+
+/// The bits of each input that is quantised. A first pass finds out which those are.
+std::map<int, int> bits_of_inputs(const Graph& graph, const GroupFormat& format) {
+  std::map<int, WeightUse> uses;
+  int last = -1;
+  const auto note = [&](Value weights) {
+    int64_t& elements = uses[last = input_behind(weights)].elements;
+    elements = std::min(elements + product(weights.shape()).constant_term(),
+                        product(source_of(weights).shape()).constant_term());
+    return format.bits;
+  };
+  rebuild(graph, Quantizer(graph, {format.bits, false}, note, {}));
+  if (uses.empty()) return {};
+  uses[last].is_exposed = true;
+  for (const Node& node : graph.nodes()) {
+    if (node.as<prim::Gather>() && uses.contains(input_behind(node.operands[0])))
+      uses[input_behind(node.operands[0])].is_exposed = true;
+  }
+  const std::vector<int> bits =
+      allocate_bits(transformed(uses, [](const auto& x) { return x.second; }));
+  std::map<int, int> of_inputs;
+  for (const auto& [input, use] : uses) of_inputs.emplace(input, bits[of_inputs.size()]);
+  of_inputs.erase(-1);
+  return of_inputs;
+}
 
 }  // namespace
 
 std::unique_ptr<Graph> quantize_weights(const Graph& graph, const GroupFormat& format,
                                         const OnQuantized& on_quantized) {
-  return rebuild(graph, Quantizer(graph, format, on_quantized));
+  const std::map<int, int> chosen =
+      format.bits < 8 ? bits_of_inputs(graph, format) : std::map<int, int>();
+  const auto bits = [&](Value weights) {
+    const auto found = chosen.find(input_behind(weights));
+    return found == chosen.end() ? format.bits : found->second;
+  };
+  return rebuild(graph, Quantizer(graph, format, bits, on_quantized));
 }
 
 }  // namespace ingot

@@ -12,7 +12,7 @@ namespace ingot {
 inline constexpr int64_t kFewestQuantizedElements = 1024;
 
 struct GroupFormat {
-  /// 8 or 4.
+  /// 8 or 4. With 4, sensitive weights get up to 6.
   int bits;
   /// Whether tables that are gathered from are quantised too.
   bool takes_tables;

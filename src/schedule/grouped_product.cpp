@@ -1,10 +1,10 @@
 #include "schedule/grouped_product.hpp"
 
 #include "base/vectors.hpp"
-#include "loops/lower_scalar.hpp"
 #include "schedule/cpu/schedules.hpp"
 #include "schedule/gpu/schedules.hpp"
 #include "schedule/kind.hpp"
+#include "schedule/registers.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -70,11 +70,10 @@ Register codes_in(const BlockFormat& format, int which,
 }
 
 Register group_parameter(const Node& product, GroupedOperand which, const Sym& group,
-                         const std::function<Register(GroupedOperand)>& load, bool is_for_gpu) {
+                         const std::function<Register(GroupedOperand)>& load, const Core& core) {
   const BlockFormat& format = product.as<composites::GroupedProduct>()->format;
   const auto floats = [&](GroupedOperand part) {
-    return loops::lower(ScalarOp::Cast, DType::F32, std::array{product.operands[part].dtype()},
-                        {load(part)}, is_for_gpu);
+    return widen_stored(load(part), product.operands[part].dtype(), core);
   };
   if (which == kWeightOffsets && format.offset == BlockFormat::Offset::PackedZeroPoint) {
     const Register held = load(which);

@@ -6,6 +6,7 @@
 
 #include "loops/builder.hpp"
 #include "ops/grouped_product.hpp"
+#include "target/core.hpp"
 
 namespace ingot::schedule {
 
@@ -18,6 +19,6 @@ loops::Register codes_in(const BlockFormat& format, int which,
 /// The scales or the offsets of a group, in float32. `load` reads an operand for that group.
 loops::Register group_parameter(const Node& product, GroupedOperand which, const Sym& group,
                                 const std::function<loops::Register(GroupedOperand)>& load,
-                                bool is_for_gpu = false);
+                                const Core& core);
 
 }  // namespace ingot::schedule

@@ -30,6 +30,8 @@ class Kind : public plan::AnchorKind {
  protected:
   /// The count of results times that of the terms in each.
   static Sym terms_of(const Stage& stage);
+  /// The part of a recipe that all have: the axes, the operands and the epilogue.
+  static std::string recipe_of_formulas(const Job& job);
 };
 
 const Kind& kind_of(const Node& anchor);

@@ -8,6 +8,7 @@ const Kind& tiled_matmul_kind();
 const Kind& unpacked_matmul_kind();
 const Kind& matmul_kind();
 const Kind& attention_kind();
+const Kind& paged_attention_kind();
 const Kind& grouped_product_kind();
 const Kind& tree_ensemble_kind();
 const Kind& reduction_kind();
@@ -17,9 +18,9 @@ const Kind& scatter_kind();
 
 const Kind& kind_of(const Node& anchor) {
   // The first that matches is taken.
-  for (const auto kind :
-       {tiled_matmul_kind, unpacked_matmul_kind, matmul_kind, attention_kind, grouped_product_kind,
-        tree_ensemble_kind, reduction_kind, scan_kind, sort_kind, scatter_kind}) {
+  for (const auto kind : {tiled_matmul_kind, unpacked_matmul_kind, matmul_kind, attention_kind,
+                          paged_attention_kind, grouped_product_kind, tree_ensemble_kind,
+                          reduction_kind, scan_kind, sort_kind, scatter_kind}) {
     if (kind().matches(anchor)) return kind();
   }
   bug("each anchor has a schedule");
@@ -31,6 +32,16 @@ const Kind& kind_of_stage(const Stage& stage) {
 
 Sym Kind::terms_of(const Stage& stage) {
   return product(extents_of(joined(stage.axes, stage.reduction)));
+}
+
+std::string Kind::recipe_of_formulas(const Job& job) {
+  std::string text;
+  for (const Axis& axis : joined(job.stage.axes, job.stage.reduction))
+    text += fmt::format(" {}<{}", axis.variable, axis.extent);
+  for (const loops::Formula& formula :
+       joined(job.formulas.operands, std::array{job.formulas.finish}))
+    text += fmt::format("{}{}", print(formula.code), fmt::join(formula.results, ","));
+  return text;
 }
 
 }  // namespace ingot::schedule

@@ -46,15 +46,9 @@ class MatmulKind : public Kind {
   std::string recipe(const Job& job) const override {
     if (job.core.is_microcontroller()) return {};
     const prim::Contract& contract = *job.stage.matmul();
-    std::string text = fmt::format(
-        "{} {} {} {}", contract.batch_rank, contract.packed() ? contract.packed()->width : 0,
-        contract.widens, behind_views(job.stage.anchor->operands[0]).type());
-    for (const Axis& axis : joined(job.stage.axes, job.stage.reduction))
-      text += fmt::format(" {}<{}", axis.variable, axis.extent);
-    for (const loops::Formula& formula :
-         joined(job.formulas.operands, std::array{job.formulas.finish}))
-      text += fmt::format("{}{}", print(formula.code), fmt::join(formula.results, ","));
-    return text;
+    return fmt::format("{} {} {} {}{}", contract.batch_rank,
+                       contract.packed() ? contract.packed()->width : 0, contract.widens,
+                       behind_views(job.stage.anchor->operands[0]).type(), recipe_of_formulas(job));
   }
 };
 

@@ -1,6 +1,7 @@
 #include "schedule/registers.hpp"
 
 #include "base/vectors.hpp"
+#include "loops/lower_scalar.hpp"
 
 namespace ingot::schedule {
 
@@ -56,6 +57,12 @@ Registers fold_lanes(Registers vectors, int lanes,
     vectors = merge(low, lanes_from(half));
   }
   return vectors;
+}
+
+loops::Register widen_stored(loops::Register held, DType type, const Core& core) {
+  if (type == DType::F16 && core.widens_float16 && !held.known())
+    return cast(bitcast(held, type), DType::F32);
+  return loops::lower(ScalarOp::Cast, DType::F32, std::array{type}, {held}, core.is_gpu());
 }
 
 }  // namespace ingot::schedule

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "loops/builder.hpp"
+#include "target/core.hpp"
 
 namespace ingot::schedule {
 
@@ -27,6 +28,9 @@ class RegisterTile {
   int vectors_;
   std::vector<loops::Variable> sums_;
 };
+
+/// From a float as it is stored to float32, in one instruction if the core has it.
+loops::Register widen_stored(loops::Register held, DType type, const Core& core);
 
 /// Of a square of as many vectors as each has lanes, which is a power of two.
 loops::Registers transposed(loops::Registers rows);

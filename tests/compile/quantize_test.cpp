@@ -7,6 +7,7 @@
 #include "driver/weights.hpp"
 #include "graph/builder.hpp"
 #include "ops/composites.hpp"
+#include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 
 namespace ingot::test {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/check.hpp"
+#include "formats/gguf.hpp"
 #include "formats/input_shapes.hpp"
 #include "formats/literal.hpp"
 #include "formats/npy.hpp"
@@ -62,6 +63,10 @@ void read_as_safetensors(std::string_view bytes) {
   for (const NamedTensor& x : read_safetensors(as_file(bytes))) encode_npy(x.tensor);
 }
 
+void read_as_gguf(std::string_view bytes) {
+  for (const auto& [name, x] : read_gguf(as_file(bytes)).tensors) encode_npy(x.stored);
+}
+
 void read_as_values(std::string_view text) {
   if (text.find(":[") != std::string_view::npos) return void(parse_input_shapes(text));
   if (text.find('@') != std::string_view::npos) fail("that would read one of this machine's files");
@@ -87,10 +92,14 @@ void read_as_frames(std::string_view noise) {
 }  // namespace
 
 const std::map<std::string, Reader>& all_readers() {
-  static const std::map<std::string, Reader> readers{
-      {"onnx", read_as_onnx},    {"tflite", read_as_tflite},           {"mlir", read_as_mlir},
-      {"numpy", read_as_numpy},  {"safetensors", read_as_safetensors}, {"values", read_as_values},
-      {"frames", read_as_frames}};
+  static const std::map<std::string, Reader> readers{{"onnx", read_as_onnx},
+                                                     {"tflite", read_as_tflite},
+                                                     {"mlir", read_as_mlir},
+                                                     {"numpy", read_as_numpy},
+                                                     {"safetensors", read_as_safetensors},
+                                                     {"values", read_as_values},
+                                                     {"frames", read_as_frames},
+                                                     {"gguf", read_as_gguf}};
   return readers;
 }
 

@@ -2,9 +2,12 @@
 
 #include <filesystem>
 #include <map>
-#include <variant>
 
 #include "ingot/nn/array.hpp"
+
+namespace ingot {
+struct Gguf;
+}
 
 namespace ingot::nn {
 
@@ -14,8 +17,9 @@ class WeightStore {
   WeightStore() : WeightStore(std::map<std::string, Tensor>()) {}
   WeightStore(std::map<std::string, Tensor> tensors);
   /// Maps a safetensors file, the shards that an index names, or a folder that has either. It also
-  /// reads an .npz.
+  /// maps a GGUF file, and reads an .npz.
   explicit WeightStore(const std::filesystem::path& path);
+  explicit WeightStore(const Gguf& file);
 
   /// What lies under `name` and a dot.
   WeightStore operator[](const std::string& name) const;
@@ -28,21 +32,24 @@ class WeightStore {
   /// Without the prefix.
   std::vector<std::string> names() const;
 
-  /// It must not be written. A UserError suggests near names.
+  /// It must not be written. Quantised blocks become float32. A UserError suggests near names.
   Tensor tensor(const std::string& name) const;
-  /// The same under its full name, which must have this type and these sizes.
+  /// What is stored under a full name, which must have this type and these sizes. Quantised blocks
+  /// are bytes.
   Tensor tensor_for(const std::string& full_name, const Shape& shape) const;
-  /// A weight with that tensor's name and shape, and nothing of its elements.
+  /// A weight with that tensor's name and shape, and nothing of its elements. Quantised blocks give
+  /// float32, but keep their bits under `linear`, `take` and `slice`.
   Array weight(const std::string& name, const Tags& tags = {"..."}) const;
   Array weight_if_any(const std::string& name) const {
     return contains(name) ? weight(name) : Array();
   }
 
- private:
-  Tensor find(const std::string& full_name) const;
+  struct Entry;
 
-  /// One of a type that Ingot lacks has only the name of that type.
-  std::shared_ptr<const std::map<std::string, std::variant<Tensor, std::string>>> tensors_;
+ private:
+  const Entry& find(const std::string& full_name) const;
+
+  std::shared_ptr<const std::map<std::string, Entry>> tensors_;
   std::string prefix_;
 };
 

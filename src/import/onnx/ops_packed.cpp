@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "graph/control.hpp"
-#include "import/onnx/gguf_blocks.hpp"
 #include "import/onnx/operators.hpp"
 #include "ops/block_quantization.hpp"
+#include "ops/gguf_blocks.hpp"
 
 namespace ingot::onnx {
 namespace {
@@ -72,6 +72,23 @@ Value byte_input(Op& op) {
   return x;
 }
 
+Value dequantize_format(Value bytes, std::string_view format, const Shape& shape) {
+  std::vector<std::string> known;
+  for (const GgufType& type : kGgufTypes) {
+    if (!can_dequantize(type) || known.emplace_back(fmt::format("gguf:{}", type.name)) != format)
+      continue;
+    if (shape.back() % type.elements != 0) {
+      fail("the last size of {} must be a multiple of {}, the elements in a block of {}",
+           shape_text(shape), type.elements, format);
+    }
+    Shape rows = shape;
+    rows.back() = shape.back() / type.elements * type.bytes;
+    return dequantize_gguf(reshape(with_shape(bytes, {product(rows)}, "the packed data"), rows),
+                           type);
+  }
+  fail("the format {} is not supported, only: {}", quote(format), fmt::join(known, ", "));
+}
+
 Value pack_op(Op& op) {
   const Value x = byte_input(op);
   const int axis = op.axis(x.rank(), -1);
@@ -113,7 +130,7 @@ Value dequantize_packed_op(Op& op) {
   if (!is_float(type) || bit_width(type) < 16)
     fail("'output_dtype' must be a float of 16 bits or more, not {}", type);
   op.declare_output(0, type);
-  const Value y = dequantize_gguf(byte_input(op), op.text("format"), shape);
+  const Value y = dequantize_format(byte_input(op), op.text("format"), shape);
   return is_half(type) && op.scope().context().widens_halves ? y : cast(y, type);
 }
 

@@ -30,6 +30,7 @@ class GroupedSchedule {
  public:
   explicit GroupedSchedule(const Job& job)
       : f_(job.formulas),
+        core_(job.core),
         anchor_(*job.stage.anchor),
         format_(anchor_.as<composites::GroupedProduct>()->format),
         stride_(format_.planes().back().bytes),
@@ -78,13 +79,21 @@ class GroupedSchedule {
     b.loop("tile", min(tiles_in_block_, tiles_ - first_tile), [&](const Sym& tile) {
       const Sym first_row = b.let("row", (first_tile + tile) * height_, row_count_);
       const Sym rows = b.let("height", min(row_count_ - first_row, height_), height_ + 1);
-      // Rows that are left over go one at a time, which is also how a token is decoded.
+      // Rows that are left over go as half a tile and then singly, as a token is decoded.
       b.branch(
           b.test(rows - height_),
           [&] { multiply(b, point, first_row, height_, first_column, {sums, 0}); },
           [&] {
-            b.loop("row", rows, [&](const Sym& row) {
-              multiply(b, point, first_row + row, 1, first_column, {sums, row * width_});
+            const int half = height_ / 2;
+            const bool has_half = half > 1 && !row_count_.is_constant() && !unpacked_;
+            const Sym done = has_half ? rows / half * half : 0;
+            b.loop("half", done / std::max(half, 1), [&](const Sym& i) {
+              multiply(b, point, first_row + i * half, half, first_column,
+                       {sums, i * half * width_});
+            });
+            b.loop("row", rows - done, [&](const Sym& i) {
+              multiply(b, point, first_row + done + i, 1, first_column,
+                       {sums, (done + i) * width_});
             });
           });
       b.loop("row", rows, [&](const Sym& row) {
@@ -129,9 +138,9 @@ class GroupedSchedule {
   Registers parameters(Builder& b, GroupedOperand which, const Point& panel, const Sym& group,
                        const Sym& first_column) const {
     return transformed(sequence(0, vectors_), [&](int v) {
-      return group_parameter(anchor_, which, group, [&](GroupedOperand part) {
-        return columns(b, part, panel, first_column, v);
-      });
+      return group_parameter(
+          anchor_, which, group,
+          [&](GroupedOperand part) { return columns(b, part, panel, first_column, v); }, core_);
     });
   }
 
@@ -322,6 +331,7 @@ class GroupedSchedule {
   }
 
   const Formulas& f_;
+  const Core& core_;
   const Node& anchor_;
   BlockFormat format_;
   /// From one code to the next of those that share a byte of the narrowest plane.

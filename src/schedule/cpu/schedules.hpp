@@ -21,9 +21,11 @@ inline constexpr int kFewRows = 8;
 /// A map in squares that are turned in registers, if it reads along another axis than it writes.
 std::optional<Work> schedule_transposition(const Job& job);
 
-/// Both products of attention, around an online softmax.
 Work schedule_grouped(const Job& job);
+
+/// Both products of attention, around an online softmax.
 Work schedule_attention(const Job& job);
+Work schedule_paged_attention(const Job& job);
 
 Work schedule_sort(const Job& job);
 

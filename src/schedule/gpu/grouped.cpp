@@ -21,6 +21,7 @@ class GpuGrouped {
  public:
   explicit GpuGrouped(const Job& job)
       : f_(job.formulas),
+        core_(job.core),
         anchor_(*job.stage.anchor),
         format_(anchor_.as<composites::GroupedProduct>()->format),
         has_float_rows_(anchor_.as<composites::GroupedProduct>()->multiplied == DType::F32),
@@ -76,7 +77,7 @@ class GpuGrouped {
   Registers parameters(const Group& g, GroupedOperand which) const {
     return transformed(g.columns, [&](const Point& column) {
       const auto load = [&](GroupedOperand part) { return operand(g.b, part, column); };
-      return group_parameter(anchor_, which, g.number, load, true);
+      return group_parameter(anchor_, which, g.number, load, core_);
     });
   }
 
@@ -218,6 +219,7 @@ class GpuGrouped {
   }
 
   const Formulas& f_;
+  const Core& core_;
   const Node& anchor_;
   BlockFormat format_;
   bool has_float_rows_;

@@ -18,6 +18,8 @@ Work schedule_gpu_attention(const Job& job);
 /// A warp for a few columns of weights in groups.
 Work schedule_gpu_grouped(const Job& job);
 
+Work schedule_gpu_paged_attention(const Job& job);
+
 /// A thread for each row reads memory well only if the rows lie across it, and are many.
 bool wants_block_for_each_row(const Job& job);
 

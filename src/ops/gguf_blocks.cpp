@@ -1,13 +1,14 @@
-#include "import/onnx/gguf_blocks.hpp"
+#include "ops/gguf_blocks.hpp"
 
 #include <algorithm>
 #include <array>
 
-#include "import/onnx/operators.hpp"
+#include "base/vectors.hpp"
+#include "graph/builder.hpp"
 #include "ops/block_quantization.hpp"
 #include "ops/quantization.hpp"
 
-namespace ingot::onnx {
+namespace ingot {
 namespace {
 
 /// Reads the parts of all blocks at once. Each result is a matrix with a row for each block.
@@ -183,26 +184,18 @@ BlockParts nvfp4(const BlockReader& b) {
 
 struct GgufFormat {
   std::string_view name;
-  int elements;
-  int bytes;
   BlockParts (*read)(const BlockReader&);
 };
 
 constexpr auto kGgufFormats = std::to_array<GgufFormat>({
-    {"gguf:q1_0", 128, 18, q1_0},    {"gguf:q2_0", 64, 18, q2_0},
-    {"gguf:q4_0", 32, 18, q4_0},     {"gguf:q4_1", 32, 20, q4_1},
-    {"gguf:q5_0", 32, 22, q5_0},     {"gguf:q5_1", 32, 24, q5_1},
-    {"gguf:q8_0", 32, 34, q8_0},     {"gguf:q8_1", 32, 36, q8_1},
-    {"gguf:q2_k", 256, 84, q2_k},    {"gguf:q3_k", 256, 110, q3_k},
-    {"gguf:q4_k", 256, 144, q4_k},   {"gguf:q5_k", 256, 176, q5_k},
-    {"gguf:q6_k", 256, 210, q6_k},   {"gguf:q8_k", 256, 292, q8_k},
-    {"gguf:iq4_nl", 32, 18, iq4_nl}, {"gguf:iq4_xs", 256, 136, iq4_xs},
-    {"gguf:tq1_0", 256, 54, tq1_0},  {"gguf:tq2_0", 256, 66, tq2_0},
-    {"gguf:mxfp4", 32, 17, mxfp4},   {"gguf:nvfp4", 64, 36, nvfp4},
+    {"q1_0", q1_0},     {"q2_0", q2_0},   {"q4_0", q4_0},   {"q4_1", q4_1},   {"q5_0", q5_0},
+    {"q5_1", q5_1},     {"q8_0", q8_0},   {"q8_1", q8_1},   {"q2_k", q2_k},   {"q3_k", q3_k},
+    {"q4_k", q4_k},     {"q5_k", q5_k},   {"q6_k", q6_k},   {"q8_k", q8_k},   {"iq4_nl", iq4_nl},
+    {"iq4_xs", iq4_xs}, {"tq1_0", tq1_0}, {"tq2_0", tq2_0}, {"mxfp4", mxfp4}, {"nvfp4", nvfp4},
 });
 
-/// The blocks as a matrix of so many rows.
-BlockWeights block_matrix(const BlockParts& parts, const Sym& rows) {
+/// The blocks as a matrix of so many rows of so many blocks.
+BlockWeights block_matrix(const BlockParts& parts, const Sym& rows, const Sym& blocks) {
   const int groups = parts.scales.dim(1).constant_term();
   const BlockFormat format{
       .bits = parts.bits,
@@ -212,9 +205,7 @@ BlockWeights block_matrix(const BlockParts& parts, const Sym& rows) {
       .offset = parts.minima ? BlockFormat::Offset::Minimum : BlockFormat::Offset::None,
       .zero = parts.zero,
       .groups_in_superblock = parts.super_scale ? groups : 0};
-  const auto by_row = [&](Value x) {
-    return x ? reshape(x, {rows, product(x.shape()) / rows}) : x;
-  };
+  const auto by_row = [&](Value x) { return x ? reshape(x, {rows, blocks * x.dim(1)}) : x; };
   const Value codes = stored(in_groups(by_row(parts.codes), format.group_size));
   return {format,
           pack_planar(format,
@@ -227,22 +218,19 @@ BlockWeights block_matrix(const BlockParts& parts, const Sym& rows) {
 
 }  // namespace
 
-Value dequantize_gguf(Value bytes, std::string_view format, const Shape& shape) {
-  const auto* found = std::ranges::find(kGgufFormats, format, &GgufFormat::name);
-  if (found == kGgufFormats.end()) {
-    fail("the format {} is not supported, only: {}", quote(format),
-         fmt::join(transformed(kGgufFormats, std::mem_fn(&GgufFormat::name)), ", "));
-  }
-  if (shape.back() % found->elements != 0) {
-    fail("the last size of {} must be a multiple of {}, the elements in a block of {}",
-         shape_text(shape), found->elements, format);
-  }
-  const Sym blocks = product(shape) / found->elements;
-  bytes = with_shape(bytes, {blocks * found->bytes}, "the packed data");
-  if (blocks == 0) return full(bytes.graph(), shape, Scalar(DType::F32, 0));
-  const BlockParts parts = found->read(BlockReader(reshape(bytes, {blocks, found->bytes})));
-  const Sym rows = product(shape) / shape.back();
-  return reshape(dequantize_blocks(block_matrix(parts, rows), shape.back()), shape);
+bool can_dequantize(const GgufType& type) {
+  return std::ranges::count(kGgufFormats, type.name, &GgufFormat::name) > 0;
 }
 
-}  // namespace ingot::onnx
+Value dequantize_gguf(Value bytes, const GgufType& type) {
+  const Shape outer = part(bytes.shape(), 0, bytes.rank() - 1);
+  const Sym rows = product(outer);
+  const Sym blocks = bytes.dim(-1) / type.bytes;
+  const Shape shape = joined(outer, Shape{blocks * type.elements});
+  if (rows * blocks == 0) return full(bytes.graph(), shape, Scalar(DType::F32, 0));
+  const BlockParts parts = std::ranges::find(kGgufFormats, type.name, &GgufFormat::name)
+                               ->read(BlockReader(reshape(bytes, {rows * blocks, type.bytes})));
+  return reshape(dequantize_blocks(block_matrix(parts, rows, blocks), shape.back()), shape);
+}
+
+}  // namespace ingot

@@ -1,0 +1,204 @@
+"""Ingot and llama.cpp on the same GGUF files."""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench import tables
+from bench.language.gguf_files import Weights, write_gguf
+from ingot.generate import LanguageModel
+from ingot.generate._source import locate
+
+SMALL, MEDIUM = (f"HuggingFaceTB/SmolLM2-{x}-Instruct" for x in ("135M", "360M"))
+INGOT = Path(sys.executable).with_name("ingot")
+READ, DECODED = 512, 32
+# Prose that every Debian has.
+TEXT = " ".join(Path("/usr/share/common-licenses/GPL-3").read_text().split())
+LARGE = {
+    "hidden_size": 2048,
+    "intermediate_size": 5632,
+    "num_hidden_layers": 31,
+    "num_attention_heads": 16,
+    "num_key_value_heads": 4,
+}
+
+
+def run(*command: object) -> subprocess.CompletedProcess[str]:
+    words = [str(x) for x in command]
+    return subprocess.run(
+        words, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True
+    )
+
+
+def seeded_weights() -> Weights:
+    """About 1.5 billion."""
+    width, hidden = LARGE["hidden_size"], LARGE["intermediate_size"]
+    layer: dict[str, tuple[int, ...]] = {
+        f"self_attn.{x}_proj": (width // 4 if x in "kv" else width, width) for x in "qkvo"
+    }
+    layer |= {f"mlp.{x}_proj": (hidden, width) for x in ("gate", "up")}
+    layer |= {
+        "mlp.down_proj": (width, hidden),
+        "input_layernorm": (width,),
+        "post_attention_layernorm": (width,),
+    }
+    shapes = {
+        f"layers.{i}.{k}": x for i in range(LARGE["num_hidden_layers"]) for k, x in layer.items()
+    }
+    draw = np.random.default_rng(0).random
+    for name, shape in (shapes | {"embed_tokens": (49152, width), "norm": (width,)}).items():
+        x = (draw(shape, np.float32) - 0.5) * (12 / shape[-1]) ** 0.5
+        yield f"model.{name}.weight", x if shape[1:] else x + 1
+
+
+def file_for(programs: Path, folder: Path, size: str, kind: str) -> Path:
+    path = folder / f"{size}-{kind}.gguf"
+    partial = path.with_suffix(".partial")
+    if path.exists():
+        return path
+    if kind != "F16":
+        run(programs / "llama-quantize", file_for(programs, folder, size, "F16"), partial, kind)
+    elif size == "1.5B":
+        write_gguf(locate(MEDIUM), partial, kind, seeded_weights(), **LARGE)
+    else:
+        write_gguf(locate(MEDIUM if size == "360M" else SMALL), partial, kind)
+    return partial.rename(path)
+
+
+def bandwidth(threads: int) -> float:
+    """Bytes a second, as so many threads each find the largest of their part of a gigabyte."""
+    parts = np.ones((threads, 2**28 // threads), np.int32)
+    times = []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(5):
+            start = time.perf_counter()
+            list(pool.map(np.max, parts))
+            times.append(time.perf_counter() - start)
+    return parts.nbytes / statistics.median(times)
+
+
+def our_rates(model: LanguageModel, depth: int, rounds: int) -> list[float]:
+    """Of reading and of decoding, after so many tokens."""
+    draw = np.random.default_rng().integers
+    earlier = draw(100, 40000, depth).tolist()
+    list(model.generate([*earlier, 5], max_tokens=2))
+    rates = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        list(model.generate(earlier + draw(100, 40000, READ).tolist(), max_tokens=1))
+        reading = READ / (time.perf_counter() - start)
+        pieces = model.generate([*earlier, 5], max_tokens=DECODED + 1, ignore_end=True)
+        times = [time.perf_counter() for _ in pieces]
+        rates.append([reading, DECODED / (times[-1] - times[0])])
+    return [statistics.median(x) for x in zip(*rates, strict=True)]
+
+
+def their_rates(programs: Path, path: Path, depth: int, rounds: int) -> dict[int, list[float]]:
+    """For each count of threads, the better with and without flash attention."""
+    sizes = ["-p", READ, "-n", DECODED, "-d", depth, "-r", rounds]
+    printed = run(
+        programs / "llama-bench",
+        "-m",
+        path,
+        "-t",
+        "2,1",
+        "-fa",
+        "0,1",
+        *sizes,
+        "--no-warmup",
+        "-o",
+        "json",
+    )
+    best = {1: [0.0, 0.0], 2: [0.0, 0.0]}
+    for x in json.loads(printed.stdout):
+        own, which = best[x["n_threads"]], int(x["n_gen"] > 0)
+        own[which] = max(own[which], statistics.median(x["samples_ts"]))
+    return best
+
+
+def speed_rows(
+    programs: Path, path: Path, depths: Sequence[int], rounds: int
+) -> Iterator[list[str]]:
+    import gguf
+
+    keys = {k: x for k, x in gguf.GGUFReader(path).fields.items() if k.startswith("llama.")}
+    of_token = 4 * np.prod(
+        [
+            keys[f"llama.{x}"].contents()
+            for x in ("block_count", "attention.head_count_kv", "attention.key_length")
+        ]
+    )
+    for depth in depths:
+        theirs = their_rates(programs, path, depth, rounds)
+        for threads in (1, 2):
+            model = LanguageModel(path, threads=threads, speculate=False)
+            ours = our_rates(model, depth, rounds)
+            moved = ours[1] * (model.engine.weight_bytes + depth * of_token)
+            cells = [
+                y
+                for x, peer in zip(ours, theirs[threads], strict=True)
+                for y in (f"{x:.4g}, {peer:.4g}", f"{x / peer:.2f}×")
+            ]
+            yield [path.stem, str(depth), str(threads), *cells, f"{moved / bandwidth(threads):.0%}"]
+
+
+def seconds_to_first_output(*command: object) -> float:
+    streams: Any = {
+        "stdin": subprocess.DEVNULL,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.DEVNULL,
+    }
+    start = time.perf_counter()
+    with subprocess.Popen([str(x) for x in command], **streams) as process:
+        if not (process.stdout and process.stdout.read(1)):
+            sys.exit(f"{command[0]} printed nothing")
+        return time.perf_counter() - start
+
+
+def first_token_row(programs: Path, path: Path) -> list[str]:
+    prompt = "The capital of France is"
+    quick = ["--no-warmup", "--no-display-prompt", "-no-cnv", "-fit", "off", "-c", 2048, "-t", 2]
+    commands: list[list[object]] = [
+        [INGOT, "generate", path, prompt, "-n", 1, "--threads", 2],
+        [programs / "llama-completion", "-m", path, *quick, "-n", 1, "-p", prompt],
+    ]
+    rounds = [[seconds_to_first_output(*x) for x in commands] for _ in range(6)][1:]
+    return [path.stem, *(f"{statistics.median(x):.2f}" for x in zip(*rounds, strict=True))]
+
+
+def our_perplexity(model: LanguageModel) -> float:
+    """As llama-perplexity takes it: over the second half of each piece."""
+    tokens = model.encode(TEXT)
+    chances = []
+    for start in range(0, len(tokens) - READ + 1, READ):
+        pieces = model.generate(tokens[start : start + READ], max_tokens=0, echo=True, logprobs=0)
+        chances += [x.logprob or 0 for x in pieces][READ // 2 + 1 :]
+    return float(np.exp(-np.mean(chances)))
+
+
+def their_perplexity(programs: Path, path: Path) -> float:
+    with tempfile.NamedTemporaryFile("w") as text:
+        print(TEXT, end="", file=text, flush=True)
+        printed = run(programs / "llama-perplexity", "-m", path, "-f", text.name, "-c", READ)
+    return float(re.findall(r"PPL = ([\d.]+)", printed.stdout + printed.stderr)[-1])
+
+
+def quantizer_table() -> str:
+    rows = []
+    for quantize in (None, "int8", "int4"):
+        model = LanguageModel(SMALL, quantize=quantize)
+        rows.append((quantize or "bfloat16", model.engine.weight_bytes, our_perplexity(model)))
+    return tables.table(
+        ["SmolLM2-135M", "bits a weight", "perplexity"],
+        [[name, f"{16 * size / rows[0][1]:.2f}", f"{x:.2f}"] for name, size, x in rows],
+    )

@@ -1,0 +1,105 @@
+"""Finds the files of a model: a folder, a GGUF file, or a repository on Hugging Face."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from ingot._errors import UserError
+
+_SETTINGS = [
+    "config.json",
+    "*/config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.*",
+    "modules.json",
+    "sentence_bert_config.json",
+]
+ONNX_FILES = ["onnx/model.onnx", "model.onnx"]
+
+
+def read_json(path: Path, kind: type = dict) -> Any:
+    """An empty one if the file is missing."""
+    try:
+        content = json.loads(path.read_bytes()) if path.exists() else kind()
+    except (OSError, ValueError, RecursionError) as error:
+        raise UserError(f"{path} can't be read as JSON: {error}") from None
+    if not isinstance(content, kind):
+        raise UserError(f"{path} holds another kind of JSON than a model's {path.name} does")
+    return content
+
+
+def gives_embeddings(path: Path) -> bool:
+    """Whether it is for sentence-transformers, or is a bare encoder."""
+    if not path.is_dir():
+        return False
+    classes = str(read_json(path / "config.json").get("architectures"))
+    is_bare = re.search(r"(?i)(bert[a]?|mpnet)Model'", classes)
+    return (path / "modules.json").exists() or bool(is_bare)
+
+
+def _only_gguf(names: list[str], where: str, how: str) -> str:
+    first = [x for x in names if not re.search(r"-(?!00001)\d{5}-of-\d{5}\.gguf$|mmproj", x)]
+    if len(first) != 1:
+        found = f"several GGUF files ({', '.join(first)}); {how}" if first else "no such model"
+        raise UserError(f"{where} has {found}")
+    return first[0]
+
+
+def _download(repository: str, choice: str) -> Path:
+    import huggingface_hub as hub
+
+    if not choice:
+        folder = Path(hub.snapshot_download(repository, allow_patterns=_SETTINGS))
+        if (folder / "tokenizer.json").exists():
+            is_onnx = gives_embeddings(folder)
+            weights = [f"{x}*" for x in ONNX_FILES] if is_onnx else ["model*.safetensors*"]
+            return Path(hub.snapshot_download(repository, allow_patterns=_SETTINGS + weights))
+    try:
+        names = hub.list_repo_files(repository)
+    except Exception as offline:
+        try:
+            folder = Path(hub.snapshot_download(repository, local_files_only=True))
+        except OSError:
+            raise offline from None
+        names = [str(x.relative_to(folder)) for x in folder.rglob("*")]
+    names = [x for x in names if x.endswith(".gguf")]
+    pattern = rf"(?i)(^|[-._/]){re.escape(choice)}([-.]|$)" if choice else ""
+    name = _only_gguf(
+        [x for x in names if re.search(pattern, x)],
+        repository,
+        f"name one, as in {repository}:Q4_K_M",
+    )
+    parts = re.sub(r"-00001(-of-\d{5}\.gguf)$", r"-*\1", name)
+    return Path(hub.snapshot_download(repository, allow_patterns=[parts]), name)
+
+
+def locate(model: str | os.PathLike[str]) -> Path:
+    """Downloads what is needed of a repository, unless the hub's cache has it."""
+    path = Path(model).expanduser()
+    if path.is_dir() and not (path / "config.json").exists():
+        names = sorted(x.name for x in path.glob("*.gguf"))
+        if not names:
+            raise UserError(f"the folder {path} has neither a config.json nor a GGUF file")
+        return path / _only_gguf(names, str(path), "name one")
+    if path.exists():
+        is_part = (
+            path.suffix in (".safetensors", ".json") and path.with_name("config.json").exists()
+        )
+        return path.parent if is_part else path
+    named = re.fullmatch(r"((?:\w[\w.-]*/)?\w[\w.-]*)(?:[:/](.+))?", os.fspath(model))
+    if not named or not isinstance(model, str) or named[1].endswith(".gguf"):
+        raise UserError(f"there is no file or folder {path}")
+    try:
+        return _download(named[1], named[2] or "")
+    except (UserError, ImportError):
+        raise
+    except Exception as error:
+        reason = " ".join(str(error).split())
+        raise UserError(
+            f"there is no file or folder {path}, and Hugging Face gave no such model: {reason}"
+        ) from None
