@@ -22,7 +22,8 @@ namespace {
 
 static_assert(std::is_same_v<npy_intp, int64_t>);
 
-/// By DType. The references are kept for the life of the process.
+/// By DType, or null for a type of ml_dtypes until one is needed, since its import is slow. The
+/// references are kept for the life of the process.
 std::vector<PyArray_Descr*> descriptors;
 
 const std::vector<DType>& port_types() {
@@ -31,7 +32,22 @@ const std::vector<DType>& port_types() {
   return types;
 }
 
-PyArray_Descr* descriptor_of(DType type) { return descriptors[static_cast<size_t>(type)]; }
+void find_descriptors() {
+  descriptors.resize(port_types().size());
+  for (const DType type : port_types()) {
+    const nb::str name(long_name(type).data(), long_name(type).size());
+    PyArray_Descr*& own = descriptors[static_cast<size_t>(type)];
+    if (!own && !PyArray_DescrConverter(name.ptr(), &own)) PyErr_Clear();
+  }
+}
+
+PyArray_Descr* descriptor_of(DType type) {
+  if (!descriptors[static_cast<size_t>(type)]) {
+    nb::module_::import_("ml_dtypes");  // It teaches NumPy the names of the narrow types.
+    find_descriptors();
+  }
+  return descriptors[static_cast<size_t>(type)];
+}
 
 /// NumPy's constructors take over a reference.
 PyArray_Descr* new_reference(DType type) {
@@ -106,15 +122,17 @@ Tensor as_tensor(const IngotTensor& x) {
 }
 
 DType element_type(PyArray_Descr* descriptor) {
+  const int number = descriptor->type_num;
   for (const DType type : port_types()) {
-    if (descriptor_of(type)->type_num == descriptor->type_num) return type;
+    const PyArray_Descr* own =
+        number < NPY_USERDEF ? descriptors[static_cast<size_t>(type)] : descriptor_of(type);
+    if (own && own->type_num == number) return type;
   }
   // C has two names for some integers, and NumPy keeps them apart.
   for (const DType type : port_types()) {
-    if (PyTypeNum_ISINTEGER(descriptor->type_num) &&
-        PyArray_EquivTypenums(descriptor_of(type)->type_num, descriptor->type_num)) {
+    const PyArray_Descr* own = descriptors[static_cast<size_t>(type)];
+    if (own && PyTypeNum_ISINTEGER(number) && PyArray_EquivTypenums(own->type_num, number))
       return type;
-    }
   }
   fail("Ingot has no type for NumPy's {}",
        quote(nb::str(nb::handle(reinterpret_cast<PyObject*>(descriptor))).c_str()));
@@ -124,11 +142,7 @@ DType element_type(PyArray_Descr* descriptor) {
 
 void import_numpy() {
   if (PyArray_ImportNumPyAPI() != 0) throw nb::python_error();
-  nb::module_::import_("ml_dtypes");  // It teaches NumPy the names of the narrow types.
-  for (const DType type : port_types()) {
-    const nb::str name(long_name(type).data(), long_name(type).size());
-    if (!PyArray_DescrConverter(name.ptr(), &descriptors.emplace_back())) throw nb::python_error();
-  }
+  find_descriptors();
 }
 
 nb::object numpy_dtype(DType type) {

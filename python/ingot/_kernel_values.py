@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ingot._dtypes import as_dtype
+
 Json = dict[str, Any]
 
 
@@ -41,7 +43,7 @@ def type_named(name: Any) -> Type:
     if isinstance(name, type) and name in PYTHON_TYPES:
         return PYTHON_TYPES[name]
     try:
-        dtype = np.dtype(name)
+        dtype = as_dtype(name)
     except (TypeError, ValueError):
         dtype = np.dtype(object)
     if (

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ingot import _core
+from ingot._dtypes import as_dtype
 from ingot._errors import UserError
 
 # By the real path of their library. Readers take a copy, and writers the lock.
@@ -76,7 +77,7 @@ class Operator:
             return int(outputs[-1].data_ptr())
 
         described = [
-            (x.data_ptr(), np.dtype(str(x.dtype).removeprefix("torch.")), list(x.shape))
+            (x.data_ptr(), as_dtype(str(x.dtype).removeprefix("torch.")), list(x.shape))
             for x in dense
         ]
         with torch.cuda.device(device):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ingot import _core
+from ingot._dtypes import as_dtype
 from ingot._errors import UserError
 from ingot._options import for_core
 from ingot.generate._request import Piece, Request, Settings
@@ -75,7 +76,7 @@ class LanguageModel:
                 threads=options.get("threads") or 0,
                 context=options.get("context") or 0,
                 cache_tokens=options.get("cache_tokens") or 0,
-                cache_type=None if cache_type is None else np.dtype(cache_type),
+                cache_type=None if cache_type is None else as_dtype(cache_type),
                 reserves_cache=options.get("reserve_cache", False),
                 most_running=options.get("max_running", 64),
                 speculates=options.get("speculate", True),

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ingot._core import nn as core
+from ingot._dtypes import as_dtype
 from ingot._errors import UserError
 from ingot.nn._shape import Axis, Shape, Size, SizeLike, as_numpy, dims_of, from_core, to_core
 
@@ -93,7 +94,7 @@ class Array:
         return self.tagged(*(by_position.get(i, x) for i, x in enumerate(self.shape.tags)))
 
     def astype(self, dtype: DTypeLike) -> Array:
-        return Array(core.cast(self.handle, np.dtype(dtype)))
+        return Array(core.cast(self.handle, as_dtype(dtype)))
 
     def to_size(self) -> int | Size:
         """Of an integer with one element, which must not be negative."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ingot._core import nn as core
+from ingot._dtypes import as_dtype
 from ingot._errors import UserError
 
 Axis = int | str
@@ -80,7 +81,7 @@ class Shape:
     """
 
     def __init__(self, dtype: DTypeLike, /, *sizes: Any, **tagged: SizeLike) -> None:
-        self.handle = core.Shape(np.dtype(dtype), dims_of(sizes, tagged))
+        self.handle = core.Shape(as_dtype(dtype), dims_of(sizes, tagged))
 
     @classmethod
     def from_core(cls, handle: Any) -> Shape:
@@ -127,7 +128,7 @@ def as_numpy(value: Any) -> NDArray[Any]:
         # PyTorch's, by way of bytes, since it gives NumPy none of its narrow floats.
         dense = value.detach().cpu().resolve_conj().contiguous()
         raw = np.from_dlpack(dense.reshape(-1).view(dense.byte().dtype))
-        return raw.view(str(dense.dtype).removeprefix("torch.")).reshape(dense.shape)
+        return raw.view(as_dtype(str(dense.dtype).removeprefix("torch."))).reshape(dense.shape)
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
     array = np.asarray(value)

@@ -1,5 +1,8 @@
 """The narrow element types against ml_dtypes: all their values, and all points of rounding."""
 
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -160,3 +163,25 @@ def test_opaque_bytes_are_never_taken_for_numbers(ingot_cli, in_tmp_path):
     assert "opaque bytes" in ingot_cli("run", "uint8.onnx", "--inputs", "x.npz", status=2).stderr
     wrong = ingot_cli("run", "int2.onnx", "--input", "4xf8E5M2FNUZ=1", status=2)
     assert "must be i2[4], but is f8E5M2FNUZ[4]" in wrong.stderr
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "nn.Platform().compile(lambda x: x.astype('bfloat16'), x).bind()(x)",
+        "nn.Platform().compile(lambda x: x, nn.Shape('bfloat16', 1)).bind()(x.astype('bfloat16'))",
+        "ingot.compile(CAST)['main'](x)",
+    ],
+)
+def test_ml_dtypes_is_imported_only_when_it_is_needed(use):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[1] x) => (bfloat16[1] y) { y = Cast<to=16>(x) }""")
+    script = f"""if True:
+        import sys, numpy as np, ingot
+        from ingot import nn
+        x, CAST = np.ones(1, "f"), {model.SerializeToString()!r}
+        nn.Platform().compile(lambda x: x.astype("int64"), x).bind()(x)
+        assert "ml_dtypes" not in sys.modules
+        assert ({use}).dtype.name == "bfloat16"
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,5 +1,6 @@
 """Small seeded models of each architecture, as transformers saves them and as GGUF files."""
 
+import copy
 import functools
 
 import tokenizers
@@ -100,7 +101,7 @@ def tokenizer():
 def save(name, folder, dtype=torch.float32, **sizes):
     """Gives the model in float32, with the values that the file has."""
     family, own = CONFIGS[name]
-    config = transformers.AutoConfig.for_model(family, **(_SIZES | own | sizes))
+    config = transformers.AutoConfig.for_model(family, **copy.deepcopy(_SIZES | own | sizes))
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
     for key, x in model.named_parameters():
