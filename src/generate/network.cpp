@@ -1,6 +1,7 @@
 #include "generate/network.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/vectors.hpp"
 #include "generate/shares.hpp"
@@ -30,7 +31,8 @@ DType cache_type_for(const Checkpoint& model, const EngineOptions& options) {
 }
 
 /// The same on every process of a mesh.
-int64_t pages_for(const Architecture& model, DType type, int64_t tokens) {
+int64_t pages_for(const Architecture& model, DType type, const EngineOptions& options) {
+  int64_t tokens = options.cache_tokens;
   const int64_t bytes_of_token =
       2 * model.layers.size() * model.key_heads * model.head_size * size_of(type);
   if (tokens == 0)
@@ -39,6 +41,11 @@ int64_t pages_for(const Architecture& model, DType type, int64_t tokens) {
   if (tokens < model.context || tokens > INT32_MAX)
     fail("the KV cache must hold from one context of {} tokens to 2^31, and not {}", model.context,
          tokens);
+  const double bytes = 1.0 * tokens * bytes_of_token / options.platform.options.mesh.size;
+  if (options.reserves_cache && options.platform.device() == "cpu" &&
+      bytes > 1.0 * sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))
+    fail("a KV cache of {} tokens takes {:.1f} GB, which is more than this machine has", tokens,
+         bytes / 1e9);
   return (tokens + kPageTokens - 1) / kPageTokens;
 }
 
@@ -50,7 +57,7 @@ Tensor vector_of(const Batch::Numbers& numbers) {
 
 Network::Network(const Checkpoint& model, const EngineOptions& options)
     : mesh_(options.platform.options.mesh),
-      pages_(pages_for(model.architecture, cache_type_for(model, options), options.cache_tokens)),
+      pages_(pages_for(model.architecture, cache_type_for(model, options), options)),
       model_(options.platform.load(trace_step(model, cache_type_for(model, options), mesh_),
                                    model.weights)) {
   allocate_cache(options.reserves_cache);

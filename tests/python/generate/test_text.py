@@ -118,6 +118,7 @@ def test_chat_remembers_and_forgets(ingot_cli, tiny, tiny_folder):
         (["generate", ..., "a", "--context", "9999"], "at most 512 tokens"),
         (["generate", ..., "x y " * 40, "--context", "16"], "the context holds 16"),
         (["serve", ..., "--host", "0.0.0.0"], "give --api-key"),
+        (["serve", ..., "--port", "0", "--cache-tokens", "511"], "from one context of 512"),
         (["serve", ..., "--api-key", ""], "key is empty"),
     ],
 )

@@ -64,7 +64,7 @@ class Completions:
             raise ApiError(400, "top_logprobs needs logprobs to be true", "top_logprobs")
         body.max_tokens = body.max_completion_tokens or body.max_tokens
         own: Settings = {"logprobs": body.top_logprobs if body.logprobs else None}
-        visit.take_places(body.n - 1)
+        visit.hold_places(body.n)
 
         def prepare() -> list[Request]:
             messages = [x.for_template() for x in body.messages]
@@ -79,7 +79,7 @@ class Completions:
         if not (prompts := each_text(body.prompt)):
             raise ApiError(400, "the prompt is empty", "prompt")
         own: Settings = {"logprobs": body.logprobs, "echo": body.echo}
-        visit.take_places(body.n * len(prompts) - 1)
+        visit.hold_places(body.n * len(prompts))
 
         def prepare() -> list[Request]:
             return [

@@ -25,16 +25,18 @@ class Visit:
     def __init__(self, guard: "Guard", cleanup: contextlib.ExitStack) -> None:
         self.body = b""
         self.cleanup = cleanup
-        self._guard = guard
+        self._guard, self._places = guard, 0
+        cleanup.callback(self.hold_places, 0)
 
-    def take_places(self, count: int) -> None:
-        guard = self._guard
-        if count >= guard.places > 1 or count > guard.places:
+    def hold_places(self, count: int) -> None:
+        """It then has so many in the queue, until it ends."""
+        guard, more = self._guard, count - self._places
+        if count > guard.places:
             raise ApiError(400, f"a request may ask for at most {guard.places} choices", "n")
-        if guard.taken + count > guard.places:
+        if guard.taken + more > guard.places:
             raise ApiError(429, "the queue is full; try again later", code="rate_limit_exceeded")
-        guard.taken += count
-        self.cleanup.callback(guard.free_places, count)
+        guard.taken += more
+        self._places = count
 
 
 def visit_of(request: Request) -> Visit:
@@ -68,9 +70,6 @@ class Guard:
         self._key = key and key.strip().encode(errors="surrogateescape")
         self.places, self.taken = places, 0
 
-    def free_places(self, count: int) -> None:
-        self.taken -= count
-
     def _is_local(self, url: str) -> bool:
         try:
             name = urlsplit(url).hostname or ""
@@ -102,7 +101,7 @@ class Guard:
             scope["app"] = self
             visit = scope["visit"] = Visit(self, cleanup)
             if request.method == "POST":
-                visit.take_places(1)
+                visit.hold_places(1)
             visit.body = await _read_body(request)
             answering = asyncio.ensure_future(self._app(scope, receive, send))
             leaving = asyncio.ensure_future(receive())
