@@ -1,5 +1,6 @@
 """Ingot and llama.cpp on the same GGUF files."""
 
+import functools
 import json
 import re
 import statistics
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import gguf
 import numpy as np
 
 from bench import tables
@@ -75,20 +77,25 @@ def file_for(programs: Path, folder: Path, size: str, kind: str) -> Path:
     return partial.rename(path)
 
 
+@functools.cache
+def _gigabyte() -> Any:
+    return np.ones(2**28, np.int32)
+
+
 def bandwidth(threads: int) -> float:
     """Bytes a second, as so many threads each find the largest of their part of a gigabyte."""
-    parts = np.ones((threads, 2**28 // threads), np.int32)
+    parts = _gigabyte().reshape(threads, -1)
     times = []
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(5):
             start = time.perf_counter()
             list(pool.map(np.max, parts))
             times.append(time.perf_counter() - start)
-    return parts.nbytes / statistics.median(times)
+    return float(parts.nbytes / statistics.median(times))
 
 
-def our_rates(model: LanguageModel, depth: int, rounds: int) -> list[float]:
-    """Of reading and of decoding, after so many tokens."""
+def our_rates(model: LanguageModel, threads: int, depth: int, rounds: int) -> list[float]:
+    """Of reading and decoding after so many tokens, and the latter over the bandwidth."""
     draw = np.random.default_rng().integers
     earlier = draw(100, 40000, depth).tolist()
     list(model.generate([*earlier, 5], max_tokens=2))
@@ -99,7 +106,8 @@ def our_rates(model: LanguageModel, depth: int, rounds: int) -> list[float]:
         reading = READ / (time.perf_counter() - start)
         pieces = model.generate([*earlier, 5], max_tokens=DECODED + 1, ignore_end=True)
         times = [time.perf_counter() for _ in pieces]
-        rates.append([reading, DECODED / (times[-1] - times[0])])
+        decoding = DECODED / (times[-1] - times[0])
+        rates.append([reading, decoding, decoding / bandwidth(threads)])
     return [statistics.median(x) for x in zip(*rates, strict=True)]
 
 
@@ -129,8 +137,6 @@ def their_rates(programs: Path, path: Path, depth: int, rounds: int) -> dict[int
 def speed_rows(
     programs: Path, path: Path, depths: Sequence[int], rounds: int
 ) -> Iterator[list[str]]:
-    import gguf
-
     keys = {k: x for k, x in gguf.GGUFReader(path).fields.items() if k.startswith("llama.")}
     of_token = 4 * np.prod(
         [
@@ -142,14 +148,14 @@ def speed_rows(
         theirs = their_rates(programs, path, depth, rounds)
         for threads in (1, 2):
             model = LanguageModel(path, threads=threads, speculate=False)
-            ours = our_rates(model, depth, rounds)
-            moved = ours[1] * (model.engine.weight_bytes + depth * of_token)
+            *ours, in_byte = our_rates(model, threads, depth, rounds)
+            share = in_byte * (model.engine.weight_bytes + depth * of_token)
             cells = [
                 y
                 for x, peer in zip(ours, theirs[threads], strict=True)
                 for y in (f"{x:.4g}, {peer:.4g}", f"{x / peer:.2f}×")
             ]
-            yield [path.stem, str(depth), str(threads), *cells, f"{moved / bandwidth(threads):.0%}"]
+            yield [path.stem, str(depth), str(threads), *cells, f"{share:.0%}"]
 
 
 def seconds_to_first_output(*command: object) -> float:

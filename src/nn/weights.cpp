@@ -54,6 +54,7 @@ fs::path file_in(const fs::path& folder) {
   }
   if (contains(files, folder / "model.safetensors")) return folder / "model.safetensors";
   const std::vector<fs::path>& found = indexes.empty() ? files : indexes;
+  if (found.empty()) fail("{} has no safetensors files", quote(folder.string()));
   if (found.size() != 1)
     fail("{} has {} safetensors files, and no index; name a file", quote(folder.string()),
          files.size());

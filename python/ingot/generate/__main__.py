@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from ingot._errors import Error, UserError
 from ingot.generate import _terminal
-from ingot.generate._model import CACHE_TYPES, LanguageModel, ModelOptions
+from ingot.generate._model import CACHE_TYPES, LanguageModel, ModelOptions, target_for
 from ingot.generate._source import gives_embeddings, locate
 from ingot.nn import Mesh
 
@@ -40,7 +40,7 @@ def _add_sampling_flags(parser: argparse.ArgumentParser, temperature: float, top
     add("-n", "--max-tokens", type=count, metavar="N", help="the most tokens to add")
     add("--temperature", type=float, default=temperature, metavar="T", help="default: %(default)s")
     add("--top-p", type=float, default=top_p, metavar="P", help="default: %(default)s")
-    add("--top-k", type=count, metavar="K", help="draw among so many tokens")
+    add("--top-k", type=int, metavar="K", help="draw among so many tokens, unless it is 0")
     add("--min-p", type=float, metavar="P", help="the least share of the likeliest's chance")
     add("--repetition-penalty", type=float, metavar="R", help="above 1, repeats are less likely")
     add("--seed", type=int, metavar="S", help="repeat the same draws")
@@ -96,6 +96,7 @@ def _load(flags: argparse.Namespace, mesh: Mesh) -> LanguageModel:
 
 def _run(flags: argparse.Namespace) -> None:
     mesh = Mesh.world()
+    target_for(flags.device)
     if flags.command == "serve" and mesh.rank == 0:
         from ingot.generate.server import Server
 
@@ -103,7 +104,7 @@ def _run(flags: argparse.Namespace) -> None:
     flags.path = locate(flags.model)
     if gives_embeddings(flags.path):
         if flags.command != "serve" or mesh.size > 1:
-            raise UserError(f"{flags.model} gives embeddings; one `ingot serve` serves those")
+            raise UserError(f"{flags.model} gives embeddings; use `ingot serve`, without mpirun")
         server.serve_embeddings()
         return
     with _load(flags, mesh) as model:
@@ -130,9 +131,13 @@ def main() -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
+    except OSError as error:
+        # Otherwise Python would try to write the rest as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        if isinstance(error, BrokenPipeError):
+            return 141
+        print(f"ingot: error: {error}", file=sys.stderr)
+        return 2
     return 0
 
 

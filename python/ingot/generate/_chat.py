@@ -63,6 +63,13 @@ class ChatTemplate:
     ) -> list[int]:
         """Only the template writes special tokens. Where a message spells one, that stays text."""
         vocabulary = self._vocabulary
+        if taken := variables.keys() & {
+            "messages",
+            "add_generation_prompt",
+            "tools",
+            *vocabulary.named_tokens,
+        }:
+            raise UserError(f"the chat template's {min(taken)} can't be set")
         mark = secrets.token_hex(16)
         marked = [
             {key: self._start_of_special.sub(rf"\g<1>{mark}", text) for key, text in x.items()}

@@ -1,18 +1,20 @@
 import functools
+import operator
 import os
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ingot import _core
+from ingot._devices import device_count
 from ingot._dtypes import as_dtype
 from ingot._errors import UserError
 from ingot._options import for_core
-from ingot.generate._request import Piece, Request, Settings
+from ingot.generate._request import Piece, Request, Settings, check_unicode
 from ingot.generate._source import locate
 from ingot.nn import Mesh
 
@@ -47,7 +49,17 @@ class ModelOptions(TypedDict, total=False):
 
 
 def target_for(device: str) -> str:
+    """It refuses a device that is missing before any time goes into a compile."""
+    if device not in ("cpu", "cuda", "opencl", "auto"):
+        raise UserError(f"the device must be cpu, cuda, opencl or auto, and not {device!r}")
+    if device_count(device) == 0:
+        raise UserError(f"this machine has no {device} device; see `ingot devices`")
     return "host" if device == "cpu" else device
+
+
+def _is_message(x: object) -> bool:
+    has_keys = isinstance(x, Mapping) and x.keys() >= {"role", "content"}
+    return has_keys and all(isinstance(y, str) for y in cast(Mapping[str, Any], x).values())
 
 
 def _read_vocabulary(path: Path) -> "Vocabulary":
@@ -64,8 +76,8 @@ class LanguageModel:
             raise TypeError(f"there is no option '{min(unknown)}'")
         if (cache_type := options.get("cache_type")) not in (None, *CACHE_TYPES):
             raise UserError(f"the KV cache can hold {', '.join(CACHE_TYPES)}, not {cache_type!r}")
-        path = locate(model)
         target = target_for(options.get("device", "cpu"))
+        path = locate(model)
         with ThreadPoolExecutor(1) as pool:
             vocabulary = pool.submit(_read_vocabulary, path)
             self.engine = _core.generate.Engine(
@@ -101,7 +113,10 @@ class LanguageModel:
 
     def encode(self, prompt: str | Sequence[int]) -> list[int]:
         if not isinstance(prompt, str):
-            return list(prompt)
+            try:
+                return [operator.index(x) for x in prompt]
+            except TypeError:
+                raise UserError("a prompt is one string, or a list of tokens") from None
         self.vocabulary.check_length(len(prompt), self.context)
         return self.vocabulary.encode(prompt)
 
@@ -109,9 +124,11 @@ class LanguageModel:
         self, messages: Sequence[Mapping[str, str]], variables: Mapping[str, Any] | None = None
     ) -> list[int]:
         """The prompt after which the model replies. `variables` are for its template."""
+        if not messages or not all(map(_is_message, messages)):
+            raise UserError('give a list of messages such as {"role": "user", "content": "Hello"}')
         texts = [x for message in messages for x in message.values()]
-        if not all(isinstance(x, str) for x in texts):
-            raise UserError("a message's role and content must be strings")
+        for text in texts:
+            check_unicode(text)
         self.vocabulary.check_length(sum(map(len, texts)), self.context)
         return self.template.encode(messages, variables or {})
 

@@ -1,10 +1,12 @@
 """What a request asks for, and how its tokens become pieces of text."""
 
+import operator
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from ingot import _core
-from ingot._errors import Error
+from ingot._errors import Error, UserError
 
 if TYPE_CHECKING:
     from ingot.generate._vocabulary import Vocabulary
@@ -48,9 +50,14 @@ class Piece(NamedTuple):
     finish: str | None
 
 
+def check_unicode(text: str) -> None:
+    if found := re.search("[\ud800-\udfff]", text):
+        raise UserError(f"the text is not UTF-8, at its character {found.start() + 1}")
+
+
 def _as_int32(x: int) -> int:
     """The engine's own checks then refuse what was out of range."""
-    return max(-_LARGEST_INT32, min(x, _LARGEST_INT32))
+    return max(-_LARGEST_INT32, min(operator.index(x), _LARGEST_INT32))
 
 
 class Request:

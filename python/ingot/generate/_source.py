@@ -42,23 +42,39 @@ def gives_embeddings(path: Path) -> bool:
     return (path / "modules.json").exists() or bool(is_bare)
 
 
-def _only_gguf(names: list[str], where: str, how: str) -> str:
+def _only_gguf(names: list[str], where: str, how: str, missing: str) -> str:
     first = [x for x in names if not re.search(r"-(?!00001)\d{5}-of-\d{5}\.gguf$|mmproj", x)]
     if len(first) != 1:
-        found = f"several GGUF files ({', '.join(first)}); {how}" if first else "no such model"
+        found = f"several GGUF files ({', '.join(first)}); {how}" if first else missing
         raise UserError(f"{where} has {found}")
     return first[0]
+
+
+def _snapshot(repository: str, patterns: list[str]) -> Path:
+    """It shows progress unless the cache has all the files."""
+    import huggingface_hub as hub
+    from huggingface_hub.utils import disable_progress_bars
+
+    with disable_progress_bars():
+        try:
+            files = hub.snapshot_download(repository, allow_patterns=patterns, dry_run=True)
+        except Exception:
+            # Offline, the next call finds the cache's copy, or else names the cause.
+            files = []
+        if not any(x.will_download for x in files):
+            return Path(hub.snapshot_download(repository, allow_patterns=patterns))
+    return Path(hub.snapshot_download(repository, allow_patterns=patterns))
 
 
 def _download(repository: str, choice: str) -> Path:
     import huggingface_hub as hub
 
     if not choice:
-        folder = Path(hub.snapshot_download(repository, allow_patterns=_SETTINGS))
+        folder = _snapshot(repository, _SETTINGS)
         if (folder / "tokenizer.json").exists():
             is_onnx = gives_embeddings(folder)
             weights = [f"{x}*" for x in ONNX_FILES] if is_onnx else ["model*.safetensors*"]
-            return Path(hub.snapshot_download(repository, allow_patterns=_SETTINGS + weights))
+            return _snapshot(repository, _SETTINGS + weights)
     try:
         names = hub.list_repo_files(repository)
     except Exception as offline:
@@ -73,9 +89,10 @@ def _download(repository: str, choice: str) -> Path:
         [x for x in names if re.search(pattern, x)],
         repository,
         f"name one, as in {repository}:Q4_K_M",
+        f"no GGUF file of {choice}" if choice else "neither a tokenizer.json nor a GGUF file",
     )
     parts = re.sub(r"-00001(-of-\d{5}\.gguf)$", r"-*\1", name)
-    return Path(hub.snapshot_download(repository, allow_patterns=[parts]), name)
+    return _snapshot(repository, [parts]) / name
 
 
 def locate(model: str | os.PathLike[str]) -> Path:
@@ -83,9 +100,9 @@ def locate(model: str | os.PathLike[str]) -> Path:
     path = Path(model).expanduser()
     if path.is_dir() and not (path / "config.json").exists():
         names = sorted(x.name for x in path.glob("*.gguf"))
-        if not names:
-            raise UserError(f"the folder {path} has neither a config.json nor a GGUF file")
-        return path / _only_gguf(names, str(path), "name one")
+        return path / _only_gguf(
+            names, str(path), "name one", "neither a config.json nor a GGUF file"
+        )
     if path.exists():
         is_part = (
             path.suffix in (".safetensors", ".json") and path.with_name("config.json").exists()

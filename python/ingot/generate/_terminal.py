@@ -72,7 +72,7 @@ def _fit(model: LanguageModel, messages: list[dict[str, str]], room: int) -> Non
     count = len(messages)
     while len(messages) - first > 1 and len(model.encode_chat(messages)) + room > model.context:
         del messages[first : first + 2]
-    if len(messages) < count:
+    if len(messages) < count and len(model.encode_chat(messages)) < model.context:
         print("(The context is full, so the oldest turns are forgotten.)", file=sys.stderr)
 
 
@@ -84,12 +84,14 @@ def chat(model: LanguageModel, flags: argparse.Namespace) -> None:
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401
 
-        print("Ctrl-C stops a reply, /clear starts again, and Ctrl-D leaves.", file=sys.stderr)
+        print("Ctrl-C stops a reply, /clear starts again, and /exit leaves.", file=sys.stderr)
     history = start
     while True:
         try:
             line = input("> " if is_typed else "")
         except EOFError:
+            return
+        if line.strip() == "/exit":
             return
         if line.strip() in ("", "/clear"):
             history = start if line.strip() else history

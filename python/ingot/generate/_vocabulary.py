@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from ingot import _core
 from ingot._errors import UserError
 from ingot.generate._gguf_vocabulary import GgufVocabulary
+from ingot.generate._request import check_unicode
 from ingot.generate._source import read_json
 
 # Byte-level vocabularies write these bytes as themselves, and the others as letters from U+0100 on.
@@ -30,11 +31,6 @@ def read_tokenizer(folder: Path) -> Tokenizer:
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer
-
-
-def check_unicode(text: str) -> None:
-    if found := re.search("[\ud800-\udfff]", text):
-        raise UserError(f"the text is not UTF-8, at its character {found.start() + 1}")
 
 
 def _chat_template(folder: Path, settings: dict[str, Any]) -> Any:

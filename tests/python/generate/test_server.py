@@ -136,6 +136,7 @@ def test_eight_at_once_give_what_they_give_alone(client):
         ({"messages": HELLO, "logit_bias": {"512": 1}}, 400, "logit_bias"),
         ({"messages": HELLO, "tools": [{"type": "function"}]}, 400, "tools"),
         ({"messages": HELLO, "response_format": {"type": "json_object"}}, 400, "response_format"),
+        ({"messages": HELLO, "chat_template_kwargs": {"tools": 1}}, 400, "tools can't be set"),
         ({"messages": HELLO, "mirostat": 2}, 400, "mirostat is not supported"),
         (b" " * (9 << 20), 413, "8 MiB"),
         (lambda: iter([b" " * (1 << 20)] * 9), 413, "8 MiB"),

@@ -84,6 +84,18 @@ def test_a_template_that_fails(tiny_folder, tmp_path, template, message):
         LanguageModel(path.parent).chat([{"role": "user", "content": "Hi"}])
 
 
+@pytest.mark.parametrize("messages", ["hi", ["hi"], [], [{"role": "user", "content": 5}]])
+def test_what_is_no_list_of_messages(tiny, messages):
+    with pytest.raises(ingot.UserError, match="a list of messages"):
+        tiny.chat(messages)
+
+
+def test_a_full_disk(ingot_cli, tiny_folder):
+    with open("/dev/full", "w") as full:
+        printed = ingot_cli("generate", tiny_folder, "a", stdout=full, status=2).stderr
+    assert printed.splitlines()[-1].startswith("ingot: error: [Errno 28]")
+
+
 def test_generate(ingot_cli, tiny, tiny_folder):
     pieces = list(tiny.generate("The é", max_tokens=20, temperature=0.9, top_p=0.8, seed=3))
     flags = ["-n", 20, "--temperature", 0.9, "--top-p", 0.8, "--seed", 3]

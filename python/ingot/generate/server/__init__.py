@@ -81,7 +81,6 @@ class Server:
 
     def serve_embeddings(self) -> None:
         flags = self._flags
-        print("Compiling the model", file=sys.stderr, flush=True)
         embedder = Embedder(
             flags.path, target_for(flags.device), flags.quantize, flags.threads, flags.context
         )

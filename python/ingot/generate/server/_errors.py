@@ -54,6 +54,9 @@ def _of_validation(error: pydantic.ValidationError) -> ApiError:
     steps = [str(x)[:100] for x in worst["loc"] if "[" not in str(x) and x not in ("str", "int")]
     if not steps:
         return ApiError(400, f"the body must be a JSON object: {worst['msg']}")
+    if steps[0] in ("tools", "tool_choice", "response_format"):
+        message = f"{steps[0]}: tools and JSON formats are not supported"
+        return ApiError(400, message, steps[0], "unsupported_parameter")
     if worst["type"] == "extra_forbidden":
         return ApiError(
             400, f"{'.'.join(steps)} is not supported", steps[0], "unsupported_parameter"
