@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import ingot.torch
 from aten_calls import calls_made_by, check_call
@@ -60,7 +61,9 @@ def test_causal_attention_of_any_length():
     for length in (9, 128, 300):
         tensors = [torch.randn(2, heads, length, 8) for heads in (4, 2, 2)]
         tensors[0][0, 0, 3, 0] = math.nan
-        expected = attend(*tensors)
+        # Eager's fused kernel loses the NaN of a row that is shorter than the CPU's vectors.
+        with sdpa_kernel(SDPBackend.MATH):
+            expected = attend(*tensors)
         torch.testing.assert_close(with_gradients(function, *tensors)[0], expected, equal_nan=True)
         tensors[0].nan_to_num_()
         torch.testing.assert_close(
