@@ -35,8 +35,8 @@ struct Readers {
   ~Readers() {
     try {
       for (const CudaStream stream : streams) in_flight().hold(memory, stream);
-    } catch (
-        const UserError&) {  // NOLINT(bugprone-empty-catch): a stream that is gone reads nothing.
+    } catch (const UserError&) {  // NOLINT(bugprone-empty-catch)
+      // A stream that is gone reads nothing.
     }
   }
 
@@ -108,8 +108,8 @@ std::optional<Tensor> CudaLoans::borrow(nb::handle value) {
     if (array.size() > 0 && array.shape(axis) > 1 && array.stride(axis) != stride)
       fail("it is on the GPU, so it must be contiguous");
   }
-  const Tensor tensor(*type, {array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data(),
-                      nullptr, {INGOT_CUDA, array.device_id()});
+  Tensor tensor(*type, {array.shape_ptr(), array.shape_ptr() + array.ndim()}, array.data(), nullptr,
+                {INGOT_CUDA, array.device_id()});
   // Ingot's own tensors know who reads them.
   loans_.push_back({std::make_shared<nb::ndarray<nb::ro>>(std::move(array)), tensor.device().id,
                     nb::isinstance<CudaTensor>(value)});
@@ -122,8 +122,8 @@ CudaLoans::~CudaLoans() {
       if (!loan.is_own)
         in_flight().hold(std::move(loan.owner), {loan.device, CudaStreamScope::current()});
     }
-  } catch (
-      const UserError&) {  // NOLINT(bugprone-empty-catch): a device that has failed runs nothing.
+  } catch (const UserError&) {  // NOLINT(bugprone-empty-catch)
+    // A device that has failed runs nothing.
   }
 }
 

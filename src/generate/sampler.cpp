@@ -113,7 +113,8 @@ Token sample(std::span<float> logits, const Sampling& sampling, std::span<const 
 
   double left = uniform_draw(sampling.seed.value(), text.size() - prompt_size) * total_weight(all);
   for (const Candidate& x : all) {
-    if ((left -= x.weight) < 0) return x.token;
+    left -= x.weight;
+    if (left < 0) return x.token;
   }
   return all.back().token;
 }

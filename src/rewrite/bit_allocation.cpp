@@ -17,7 +17,7 @@ std::vector<int> allocate_bits(const std::vector<WeightUse>& weights) {
   std::vector<int64_t> sizes = transformed(weights, std::mem_fn(&WeightUse::elements));
   std::ranges::sort(sizes);
   const int64_t median = sizes[sizes.size() / 2];
-  double spare = kSpareBits * std::accumulate(sizes.begin(), sizes.end(), 0.0);
+  int64_t spare = kSpareBits * std::accumulate(sizes.begin(), sizes.end(), 0.0);
 
   std::vector<int> bits(weights.size(), kFewestBits);
   for (const bool is_exposed : {true, false}) {
