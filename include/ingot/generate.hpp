@@ -114,7 +114,6 @@ class Engine {
   int64_t vocabulary_size() const;
   /// Of this process's matrices, which each step reads. The embedding's table stays in its file.
   size_t weight_bytes() const;
-  Module& module() const;
 
   /// Throws what `add` would. Any thread may call it at any time.
   void check(const Request& request) const;

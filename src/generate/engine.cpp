@@ -162,7 +162,6 @@ Engine::~Engine() = default;
 int64_t Engine::context() const { return state_->context; }
 int64_t Engine::vocabulary_size() const { return state_->network.vocabulary_size(); }
 size_t Engine::weight_bytes() const { return state_->network.packed_bytes(); }
-Module& Engine::module() const { return state_->network.model().module(); }
 bool Engine::is_idle() const { return state_->running.empty() && state_->waiting.empty(); }
 void Engine::follow() { state_->network.follow(); }
 

@@ -18,7 +18,6 @@ class Network {
   int64_t pages() const { return pages_; }
   int64_t vocabulary_size() const;
   size_t packed_bytes() const;
-  const nn::Model& model() const { return model_; }
 
   /// float32 [wanted, vocabulary].
   Tensor run(Batch& batch);
