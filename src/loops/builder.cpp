@@ -133,7 +133,9 @@ void Builder::store(Address to, Register value) {
   if (resolve_mask(to)) append(Store{std::move(to), value.id()});
 }
 
-void Builder::prefetch(Address at) { append(Prefetch{std::move(at)}); }
+void Builder::prefetch(Address at, bool is_imminent) {
+  append(Prefetch{std::move(at), is_imminent});
+}
 
 Register Builder::address_of(Address at) { return define({DType::I64}, AddressOf{std::move(at)}); }
 

@@ -64,7 +64,7 @@ class Builder {
   BufferId add_buffer(Buffer buffer);
   Register load(Address from, Type type);
   void store(Address to, Register value);
-  void prefetch(Address at);
+  void prefetch(Address at, bool is_imminent = false);
   Register address_of(Address at);
   void check(Register condition, int fault);
   Register goes_on() { return define({DType::Bool}, GoesOn{}); }

@@ -106,6 +106,8 @@ struct Store {
 /// A hint to bring memory into the second-level cache. The address need not exist.
 struct Prefetch {
   Address at;
+  /// It is read soon, so it goes into the first level too.
+  bool is_imminent = false;
 };
 /// Gives an index variable a value, which must be below its extent.
 struct Let {

@@ -61,7 +61,9 @@ struct Printer {
   std::string operator()(const Store& s) const {
     return fmt::format("store %{} to {}", s.value, text_of(s.to));
   }
-  std::string operator()(const Prefetch& s) const { return "prefetch " + text_of(s.at); }
+  std::string operator()(const Prefetch& s) const {
+    return "prefetch " + text_of(s.at) + (s.is_imminent ? " imminent" : "");
+  }
   std::string operator()(const Let& s) const {
     return fmt::format("let {} = {}", declaration(s.variable), s.value);
   }

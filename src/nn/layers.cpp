@@ -67,7 +67,7 @@ Array linear(const Operand& x, const Array& weight, const Array& bias) {
     Value rows = value_of(cast(x, type));
     // GGUF's formats are made for products with rows of bytes.
     if (const auto blocks = block_weights_of(matrix))
-      rows = round_to_bytes(rows, blocks->format.group_size);
+      rows = round_to_bytes(rows, blocks->format.elements_in_block());
     const Value y = ingot::matmul(rows, ingot::transpose(matrix, {1, 0}));
     return scaled_and_shifted(y, {}, bias, x.array);
   });

@@ -62,6 +62,8 @@ struct BlockFormat {
   /// Of the narrowest plane.
   int codes_in_byte() const { return 8 / (bits & -bits); }
   int64_t bytes_in_group() const { return group_size * bits / 8; }
+  /// Of a superblock, or else of a group.
+  int64_t elements_in_block() const { return group_size * std::max(groups_in_superblock, 1); }
   std::string str() const;
 
   /// The weight that a code stands for. All are float32, as tensors or as registers.

@@ -6,6 +6,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/block_quantization.hpp"
+#include "ops/bytes.hpp"
 #include "ops/quantization.hpp"
 
 namespace ingot {
@@ -18,15 +19,9 @@ class BlockReader {
 
   Value bytes(int first, int count) const { return slice(blocks_, 1, first, count); }
 
-  /// One little-endian float.
-  Value real(int first, DType type = DType::F16) const {
-    const int size = size_of(type);
-    return map(transformed(sequence(first, first + size), [&](int i) { return bytes(i, 1); }),
-               [&](const Exprs& e) {
-                 Expr word = cast(e[0], size == 2 ? DType::U16 : DType::U32);
-                 for (int i = 1; i < size; ++i) word = word | cast(e[i], word.dtype()) << 8 * i;
-                 return bitcast(word, type);
-               });
+  Value real(int first) const { return number(first, DType::F16); }
+  Value number(int first, DType type) const {
+    return unsqueeze(from_bytes(bytes(first, size_of(type)), type), {-1});
   }
 
   /// The fields of `count` bytes. Each run of bytes gives all its lowest fields, then all the next.
@@ -54,13 +49,20 @@ class BlockReader {
 /// its groups. If those are integers, it also has a float that multiplies them.
 struct BlockParts {
   int bits;
+  /// One in each byte, unless they are in planes already.
   Value codes;
   int zero = 0;
   Value scales;
   Value minima = {};
   Value super_scale = {};
   Value super_minimum = {};
+  bool is_packed = false;
 };
+
+BlockParts packed(BlockParts parts) {
+  parts.is_packed = true;
+  return parts;
+}
 
 /// The codes, with the given zero, of the levels that fields of 4 bits choose.
 Value level_codes(Value fields, const std::array<int, 16>& levels, int zero) {
@@ -77,24 +79,33 @@ constexpr std::array kFloat4Levels{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -
 
 Value signed_scales(Value low, Value high) { return cast(low | high << 4, DType::I8) - 32; }
 
-Value codes_of_5_bits(const BlockReader& b, int first) {
-  return b.fields(first + 4, 16, 4, 16) | b.fields(first, 4, 1, 1) << 4;
+/// The fifth bits are a word in the order of the codes. Byte j of a plane takes every fourth from
+/// j.
+Value planes_of_5_bits(const BlockReader& b, int first) {
+  const Value word = b.number(first, DType::U32);
+  const Value high = map({word, cast(iota(word.graph(), {4}, 0), DType::U32)}, [](const Exprs& e) {
+    Expr bits = e[0] >> e[1] & 0x11111111;
+    bits = (bits | bits >> 3) & 0x03030303;
+    bits = (bits | bits >> 6) & 0x000f000f;
+    return cast(bits | bits >> 12, DType::U8);
+  });
+  return concat({b.bytes(first + 4, 16), high}, 1);
 }
 
-BlockParts q4_0(const BlockReader& b) { return {4, b.fields(2, 16, 4, 16), 8, b.real(0)}; }
-BlockParts q5_0(const BlockReader& b) { return {5, codes_of_5_bits(b, 2), 16, b.real(0)}; }
-BlockParts q8_0(const BlockReader& b) { return {8, b.bytes(2, 32) ^ 128, 128, b.real(0)}; }
+BlockParts q4_0(const BlockReader& b) { return packed({4, b.bytes(2, 16), 8, b.real(0)}); }
+BlockParts q5_0(const BlockReader& b) { return packed({5, planes_of_5_bits(b, 2), 16, b.real(0)}); }
+BlockParts q8_0(const BlockReader& b) { return packed({8, b.bytes(2, 32) ^ 128, 128, b.real(0)}); }
 BlockParts q8_1(const BlockReader& b) { return {8, b.bytes(4, 32) ^ 128, 128, b.real(0)}; }
 BlockParts q1_0(const BlockReader& b) { return {2, b.fields(2, 16, 1, 1) * 2, 1, b.real(0)}; }
 BlockParts q2_0(const BlockReader& b) { return {2, b.fields(2, 16, 2, 1), 1, b.real(0)}; }
 BlockParts tq2_0(const BlockReader& b) { return {2, b.fields(0, 64, 2, 32), 1, b.real(64)}; }
 
 BlockParts q4_1(const BlockReader& b) {
-  return {4, b.fields(4, 16, 4, 16), 0, b.real(0), b.real(2)};
+  return packed({4, b.bytes(4, 16), 0, b.real(0), b.real(2)});
 }
 
 BlockParts q5_1(const BlockReader& b) {
-  return {5, codes_of_5_bits(b, 4), 0, b.real(0), b.real(2)};
+  return packed({5, planes_of_5_bits(b, 4), 0, b.real(0), b.real(2)});
 }
 
 BlockParts tq1_0(const BlockReader& b) {
@@ -149,7 +160,7 @@ BlockParts q6_k(const BlockReader& b) {
 }
 
 BlockParts q8_k(const BlockReader& b) {
-  return {8, b.bytes(4, 256) ^ 128, 128, b.real(0, DType::F32)};
+  return {8, b.bytes(4, 256) ^ 128, 128, b.number(0, DType::F32)};
 }
 
 BlockParts iq4_nl(const BlockReader& b) {
@@ -199,17 +210,20 @@ BlockWeights block_matrix(const BlockParts& parts, const Sym& rows, const Sym& b
   const int groups = parts.scales.dim(1).constant_term();
   const BlockFormat format{
       .bits = parts.bits,
-      .group_size = parts.codes.dim(1).constant_term() / groups,
+      .group_size =
+          parts.codes.dim(1).constant_term() * 8 / (parts.is_packed ? parts.bits : 8) / groups,
       .scale_type = (parts.super_scale ? parts.super_scale : parts.scales).dtype(),
       .order = BlockFormat::Order::Planar,
       .offset = parts.minima ? BlockFormat::Offset::Minimum : BlockFormat::Offset::None,
       .zero = parts.zero,
       .groups_in_superblock = parts.super_scale ? groups : 0};
   const auto by_row = [&](Value x) { return x ? reshape(x, {rows, blocks * x.dim(1)}) : x; };
-  const Value codes = stored(in_groups(by_row(parts.codes), format.group_size));
+  // This copy reads the file in order, and the others then find their bytes in the cache.
+  const Value codes =
+      stored(reshape(parts.codes, {rows, blocks * groups, parts.codes.dim(1) / groups}));
+  const auto some = [&](int64_t first, int64_t count) { return slice(codes, -1, first, count); };
   return {format,
-          pack_planar(format,
-                      [&](int64_t first, int64_t count) { return slice(codes, -1, first, count); }),
+          parts.is_packed ? codes : pack_planar(format, some),
           by_row(parts.scales),
           by_row(parts.minima),
           by_row(parts.super_scale),

@@ -21,7 +21,7 @@ enum GroupedOperand : uint8_t {
   kRowScales,
   kRowStarts,
   kRowSums,
-  /// Planar bytes [g, j, n]. Codes of 8 bits may be signed.
+  /// Planar bytes [g, j, n]. Codes of 8 bits are signed if they are multiplied as int8.
   kWeightCodes,
   /// [g, n], as are the offsets unless they are packed.
   kWeightScales,
@@ -31,22 +31,44 @@ enum GroupedOperand : uint8_t {
   kSuperOffsets,
 };
 
+/// Whether weights of that format have this part.
+bool format_has(const BlockFormat& format, GroupedOperand which);
+/// The type that a record has for a part other than the codes.
+DType type_in_record(const BlockFormat& format, GroupedOperand which);
+/// So many groups share an element of a part.
+int groups_sharing(const BlockFormat& format, GroupedOperand which);
+/// The fewest groups that have whole elements of every part.
+int groups_in_record(const BlockFormat& format);
+
 namespace composites {
 
 struct GroupedProduct final : Composite {
-  GroupedProduct(const BlockFormat& format, DType multiplied, int panel_width)
-      : Composite(fmt::format("grouped_product({}, as {}, panel {})", format.str(), multiplied,
-                              panel_width),
-                  Lowering::Whole),
+  GroupedProduct(const BlockFormat& format, DType multiplied, int panel_width, int record_bytes = 0,
+                 int groups_in_row_scale = 1)
+      : Composite(
+            fmt::format("grouped_product({}, as {}, panel {}, records of {}, row scales for {})",
+                        format.str(), multiplied, panel_width, record_bytes, groups_in_row_scale),
+            Lowering::Whole),
         format(format),
         multiplied(multiplied),
-        panel_width(panel_width) {}
+        panel_width(panel_width),
+        record_bytes(record_bytes),
+        groups_in_row_scale(groups_in_row_scale) {}
+
+  /// Whether the operand is the bytes of its elements, along a further last axis.
+  bool is_in_bytes(GroupedOperand which) const {
+    return record_bytes > 0 && which > kWeightCodes && format_has(format, which);
+  }
 
   BlockFormat format;
   /// The type that the codes are unpacked to: float32, or an integer that the target multiplies.
   DType multiplied;
   /// The weights are views of panels that hold so many consecutive n, the last padded.
   int panel_width;
+  /// Unless this is 0, all parts of a panel are one stream of records, each for a few groups.
+  int record_bytes;
+  /// So many neighbouring groups of a row have the same scale.
+  int groups_in_row_scale;
 };
 
 }  // namespace composites

@@ -5,7 +5,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/grouped_product.hpp"
-#include "rewrite/panels.hpp"
+#include "rewrite/grouped_panels.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"
 
@@ -46,13 +46,22 @@ Values float_rows(Value groups, const BlockFormat& format) {
   return {reshape(by_field(groups, format), groups.shape()), unused, unused, unused};
 }
 
-/// The same, rounded. The kernel's codes exceed the weights' integers by `excess`.
-Values integer_rows(Value groups, const BlockFormat& format, DType type, int excess) {
-  const Value scales = stored(byte_scales(groups));
+/// The same for rows `x` that are rounded in runs of so many groups. The kernel's codes exceed the
+/// weights' integers by `excess`.
+Values integer_rows(Value x, int run, const BlockFormat& format, DType type, int excess) {
+  const Value groups = in_groups(x, format.group_size);
+  const Value of_runs = stored(byte_scales(in_groups(x, run * format.group_size)));
+  const auto of_groups = [&](Value each) {
+    return view(each, part(groups.shape(), 0, x.rank()), [&](Index i) {
+      i.back() = i.back() / run;
+      return i;
+    });
+  };
+  const Value scales = of_groups(of_runs);
   const Value ordered = format.order == BlockFormat::Order::Planar || format.bits == 8
                             ? groups
                             : by_field(groups, format);
-  const Value factors = with_trailing_axes(reciprocal_or_zero(scales), ordered.rank());
+  const Value factors = with_trailing_axes(of_groups(reciprocal_or_zero(of_runs)), ordered.rank());
   const Value integers = stored(
       map({ordered, factors}, [&](const Exprs& e) { return nearest_integer(e[0] * e[1], type); }));
   const Value rows = reshape(integers, groups.shape());
@@ -61,25 +70,6 @@ Values integer_rows(Value groups, const BlockFormat& format, DType type, int exc
   return {rows, scales, excess == 0 ? zeros(DType::I32) : stored(sums * -excess),
           format.offset == BlockFormat::Offset::None ? zeros(DType::F32)
                                                      : stored(cast(sums, DType::F32))};
-}
-
-/// The operands from kWeightCodes on. A lane of a vector takes `in_lane` bytes of one column.
-Values weight_panels(const BlockWeights& weights, int in_lane, int width) {
-  const auto panels = [&](Value x) {
-    return through_panels(transpose(x, {1, 0}), {}, {x.dim(1)}, {}, width);
-  };
-  const Value codes = move_axis(weights.codes, 0, -1);
-  const Shape steps{codes.dim(0), codes.dim(1) / in_lane};
-  const Value by_step = reshape(codes, joined(steps, Shape{in_lane, codes.dim(2)}));
-  Values operands{reshape(through_panels(by_step, {}, steps, {in_lane}, width), codes.shape())};
-  const auto add_level = [&](Value scales, Value offsets) {
-    operands.push_back(panels(scales));
-    operands.push_back(offsets ? panels(offsets)
-                               : full(scales.graph(), operands.back().shape(), {DType::F32, 0}));
-  };
-  add_level(weights.scales, weights.offsets);
-  if (weights.format.groups_in_superblock) add_level(weights.super_scales, weights.super_offsets);
-  return operands;
 }
 
 /// A lane takes a word of each plane. Codes get a bit more where the narrowest is less than that.
@@ -107,30 +97,29 @@ Value multiply_grouped(Value lhs, BlockWeights weights, const GroupedTarget& tar
 
   const int in_gpu_load = std::gcd(format.planes().back().bytes, kBytesInGpuLoad);
   const auto* rounding = lhs.node().as<composites::RoundToBytes>();
-  if (!rounding || rounding->group_size != format.group_size) {
+  if (!rounding || rounding->group_size % format.group_size != 0) {
     // One row needs several vectors to hide the latency of its additions.
     const int width = target.is_gpu ? 1 : (target.vector_registers < 32 ? 3 : 4) * target.lanes;
     Values rows = float_rows(in_groups(lhs, format.group_size), format);
     if (target.is_gpu) rows[kRows] = interleave_groups(rows[kRows]);
-    return grouped_product(
-        {planar, DType::F32, width},
-        joined(rows, weight_panels(weights, target.is_gpu ? in_gpu_load : 1, width)));
+    const auto [parts, record] = grouped_panels(weights, target.is_gpu ? in_gpu_load : 1, width);
+    return grouped_product({planar, DType::F32, width, record}, joined(rows, parts));
   }
 
   // A core that multiplies int16 can also multiply bytes, but only where they are small.
   const DType type = target.dot_type == DType::I16 && format.bits < 8 ? DType::U8 : target.dot_type;
   int excess = format.offset == BlockFormat::Offset::None ? format.zero : 0;
   if (type == DType::I8 && format.bits == 8) {
-    weights.codes = map(weights.codes, [](Expr e) { return bitcast(e ^ 0x80, DType::I8); });
+    weights.codes = weights.codes ^ 0x80;
     excess -= 0x80;
   }
   const int width = target.is_gpu ? 1 : 2 * target.lanes;
-  return grouped_product(
-      {planar, type, width},
-      joined(integer_rows(in_groups(lhs.node().operands[0], format.group_size), format,
-                          type == DType::I16 ? type : DType::I8, excess),
-             weight_panels(weights, target.is_gpu ? in_gpu_load : kBytesInDot / size_of(type),
-                           width)));
+  const int run = rounding->group_size / format.group_size;
+  const Values rows = integer_rows(lhs.node().operands[0], run, format,
+                                   type == DType::I16 ? type : DType::I8, excess);
+  const auto [parts, record] =
+      grouped_panels(weights, target.is_gpu ? in_gpu_load : kBytesInDot / size_of(type), width);
+  return grouped_product({planar, type, width, record, run}, joined(rows, parts));
 }
 
 bool is_worth_grouping(Value rows, const GroupedTarget& target) {

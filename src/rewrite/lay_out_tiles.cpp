@@ -28,11 +28,13 @@ const prim::View* followed_view(Value x) {
   return outer && !outer->stored && (!outer->fill || outer->fill->bits() == 0) ? outer : nullptr;
 }
 
-Value source_of(Value x) { return followed_view(x) ? source_of(x.node().operands[0]) : x; }
+Value tiled_source_of(Value x) {
+  return followed_view(x) ? tiled_source_of(x.node().operands[0]) : x;
+}
 
 int64_t growth_of(Value x) {
   return estimate(product(x.shape())) /
-         std::max<int64_t>(estimate(product(source_of(x).shape())), 1);
+         std::max<int64_t>(estimate(product(tiled_source_of(x).shape())), 1);
 }
 
 Value seen_through(const prim::View& outer, Value source, const Shape& shape) {
@@ -129,7 +131,7 @@ class TileLayout {
     contract.reduce_rank = depth.size();
     const bool is_matrix = depth.size() == 1;
     const auto if_worth_it = [&](Value x, Value copy) {
-      const bool is_given = source_of(x).node().as<prim::Input>() && !x.node().is_fixed;
+      const bool is_given = tiled_source_of(x).node().as<prim::Input>() && !x.node().is_fixed;
       return is_small && is_given ? x : copy;
     };
     return {if_worth_it(lhs, laid_out(lhs, lhs.rank() - 2, lhs.rank() - 1,
@@ -140,7 +142,7 @@ class TileLayout {
   /// Queries, keys and values are best stored with each head's elements together. A cache stays
   /// as it is, and float32 may as well be computed as it is copied.
   static Value head_by_head(Value x, int axis) {
-    const Node& source = source_of(x).node();
+    const Node& source = tiled_source_of(x).node();
     const bool is_free = source.as<prim::Map>() || source.as<prim::Contract>();
     return is_half(x.dtype()) && is_free && x.dim(axis) % chunk_of(x) == 0 ? in_chunks(x, axis) : x;
   }

@@ -12,6 +12,14 @@ bool is_plain_view(const Node& node) {
   return node.as<prim::View>() && !node.as<prim::View>()->stored;
 }
 
+/// An output is in order anyway, so it needs no copy that only asks for that.
+Value without_plain_copy(Value x) {
+  const auto* view = x.node().as<prim::View>();
+  const bool is_copy = view && view->shape == x.node().operands[0].shape() &&
+                       view->index == index_variables(view->shape);
+  return is_copy ? x.node().operands[0] : x;
+}
+
 /// A broadcast can make far more of a weight, which is better done in each call than kept.
 bool stays_small(const Node& node) {
   constexpr int64_t kAnySize = 1 << 14;
@@ -73,7 +81,8 @@ std::unique_ptr<Graph> graph_of_fixed(const Values& values) {
                                                             [&](Value y) { return copies.at(y); })),
                                     x.result());
         });
-    graph->add_output(fmt::format("{}{}", kPackedPrefix, graph->outputs().size()), copies[value]);
+    graph->add_output(fmt::format("{}{}", kPackedPrefix, graph->outputs().size()),
+                      without_plain_copy(copies[value]));
   }
   return graph;
 }

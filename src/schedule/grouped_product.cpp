@@ -33,11 +33,13 @@ class GroupedProductKind final : public Kind {
   Index operand_index(const Stage& stage, int operand) const override {
     const Index kept = variables_of(stage.axes);
     const Index reduced = variables_of(stage.reduction);
-    const BlockFormat& format = stage.anchor->as<composites::GroupedProduct>()->format;
-    Index inner = operand == kRows || operand == kWeightCodes ? reduced : Index{reduced[0]};
-    if (operand == kWeightOffsets && format.offset == BlockFormat::Offset::PackedZeroPoint)
-      inner[0] = inner[0] / format.codes_in_byte();
-    if (operand >= kSuperScales) inner[0] = inner[0] / format.groups_in_superblock;
+    const auto& product = *stage.anchor->as<composites::GroupedProduct>();
+    const auto which = static_cast<GroupedOperand>(operand);
+    const Index inner = which == kRows || which == kWeightCodes
+                            ? reduced
+                            : Index{reduced[0] / groups_sharing(product.format, which)};
+    // The schedule reads the other bytes of an element along with its first.
+    if (product.is_in_bytes(which)) return joined(inner, Index{kept.back(), 0});
     return operand < kWeightCodes ? joined(part(kept, 0, kept.size() - 1), inner)
                                   : joined(inner, Index{kept.back()});
   }
@@ -69,11 +71,17 @@ Register codes_in(const BlockFormat& format, int which,
   return *whole;
 }
 
+DType type_of_part(const Node& product, GroupedOperand which) {
+  const auto& meaning = *product.as<composites::GroupedProduct>();
+  return meaning.is_in_bytes(which) ? type_in_record(meaning.format, which)
+                                    : product.operands[which].dtype();
+}
+
 Register group_parameter(const Node& product, GroupedOperand which, const Sym& group,
                          const std::function<Register(GroupedOperand)>& load, const Core& core) {
   const BlockFormat& format = product.as<composites::GroupedProduct>()->format;
   const auto floats = [&](GroupedOperand part) {
-    return widen_stored(load(part), product.operands[part].dtype(), core);
+    return widen_stored(load(part), type_of_part(product, part), core);
   };
   if (which == kWeightOffsets && format.offset == BlockFormat::Offset::PackedZeroPoint) {
     const Register held = load(which);

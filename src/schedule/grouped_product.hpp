@@ -16,6 +16,9 @@ namespace ingot::schedule {
 loops::Register codes_in(const BlockFormat& format, int which,
                          const std::function<loops::Register(int64_t offset)>& bytes_at);
 
+/// Of the elements of an operand, even if it gives their bytes.
+DType type_of_part(const Node& product, GroupedOperand which);
+
 /// The scales or the offsets of a group, in float32. `load` reads an operand for that group.
 loops::Register group_parameter(const Node& product, GroupedOperand which, const Sym& group,
                                 const std::function<loops::Register(GroupedOperand)>& load,

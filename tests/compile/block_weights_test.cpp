@@ -94,6 +94,25 @@ TEST_P(BlockWeightsTest, SuperblocksAndCodesOfSeveralPlanes) {
   check_with_rows_of_floats_and_of_bytes(kFormatsOfGgml);
 }
 
+TEST_P(BlockWeightsTest, RowsAreRoundedInWholeSuperblocks) {
+  Values results;
+  for (const int64_t depth : {512, 640}) {
+    const Value x = round_to_bytes(input({n, depth}), 256);
+    for (const BlockFormat& format : {kFormatsOfGgml[0], kFormatsOfGgml[2], kBlockFormats[1]})
+      results.push_back(matmul(x, matrix(format, depth, 37)));
+  }
+  const std::string schedules = check(results, {1, 16}, 1e-5);
+  EXPECT_EQ(count(schedules, "grouped int"), 6) << schedules;
+  EXPECT_EQ(count(schedules, "to float"), 0) << schedules;
+}
+
+TEST_P(BlockWeightsTest, WeightsThatAreAllZero) {
+  const BlockWeights parts{
+      {4, 32, DType::F16}, bytes({64, 2, 16}, 0), full(graph, {64, 2}, {DType::F16, 0})};
+  const Value w = transpose(dequantize_blocks(parts, 64), {1, 0});
+  EXPECT_EQ(count(check({matmul(round_to_bytes(input({n, 64}), 32), w)}, {3}), "grouped int"), 1);
+}
+
 class BlockWeightsOnHost : public BlockWeightsTest {};
 
 TEST_P(BlockWeightsOnHost, WeightsInSuperblocksKeepTheirBits) {

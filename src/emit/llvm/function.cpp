@@ -245,11 +245,13 @@ class FunctionTranslator {
 
   void emit(const Prefetch& s) {
     constexpr int kRead = 0;
+    constexpr int kFirstLevel = 3;
     constexpr int kSecondLevel = 2;
     constexpr int kData = 1;
     b_.CreateIntrinsic(
         llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-        {pointer(s.at), b_.getInt32(kRead), b_.getInt32(kSecondLevel), b_.getInt32(kData)});
+        {pointer(s.at), b_.getInt32(kRead), b_.getInt32(s.is_imminent ? kFirstLevel : kSecondLevel),
+         b_.getInt32(kData)});
   }
 
   void emit(const Let& s) { indices_.bind(s.variable, indices_.value(s.value)); }

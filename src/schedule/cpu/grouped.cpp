@@ -5,8 +5,10 @@
 #include <numeric>
 
 #include "base/vectors.hpp"
+#include "loops/lower_scalar.hpp"
 #include "loops/memory_plan.hpp"
 #include "schedule/cpu/schedules.hpp"
+#include "schedule/cpu/tile_epilogue.hpp"
 #include "schedule/grouped_product.hpp"
 #include "schedule/registers.hpp"
 
@@ -32,21 +34,24 @@ class GroupedSchedule {
       : f_(job.formulas),
         core_(job.core),
         anchor_(*job.stage.anchor),
-        format_(anchor_.as<composites::GroupedProduct>()->format),
+        product_(*anchor_.as<composites::GroupedProduct>()),
+        format_(product_.format),
         stride_(format_.planes().back().bytes),
-        multiplied_(anchor_.as<composites::GroupedProduct>()->multiplied),
+        multiplied_(product_.multiplied),
         lanes_(job.lanes()),
-        width_(anchor_.as<composites::GroupedProduct>()->panel_width),
+        width_(product_.panel_width),
         vectors_(width_ / lanes_),
         sums_pairs_(multiplied_ == DType::U8 && job.core.dot_lhs == DType::I16 && lanes_ > 1),
         rows_(part(job.stage.axes, 0, job.stage.axes.size() - 1)),
         columns_(job.stage.axes.back()),
         groups_(job.stage.reduction[0]),
         within_(job.stage.reduction[1]),
+        run_(std::gcd(groups_.extent.constant_term(), product_.groups_in_row_scale)),
         depth_(groups_.extent.constant_term() * format_.group_size),
         row_count_(product(extents_of(rows_))),
         height_(std::clamp<int64_t>(range(row_count_).high, 1, tallest(job.core))),
-        tiles_(ceil_div(row_count_, height_)) {
+        tiles_(ceil_div(row_count_, height_)),
+        epilogue_(job, rows_, height_, width_) {
     if (has_float_rows() && range(row_count_).high >= 2 * height_)
       unpacked_ = job.scratch(DType::F32, depth_ * width_);
     const int64_t tile_bytes = depth_ * size_of(multiplied_) * height_;
@@ -79,6 +84,7 @@ class GroupedSchedule {
     b.loop("tile", min(tiles_in_block_, tiles_ - first_tile), [&](const Sym& tile) {
       const Sym first_row = b.let("row", (first_tile + tile) * height_, row_count_);
       const Sym rows = b.let("height", min(row_count_ - first_row, height_), height_ + 1);
+      epilogue_.prefetch(b, point, first_row, rows, first_column);
       // Rows that are left over go as half a tile and then singly, as a token is decoded.
       b.branch(
           b.test(rows - height_),
@@ -96,10 +102,7 @@ class GroupedSchedule {
                        {sums, (done + i) * width_});
             });
           });
-      b.loop("row", rows, [&](const Sym& row) {
-        finish(b, at_row(point, b.let("row", first_row + row, row_count_)), first_column,
-               {sums, row * width_});
-      });
+      epilogue_.finish(b, point, first_row, rows, first_column, sums);
     });
   }
 
@@ -118,18 +121,23 @@ class GroupedSchedule {
     return std::clamp((core.vector_registers - for_operands) / (2 * vectors_), 1, 6);
   }
 
-  Point at_row(const Point& point, const Sym& row) const {
-    return point.with(rows_, delinearize(row, extents_of(rows_)));
-  }
-
   Register operand(Builder& b, GroupedOperand which, const Point& at,
                    const Lanes& lanes = {}) const {
     return b.broadcast(instantiate(b, f_.operands[which], at.bindings(), lanes)[0], lanes.count());
   }
 
+  loops::Address address_of(GroupedOperand which, const Point& at) const {
+    const loops::Address address = f_.operands[which].addresses().at(0);
+    return {address.buffer, substitute(address.offset, at.bindings())};
+  }
+
   /// One vector of the panel at `corner`.
   Register columns(Builder& b, GroupedOperand which, const Point& corner, const Sym& first_column,
                    int vector) const {
+    if (product_.is_in_bytes(which)) {
+      return b.load(address_of(which, corner.with(columns_, first_column + vector * lanes_)),
+                    {loops::holder_of(type_of_part(anchor_, which)), lanes_});
+    }
     const Lanes lanes = Lanes::of(lanes_);
     return operand(b, which, corner.with(columns_, first_column + vector * lanes_ + lanes.index),
                    lanes);
@@ -144,17 +152,23 @@ class GroupedSchedule {
     });
   }
 
-  void prefetch_ahead_of(Builder& b, const Point& corner) const {
-    const int64_t groups_ahead =
-        ceil_div(Sym(kBytesFetchedAhead), format_.bytes_in_group() * width_).constant_term();
-    for (const GroupedOperand which : {kWeightCodes, kWeightScales, kWeightOffsets}) {
-      const int64_t count = width_ * (which == kWeightCodes ? format_.bytes_in_group() : 1);
+  /// Each group fetches as many bytes as it reads. `corner` is the panel's first column.
+  void prefetch_ahead_of(Builder& b, const Point& corner, const Sym& group) const {
+    const int64_t of_codes = format_.bytes_in_group() * width_;
+    const auto fetch = [&](GroupedOperand which, const Sym& at, const Sym& ahead, int64_t count) {
+      if (f_.operands[which].addresses().empty()) return;
+      const loops::Address own = address_of(which, corner.with(groups_, at));
       const int64_t in_line = loops::kBufferAlignment / size_of(anchor_.operands[which].dtype());
-      for (const loops::Address& address : f_.operands[which].addresses()) {
-        const Sym ahead = substitute(address.offset, corner.bindings()) + groups_ahead * count;
-        for (int64_t i = 0; i < count; i += in_line) b.prefetch({address.buffer, ahead + i});
-      }
+      for (int64_t i = 0; i < count; i += in_line) b.prefetch({own.buffer, own.offset + ahead + i});
+    };
+    if (product_.record_bytes > 0) {
+      const int64_t share = product_.record_bytes / groups_in_record(format_);
+      return fetch(kWeightCodes, 0, group * share + kBytesFetchedAhead, share);
     }
+    const Sym groups_ahead = ceil_div(Sym(kBytesFetchedAhead), of_codes);
+    fetch(kWeightCodes, group, groups_ahead * of_codes, of_codes);
+    for (const GroupedOperand which : {kWeightScales, kWeightOffsets})
+      fetch(which, group, groups_ahead * width_, width_);
   }
 
   // Rows of floats.
@@ -166,7 +180,7 @@ class GroupedSchedule {
     Registers scales;
     Registers offsets;
     if (!is_unpacked) {
-      prefetch_ahead_of(b, panel.with(columns_, first_column));
+      prefetch_ahead_of(b, panel.with(columns_, first_column), group);
       scales = parameters(b, kWeightScales, panel, group, first_column);
       offsets = parameters(b, kWeightOffsets, panel, group, first_column);
     }
@@ -270,7 +284,7 @@ class GroupedSchedule {
 
   void add_integer_group(Builder& b, const RegisterTile& totals, const std::vector<Point>& rows,
                          const Point& panel, const Sym& group, const Sym& first_column) const {
-    prefetch_ahead_of(b, panel.with(columns_, first_column));
+    prefetch_ahead_of(b, panel.with(columns_, first_column), group);
     const RegisterTile sums(rows.size(), vectors_, [&](int row, int) {
       return b.broadcast(operand(b, kRowStarts, rows[row]), lanes_);
     });
@@ -282,7 +296,8 @@ class GroupedSchedule {
     const Registers scales = parameters(b, kWeightScales, panel, group, first_column);
     const Registers offsets = parameters(b, kWeightOffsets, panel, group, first_column);
     for (int row = 0; row < std::ssize(rows); ++row) {
-      const Register row_scale = operand(b, kRowScales, rows[row]);
+      const Register row_scale =
+          run_ > 1 ? b.literal({DType::F32, 1}) : operand(b, kRowScales, rows[row]);
       const Register row_sum = operand(b, kRowSums, rows[row]);
       for (int v = 0; v < vectors_; ++v) {
         const Register sum = cast(sums.get(row, v), DType::F32);
@@ -297,42 +312,43 @@ class GroupedSchedule {
 
   void multiply(Builder& b, const Point& point, const Sym& first_row, int height,
                 const Sym& first_column, const loops::Address& result) const {
-    const RegisterTile totals(height, vectors_, [&](int, int) {
-      return b.broadcast(b.literal({DType::F32, 0}), lanes_);
-    });
-    const int64_t terms_in_group = has_float_rows() ? format_.group_size : format_.terms_in_group();
-    const LongSums of_groups(b, totals.variables(), groups_.extent * terms_in_group,
-                             kLongestRunOfProducts);
-    b.loop("group", groups_.extent, [&](const Sym& group) {
-      of_groups.make_room(terms_in_group);
+    const auto zeros = [&](int, int) { return b.broadcast(b.literal({DType::F32, 0}), lanes_); };
+    const auto rows_at = [&](const Sym& group) {
+      return transformed(sequence(0, height), [&](int row) {
+        return epilogue_.at_row(point.with(groups_, group), first_row + row);
+      });
+    };
+    const auto add_group = [&](const RegisterTile& sums, const Sym& group) {
       const Point panel = point.with(groups_, group);
-      const auto rows =
-          transformed(sequence(0, height), [&](int row) { return at_row(panel, first_row + row); });
-      if (has_float_rows()) return add_float_group(b, totals, rows, panel, group, first_column);
-      add_integer_group(b, totals, rows, panel, group, first_column);
+      if (has_float_rows())
+        return add_float_group(b, sums, rows_at(group), panel, group, first_column);
+      add_integer_group(b, sums, rows_at(group), panel, group, first_column);
+    };
+    const RegisterTile totals(height, vectors_, zeros);
+    const int64_t terms_in_run = has_float_rows() ? format_.group_size : format_.terms_in_group();
+    const LongSums of_groups(b, totals.variables(), groups_.extent / run_ * terms_in_run,
+                             kLongestRunOfProducts);
+    b.loop("run", groups_.extent / run_, [&](const Sym& run) {
+      of_groups.make_room(terms_in_run);
+      if (run_ == 1) return add_group(totals, run);
+      const RegisterTile unscaled(height, vectors_, zeros);
+      b.loop("group", run_, [&](const Sym& i) { add_group(unscaled, run * run_ + i); });
+      for (int row = 0; const Point& at : rows_at(run * run_)) {
+        const Register scale = operand(b, kRowScales, at);
+        for (int v = 0; v < vectors_; ++v)
+          totals.set(row, v, fma(unscaled.get(row, v), scale, totals.get(row, v)));
+        ++row;
+      }
     });
     of_groups.finish();
     for (int i = 0; i < height * vectors_; ++i)
       b.store({result.buffer, result.offset + i * lanes_}, totals.get(i / vectors_, i % vectors_));
   }
 
-  void finish(Builder& b, const Point& row, const Sym& first_column,
-              const loops::Address& sums) const {
-    const auto finish_columns = [&](const Sym& count) {
-      for_each_vector(b, count, lanes_, [&](const Sym& column, const Lanes& lanes) {
-        instantiate(b, f_.finish,
-                    row.with(columns_, first_column + column + lanes.index).bindings(), lanes,
-                    {b.load({sums.buffer, sums.offset + column}, {DType::F32, lanes.count()})});
-      });
-    };
-    b.branch(
-        b.test(columns_.extent - first_column - width_), [&] { finish_columns(width_); },
-        [&] { finish_columns(columns_.extent % width_); });
-  }
-
   const Formulas& f_;
   const Core& core_;
   const Node& anchor_;
+  const composites::GroupedProduct& product_;
   BlockFormat format_;
   /// From one code to the next of those that share a byte of the narrowest plane.
   int64_t stride_;
@@ -346,10 +362,13 @@ class GroupedSchedule {
   Axis columns_;
   Axis groups_;
   Axis within_;
+  /// So many groups are summed before they are multiplied by the scale that they share in a row.
+  int64_t run_;
   int64_t depth_;
   Sym row_count_;
   int height_;
   Sym tiles_;
+  TileEpilogue epilogue_;
   Sym tiles_in_block_;
   /// Holds one panel as floats, where whole tiles of rows would each unpack it again.
   std::optional<loops::BufferId> unpacked_;

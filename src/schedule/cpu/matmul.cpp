@@ -12,6 +12,7 @@
 #include "loops/memory_plan.hpp"
 #include "schedule/cpu/schedules.hpp"
 #include "schedule/cpu/tile.hpp"
+#include "schedule/cpu/tile_epilogue.hpp"
 #include "schedule/cpu/unpacked_operand.hpp"
 #include "schedule/registers.hpp"
 
@@ -31,8 +32,6 @@ constexpr int64_t kFewestTilesInBlock = 8;
 /// copy of its instructions for each of them.
 constexpr int64_t kLongestShortSum = 512;
 constexpr int64_t kMostEpilogueInstructions = 800;
-/// GELU is longer. On a Zen 3, it takes a quarter less time for two rows together.
-constexpr int64_t kShortestLongEpilogue = 40;
 /// On a Zen 3, this makes one row a quarter faster with bfloat16 weights. 8 lines gain a tenth.
 constexpr int64_t kLinesAhead = 64;
 /// So many rows share the cost of copying a panel, though they then leave the second-level cache.
@@ -48,6 +47,12 @@ int panel_width(const Job& job, const Sym& rows, const Sym& columns) {
   return estimate(columns) >= 8 * wide ? std::max(usual, wide) : usual;
 }
 
+std::vector<Axis> row_axes(const Job& job) {
+  auto rows = part(job.stage.axes, job.stage.matmul()->batch_rank, job.stage.axes.size() - 1);
+  std::erase_if(rows, [](const Axis& axis) { return axis.extent == 1; });
+  return rows;
+}
+
 class MatmulSchedule {
  public:
   explicit MatmulSchedule(const Job& job)
@@ -58,13 +63,12 @@ class MatmulSchedule {
             loops::kBufferAlignment /
             size_of(job.stage.matmul()->widens ? dtype_ : job.stage.anchor->operands[1].dtype())),
         batch_(part(job.stage.axes, 0, job.stage.matmul()->batch_rank)),
-        rows_(part(job.stage.axes, batch_.size(), job.stage.axes.size() - 1)),
         columns_(job.stage.axes.back()),
-        row_count_(product(extents_of(rows_))),
+        row_count_(product(extents_of(row_axes(job)))),
         width_(panel_width(job, row_count_, columns_.extent)),
         tallest_(tallest_tile(job.core, width_ / lanes_)),
-        tiles_(ceil_div(row_count_, tallest_)) {
-    std::erase_if(rows_, [](const Axis& axis) { return axis.extent == 1; });
+        tiles_(ceil_div(row_count_, tallest_)),
+        epilogue_(job, row_axes(job), tallest_, width_, !job.stage.matmul()->widens) {
     std::vector<Axis> reduction = job.stage.reduction;
     if (job.stage.matmul()->widens) group_ = take_innermost(reduction);
     depth_ = product(extents_of(reduction));
@@ -121,15 +125,11 @@ class MatmulSchedule {
         if (rows == shortest.constant().value_or(1)) return multiply_rows();
         b.branch(b.test(height - rows), multiply_rows, [&] { dispatch(rows - 1); });
       };
-      if (!spreads_prefetches()) {
-        for_each_row(b, point, first_row, height, [&](const Point& row, const Sym&) {
-          prefetch_epilogue(b, row, first_column);
-        });
-      }
+      if (!spreads_prefetches()) epilogue_.prefetch(b, point, first_row, height, first_column);
       dispatch(tallest_used());
       b.branch(
           is_whole & b.test(height - shortest_finished_at_once()), [] {},
-          [&] { finish(b, point, first_row, height, first_column, sums); });
+          [&] { epilogue_.finish(b, point, first_row, height, first_column, sums); });
     });
   }
 
@@ -182,23 +182,12 @@ class MatmulSchedule {
     tiles_in_block_ = max(ceil_div(tiles_, ceil_div(tiles_, most_in_block)), 1);
   }
 
-  Point at_row(const Point& point, const Sym& row) const {
-    return point.with(rows_, delinearize(row, extents_of(rows_)));
-  }
-
-  void for_each_row(Builder& b, const Point& point, const Sym& first_row, const Sym& height,
-                    const std::function<void(const Point&, const Sym& row)>& body) const {
-    b.loop("row", height, [&](const Sym& row) {
-      body(at_row(point, b.let("row", first_row + row, row_count_)), row);
-    });
-  }
-
   int vectors() const { return width_ / lanes_; }
   /// Elements of an operand in each lane.
   int grouped() const { return group_.extent.constant_term(); }
 
   int shortest_finished_at_once() const {
-    const bool pays = rows_finished_together() == 1 && provably_le(depth_, kLongestShortSum) &&
+    const bool pays = epilogue_.rows_together() == 1 && provably_le(depth_, kLongestShortSum) &&
                       f_.finish.cost() * tallest_used() * vectors() <= kMostEpilogueInstructions;
     return !pays ? tallest_ + 1 : row_count_.is_constant() ? 0 : tallest_;
   }
@@ -216,7 +205,7 @@ class MatmulSchedule {
     for_each_step(b, tile, totals, [&](const Point& at) {
       sums.multiply_add(
           [&](int row) {
-            return operand(0, at_row(at, tile.first_row + row), Lanes::of(grouped()));
+            return operand(0, epilogue_.at_row(at, tile.first_row + row), Lanes::of(grouped()));
           },
           [&](int v) {
             if (unpacked_) {
@@ -232,28 +221,11 @@ class MatmulSchedule {
     return sums;
   }
 
-  std::vector<loops::Instance> vectors_of_row(
-      const Point& row, const Sym& first_column,
-      const std::function<Register(int vector)>& sum) const {
-    return transformed(sequence(0, vectors()), [&](int v) {
-      const Sym column = first_column + v * lanes_ + Lanes::of(lanes_).index;
-      return loops::Instance{row.with(columns_, column).bindings(), {sum(v)}};
-    });
-  }
-
   void finish_at_once(Builder& b, const Tile& tile, const RegisterTile& registers) const {
     for (int row = 0; row < tile.rows; ++row) {
-      const auto sum = [&](int v) { return registers.get(row, v); };
-      instantiate_interleaved(
-          b, f_.finish,
-          vectors_of_row(at_row(tile.point, tile.first_row + row), tile.first_column, sum),
-          Lanes::of(lanes_));
+      epilogue_.finish_row(b, epilogue_.at_row(tile.point, tile.first_row + row), tile.first_column,
+                           [&](int v) { return registers.get(row, v); });
     }
-  }
-
-  /// A long epilogue is a chain of dependent instructions, and two vectors leave the core waiting.
-  int rows_finished_together() const {
-    return vectors() <= 2 && grouped() == 1 && f_.finish.cost() >= kShortestLongEpilogue ? 2 : 1;
   }
 
   /// Leaves the tile's sums in `sums`, so that one copy of the epilogue serves every height.
@@ -296,7 +268,8 @@ class MatmulSchedule {
     if (!spreads_prefetches()) return;
     const Sym row = k / kUnrolledSteps;
     b.branch(b.test(tile.rows - 1 - row), [&] {
-      prefetch_epilogue(b, at_row(tile.point, tile.first_row + row), tile.first_column);
+      epilogue_.prefetch_row(b, epilogue_.at_row(tile.point, tile.first_row + row),
+                             tile.first_column);
     });
   }
 
@@ -312,7 +285,8 @@ class MatmulSchedule {
       // It streams its own panel. The hardware keeps up, unless the weights have to be widened.
       for (int i = 0; weights_in_line_ > line() && i < width_ * kUnrolledSteps;
            i += weights_in_line_)
-        b.prefetch({loads[0].buffer, offset(point) + kLinesAhead * weights_in_line_ + i});
+        b.prefetch({loads[0].buffer, offset(point) + kLinesAhead * weights_in_line_ + i},
+                   /*is_imminent=*/true);
       return;
     }
     const Sym panel = offset(tile.point);
@@ -332,26 +306,12 @@ class MatmulSchedule {
     if (!prefetches_rows_ || loads.empty() || slope(loads[0].offset, depth.variable) != grouped())
       return;
     const auto start_of = [&](const Sym& row) {
-      return substitute(loads[0].offset, at_row(tile.point, tile.first_row + row).bindings());
+      return substitute(loads[0].offset,
+                        epilogue_.at_row(tile.point, tile.first_row + row).bindings());
     };
     if (start_of(1) - start_of(0) != depth_ * grouped()) return;
     for (int ahead = 0; ahead < tile.rows * kUnrolledSteps; ahead += line())
       b.prefetch({loads[0].buffer, start_of(tile.rows) + (step * tile.rows + ahead) * grouped()});
-  }
-
-  /// A tile touches a line or two in each of several rows, a pattern that hardware doesn't predict.
-  void prefetch_epilogue(Builder& b, const Point& row, const Sym& first_column) const {
-    for (const loops::Address& address : f_.finish.addresses()) {
-      const auto moves_with = [&](const Axis& axis) {
-        return depends_on(address.offset, axis.variable);
-      };
-      if (address.displacement || !moves_with(columns_) || std::ranges::none_of(rows_, moves_with))
-        continue;
-      for (int column = 0; column < width_; column += line())
-        b.prefetch(
-            {address.buffer,
-             substitute(address.offset, row.with(columns_, first_column + column).bindings())});
-    }
   }
 
   /// A core drops prefetches that come all at once, so each of the first rounds takes one row's.
@@ -360,47 +320,12 @@ class MatmulSchedule {
            provably_le(2 * tallest_ * kUnrolledSteps, depth_);
   }
 
-  void finish(Builder& b, const Point& point, const Sym& first_row, const Sym& height,
-              const Sym& first_column, loops::BufferId sums) const {
-    const auto finish_vector = [&](const Point& at, const Sym& row, const Sym& column,
-                                   const Lanes& lanes) {
-      instantiate(b, f_.finish, at.with(columns_, first_column + column + lanes.index).bindings(),
-                  lanes, {b.load({sums, row * width_ + column}, {dtype_, lanes.count()})});
-    };
-    const auto whole_panel = [&] {
-      const int together = rows_finished_together();
-      b.loop("rows", ceil_div(height, together), [&](const Sym& group) {
-        std::vector<loops::Instance> instances;
-        for (int i = 0; i < together; ++i) {
-          // An odd last row is done twice. The copies run in step, so both read before either
-          // writes.
-          const Sym row = i == 0 ? group * together
-                                 : b.let("row", min(group * together + i, height - 1), tallest_);
-          const auto sum = [&](int v) {
-            return b.load({sums, row * width_ + v * lanes_}, {dtype_, lanes_});
-          };
-          const Point at = at_row(point, b.let("row", first_row + row, row_count_));
-          instances = joined(instances, vectors_of_row(at, first_column, sum));
-        }
-        instantiate_interleaved(b, f_.finish, instances, Lanes::of(lanes_));
-      });
-    };
-    const auto last_panel = [&] {
-      for_each_row(b, point, first_row, height, [&](const Point& at, const Sym& row) {
-        for_each_vector(b, columns_.extent % width_, lanes_,
-                        std::bind_front(finish_vector, at, row));
-      });
-    };
-    b.branch(b.test(columns_.extent - first_column - width_), whole_panel, last_panel);
-  }
-
   const Formulas& f_;
   DType dtype_;
   int lanes_;
   /// Of the right operand: the elements, or the groups of narrow integers, in a cache line.
   int weights_in_line_;
   std::vector<Axis> batch_;
-  std::vector<Axis> rows_;
   Axis columns_;
   /// The narrow integers that are multiplied in one step.
   Axis group_{0, 1};
@@ -411,6 +336,7 @@ class MatmulSchedule {
   int width_;
   int tallest_;
   Sym tiles_;
+  TileEpilogue epilogue_;
   Sym tiles_in_block_;
   std::optional<UnpackedOperand> unpacked_;
   /// The unit's copy of a panel of that.
