@@ -41,7 +41,15 @@ void find_descriptors() {
   }
 }
 
+/// It comes before any other use of NumPy, whose import a program without arrays is spared.
+void import_numpy() {
+  if (!descriptors.empty()) return;
+  if (PyArray_ImportNumPyAPI() != 0) throw nb::python_error();
+  find_descriptors();
+}
+
 PyArray_Descr* descriptor_of(DType type) {
+  import_numpy();
   if (!descriptors[static_cast<size_t>(type)]) {
     nb::module_::import_("ml_dtypes");  // It teaches NumPy the names of the narrow types.
     find_descriptors();
@@ -66,6 +74,7 @@ PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObjec
 template <typename Owner>
 nb::object view(DType type, std::span<const int64_t> shape, const int64_t* strides, void* data,
                 std::unique_ptr<Owner> owner) {
+  import_numpy();
   nb::capsule base(owner.get(), [](void* held) noexcept { delete static_cast<Owner*>(held); });
   std::ignore = owner.release();
   nb::object array =
@@ -110,6 +119,7 @@ nb::object view_of_dlpack(nb::handle value) {
 }
 
 nb::object as_numpy(nb::handle value) {
+  import_numpy();
   if (PyArray_Check(value.ptr())) return nb::borrow(value);
   if (PyArray_IsScalar(value.ptr(), Generic)) {
     return checked(PyArray_FromScalar(value.ptr(), nullptr));
@@ -139,11 +149,6 @@ DType element_type(PyArray_Descr* descriptor) {
 }
 
 }  // namespace
-
-void import_numpy() {
-  if (PyArray_ImportNumPyAPI() != 0) throw nb::python_error();
-  find_descriptors();
-}
 
 nb::object numpy_dtype(DType type) {
   return nb::borrow(reinterpret_cast<PyObject*>(descriptor_of(type)));
@@ -200,12 +205,14 @@ IngotTensor BorrowedArrays::lend_writable(nb::handle value) {
 }
 
 DType dtype_of(nb::handle descriptor) {
+  import_numpy();
   if (!PyArray_DescrCheck(descriptor.ptr()))
     fail("a {} is not a NumPy dtype", quote(Py_TYPE(descriptor.ptr())->tp_name));
   return element_type(reinterpret_cast<PyArray_Descr*>(descriptor.ptr()));
 }
 
 Scalar to_scalar(nb::handle number, DType type) {
+  import_numpy();
   const auto refuse = [&](std::string_view problem) {
     fail("it must be a {}, but {} {}", long_name(type), printable(nb::repr(number).c_str()),
          problem);
@@ -236,6 +243,7 @@ nb::object to_array(Tensor tensor) {
 }
 
 Tensor encode_objects(nb::handle value, const std::function<int64_t(nb::handle)>& encode) {
+  import_numpy();
   const bool holds_numbers =
       PyArray_Check(value.ptr())
           ? !contains(std::string_view("OSTU"), PyArray_DESCR(as_array(value))->kind)
@@ -257,6 +265,7 @@ Tensor encode_objects(nb::handle value, const std::function<int64_t(nb::handle)>
 }
 
 nb::object decode_objects(const Tensor& codes, const std::function<nb::object(int64_t)>& decode) {
+  import_numpy();
   // The items of a new array are null.
   nb::object array =
       checked(PyArray_SimpleNew(codes.shape().size(), codes.shape().data(), NPY_OBJECT));

@@ -17,9 +17,6 @@ namespace ingot::python {
 
 namespace nb = nanobind;
 
-/// Comes before the rest.
-void import_numpy();
-
 nb::object numpy_dtype(DType type);
 
 /// Lends tensors that are valid while it lives. They own nothing, so they can go without the GIL.

@@ -38,7 +38,6 @@ NB_MODULE(_core, scope) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   set_interrupt_check(run_signal_handlers);
-  import_numpy();
   scope.attr("version") = INGOT_VERSION;
   scope.def("build_digest", [] { return fmt::format("{:02x}", fmt::join(cache_key({}, {}), "")); });
   scope.def("model_digest", [](const std::filesystem::path& path) {

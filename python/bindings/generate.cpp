@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "arguments.hpp"
@@ -62,14 +63,15 @@ void bind_requests(nb::module_& scope) {
 }
 
 void make_engine(generate::Engine* self, const std::filesystem::path& model,
-                 const nb::dict& compiling, int threads, int64_t context, int64_t cache_tokens,
-                 nb::handle cache_type, bool reserves_cache, int most_running, bool speculates,
-                 nb::handle on_stage) {
+                 const std::string& target, const std::string& quantize, std::pair<int, int> mesh,
+                 int threads, int64_t context, int64_t cache_tokens, const std::string& cache_type,
+                 bool reserves_cache, int most_running, bool speculates, nb::handle on_stage) {
   generate::EngineOptions options{
-      .platform = {to_compile_options(compiling), {.threads = threads}},
+      .platform = {{.target = target, .quantize = quantize, .mesh = {mesh.first, mesh.second}},
+                   {.threads = threads}},
       .context = context,
       .cache_tokens = cache_tokens,
-      .cache_type = cache_type.is_none() ? std::nullopt : std::optional(dtype_of(cache_type)),
+      .cache_type = parse_dtype(cache_type),
       .reserves_cache = reserves_cache,
       .most_running = most_running,
       .speculates = speculates};
@@ -89,8 +91,8 @@ void bind_generate(nb::module_& parent) {
   const nb::call_guard<ReleasedGil> releases_gil;
   bind_requests(scope);
   nb::class_<Engine>(scope, "Engine")
-      .def("__init__", make_engine, "model"_a, "compiling"_a, "threads"_a, "context"_a,
-           "cache_tokens"_a, "cache_type"_a.none(), "reserves_cache"_a, "most_running"_a,
+      .def("__init__", make_engine, "model"_a, "target"_a, "quantize"_a, "mesh"_a, "threads"_a,
+           "context"_a, "cache_tokens"_a, "cache_type"_a, "reserves_cache"_a, "most_running"_a,
            "speculates"_a, "on_stage"_a)
       .def_prop_ro("context", &Engine::context)
       .def_prop_ro("vocabulary_size", &Engine::vocabulary_size)

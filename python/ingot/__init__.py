@@ -1,71 +1,17 @@
 """Ingot compiles a trained model into one native library that needs nothing else to run."""
 
 import importlib
-from types import ModuleType
+import os
+import sys
 from typing import TYPE_CHECKING
 
-from ingot import _core, custom, nn
-from ingot._core import CudaTensor, Function, Module, cuda_stream, set_seed
-from ingot._devices import Target, Tensor, device_count, tensor
-from ingot._errors import Error, InternalError, UserError
-from ingot._executable import Executable, build, compile, load_module
-from ingot._kernel import Kernel, kernel, module
-from ingot._kernel_language import Buffer, alloc_buffer, grid, parallel
-from ingot._session import InferenceSession, ModelMetadata, NodeArg
-from ingot._session_options import (
-    ExecutionMode,
-    ExecutionOrder,
-    GraphOptimizationLevel,
-    RunOptions,
-    SessionOptions,
-    get_available_providers,
-    get_device,
-    set_default_logger_severity,
-)
-from ingot._tensor_info import TensorInfo
+from ingot import _core
 
 __version__ = _core.version
 
-__all__ = [
-    "Buffer",
-    "CudaTensor",
-    "Error",
-    "Executable",
-    "ExecutionMode",
-    "ExecutionOrder",
-    "Function",
-    "GraphOptimizationLevel",
-    "InferenceSession",
-    "InternalError",
-    "Kernel",
-    "ModelMetadata",
-    "Module",
-    "NodeArg",
-    "RunOptions",
-    "SessionOptions",
-    "Target",
-    "Tensor",
-    "TensorInfo",
-    "UserError",
-    "__version__",
-    "alloc_buffer",
-    "build",
-    "compile",
-    "cuda_stream",
-    "custom",
-    "device_count",
-    "get_available_providers",
-    "get_device",
-    "grid",
-    "kernel",
-    "load_module",
-    "module",
-    "nn",
-    "parallel",
-    "set_default_logger_severity",
-    "set_seed",
-    "tensor",
-]
+_core.look_for_nvrtc_in(
+    [x for x in sys.path if isinstance(x, str) and os.path.isdir(os.path.join(x, "nvidia"))]
+)
 
 if TYPE_CHECKING:
     from ingot import generate as generate
@@ -74,10 +20,30 @@ if TYPE_CHECKING:
     from ingot import onnxruntime as onnxruntime
     from ingot import testing as testing
     from ingot import torch as torch
+    from ingot._api import *  # noqa: F403
 else:
+    _PACKAGES = (
+        "custom",
+        "generate",
+        "jax",
+        "nn",
+        "onnx_backend",
+        "onnxruntime",
+        "testing",
+        "torch",
+    )
 
-    def __getattr__(name: str) -> ModuleType:
-        # These need other packages, so each is imported on its first use.
-        if name in ("generate", "jax", "onnx_backend", "onnxruntime", "testing", "torch"):
+    def __getattr__(name: str) -> object:
+        # Each part is imported on its first use. Some need other packages, and a language model
+        # gives its first token sooner without NumPy.
+        if name in _PACKAGES:
             return importlib.import_module(f"ingot.{name}")
-        raise AttributeError(f"module 'ingot' has no attribute {name!r}")
+        if name == "__all__" or not name.startswith("_"):
+            api = importlib.import_module("ingot._api")
+            globals().update({x: getattr(api, x) for x in api.__all__}, __all__=api.__all__)
+        if name not in globals():
+            raise AttributeError(f"module 'ingot' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

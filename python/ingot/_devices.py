@@ -1,8 +1,6 @@
 """Targets to compile for, and tensors on devices."""
 
 import re
-import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,6 @@ from ingot import _core
 from ingot._errors import UserError
 
 _DEVICES = ("auto", "cpu", "gpu", "cuda", "opencl", "micro")
-
-_core.look_for_nvrtc_in([x for x in sys.path if isinstance(x, str) and Path(x, "nvidia").is_dir()])
 
 
 class Target(str):

@@ -4,11 +4,13 @@
 #include <unistd.h>
 
 #include "base/vectors.hpp"
+#include "generate/checkpoint_digest.hpp"
 #include "generate/shares.hpp"
 #include "generate/transformer.hpp"
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
 #include "ops/paged_attention.hpp"
+#include "platform/cached_compile.hpp"
 #include "rewrite/weight_inputs.hpp"
 
 namespace ingot::generate {
@@ -49,6 +51,13 @@ int64_t pages_for(const Architecture& model, DType type, const EngineOptions& op
   return (tokens + kPageTokens - 1) / kPageTokens;
 }
 
+std::shared_ptr<Module> compile_step(const Checkpoint& model, const EngineOptions& options) {
+  const DType cache_type = cache_type_for(model, options);
+  return nn::cached_compile(options.platform, digest_of(model, cache_type), [&] {
+    return trace_step(model, cache_type, options.platform.options.mesh);
+  });
+}
+
 Tensor vector_of(const Batch::Numbers& numbers) {
   return {DType::I32, {std::ssize(numbers)}, numbers.data(), nullptr};
 }
@@ -58,8 +67,7 @@ Tensor vector_of(const Batch::Numbers& numbers) {
 Network::Network(const Checkpoint& model, const EngineOptions& options)
     : mesh_(options.platform.options.mesh),
       pages_(pages_for(model.architecture, cache_type_for(model, options), options)),
-      model_(options.platform.load(trace_step(model, cache_type_for(model, options), mesh_),
-                                   model.weights)) {
+      model_(compile_step(model, options), model.weights) {
   allocate_cache(options.reserves_cache);
   if (mesh_.size == 1) return;
   const auto of_first = [&](const nn::Array& x) {

@@ -192,6 +192,15 @@ const WeightStore::Entry& WeightStore::find(const std::string& full_name) const 
   return found;
 }
 
+std::string WeightStore::stored_type(const std::string& name) const {
+  const auto found = tensors_->find(prefix_ + name);
+  if (found != tensors_->end() && !found->second.unknown_type.empty())
+    return found->second.unknown_type;
+  const auto& [stored, blocks, unknown_type] = find(prefix_ + name);
+  return fmt::format("{}[{}]{}{}", short_name(stored.dtype()), fmt::join(stored.shape(), ","),
+                     blocks ? " of " : "", blocks ? blocks->name : "");
+}
+
 Tensor WeightStore::tensor(const std::string& name) const {
   const Entry& entry = find(prefix_ + name);
   if (!entry.blocks) return entry.stored;

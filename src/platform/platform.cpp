@@ -3,6 +3,7 @@
 #include "driver/pipeline.hpp"
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
+#include "platform/cached_compile.hpp"
 #include "session/cache.hpp"
 #include "session/cache_key.hpp"
 
@@ -45,13 +46,19 @@ std::string Platform::device() const {
 }
 
 std::shared_ptr<Module> Platform::compile(const Trace& trace) const {
-  const emit::Digest key = cache_key(digest_of({.graph = graph_of(trace)}), options);
+  return cached_compile(*this, digest_of({.graph = graph_of(trace)}), [&] { return trace; });
+}
+
+std::shared_ptr<Module> cached_compile(const Platform& platform, const emit::Digest& digest,
+                                       const std::function<Trace()>& trace) {
+  const auto& [options, module] = platform;
+  const emit::Digest key = cache_key(digest, options);
   const Cache cache;
   // Only a real compile can write dumps and reports.
   if (auto known =
           options.dump_to.empty() && !options.on_quantized ? cache.load(key, module) : nullptr)
     return known;
-  std::shared_ptr<Module> compiled = nn::compile(trace, options).load(module);
+  std::shared_ptr<Module> compiled = nn::compile(trace(), options).load(module);
   cache.store(key, *compiled);
   return compiled;
 }

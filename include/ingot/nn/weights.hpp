@@ -32,6 +32,9 @@ class WeightStore {
   /// Without the prefix.
   std::vector<std::string> names() const;
 
+  /// How a tensor is stored, such as "f16[8,64]", or "ui8[8,36] of q4_0" for quantised blocks.
+  std::string stored_type(const std::string& name) const;
+
   /// It must not be written. Quantised blocks become float32. A UserError suggests near names.
   Tensor tensor(const std::string& name) const;
   /// What is stored under a full name, which must have this type and these sizes. Quantised blocks

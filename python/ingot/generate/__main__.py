@@ -7,10 +7,10 @@ import sys
 from typing import NoReturn
 
 from ingot._errors import Error, UserError
+from ingot._mesh import Mesh
 from ingot.generate import _terminal
 from ingot.generate._model import CACHE_TYPES, LanguageModel, ModelOptions, target_for
 from ingot.generate._source import gives_embeddings, locate
-from ingot.nn import Mesh
 
 
 class _Parser(argparse.ArgumentParser):

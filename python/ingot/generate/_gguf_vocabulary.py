@@ -44,7 +44,7 @@ def _of_bytes(keys: dict[str, Any], numbers: dict[str, int]) -> Tokenizer:
         raise UserError(
             f"its pre-tokenizer {name!r} is not supported, only: {', '.join(_PATTERNS)}"
         )
-    merges = [tuple(x.split(" ")) for x in keys["merges"]]
+    merges = [x.partition(" ")[::2] for x in keys["merges"]]
     tokenizer = Tokenizer(models.BPE(numbers, merges, ignore_merges=name in _LIKE_LLAMA3))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [

@@ -6,19 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ingot import _core
-from ingot._devices import device_count
-from ingot._dtypes import as_dtype
 from ingot._errors import UserError
-from ingot._options import for_core
+from ingot._mesh import Mesh
 from ingot.generate._request import Piece, Request, Settings, check_unicode
 from ingot.generate._source import locate
-from ingot.nn import Mesh
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from ingot.generate._chat import ChatTemplate
     from ingot.generate._vocabulary import Vocabulary
 
@@ -52,7 +49,7 @@ def target_for(device: str) -> str:
     """It refuses a device that is missing before any time goes into a compile."""
     if device not in ("cpu", "cuda", "opencl", "auto"):
         raise UserError(f"the device must be cpu, cuda, opencl or auto, and not {device!r}")
-    if device_count(device) == 0:
+    if not _core.devices_are_gpus(device):
         raise UserError(f"this machine has no {device} device; see `ingot devices`")
     return "host" if device == "cpu" else device
 
@@ -82,13 +79,13 @@ class LanguageModel:
             vocabulary = pool.submit(_read_vocabulary, path)
             self.engine = _core.generate.Engine(
                 path,
-                for_core(
-                    target, {"quantize": options.get("quantize"), "mesh": options.get("mesh")}
-                ),
+                target=target,
+                quantize=options.get("quantize") or "",
+                mesh=options.get("mesh") or Mesh(),
                 threads=options.get("threads") or 0,
                 context=options.get("context") or 0,
                 cache_tokens=options.get("cache_tokens") or 0,
-                cache_type=None if cache_type is None else as_dtype(cache_type),
+                cache_type=cache_type or "",
                 reserves_cache=options.get("reserve_cache", False),
                 most_running=options.get("max_running", 64),
                 speculates=options.get("speculate", True),
@@ -164,7 +161,7 @@ class LanguageModel:
             if hasattr(self, "engine"):
                 self.engine.cancel(number)
 
-    def logits(self, prompt: str | Sequence[int]) -> NDArray[np.float32]:
+    def logits(self, prompt: str | Sequence[int]) -> "NDArray[np.float32]":
         """A row for what follows each of the prompt's tokens."""
         rows: NDArray[np.float32] = self.engine.logits(self.encode(prompt))
         return rows

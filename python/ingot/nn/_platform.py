@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 from ingot import _core
 from ingot._core import nn as core
 from ingot._errors import UserError
+from ingot._mesh import Mesh as Mesh
 from ingot._options import Options, for_core
 from ingot.nn._array import Array, handle_of
 from ingot.nn._shape import Shape, shape_of
@@ -95,18 +96,6 @@ class Program:
 
     def bind(self, weights: Weights | None = None) -> Model:
         return Model(self.module, weights, self.trace)
-
-
-class Mesh(NamedTuple):
-    """The processes that share a model's work, and which of them the code is for."""
-
-    size: int = 1
-    rank: int = 0
-
-    @classmethod
-    def world(cls) -> Mesh:
-        """Those that mpirun started, or else this one alone."""
-        return cls(*core.world())
 
 
 class Platform:
