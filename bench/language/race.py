@@ -1,6 +1,5 @@
 """Ingot and llama.cpp on the same GGUF files."""
 
-import functools
 import json
 import re
 import statistics
@@ -9,7 +8,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +15,7 @@ import gguf
 import numpy as np
 
 from bench import tables
+from bench.language.bandwidth import bandwidth
 from bench.language.gguf_files import Weights, write_gguf
 from ingot.generate import LanguageModel
 from ingot.generate._source import locate
@@ -75,23 +74,6 @@ def file_for(programs: Path, folder: Path, size: str, kind: str) -> Path:
     else:
         write_gguf(locate(MEDIUM if size == "360M" else SMALL), partial, kind)
     return partial.rename(path)
-
-
-@functools.cache
-def _gigabyte() -> Any:
-    return np.ones(2**28, np.int32)
-
-
-def bandwidth(threads: int) -> float:
-    """Bytes a second, as so many threads each find the largest of their part of a gigabyte."""
-    parts = _gigabyte().reshape(threads, -1)
-    times = []
-    with ThreadPoolExecutor(threads) as pool:
-        for _ in range(5):
-            start = time.perf_counter()
-            list(pool.map(np.max, parts))
-            times.append(time.perf_counter() - start)
-    return float(parts.nbytes / statistics.median(times))
 
 
 def our_rates(model: LanguageModel, threads: int, depth: int, rounds: int) -> list[float]:
