@@ -93,26 +93,14 @@ def our_rates(model: LanguageModel, threads: int, depth: int, rounds: int) -> li
     return [statistics.median(x) for x in zip(*rates, strict=True)]
 
 
-def their_rates(programs: Path, path: Path, depth: int, rounds: int) -> dict[int, list[float]]:
-    """For each count of threads, the better with and without flash attention."""
+def their_rates(programs: Path, path: Path, threads: int, depth: int, rounds: int) -> list[float]:
+    """The better with and without flash attention."""
     sizes = ["-p", READ, "-n", DECODED, "-d", depth, "-r", rounds]
-    printed = run(
-        programs / "llama-bench",
-        "-m",
-        path,
-        "-t",
-        "2,1",
-        "-fa",
-        "0,1",
-        *sizes,
-        "--no-warmup",
-        "-o",
-        "json",
-    )
-    best = {1: [0.0, 0.0], 2: [0.0, 0.0]}
-    for x in json.loads(printed.stdout):
-        own, which = best[x["n_threads"]], int(x["n_gen"] > 0)
-        own[which] = max(own[which], statistics.median(x["samples_ts"]))
+    flags = ["-t", threads, "-fa", "0,1", "--no-warmup", "-o", "json"]
+    best = [0.0, 0.0]
+    for x in json.loads(run(programs / "llama-bench", "-m", path, *sizes, *flags).stdout):
+        which = int(x["n_gen"] > 0)
+        best[which] = max(best[which], statistics.median(x["samples_ts"]))
     return best
 
 
@@ -127,14 +115,14 @@ def speed_rows(
         ]
     )
     for depth in depths:
-        theirs = their_rates(programs, path, depth, rounds)
         for threads in (1, 2):
+            theirs = their_rates(programs, path, threads, depth, rounds)
             model = LanguageModel(path, threads=threads, speculate=False)
             *ours, in_byte = our_rates(model, threads, depth, rounds)
             share = in_byte * (model.engine.weight_bytes + depth * of_token)
             cells = [
                 y
-                for x, peer in zip(ours, theirs[threads], strict=True)
+                for x, peer in zip(ours, theirs, strict=True)
                 for y in (f"{x:.4g}, {peer:.4g}", f"{x / peer:.2f}×")
             ]
             yield [path.stem, str(depth), str(threads), *cells, f"{share:.0%}"]
