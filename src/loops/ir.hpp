@@ -87,7 +87,8 @@ struct Shuffle {
 /// Of narrow integers, as many as fill an int32: sums[i] + group[0] * groups[i * n] + ... +
 /// group[n - 1] * groups[i * n + n - 1], exactly, in int32. Bytes may instead be summed in pairs
 /// into twice as many int16, where the caller knows that they fit: the even lanes take the first
-/// half of `group`, and the odd lanes the second. A GPU takes one uint32 of four int8 for each.
+/// half of `group`, and the odd lanes the second. A GPU takes one uint32 of four int8 for each. In
+/// machine code for a CPU, `group` may also have a group for each sum.
 struct Dot {
   RegisterId group;
   RegisterId groups;

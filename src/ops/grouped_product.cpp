@@ -48,8 +48,8 @@ Value grouped_product(const composites::GroupedProduct& product, const Values& o
     const Value sums =
         cast(move_axis(contract(rows, codes, 1, 1), 0, -2) + of_row(kRowStarts), DType::F32);
     const Value shares =
-        map({sums, of_row(kRowSums), of_row(kRowScales), transpose(weights.float_scales(), {1, 0}),
-             transpose(weights.float_offsets(), {1, 0})},
+        map({sums, cast(of_row(kRowSums), DType::F32), of_row(kRowScales),
+             transpose(weights.float_scales(), {1, 0}), transpose(weights.float_offsets(), {1, 0})},
             [&](const Exprs& e) {
               return product.format.add_group(operand_like(e[0], 0), e[0], e[1], e[2], e[3], e[4]);
             });

@@ -17,7 +17,8 @@ namespace ingot {
 enum GroupedOperand : uint8_t {
   /// float32, int8 or int16 [m..., g, k].
   kRows,
-  /// float32 [m..., g], as are the sums. The starts are int32.
+  /// float32 [m..., g], as are the sums. The starts are int32. With `scales_superblocks`, the sums
+  /// are int16.
   kRowScales,
   kRowStarts,
   kRowSums,
@@ -43,17 +44,17 @@ int groups_in_record(const BlockFormat& format);
 namespace composites {
 
 struct GroupedProduct final : Composite {
-  GroupedProduct(const BlockFormat& format, DType multiplied, int panel_width, int record_bytes = 0,
-                 int groups_in_row_scale = 1)
-      : Composite(
-            fmt::format("grouped_product({}, as {}, panel {}, records of {}, row scales for {})",
-                        format.str(), multiplied, panel_width, record_bytes, groups_in_row_scale),
-            Lowering::Whole),
+  GroupedProduct(const BlockFormat& format, DType multiplied, int panel_width, int record_bytes,
+                 bool scales_superblocks = false)
+      : Composite(fmt::format("grouped_product({}, as {}, panel {}, records of {}{})", format.str(),
+                              multiplied, panel_width, record_bytes,
+                              scales_superblocks ? ", by superblock" : ""),
+                  Lowering::Whole),
         format(format),
         multiplied(multiplied),
         panel_width(panel_width),
         record_bytes(record_bytes),
-        groups_in_row_scale(groups_in_row_scale) {}
+        scales_superblocks(scales_superblocks) {}
 
   /// Whether the operand is the bytes of its elements, along a further last axis.
   bool is_in_bytes(GroupedOperand which) const {
@@ -67,8 +68,8 @@ struct GroupedProduct final : Composite {
   int panel_width;
   /// Unless this is 0, all parts of a panel are one stream of records, each for a few groups.
   int record_bytes;
-  /// So many neighbouring groups of a row have the same scale.
-  int groups_in_row_scale;
+  /// A row has one scale in each superblock, and the kernel may sum those whole.
+  bool scales_superblocks;
 };
 
 }  // namespace composites

@@ -66,16 +66,17 @@ size_t Model::weight_bytes() const {
 }
 
 std::vector<Tensor> Model::operator()(std::vector<Tensor> arguments) const {
-  if (arguments.size() != inputs().size())
-    fail("the model takes {} arguments, and is given {}", inputs().size(), arguments.size());
+  const std::span<const TensorInfo> infos = inputs();
+  if (arguments.size() != infos.size())
+    fail("the model takes {} arguments, and is given {}", infos.size(), arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto own = arguments[i].bytes();
-    for (size_t k = 0; inputs()[i].is_written && k < arguments.size(); ++k) {
+    for (size_t k = 0; infos[i].is_written && k < arguments.size(); ++k) {
       const auto other = arguments[k].bytes();
       if (k != i && std::max(own.data(), other.data()) <
                         std::min(own.data() + own.size(), other.data() + other.size()))
-        fail("the argument {} is written to, and overlaps {}", quote(inputs()[i].name),
-             quote(inputs()[k].name));
+        fail("the argument {} is written to, and overlaps {}", quote(infos[i].name),
+             quote(infos[k].name));
     }
   }
   return module_->call(joined(std::move(arguments), weights_));

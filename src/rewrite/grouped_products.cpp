@@ -46,8 +46,18 @@ Values float_rows(Value groups, const BlockFormat& format) {
   return {reshape(by_field(groups, format), groups.shape()), unused, unused, unused};
 }
 
-/// The same for rows `x` that are rounded in runs of so many groups. The kernel's codes exceed the
-/// weights' integers by `excess`.
+/// Whether the kernel can sum whole superblocks, of which each of so many groups of a row has one
+/// scale. Their sums must fit in an int32.
+bool scales_superblocks(const BlockFormat& format, const Sym& groups, int run) {
+  using enum BlockFormat::Offset;
+  constexpr int64_t kLargestSuperblock = 256;
+  return run == format.groups_in_superblock && run % 2 == 0 && groups % run == 0 &&
+         format.elements_in_block() <= kLargestSuperblock &&
+         (format.offset == None || format.offset == Minimum);
+}
+
+/// The operands from kRows to kRowSums, for rows `x` that are rounded in runs of so many groups.
+/// The kernel's codes exceed the weights' integers by `excess`.
 Values integer_rows(Value x, int run, const BlockFormat& format, DType type, int excess) {
   const Value groups = in_groups(x, format.group_size);
   const Value of_runs = stored(byte_scales(in_groups(x, run * format.group_size)));
@@ -67,9 +77,11 @@ Values integer_rows(Value x, int run, const BlockFormat& format, DType type, int
   const Value rows = reshape(integers, groups.shape());
   const Value sums = sum(cast(rows, DType::I32), {-1});
   const auto zeros = [&](DType dtype) { return full(rows.graph(), scales.shape(), {dtype, 0}); };
-  return {rows, scales, excess == 0 ? zeros(DType::I32) : stored(sums * -excess),
-          format.offset == BlockFormat::Offset::None ? zeros(DType::F32)
-                                                     : stored(cast(sums, DType::F32))};
+  const Value starts = excess == 0 ? zeros(DType::I32) : stored(sums * -excess);
+  if (scales_superblocks(format, groups.dim(-2), run))
+    return {rows, scales, starts, stored(cast(sums, DType::I16))};
+  const bool has_offsets = format.offset != BlockFormat::Offset::None;
+  return {rows, scales, starts, has_offsets ? stored(cast(sums, DType::F32)) : zeros(DType::F32)};
 }
 
 /// A lane takes a word of each plane. Codes get a bit more where the narrowest is less than that.
@@ -119,7 +131,9 @@ Value multiply_grouped(Value lhs, BlockWeights weights, const GroupedTarget& tar
                                    type == DType::I16 ? type : DType::I8, excess);
   const auto [parts, record] =
       grouped_panels(weights, target.is_gpu ? in_gpu_load : kBytesInDot / size_of(type), width);
-  return grouped_product({planar, type, width, record, run}, joined(rows, parts));
+  return grouped_product(
+      {planar, type, width, record, scales_superblocks(format, rows[kRows].dim(-2), run)},
+      joined(rows, parts));
 }
 
 bool is_worth_grouping(Value rows, const GroupedTarget& target) {

@@ -62,9 +62,11 @@ Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group, 
                 Value* sums) {
   const bool wants_pairs = sums->getType()->getScalarSizeInBits() == 16;
   const unsigned lanes = lanes_of(sums) / (wants_pairs ? 2 : 1);
-  Value* word = b.CreateBitCast(group.value, b.getInt32Ty());
-  DotOperand lhs{b.CreateBitCast(b.CreateVectorSplat(lanes, word), groups.value->getType()),
-                 group.dtype};
+  DotOperand lhs = group;
+  if (lanes_of(group.value) != lanes_of(groups.value)) {
+    Value* word = b.CreateBitCast(group.value, b.getInt32Ty());
+    lhs.value = b.CreateBitCast(b.CreateVectorSplat(lanes, word), groups.value->getType());
+  }
   DotOperand rhs = groups;
   if (rhs.dtype == DType::U8) std::swap(lhs, rhs);
 

@@ -153,7 +153,7 @@ class GpuGrouped {
     const Registers offsets = parameters(g, kWeightOffsets);
     for (int i = 0; const Point& row : g.rows) {
       const Register row_scale = operand(b, kRowScales, row);
-      const Register row_sum = operand(b, kRowSums, row);
+      const Register row_sum = cast(operand(b, kRowSums, row), DType::F32);
       for (int j = 0; j < kColumns; ++j, ++i) {
         const Register sum = cast(sums[i].get(), DType::F32);
         g.totals[i].set(

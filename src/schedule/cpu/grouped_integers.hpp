@@ -1,0 +1,18 @@
+// A tile of a grouped product whose rows are integers.
+#pragma once
+
+#include "schedule/cpu/grouped_operands.hpp"
+#include "schedule/registers.hpp"
+
+namespace ingot::schedule {
+
+inline constexpr int kBytesInLane = 4;
+
+/// The most rows that are worth taking at once.
+int tallest_integer_tile(const GroupedOperands& in);
+
+/// Adds the products over all groups to `totals`, which are floats.
+void add_integer_products(const GroupedOperands& in, const GroupedTile& tile,
+                          const RegisterTile& totals);
+
+}  // namespace ingot::schedule
