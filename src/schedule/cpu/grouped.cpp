@@ -61,7 +61,7 @@ class GroupedSchedule {
       // Rows that are left over go as half a tile and then singly, as a token is decoded.
       b.branch(
           b.test(rows - height_),
-          [&] { multiply(b, point, first_row, height_, first_column, {sums, 0}); },
+          [&] { multiply(b, point, first_row, height_, first_column, {sums, 0}, tile); },
           [&] {
             const int half = height_ / 2;
             const bool has_half = half > 1 && !row_count_.is_constant() && !unpacked_;
@@ -95,9 +95,11 @@ class GroupedSchedule {
   }
 
   void multiply(Builder& b, const Point& point, const Sym& first_row, int height,
-                const Sym& first_column, const loops::Address& result) const {
+                const Sym& first_column, const loops::Address& result,
+                std::optional<Sym> in_block = std::nullopt) const {
     const auto at_row = [&](int row) { return epilogue_.at_row(point, first_row + row); };
-    const GroupedTile tile{b, transformed(sequence(0, height), at_row), point, first_column};
+    const GroupedTile tile{b, transformed(sequence(0, height), at_row), point, first_column,
+                           range(tiles_).high > 1 ? in_block : std::nullopt};
     const RegisterTile totals(height, in_.vectors, [&](int, int) {
       return b.broadcast(b.literal({DType::F32, 0}), in_.lanes);
     });

@@ -13,6 +13,8 @@ using loops::Registers;
 
 /// Far enough to cover the latency of memory when a panel is used only once.
 constexpr int64_t kBytesFetchedAhead = 4096;
+/// The first so many tiles of a block each fetch a share of the next panel.
+constexpr int64_t kTilesFetchingPanel = 6;
 
 }  // namespace
 
@@ -86,7 +88,15 @@ void GroupedOperands::prefetch_ahead(const GroupedTile& tile, const Sym& group) 
   };
   if (product.record_bytes > 0) {
     const int64_t share = product.record_bytes / groups_in_record(format);
-    return fetch(kWeightCodes, 0, group * share + kBytesFetchedAhead, share);
+    fetch(kWeightCodes, 0, group * share + kBytesFetchedAhead, share);
+    if (!tile.in_block) return;
+    // Otherwise the first tile of each panel would wait for memory, which the others leave idle.
+    const loops::Address first = address_of(kWeightCodes, in_panel(tile, 0, 0).with(within_, 0));
+    const int64_t own = share / kTilesFetchingPanel + 1;
+    const Sym done = (min(*tile.in_block, kTilesFetchingPanel - 1) * groups + group) * own;
+    for (int64_t i = 0; i < own; i += loops::kBufferAlignment)
+      tile.b.prefetch({first.buffer, first.offset + groups * share + done + i});
+    return;
   }
   const int64_t of_codes = format.bytes_in_group() * product.panel_width;
   const Sym groups_ahead = ceil_div(Sym(kBytesFetchedAhead), of_codes);

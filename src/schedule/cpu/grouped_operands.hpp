@@ -12,6 +12,8 @@ struct GroupedTile {
   /// The point around the stage, which has neither a row nor a column yet.
   Point enclosing;
   Sym first_column;
+  /// Its place among the tiles that pass over the panel in turn, if it is one of several.
+  std::optional<Sym> in_block = std::nullopt;
 };
 
 class GroupedOperands {
