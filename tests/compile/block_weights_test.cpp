@@ -74,7 +74,7 @@ class BlockWeightsTest : public ScheduleTest {
       results.push_back(matmul(x, w));
       results.push_back(matmul(round_to_bytes(x, format.group_size), w));
     }
-    const std::string schedules = check(results, {0, 1, 15}, 1e-5);
+    const std::string schedules = check(results, {0, 1, 15, 41}, 1e-5);
     EXPECT_EQ(count(schedules, "grouped int"), 2 * formats.size()) << schedules;
     EXPECT_EQ(count(schedules, "to float"), formats.size()) << schedules;
 
@@ -101,7 +101,7 @@ TEST_P(BlockWeightsTest, RowsAreRoundedInWholeSuperblocks) {
     for (const BlockFormat& format : {kFormatsOfGgml[0], kFormatsOfGgml[2], kBlockFormats[1]})
       results.push_back(matmul(x, matrix(format, depth, 37)));
   }
-  const std::string schedules = check(results, {1, 16}, 1e-5);
+  const std::string schedules = check(results, {1, 16, 41}, 1e-5);
   EXPECT_EQ(count(schedules, "grouped int"), 6) << schedules;
   EXPECT_EQ(count(schedules, "to float"), 0) << schedules;
 }
@@ -176,6 +176,25 @@ TEST_P(BlockWeightsTest, LargestProductsDoNotOverflow) {
     return matmul(x, transpose(dequantize_blocks(parts, 256), {1, 0}));
   };
   EXPECT_EQ(count(check(transformed(std::array{4, 5, 6, 8}, product), {5}), "grouped int"), 4);
+}
+
+TEST_P(BlockWeightsTest, LargestSuperblocksDoNotOverflow) {
+  adjust_input = [](const Tensor& x) { std::ranges::fill(x.elements<float>(), -127); };
+  const Value x = round_to_bytes(input({n, 256}), 256);
+  const auto product = [&](const BlockFormat& format) {
+    const int groups = format.groups_in_superblock;
+    const Value least = full(graph, {3, groups}, {DType::I8, INT8_MIN});
+    const Value one = full(graph, {3, 1}, {DType::F16, 1});
+    BlockWeights parts{format, bytes({3, groups, format.bytes_in_group()}, 0xff), least, {}, one};
+    if (format.offset == Offset::Minimum) {
+      parts.offsets = least;
+      parts.super_offsets = one;
+    }
+    return matmul(x, transpose(dequantize_blocks(parts, 256), {1, 0}));
+  };
+  const BlockFormat widest{7, 128, DType::F16, Planar, Offset::None, 0, 2};
+  const auto formats = joined(part(kFormatsOfGgml, 0, 4), std::array{widest});
+  EXPECT_EQ(count(check(transformed(formats, product), {5}, 1e-6), "grouped int"), 5);
 }
 
 TEST_P(BlockWeightsTest, OnTheLeftAndWithScalesInBlocks) {

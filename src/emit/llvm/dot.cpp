@@ -33,7 +33,7 @@ const DotInstruction* find_dot(const Machine& machine, DotOperand lhs, DotOperan
                                unsigned lanes, bool wants_pairs = false) {
   for (const DotInstruction& x : dot_instructions()) {
     if (x.lhs == lhs.dtype && x.rhs == rhs.dtype && x.lanes == lanes && machine.has(x.feature) &&
-        (x.is_exact() ? !wants_pairs : lhs.is_small))
+        (x.is_exact() ? !wants_pairs : wants_pairs || lhs.is_small))
       return &x;
   }
   return nullptr;

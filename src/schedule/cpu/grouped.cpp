@@ -12,8 +12,9 @@ using loops::Builder;
 using loops::Register;
 using loops::Registers;
 
-/// So many tiles share a panel of floats, if there are as many, to pay for unpacking it.
+/// So many tiles share an unpacked panel, if there are as many, to pay for that.
 constexpr int64_t kTilesSharingPanel = 32;
+constexpr int kFewestTilesUnpackingCodes = 6;
 
 class GroupedSchedule {
  public:
@@ -26,8 +27,9 @@ class GroupedSchedule {
         height_(std::clamp<int64_t>(range(row_count_).high, 1, tallest())),
         tiles_(ceil_div(row_count_, height_)),
         epilogue_(job, row_axes(job), height_, width_) {
-    if (has_float_rows() && range(row_count_).high >= 2 * height_)
-      unpacked_ = job.scratch(DType::F32, depth_ * width_);
+    const bool unpacks = has_float_rows() || is_worth_unpacking(in_);
+    if (unpacks && range(row_count_).high >= std::max(fewest_unpacking(), 2) * height_)
+      unpacked_ = job.scratch(in_.product.multiplied, depth_ * width_);
     const int64_t tile_bytes = depth_ * size_of(in_.product.multiplied) * height_;
     const int64_t most = std::max<int64_t>(job.core.level2_cache_bytes / 4 / tile_bytes,
                                            unpacked_ ? kTilesSharingPanel : 1);
@@ -50,31 +52,40 @@ class GroupedSchedule {
     const Sym first_column = digits[1] * width_;
     const loops::BufferId sums =
         b.add_buffer({loops::Buffer::Space::Local, DType::F32, height_ * width_});
-    if (unpacked_) {
-      b.branch(b.test(row_count_ - (first_tile + 1) * height_),
-               [&] { unpack_panel({b, {}, point, first_column}); });
-    }
+    const Sym spare_rows = row_count_ - (first_tile + fewest_unpacking()) * height_;
+    if (unpacked_)
+      b.branch(b.test(spare_rows), [&] { unpack({b, {}, point, first_column, {}, unpacked_}); });
     b.loop("tile", min(tiles_in_block_, tiles_ - first_tile), [&](const Sym& tile) {
       const Sym first_row = b.let("row", (first_tile + tile) * height_, row_count_);
       const Sym rows = b.let("height", min(row_count_ - first_row, height_), height_ + 1);
-      epilogue_.prefetch(b, point, first_row, rows, first_column);
+      const auto some_rows = [&](const Sym& first, int count) {
+        const auto at = [&](int row) { return epilogue_.at_row(point, first_row + first + row); };
+        return GroupedTile{b, transformed(sequence(0, count), at), point, first_column};
+      };
+      const auto whole_tile = [&](std::optional<loops::BufferId> unpacked) {
+        GroupedTile own = some_rows(0, height_);
+        if (range(tiles_).high > 1) own.in_block = tile;
+        own.unpacked = unpacked;
+        multiply(own, {sums, 0});
+      };
+      const auto whole_tile_either_way = [&] {
+        if (!unpacked_ || fewest_unpacking() == 1) return whole_tile(unpacked_);
+        b.branch(b.test(spare_rows), [&] { whole_tile(unpacked_); }, [&] { whole_tile({}); });
+      };
       // Rows that are left over go as half a tile and then singly, as a token is decoded.
-      b.branch(
-          b.test(rows - height_),
-          [&] { multiply(b, point, first_row, height_, first_column, {sums, 0}, tile); },
-          [&] {
-            const int half = height_ / 2;
-            const bool has_half = half > 1 && !row_count_.is_constant() && !unpacked_;
-            const Sym done = has_half ? rows / half * half : 0;
-            b.loop("half", done / std::max(half, 1), [&](const Sym& i) {
-              multiply(b, point, first_row + i * half, half, first_column,
-                       {sums, i * half * width_});
-            });
-            b.loop("row", rows - done, [&](const Sym& i) {
-              multiply(b, point, first_row + done + i, 1, first_column,
-                       {sums, (done + i) * width_});
-            });
-          });
+      const auto leftover_rows = [&] {
+        const int half = height_ / 2;
+        const bool has_half = half > 1 && !row_count_.is_constant() && !has_float_rows();
+        const Sym done = has_half ? rows / half * half : 0;
+        b.loop("half", done / std::max(half, 1), [&](const Sym& i) {
+          multiply(some_rows(i * half, half), {sums, i * half * width_});
+        });
+        b.loop("row", rows - done, [&](const Sym& i) {
+          multiply(some_rows(done + i, 1), {sums, (done + i) * width_});
+        });
+      };
+      epilogue_.prefetch(b, point, first_row, rows, first_column);
+      b.branch(b.test(rows - height_), whole_tile_either_way, leftover_rows);
       epilogue_.finish(b, point, first_row, rows, first_column, sums);
     });
   }
@@ -94,13 +105,12 @@ class GroupedSchedule {
                             : tallest_integer_tile(in_);
   }
 
-  void multiply(Builder& b, const Point& point, const Sym& first_row, int height,
-                const Sym& first_column, const loops::Address& result,
-                std::optional<Sym> in_block = std::nullopt) const {
-    const auto at_row = [&](int row) { return epilogue_.at_row(point, first_row + row); };
-    const GroupedTile tile{b, transformed(sequence(0, height), at_row), point, first_column,
-                           range(tiles_).high > 1 ? in_block : std::nullopt};
-    const RegisterTile totals(height, in_.vectors, [&](int, int) {
+  /// The tiles that it takes to repay unpacking a panel.
+  int fewest_unpacking() const { return has_float_rows() ? 1 : kFewestTilesUnpackingCodes; }
+
+  void multiply(const GroupedTile& tile, const loops::Address& result) const {
+    Builder& b = tile.b;
+    const RegisterTile totals(tile.rows.size(), in_.vectors, [&](int, int) {
       return b.broadcast(b.literal({DType::F32, 0}), in_.lanes);
     });
     has_float_rows() ? add_float_products(tile, totals) : add_integer_products(in_, tile, totals);
@@ -139,7 +149,8 @@ class GroupedSchedule {
     return {*unpacked_, step * width_ + vector * in_.lanes};
   }
 
-  void unpack_panel(const GroupedTile& panel) const {
+  void unpack(const GroupedTile& panel) const {
+    if (!has_float_rows()) return unpack_codes(in_, panel);
     panel.b.loop("group", in_.groups, [&](const Sym& group) {
       for_each_weight(panel, group, false, [&](const Sym&, const Sym& step, const Registers& all) {
         for (int v = 0; v < in_.vectors; ++v) panel.b.store(in_panel(step, v), all[v]);
@@ -151,7 +162,7 @@ class GroupedSchedule {
     const LongSums long_sums(tile.b, totals.variables(), depth_, kLongestRunOfProducts);
     tile.b.loop("group", in_.groups, [&](const Sym& group) {
       long_sums.make_room(in_.format.group_size);
-      for_each_weight(tile, group, unpacked_ && std::ssize(tile.rows) == height_,
+      for_each_weight(tile, group, tile.unpacked.has_value(),
                       [&](const Sym& k, const Sym&, const Registers& weights) {
                         totals.multiply_add(
                             [&](int row) { return in_.of_row(tile, kRows, row, group, k); },
@@ -170,7 +181,7 @@ class GroupedSchedule {
   Sym tiles_;
   TileEpilogue epilogue_;
   Sym tiles_in_block_;
-  /// Holds one panel as floats, where whole tiles of rows would each unpack it again.
+  /// Holds one panel as it is multiplied, where whole tiles of rows would each unpack it again.
   std::optional<loops::BufferId> unpacked_;
 };
 

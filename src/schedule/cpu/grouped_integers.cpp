@@ -73,6 +73,15 @@ class IntegerTile {
     }
   }
 
+  void unpack(const Sym& group) const {
+    in_.prefetch_ahead(tile_, group);
+    for_each_step([&](const Sym& first_byte, int count) {
+      for_each_run_of_codes(group, first_byte, count, false, [&](const Sym& k, const Registers& x) {
+        for (int v = 0; v < in_.vectors; ++v) b_.store(in_unpacked(group, k, v), x[v]);
+      });
+    });
+  }
+
  private:
   Register splat(DType type, int value, int lanes) const {
     return b_.broadcast(b_.literal({type, value}), lanes);
@@ -135,20 +144,59 @@ class IntegerTile {
     return sums;
   }
 
+  /// The codes that one product takes, for each vector. A lane has those of the elements from `k`.
+  using Visit = std::function<void(const Sym& k, const Registers& codes)>;
+
+  int in_lane() const { return kBytesInLane / size_of(in_.product.multiplied); }
+
+  /// Runs `body` for each step through a group, with its bytes of the narrowest plane.
+  void for_each_step(const std::function<void(const Sym& first_byte, int count)>& body) const {
+    const int64_t bytes = std::gcd(format_.group_size, kElementsInStep) / format_.codes_in_byte();
+    b_.loop("step", in_.stride / bytes, [&](const Sym& step) { body(step * bytes, bytes); });
+  }
+
+  loops::Address in_unpacked(const Sym& group, const Sym& k, int vector) const {
+    return {*tile_.unpacked, (group * format_.group_size + k) * in_.product.panel_width +
+                                 vector * in_.lanes * in_lane()};
+  }
+
+  void for_each_run_of_codes(const Sym& group, const Sym& first_byte, int count, bool is_unpacked,
+                             const Visit& visit) const {
+    const DType type = in_.product.multiplied;
+    for (int byte = 0; byte < count; byte += in_lane()) {
+      std::map<std::pair<int64_t, int>, Register> loaded;
+      for (int which = 0; which < format_.codes_in_byte(); ++which) {
+        const Sym k = which * in_.stride + first_byte + byte;
+        visit(k, transformed(sequence(0, in_.vectors), [&](int v) {
+                if (is_unpacked)
+                  return b_.load(in_unpacked(group, k, v), {type, in_.lanes * in_lane()});
+                return cast(codes_in(format_, which,
+                                     [&](int64_t offset) {
+                                       if (!loaded.contains({offset, v}))
+                                         loaded.emplace(
+                                             std::pair(offset, v),
+                                             in_.codes(tile_, group, first_byte + byte + offset,
+                                                       in_lane(), v));
+                                       return loaded.at({offset, v});
+                                     }),
+                            type);
+              }));
+      }
+    }
+  }
+
   /// Only sums in pairs take `factors`, which are int16.
   void add_products(const RegisterTile& sums, const Sym& group, const Registers& factors) const {
     in_.prefetch_ahead(tile_, group);
-    const int64_t bytes = std::gcd(format_.group_size, kElementsInStep) / format_.codes_in_byte();
-    b_.loop("step", in_.stride / bytes,
-            [&](const Sym& step) { add_step(sums, group, factors, step * bytes, bytes); });
+    for_each_step([&](const Sym& first_byte, int count) {
+      add_step(sums, group, factors, first_byte, count);
+    });
   }
 
-  /// Adds the products with the codes in `count` bytes of each column's narrowest plane.
   void add_step(const RegisterTile& sums, const Sym& group, const Registers& factors,
                 const Sym& first_byte, int count) const {
     const bool is_in_pairs = sums_pairs(in_);
-    const int in_lane = kBytesInLane / size_of(in_.product.multiplied);
-    const Lanes word = Lanes::of(in_lane);
+    const Lanes word = Lanes::of(in_lane());
     const auto start = [&] {
       return transformed(sums.variables(), [&](const loops::Variable& sum) {
         return is_in_pairs ? splat(DType::I16, 0, 2 * in_.lanes) : sum.get();
@@ -163,30 +211,19 @@ class IntegerTile {
     };
     // An int16 holds 8 pairs of products with codes of 4 bits, but only 2 with codes of 6.
     const int pairs_in_int16 = INT16_MAX / (2 * INT8_MAX * ((1 << format_.bits) - 1));
-    for (int byte = 0, pairs = 0; byte < count; byte += in_lane) {
-      std::map<int64_t, Registers> loaded;
-      const auto bytes_at = [&](int64_t offset) -> const Registers& {
-        Registers& bytes = loaded[offset];
-        for (int v = bytes.size(); v < in_.vectors; ++v)
-          bytes.push_back(in_.codes(tile_, group, first_byte + byte + offset, in_lane, v));
-        return bytes;
-      };
-      for (int which = 0; which < format_.codes_in_byte(); ++which, ++pairs) {
-        if (is_in_pairs && pairs > 0 && pairs % pairs_in_int16 == 0) {
-          carry();
-          partial = start();
-        }
-        const Sym k = which * in_.stride + first_byte + byte + word.index;
-        const Registers codes = transformed(sequence(0, in_.vectors), [&](int v) {
-          return cast(codes_in(format_, which, [&](int64_t offset) { return bytes_at(offset)[v]; }),
-                      in_.product.multiplied);
-        });
-        for (int row = 0, i = 0; row < height_; ++row) {
-          const Register x = in_.of_row(tile_, kRows, row, group, k, word);
-          for (int v = 0; v < in_.vectors; ++v, ++i) partial[i] = b_.dot(x, codes[v], partial[i]);
-        }
+    int pairs = 0;
+    const auto add = [&](const Sym& k, const Registers& codes) {
+      if (is_in_pairs && pairs > 0 && pairs % pairs_in_int16 == 0) {
+        carry();
+        partial = start();
       }
-    }
+      ++pairs;
+      for (int row = 0, i = 0; row < height_; ++row) {
+        const Register x = in_.of_row(tile_, kRows, row, group, k + word.index, word);
+        for (int v = 0; v < in_.vectors; ++v, ++i) partial[i] = b_.dot(x, codes[v], partial[i]);
+      }
+    };
+    for_each_run_of_codes(group, first_byte, count, tile_.unpacked.has_value(), add);
     carry();
   }
 
@@ -205,6 +242,14 @@ int tallest_integer_tile(const GroupedOperands& in) {
   // Each sum has a register for its integers and one for its floats.
   const int for_operands = (in.format.bits < 8 ? 3 : 2) * in.vectors;
   return std::clamp((in.core.vector_registers - for_operands) / (2 * in.vectors), 1, 6);
+}
+
+bool is_worth_unpacking(const GroupedOperands& in) {
+  return in.lanes > 1 && (sums_pairs(in) || in.format.planes().size() > 1);
+}
+
+void unpack_codes(const GroupedOperands& in, const GroupedTile& panel) {
+  panel.b.loop("group", in.groups, [&](const Sym& group) { IntegerTile(in, panel).unpack(group); });
 }
 
 void add_integer_products(const GroupedOperands& in, const GroupedTile& tile,

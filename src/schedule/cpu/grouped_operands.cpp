@@ -88,7 +88,8 @@ void GroupedOperands::prefetch_ahead(const GroupedTile& tile, const Sym& group) 
   };
   if (product.record_bytes > 0) {
     const int64_t share = product.record_bytes / groups_in_record(format);
-    fetch(kWeightCodes, 0, group * share + kBytesFetchedAhead, share);
+    if (!tile.unpacked || tile.rows.empty())
+      fetch(kWeightCodes, 0, group * share + kBytesFetchedAhead, share);
     if (!tile.in_block) return;
     // Otherwise the first tile of each panel would wait for memory, which the others leave idle.
     const loops::Address first = address_of(kWeightCodes, in_panel(tile, 0, 0).with(within_, 0));

@@ -14,6 +14,8 @@ struct GroupedTile {
   Sym first_column;
   /// Its place among the tiles that pass over the panel in turn, if it is one of several.
   std::optional<Sym> in_block = std::nullopt;
+  /// It holds the panel as it is multiplied, if that is unpacked once for all those tiles.
+  std::optional<loops::BufferId> unpacked = std::nullopt;
 };
 
 class GroupedOperands {
