@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,9 +22,19 @@ TOPICS = ["rivers", "bread", "chess", "volcanoes", "bicycles", "bees", "Saturn",
 
 
 @contextlib.contextmanager
-def server(model: object, *flags: object, key: str = "none") -> Iterator[Any]:
+def server(
+    model: object, *flags: object, key: str = "none", launcher: Sequence[str] = ()
+) -> Iterator[Any]:
     """Gives a client. What the server prints afterwards is in its `log` once it has stopped."""
-    command = [Path(sys.executable).with_name("ingot"), "serve", model, "--port", 0, *flags]
+    command = [
+        *launcher,
+        Path(sys.executable).with_name("ingot"),
+        "serve",
+        model,
+        "--port",
+        0,
+        *flags,
+    ]
     with (
         subprocess.Popen([str(x) for x in command], stderr=subprocess.PIPE, text=True) as process,
         ThreadPoolExecutor(1) as reader,

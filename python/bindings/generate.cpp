@@ -108,7 +108,7 @@ void bind_generate(nb::module_& parent) {
         return to_array(without_gil([&] { return self.logits(tokens); }));
       });
   scope.def("gguf_metadata", [](const std::filesystem::path& path) {
-    const Gguf file = without_gil([&] { return read_gguf(path); });
+    const Gguf file = without_gil([&] { return read_gguf(path, /*keeps_words=*/true); });
     nb::dict all;
     for (const auto& item : file.metadata.items())
       all[decode_name(item.key())] = from_json(item.value());

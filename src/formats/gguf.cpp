@@ -19,10 +19,14 @@ constexpr uint64_t kMostGgufValues = 1 << 24;
 constexpr int kDeepestGgufArray = 8;
 constexpr uint32_t kLargestGgufRank = 4;
 
+constexpr uint32_t kGgufString = 8;
+
 class GgufReader {
  public:
-  explicit GgufReader(const std::filesystem::path& path)
-      : file_(std::make_shared<const MappedFile>(path)), rest_(file_->text()) {}
+  GgufReader(const std::filesystem::path& path, bool keeps_words)
+      : file_(std::make_shared<const MappedFile>(path)),
+        rest_(file_->text()),
+        keeps_words_(keeps_words) {}
 
   Gguf read() {
     check_version();
@@ -101,7 +105,7 @@ class GgufReader {
       case 5: return number<int32_t>();
       case 6: return number<float>();
       case 7: return number<uint8_t>() != 0;
-      case 8: return text();
+      case kGgufString: return text();
       case 9: return array(depth + 1);
       case 10: return number<uint64_t>();
       case 11: return number<int64_t>();
@@ -114,7 +118,14 @@ class GgufReader {
     if (depth > kDeepestGgufArray) fail("its arrays nest deeper than {}", kDeepestGgufArray);
     const auto type = number<uint32_t>();
     nlohmann::json all = nlohmann::json::array();
-    for (auto count = number<uint64_t>(); count > 0; --count) all.push_back(value(type, depth));
+    for (auto count = number<uint64_t>(); count > 0; --count) {
+      if (type == kGgufString && !keeps_words_) {
+        count_value();
+        text();
+      } else {
+        all.push_back(value(type, depth));
+      }
+    }
     return all;
   }
 
@@ -153,11 +164,12 @@ class GgufReader {
 
   std::shared_ptr<const MappedFile> file_;
   std::string_view rest_;
+  bool keeps_words_;
   uint64_t values_ = 0;
 };
 
-Gguf read_one_gguf(const std::filesystem::path& path) {
-  GgufReader reader(path);
+Gguf read_one_gguf(const std::filesystem::path& path, bool keeps_words = false) {
+  GgufReader reader(path, keeps_words);
   return with_context([&] { return printable(path.string()); }, [&] { return reader.read(); });
 }
 
@@ -169,8 +181,8 @@ bool is_gguf_file(const std::filesystem::path& path) {
          (path.extension() == ".gguf" || MappedFile(path).text().starts_with(kGgufMagic));
 }
 
-Gguf read_gguf(const std::filesystem::path& path) {
-  Gguf gguf = read_one_gguf(path);
+Gguf read_gguf(const std::filesystem::path& path, bool keeps_words) {
+  Gguf gguf = read_one_gguf(path, keeps_words);
   const nlohmann::json given = gguf.metadata.value("split.count", nlohmann::json());
   const int count = given.is_number_integer() ? given.get<uint16_t>() : 1;
   if (count <= 1) return gguf;

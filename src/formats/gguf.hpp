@@ -25,7 +25,8 @@ struct Gguf {
 
 bool is_gguf_file(const std::filesystem::path& path);
 
-/// Given the first file of a model that is split, it reads the others too.
-Gguf read_gguf(const std::filesystem::path& path);
+/// Given the first file of a model that is split, it reads the others too. Arrays of strings, which
+/// hold a vocabulary and take most of the time, are left empty unless it `keeps_words`.
+Gguf read_gguf(const std::filesystem::path& path, bool keeps_words = false);
 
 }  // namespace ingot

@@ -9,7 +9,7 @@
 #include "generate/transformer.hpp"
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
-#include "ops/paged_attention.hpp"
+#include "ops/attention/paged_attention.hpp"
 #include "platform/cached_compile.hpp"
 #include "rewrite/weight_inputs.hpp"
 

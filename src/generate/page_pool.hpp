@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "ingot/generate.hpp"
-#include "ops/paged_attention.hpp"
+#include "ops/attention/paged_attention.hpp"
 
 namespace ingot::generate {
 

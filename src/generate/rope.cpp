@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/attention/rotary.hpp"
+
 namespace ingot::generate {
 namespace {
 
@@ -89,9 +91,7 @@ Rope make_rope(const Config& settings, int64_t head_size, int64_t context) {
     fail("its rotary embedding can't turn {} elements of a head of {}", size, head_size);
   const float base = settings.positive("rope_theta");
   Rope rope;
-  // Rounded at each step as PyTorch's models do it, since a far position magnifies the difference.
-  for (int i = 0; i < size; i += 2)
-    rope.frequencies.push_back(1 / std::pow(base, static_cast<float>(i) / size));
+  rope.frequencies = frequencies_of_pairs(size, base);
   if (settings.has("divisors")) divide_frequencies(rope, settings, "divisors");
 
   const std::string type = rope_type(settings);

@@ -7,7 +7,7 @@
 #include "generate/shares.hpp"
 #include "ingot/nn/layers.hpp"
 #include "nn/tracing.hpp"
-#include "ops/paged_attention.hpp"
+#include "ops/attention/paged_attention.hpp"
 
 namespace ingot::generate {
 namespace {

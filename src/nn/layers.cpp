@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "nn/tracing.hpp"
-#include "ops/attention.hpp"
-#include "ops/block_quantization.hpp"
+#include "ops/attention/attention.hpp"
+#include "ops/attention/rotary.hpp"
 #include "ops/composites.hpp"
-#include "ops/rotary.hpp"
+#include "ops/quantized/block_quantization.hpp"
 
 namespace ingot::nn {
 namespace {
@@ -115,9 +115,7 @@ Array convolution(const Operand& x, const Array& weight, const Array& bias,
 
 Array rotary_frequencies(int64_t size, double base) {
   const Tensor frequencies(DType::F32, {size / 2});
-  // Rounded at each step as PyTorch's models do it, since a far position magnifies the difference.
-  for (int i = 0; float& x : frequencies.elements<float>())
-    x = 1 / std::pow(static_cast<float>(base), static_cast<float>(2 * i++) / size);
+  std::ranges::copy(frequencies_of_pairs(size, base), frequencies.elements<float>().begin());
   return constant(frequencies);
 }
 

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/limits.hpp"
-#include "ops/gguf_blocks.hpp"
+#include "ops/quantized/gguf_blocks.hpp"
 #include "rewrite/partition.hpp"
 
 namespace ingot::nn {

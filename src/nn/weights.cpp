@@ -12,7 +12,7 @@
 #include "formats/safetensors.hpp"
 #include "graph/eval/interpreter.hpp"
 #include "nn/tracing.hpp"
-#include "ops/gguf_blocks.hpp"
+#include "ops/quantized/gguf_blocks.hpp"
 
 namespace ingot::nn {
 

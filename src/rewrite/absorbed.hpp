@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/graph.hpp"
-#include "ops/softmax_product.hpp"
+#include "ops/attention/softmax_product.hpp"
 
 namespace ingot {
 

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "base/vectors.hpp"
-#include "ops/softmax_product.hpp"
+#include "ops/attention/softmax_product.hpp"
 #include "rewrite/compact.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"

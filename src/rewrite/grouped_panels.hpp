@@ -1,7 +1,7 @@
 // Storing weights in blocks in the order in which a grouped product reads them.
 #pragma once
 
-#include "ops/grouped_product.hpp"
+#include "ops/quantized/grouped_product.hpp"
 
 namespace ingot {
 

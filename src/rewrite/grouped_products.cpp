@@ -4,7 +4,7 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "ops/grouped_product.hpp"
+#include "ops/quantized/grouped_product.hpp"
 #include "rewrite/grouped_panels.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"

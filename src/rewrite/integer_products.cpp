@@ -5,7 +5,7 @@
 // The first sum runs on the narrow integers. The others are constant, or small.
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 #include "graph/static_values.hpp"
 #include "rewrite/compact.hpp"

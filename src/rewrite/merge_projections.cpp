@@ -6,7 +6,7 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "ops/softmax_product.hpp"
+#include "ops/attention/softmax_product.hpp"
 #include "rewrite/compact.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"

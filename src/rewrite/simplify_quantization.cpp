@@ -5,7 +5,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "graph/static_values.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"

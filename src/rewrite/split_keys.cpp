@@ -4,7 +4,7 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "ops/softmax_product.hpp"
+#include "ops/attention/softmax_product.hpp"
 #include "rewrite/absorbed.hpp"
 #include "rewrite/gpu_passes.hpp"
 #include "rewrite/rebuild.hpp"

@@ -4,7 +4,7 @@
 #include "schedule/attention.hpp"
 
 #include "base/vectors.hpp"
-#include "ops/softmax_product.hpp"
+#include "ops/attention/softmax_product.hpp"
 #include "schedule/cpu/schedules.hpp"
 #include "schedule/gpu/schedules.hpp"
 #include "schedule/kind.hpp"

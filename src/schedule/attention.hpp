@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "loops/formula.hpp"
-#include "ops/softmax_product.hpp"
+#include "ops/attention/softmax_product.hpp"
 #include "plan/stage.hpp"
 
 namespace ingot::schedule {

@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "loops/builder.hpp"
-#include "ops/grouped_product.hpp"
+#include "ops/quantized/grouped_product.hpp"
 #include "target/core.hpp"
 
 namespace ingot::schedule {

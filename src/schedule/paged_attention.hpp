@@ -1,7 +1,7 @@
 // Reading the operands of paged attention.
 #pragma once
 
-#include "ops/paged_attention.hpp"
+#include "ops/attention/paged_attention.hpp"
 #include "schedule/work.hpp"
 
 namespace ingot::schedule {

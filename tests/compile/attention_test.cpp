@@ -1,10 +1,10 @@
-#include "ops/attention.hpp"
+#include "ops/attention/attention.hpp"
 
 #include <cmath>
 
 #include "compile/schedule_test.hpp"
+#include "ops/attention/softmax_product.hpp"
 #include "ops/composites.hpp"
-#include "ops/softmax_product.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 

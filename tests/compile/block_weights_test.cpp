@@ -1,6 +1,6 @@
 // Products with weights in blocks, for each part of a format.
 #include "compile/schedule_test.hpp"
-#include "ops/block_quantization.hpp"
+#include "ops/quantized/block_quantization.hpp"
 #include "rewrite/grouped_products.hpp"
 
 namespace ingot::test {

@@ -2,9 +2,9 @@
 #include <regex>
 
 #include "compile/schedule_test.hpp"
-#include "ops/attention.hpp"
+#include "ops/attention/attention.hpp"
 #include "ops/composites.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 namespace ingot::test {
 namespace {

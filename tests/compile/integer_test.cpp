@@ -1,6 +1,6 @@
 // Products of bytes, over their whole range, so that an instruction that saturates would show.
 #include "compile/schedule_test.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 namespace ingot::test {
 namespace {

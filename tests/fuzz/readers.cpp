@@ -64,7 +64,8 @@ void read_as_safetensors(std::string_view bytes) {
 }
 
 void read_as_gguf(std::string_view bytes) {
-  for (const auto& [name, x] : read_gguf(as_file(bytes)).tensors) encode_npy(x.stored);
+  for (const auto& [name, x] : read_gguf(as_file(bytes), bytes.size() % 2 == 0).tensors)
+    encode_npy(x.stored);
 }
 
 void read_as_values(std::string_view text) {

@@ -1,9 +1,9 @@
 // The composites of ops/, under the same names.
 #include "../custom.hpp"
 #include "casters.hpp"
+#include "ops/attention/softmax_product.hpp"
 #include "ops/composites.hpp"
 #include "ops/random_draws.hpp"
-#include "ops/softmax_product.hpp"
 #include "ops/transposed_convolution.hpp"
 #include "ops/weight_gradient.hpp"
 

@@ -4,7 +4,7 @@
 #include "import/mlir/elements.hpp"
 #include "import/mlir/operators.hpp"
 #include "ops/composites.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 namespace ingot::mlir {
 namespace {

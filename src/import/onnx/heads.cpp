@@ -1,7 +1,7 @@
 #include "import/onnx/heads.hpp"
 
 #include "import/onnx/operators.hpp"
-#include "ops/rotary.hpp"
+#include "ops/attention/rotary.hpp"
 
 namespace ingot::onnx {
 

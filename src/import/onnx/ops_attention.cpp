@@ -3,7 +3,7 @@
 
 #include "import/onnx/heads.hpp"
 #include "import/onnx/operators.hpp"
-#include "ops/attention.hpp"
+#include "ops/attention/attention.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/narrow_float.hpp"
 #include "import/onnx/operators.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -5,7 +5,7 @@
 #include "graph/control.hpp"
 #include "import/onnx/operators.hpp"
 #include "import/onnx/quantized.hpp"
-#include "ops/grouped_product.hpp"
+#include "ops/quantized/grouped_product.hpp"
 
 namespace ingot::onnx {
 namespace {

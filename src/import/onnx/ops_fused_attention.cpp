@@ -2,7 +2,7 @@
 #include "graph/control.hpp"
 #include "import/onnx/fused.hpp"
 #include "import/onnx/quantized.hpp"
-#include "ops/attention.hpp"
+#include "ops/attention/attention.hpp"
 
 namespace ingot::onnx {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "graph/control.hpp"
 #include "import/onnx/fused.hpp"
-#include "ops/attention.hpp"
+#include "ops/attention/attention.hpp"
 #include "ops/optional_copy.hpp"
 
 namespace ingot::onnx {

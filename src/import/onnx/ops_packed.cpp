@@ -4,8 +4,8 @@
 
 #include "graph/control.hpp"
 #include "import/onnx/operators.hpp"
-#include "ops/block_quantization.hpp"
-#include "ops/gguf_blocks.hpp"
+#include "ops/quantized/block_quantization.hpp"
+#include "ops/quantized/gguf_blocks.hpp"
 
 namespace ingot::onnx {
 namespace {

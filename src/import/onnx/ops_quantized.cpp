@@ -3,7 +3,7 @@
 #include "import/onnx/fused.hpp"
 #include "import/onnx/quantized.hpp"
 #include "import/onnx/window.hpp"
-#include "ops/grouped_product.hpp"
+#include "ops/quantized/grouped_product.hpp"
 
 namespace ingot::onnx {
 namespace {

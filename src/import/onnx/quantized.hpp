@@ -2,8 +2,8 @@
 #pragma once
 
 #include "import/onnx/op.hpp"
-#include "ops/block_quantization.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/block_quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 namespace ingot::onnx {
 

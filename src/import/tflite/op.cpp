@@ -10,7 +10,7 @@
 #include "graph/not_static.hpp"
 #include "graph/static_values.hpp"
 #include "import/tflite/scope.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 namespace ingot::tflite {
 namespace {

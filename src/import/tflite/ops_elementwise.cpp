@@ -4,7 +4,7 @@
 #include "graph/control.hpp"
 #include "import/tflite/flexbuffer.hpp"
 #include "import/tflite/operators.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 namespace ingot::tflite {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "import/tflite/schema.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 namespace ingot::tflite {
 namespace {

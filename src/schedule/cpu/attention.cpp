@@ -11,7 +11,7 @@
 #include "base/vectors.hpp"
 #include "loops/math.hpp"
 #include "loops/memory_plan.hpp"
-#include "ops/softmax_product.hpp"
+#include "ops/attention/softmax_product.hpp"
 #include "schedule/attention.hpp"
 #include "schedule/cpu/key_ranges.hpp"
 #include "schedule/cpu/schedules.hpp"

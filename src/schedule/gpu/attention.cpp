@@ -7,7 +7,7 @@
 #include "base/narrow_float.hpp"
 #include "base/vectors.hpp"
 #include "loops/lower_scalar.hpp"
-#include "ops/softmax_product.hpp"
+#include "ops/attention/softmax_product.hpp"
 #include "ops/tf32.hpp"
 #include "schedule/attention.hpp"
 #include "schedule/gpu/block_product.hpp"

@@ -47,6 +47,18 @@ def edit_config(folder, **changes):
     (folder / "config.json").write_text(json.dumps({k: x for k, x in config.items() if x != ()}))
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [{"rms_norm_eps": 0.1}, {"hidden_act": "relu"}, {"rope_parameters": {"rope_theta": 50.0}}],
+)
+def test_the_cache_tells_models_with_the_same_weights_apart(tiny, tiny_folder, tmp_path, changes):
+    shutil.copytree(tiny_folder, tmp_path, dirs_exist_ok=True)
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+    tokens = range(5, 25)
+    assert abs(LanguageModel(tmp_path).logits(tokens) - tiny.logits(tokens)).max() > 1e-3
+
+
 def test_the_older_keys_of_rope(tmp_path):
     language_models.save("llama 3", tmp_path)
     expected = LanguageModel(tmp_path).logits(prompt(70))

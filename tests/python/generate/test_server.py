@@ -11,6 +11,8 @@ import pytest
 
 import language_models
 from bench.language.serving import TOPICS, ask, metric, server, soak
+from ingot.generate import LanguageModel
+from processes import mpirun
 
 HELLO = [{"role": "user", "content": "Hello"}]
 CHAT = "/v1/chat/completions"
@@ -169,6 +171,14 @@ def test_other_routes(client):
 )
 def test_foreign_hosts_and_origins(client, headers, status):
     assert send(client, "/v1/models", **headers)[0] == status
+
+
+def test_two_processes_serve(tmp_path):
+    language_models.save("qwen2", tmp_path)
+    expected = LanguageModel(tmp_path).chat(HELLO, max_tokens=8, ignore_end=True)
+    with server(tmp_path, "--threads", 1, launcher=mpirun(2)) as client:
+        answer = ask(client, "Hello", 8, temperature=0)
+    assert answer.choices[0].message.content == "".join(x.text for x in expected)
 
 
 def test_a_key(tiny_folder):

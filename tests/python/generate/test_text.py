@@ -107,6 +107,16 @@ def test_generate(ingot_cli, tiny, tiny_folder):
     assert plain.splitlines() == (report["text"] + "\n").splitlines()
 
 
+def test_a_warm_start_neither_compiles_nor_imports_numpy(ingot_cli, tiny_folder, monkeypatch):
+    first = ingot_cli("generate", tiny_folder, "a", "-n", 3)
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    second = ingot_cli("generate", tiny_folder, "a", "-n", 3)
+    assert second.stdout == first.stdout
+    assert "tokenizers" in second.stderr
+    assert "numpy" not in second.stderr
+    assert "Compiling" not in second.stderr
+
+
 def test_chat_remembers_and_forgets(ingot_cli, tiny, tiny_folder):
     messages, replies = [], []
     for line in ("Hello", "And then?"):
@@ -159,3 +169,19 @@ def test_two_processes_give_the_same_tokens(name, cli_path, ingot_cli, tmp_path)
     ]
     job = subprocess.run(mpirun(2, cli_path, *flags), capture_output=True, check=True, timeout=300)
     assert json.loads(job.stdout)["tokens"] == json.loads(ingot_cli(*flags).stdout)["tokens"]
+
+
+def test_two_processes_chat(cli_path, ingot_cli, tmp_path):
+    language_models.save("qwen2", tmp_path)
+    flags = ["chat", tmp_path, "-n", 9, "--temperature", 0, "--threads", 1]
+    lines = "Hello\nAnd then?\n"
+    job = subprocess.run(
+        mpirun(2, cli_path, *flags),
+        input=lines,
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=300,
+    )
+    # Under mpirun the output is a terminal, which gets no control characters.
+    assert job.stdout == ingot_cli(*flags, input=lines).stdout.replace("\a", "")

@@ -1,4 +1,4 @@
-#include "ops/paged_attention.hpp"
+#include "ops/attention/paged_attention.hpp"
 
 #include <cmath>
 

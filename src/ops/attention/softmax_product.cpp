@@ -1,4 +1,4 @@
-#include "ops/softmax_product.hpp"
+#include "ops/attention/softmax_product.hpp"
 
 #include <cmath>
 #include <limits>

@@ -1,13 +1,13 @@
-#include "ops/gguf_blocks.hpp"
+#include "ops/quantized/gguf_blocks.hpp"
 
 #include <algorithm>
 #include <array>
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "ops/block_quantization.hpp"
 #include "ops/bytes.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/block_quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 namespace ingot {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"

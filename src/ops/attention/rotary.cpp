@@ -1,8 +1,17 @@
-#include "ops/rotary.hpp"
+#include "ops/attention/rotary.hpp"
 
+#include <cmath>
+
+#include "base/vectors.hpp"
 #include "graph/builder.hpp"
 
 namespace ingot {
+
+std::vector<float> frequencies_of_pairs(int64_t size, float base) {
+  // Rounded at each step as PyTorch's models do it, since a far position magnifies the difference.
+  return transformed(sequence(0, size / 2),
+                     [&](int i) { return 1 / std::pow(base, static_cast<float>(2 * i) / size); });
+}
 
 Value rotate_pairs(Value x, Value cosine, Value sine, bool interleaved) {
   const Sym pairs = x.dim(-1) / 2;

@@ -1,4 +1,4 @@
-#include "ops/grouped_product.hpp"
+#include "ops/quantized/grouped_product.hpp"
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"

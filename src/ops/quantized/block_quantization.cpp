@@ -1,11 +1,11 @@
-#include "ops/block_quantization.hpp"
+#include "ops/quantized/block_quantization.hpp"
 
 #include <array>
 #include <bit>
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "ops/quantization.hpp"
+#include "ops/quantized/quantization.hpp"
 
 namespace ingot {
 namespace {

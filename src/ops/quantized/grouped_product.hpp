@@ -9,7 +9,7 @@
 // the scales of the row and of the weights.
 #pragma once
 
-#include "ops/block_quantization.hpp"
+#include "ops/quantized/block_quantization.hpp"
 
 namespace ingot {
 
