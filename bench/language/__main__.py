@@ -34,7 +34,8 @@ def main() -> None:
         rows = [
             y
             for x in files(*flags.sizes)
-            for y in race.speed_rows(programs, x, flags.depths, flags.rounds)
+            for depth in flags.depths
+            for y in race.speed_rows(programs, x, depth, flags.rounds)
         ]
         return tables.table(["file", "after", "threads", *rates, "of bandwidth"], rows)
 

@@ -2,12 +2,13 @@
 
 import json
 import re
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -76,56 +77,70 @@ def file_for(programs: Path, folder: Path, size: str, kind: str) -> Path:
     return partial.rename(path)
 
 
-def our_rates(model: LanguageModel, threads: int, depth: int, rounds: int) -> list[float]:
-    """Of reading and decoding after so many tokens, and the latter over the bandwidth."""
-    draw = np.random.default_rng().integers
-    earlier = draw(100, 40000, depth).tolist()
-    list(model.generate([*earlier, 5], max_tokens=2))
-    rates = []
-    for _ in range(rounds):
+class Contestant:
+    """Ingot on so many threads, after so many tokens."""
+
+    def __init__(self, path: Path, threads: int, depth: int) -> None:
+        self.model = LanguageModel(path, threads=threads, speculate=False)
+        self.threads = threads
+        self.draw = np.random.default_rng().integers
+        self.earlier = self.draw(100, 40000, depth).tolist()
+        list(self.model.generate([*self.earlier, 5], max_tokens=2))
+        fields = gguf.GGUFReader(path).fields
+        sizes = ("block_count", "attention.head_count_kv", "attention.key_length")
+        of_token = 4 * np.prod([fields[f"llama.{x}"].contents() for x in sizes])
+        self.bytes_read = self.model.engine.weight_bytes + (depth + DECODED // 2) * of_token
+
+    def read(self) -> list[float]:
+        """Tokens a second."""
+        prompt = self.earlier + self.draw(100, 40000, READ).tolist()
         start = time.perf_counter()
-        list(model.generate(earlier + draw(100, 40000, READ).tolist(), max_tokens=1))
-        reading = READ / (time.perf_counter() - start)
-        pieces = model.generate([*earlier, 5], max_tokens=DECODED + 1, ignore_end=True)
+        list(self.model.generate(prompt, max_tokens=1))
+        return [READ / (time.perf_counter() - start)]
+
+    def decode(self) -> list[float]:
+        """Tokens a second, and the share of the bandwidth just before and after."""
+        before = bandwidth(self.threads)
+        pieces = self.model.generate([*self.earlier, 5], max_tokens=DECODED + 1, ignore_end=True)
         times = [time.perf_counter() for _ in pieces]
-        decoding = DECODED / (times[-1] - times[0])
-        rates.append([reading, decoding, decoding / bandwidth(threads)])
-    return [statistics.median(x) for x in zip(*rates, strict=True)]
+        rate = DECODED / (times[-1] - times[0])
+        return [rate, rate * self.bytes_read * 2 / (before + bandwidth(self.threads))]
 
 
-def their_rates(programs: Path, path: Path, threads: int, depth: int, rounds: int) -> list[float]:
-    """The better with and without flash attention."""
+def their_results(programs: Path, path: Path, depth: int, rounds: int) -> Iterator[dict[str, Any]]:
+    """llama-bench stands still after each of its tests, so that Ingot can take its turn."""
     sizes = ["-p", READ, "-n", DECODED, "-d", depth, "-r", rounds]
-    flags = ["-t", threads, "-fa", "0,1", "--no-warmup", "-o", "json"]
-    best = [0.0, 0.0]
-    for x in json.loads(run(programs / "llama-bench", "-m", path, *sizes, *flags).stdout):
-        which = int(x["n_gen"] > 0)
-        best[which] = max(best[which], statistics.median(x["samples_ts"]))
-    return best
+    flags = ["-t", "2,1", "-fa", "0,1", "--no-warmup", "-o", "jsonl"]
+    command = [str(x) for x in (programs / "llama-bench", "-m", path, *sizes, *flags)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        for line in process.stdout or ():
+            process.send_signal(signal.SIGSTOP)
+            try:
+                yield json.loads(line)
+            finally:
+                process.send_signal(signal.SIGCONT)
+    if process.returncode:
+        sys.exit(f"llama-bench failed on {path}")
 
 
-def speed_rows(
-    programs: Path, path: Path, depths: Sequence[int], rounds: int
-) -> Iterator[list[str]]:
-    keys = {k: x for k, x in gguf.GGUFReader(path).fields.items() if k.startswith("llama.")}
-    of_token = 4 * np.prod(
-        [
-            keys[f"llama.{x}"].contents()
-            for x in ("block_count", "attention.head_count_kv", "attention.key_length")
+def speed_rows(programs: Path, path: Path, depth: int, rounds: int) -> Iterator[list[str]]:
+    """Of llama.cpp's tests with and without flash attention, the better counts."""
+    ours = {x: Contestant(path, x, depth) for x in (1, 2)}
+    turns: dict[tuple[int, bool], list[list[float]]] = {}
+    for result in their_results(programs, path, depth, rounds):
+        threads, decodes = result["n_threads"], result["n_gen"] > 0
+        measure = ours[threads].decode if decodes else ours[threads].read
+        own = np.median([measure() for _ in range(rounds)], 0)
+        theirs = statistics.median(result["samples_ts"])
+        turns.setdefault((threads, decodes), []).append([theirs, *own])
+    for threads in ours:
+        reading, decoding = (max(turns[threads, x]) for x in (False, True))
+        cells = [
+            y
+            for peer, x, *_ in (reading, decoding)
+            for y in (f"{x:.4g}, {peer:.4g}", f"{x / peer:.2f}×")
         ]
-    )
-    for depth in depths:
-        for threads in (1, 2):
-            theirs = their_rates(programs, path, threads, depth, rounds)
-            model = LanguageModel(path, threads=threads, speculate=False)
-            *ours, in_byte = our_rates(model, threads, depth, rounds)
-            share = in_byte * (model.engine.weight_bytes + depth * of_token)
-            cells = [
-                y
-                for x, peer in zip(ours, theirs, strict=True)
-                for y in (f"{x:.4g}, {peer:.4g}", f"{x / peer:.2f}×")
-            ]
-            yield [path.stem, str(depth), str(threads), *cells, f"{share:.0%}"]
+        yield [path.stem, str(depth), str(threads), *cells, f"{decoding[2]:.0%}"]
 
 
 def seconds_to_first_output(*command: object) -> float:
