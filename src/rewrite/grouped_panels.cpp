@@ -110,7 +110,8 @@ GroupedPanels grouped_panels(const BlockWeights& weights, int in_lane, int width
   Values& parts = panels.operands;
   const auto shapes = transformed(parts, [](Value x) { return x ? x.shape() : Shape(); });
   // Each field is a multiple of the width, which so keeps the floats aligned.
-  if (width > 1 && width % size_of(weights.format.scale_type) == 0 && fit_records(weights.format, parts)) {
+  if (width > 1 && width % size_of(weights.format.scale_type) == 0 &&
+      fit_records(weights.format, parts)) {
     panels.record_bytes = store_in_records(weights.format, parts, width);
   } else {
     store_apart(parts, width);
