@@ -8,8 +8,8 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "rewrite/passes.hpp"
-#include "rewrite/quantize_weights.hpp"
 #include "rewrite/rebuild.hpp"
+#include "rewrite/weights/quantize_weights.hpp"
 
 namespace ingot {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "driver/pipeline.hpp"
-#include "rewrite/weight_inputs.hpp"
+#include "rewrite/weights/weight_inputs.hpp"
 
 namespace ingot {
 

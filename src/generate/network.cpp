@@ -11,7 +11,7 @@
 #include "nn/tracing.hpp"
 #include "ops/attention/paged_attention.hpp"
 #include "platform/cached_compile.hpp"
-#include "rewrite/weight_inputs.hpp"
+#include "rewrite/weights/weight_inputs.hpp"
 
 namespace ingot::generate {
 namespace {

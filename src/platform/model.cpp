@@ -4,7 +4,7 @@
 #include "base/mapped_pages.hpp"
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
-#include "rewrite/weight_inputs.hpp"
+#include "rewrite/weights/weight_inputs.hpp"
 
 namespace ingot::nn {
 namespace {

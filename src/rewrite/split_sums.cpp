@@ -3,7 +3,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/fallback.hpp"
-#include "rewrite/gpu_passes.hpp"
+#include "rewrite/gpu/passes.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"

@@ -1,7 +1,7 @@
 // Products with weights in blocks, for each part of a format.
 #include "compile/schedule_test.hpp"
 #include "ops/quantized/block_quantization.hpp"
-#include "rewrite/grouped_products.hpp"
+#include "rewrite/weights/grouped_products.hpp"
 
 namespace ingot::test {
 namespace {

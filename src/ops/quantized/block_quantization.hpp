@@ -1,6 +1,6 @@
 // Weights that are stored as codes of a few bits, with a scale for each group along their last
 // axis. Importers and the quantiser describe such weights with a BlockFormat, and
-// rewrite/grouped_products.hpp finds the kernel for a product with them.
+// rewrite/weights/grouped_products.hpp finds the kernel for a product with them.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-#include "rewrite/weight_inputs.hpp"
+#include "rewrite/weights/weight_inputs.hpp"
 
 #include <unordered_map>
 

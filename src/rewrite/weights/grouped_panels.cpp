@@ -1,4 +1,4 @@
-#include "rewrite/grouped_panels.hpp"
+#include "rewrite/weights/grouped_panels.hpp"
 
 #include <numeric>
 

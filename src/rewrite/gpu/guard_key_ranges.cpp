@@ -1,8 +1,8 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "rewrite/absorbed.hpp"
+#include "rewrite/attention/absorbed.hpp"
 #include "rewrite/compact.hpp"
-#include "rewrite/gpu_passes.hpp"
+#include "rewrite/gpu/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/widening.hpp"
 

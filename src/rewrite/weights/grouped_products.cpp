@@ -1,13 +1,13 @@
-#include "rewrite/grouped_products.hpp"
+#include "rewrite/weights/grouped_products.hpp"
 
 #include <numeric>
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/quantized/grouped_product.hpp"
-#include "rewrite/grouped_panels.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"
+#include "rewrite/weights/grouped_panels.hpp"
 
 namespace ingot {
 namespace {

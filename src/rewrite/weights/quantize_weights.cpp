@@ -1,4 +1,4 @@
-#include "rewrite/quantize_weights.hpp"
+#include "rewrite/weights/quantize_weights.hpp"
 
 #include <map>
 
@@ -7,9 +7,9 @@
 #include "ops/composites.hpp"
 #include "ops/quantized/grouped_product.hpp"
 #include "ops/quantized/quantization.hpp"
-#include "rewrite/bit_allocation.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"
+#include "rewrite/weights/bit_allocation.hpp"
 
 namespace ingot {
 namespace {

@@ -1,4 +1,4 @@
-#include "rewrite/bit_allocation.hpp"
+#include "rewrite/weights/bit_allocation.hpp"
 
 #include <algorithm>
 #include <functional>

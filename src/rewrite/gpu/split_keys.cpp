@@ -5,8 +5,8 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/attention/softmax_product.hpp"
-#include "rewrite/absorbed.hpp"
-#include "rewrite/gpu_passes.hpp"
+#include "rewrite/attention/absorbed.hpp"
+#include "rewrite/gpu/passes.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace ingot {

@@ -2,7 +2,7 @@
 // theirs up.
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "rewrite/gpu_passes.hpp"
+#include "rewrite/gpu/passes.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace ingot {
