@@ -15,8 +15,8 @@ import onnxruntime
 import ingot
 from bench import chart, footprint, measure, tables
 from bench.peers import PEERS, Peer
-from bench.results import Compilation, Results, Row, headline, threads_title
-from bench.workloads import Workload, workloads
+from bench.results import Compilation, Results, Row, groups, threads_title
+from bench.workloads import COMMON, Workload, workloads
 
 ROOT = Path(__file__).resolve().parent.parent
 OUTPUT = ROOT / "build" / "bench"
@@ -69,7 +69,7 @@ def compile_model(workload: Workload, artifact: Path, results: Results, rounds: 
     start = time.perf_counter()
     ingot.compile(model).export_library(artifact)
     seconds = time.perf_counter() - start
-    if not workload.headline:
+    if workload.group != COMMON:
         return
     sessions = {
         "open from the cache": lambda: ingot.InferenceSession(model),
@@ -85,10 +85,10 @@ def compile_model(workload: Workload, artifact: Path, results: Results, rounds: 
 
 
 def with_fixed_sizes(workload: Workload, artifact: Path) -> Path | None:
-    """The artifact of a headline model with dynamic sizes, compiled for just these inputs."""
+    """The artifact of a common model with dynamic sizes, compiled for just these inputs."""
     shapes = {name: array.shape for name, array in workload.inputs.items()}
     declared = {x.name: tuple(x.shape) for x in ingot.load_module(artifact)["main"].inputs}
-    if not workload.headline or declared == shapes:
+    if workload.group != COMMON or declared == shapes:
         return None
     fixed = artifact.with_name("fixed.so")
     ingot.compile(workload.model, input_shapes=shapes).export_library(fixed)
@@ -120,7 +120,7 @@ def race(
         errors = [measure.relative_error(calls["Ingot"](), call()) for call in rivals.values()]
         yield Row(
             workload.title,
-            workload.headline,
+            workload.group,
             times["Ingot"],
             {title: times[title] for title in rivals},
             float(np.min(errors) if workload.quantized else np.max(errors)),
@@ -164,7 +164,7 @@ def main() -> None:
     rows = [row for rows in results.rows_by_threads.values() for row in rows]
     if wrong := sorted({row.title for row in rows if not row.error <= row.tolerance}):
         sys.exit(f"Outputs differ from the peers': {'; '.join(wrong)}")
-    if not headline(rows):
+    if not groups(rows):
         return
 
     OUTPUT.mkdir(parents=True, exist_ok=True)

@@ -16,19 +16,24 @@ def resnet50() -> torch.nn.Module:
     return transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50")
 
 
-def mobilenetv2() -> torch.nn.Module:
-    """The architecture with seeded weights, scaled so that activations stay near 1."""
-    model = torchvision.models.mobilenet_v2()
-    classifier = model.classifier[-1]
-    torch.nn.init.kaiming_normal_(classifier.weight)
+def calibrate_batch_norms(model: torch.nn.Module, batch: torch.Tensor) -> None:
+    """Scales an untrained model so that its activations stay near 1."""
+    model.eval()
     for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
+        if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
             torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
             # Centred on ReLU's kink, an untrained network magnifies rounding at every layer.
             torch.nn.init.uniform_(layer.bias, 0.0, 1.0)
             layer.momentum = 1.0  # Take the statistics of the one batch below.
+            layer.train()
     with torch.no_grad():
-        model.train()(torch.randn(8, 3, 224, 224))
+        model(batch)
+
+
+def mobilenetv2() -> torch.nn.Module:
+    model = torchvision.models.mobilenet_v2()
+    torch.nn.init.kaiming_normal_(model.classifier[-1].weight)
+    calibrate_batch_norms(model, torch.randn(8, 3, 224, 224))
     return model
 
 

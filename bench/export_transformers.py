@@ -58,6 +58,15 @@ def bert() -> Signature:
     return Signature(model, call, inputs, ["last_hidden_state", "pooler_output"])
 
 
+def distilbert() -> Signature:
+    model = transformers.DistilBertForSequenceClassification.from_pretrained(
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    )
+    names = ["input_ids", "attention_mask"]
+    inputs = [Input(name, ("batch", "length"), torch.int64) for name in names]
+    return Signature(model, lambda tokens, mask: [model(tokens, mask).logits], inputs, ["logits"])
+
+
 def vit() -> Signature:
     model = transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
     inputs = [Input("image", ("batch", 3, 224, 224))]
@@ -152,7 +161,7 @@ def _tensors(cache: Any) -> Iterable[torch.Tensor]:
 
 SIGNATURES = {
     signature.__name__: signature
-    for signature in (bert, vit, detr, gpt2, whisper_encoder, whisper_decoder)
+    for signature in (bert, distilbert, vit, detr, gpt2, whisper_encoder, whisper_decoder)
 }
 
 

@@ -14,6 +14,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.architectures import ARCHITECTURES
+
 Tensors = dict[str, NDArray[np.generic]]
 
 # The batch size of each, as it is exported.
@@ -23,9 +25,11 @@ QUANTIZED = ("resnet50-int8", "minilm-int8")
 # ONNX files as their publishers wrote them: the repository on Hugging Face, and the file in it.
 PUBLISHED = {"minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
 # Each of these goes through each of PyTorch's exporters, and is then named like "bert-dynamo".
-TRANSFORMERS = ("bert", "vit", "detr", "gpt2", "whisper_encoder", "whisper_decoder")
+TRANSFORMERS = ("bert", "vit", "distilbert", "detr", "gpt2", "whisper_encoder", "whisper_decoder")
 EXPORTERS = ("dynamo", "torchscript")
-TIMED = {*IMAGE_MODELS, *QUANTIZED, "minilm", "bert-dynamo", "vit-dynamo", "whisper_encoder-dynamo"}
+TIMED = {*IMAGE_MODELS, *QUANTIZED, *ARCHITECTURES, "minilm"} | {
+    f"{name}-dynamo" for name in ("bert", "distilbert", "vit", "whisper_encoder")
+}
 ALL = {*TIMED, *PUBLISHED, *(f"{name}-{way}" for name in TRANSFORMERS for way in EXPORTERS)}
 
 IMAGE_SHAPE = (3, 224, 224)
@@ -70,6 +74,10 @@ def _write_model(name: str, path: Path) -> None:
         from bench.export_transformers import export_transformer
 
         export_transformer(model, path, dynamo=exporter == "dynamo")
+    elif name in ARCHITECTURES:
+        from bench.export_architectures import export_architecture
+
+        export_architecture(name, path)
     elif name in QUANTIZED:
         from bench import quantize
 

@@ -9,7 +9,7 @@ class Row:
     """One workload on one thread count."""
 
     title: str
-    headline: bool
+    group: str | None
     ingot_ms: float
     peer_ms: dict[str, float]  # Without the peers that can't run the model.
     error: float  # Relative L2, from the furthest peer; for a quantised model, the nearest.
@@ -47,8 +47,10 @@ class Results:
     costs: list[Cost] = field(default_factory=list)
 
 
-def headline(rows: list[Row]) -> list[Row]:
-    return [row for row in rows if row.headline]
+def groups(rows: list[Row]) -> dict[str, list[Row]]:
+    """The rows that are in one, by its name."""
+    names = dict.fromkeys(row.group for row in rows if row.group)
+    return {name: [row for row in rows if row.group == name] for name in names}
 
 
 def mean_speedup(rows: list[Row]) -> float:

@@ -1,13 +1,13 @@
 """Results as Markdown."""
 
-from bench.results import Compilation, Cost, Results, Row, headline, mean_speedup, threads_title
+from bench.results import Compilation, Cost, Results, Row, groups, mean_speedup, threads_title
 
 
 def markdown(results: Results) -> str:
     versions = ", ".join(f"{peer} {version}" for peer, version in results.peer_versions.items())
     parts = [
         f"{results.cpu}; {versions}.\n"
-        "Median times, at batch 1 and in fp32 unless a row says otherwise.",
+        "Median times, at batch 1 and in fp32 unless a row says otherwise. Means are geometric.",
         *(
             _speed_table(threads, rows, list(results.peer_versions))
             for threads, rows in results.rows_by_threads.items()
@@ -35,11 +35,14 @@ def _speed_table(threads: int, rows: list[Row], peers: list[str]) -> str:
 
     times = [f"{name}, ms" for name in ("Ingot", *peers)]
     header = [threads_title(threads), *times, "speed-up", "error", "of peak", "dynamic"]
-    body = [line(row) for row in headline(rows)]
-    if body:
-        mean = f"**{mean_speedup(headline(rows)):.2f}×**"
-        body.append(["**Geometric mean**", *("" for _ in times), mean, "", "", ""])
-    return table(header, body + [line(row) for row in rows if not row.headline])
+    body = []
+    for name, members in groups(rows).items():
+        mean = f"**{mean_speedup(members):.2f}×**"
+        body += [
+            *map(line, members),
+            [f"**Mean of the {name}**", *("" for _ in times), mean, "", "", ""],
+        ]
+    return table(header, body + [line(row) for row in rows if not row.group])
 
 
 def _cost_table(costs: list[Cost]) -> str:

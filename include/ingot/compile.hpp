@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -35,6 +36,34 @@ struct QuantizedWeight {
   int64_t new_bytes;
   /// The norm of its error over its own. NaN if weights are bound later.
   double error;
+};
+
+/// Real values of one input, for calibration. They are read one at a time, and several times over.
+struct Samples {
+  int64_t count = 0;
+  std::function<Tensor(int64_t sample)> read;
+};
+
+/// The arrays of a .npz file by name, each with a first axis that counts the samples.
+std::map<std::string, Samples> open_samples(const std::filesystem::path& path);
+
+/// What calibration chose. Errors are relative L2 errors, of the output where that is largest.
+struct Calibration {
+  struct Layer {
+    std::string node;
+    /// Of its weights.
+    DType type;
+  };
+
+  std::vector<Layer> layers;
+  /// So many samples had no part in the choice, and this is the largest error among them.
+  int64_t held_back = 0;
+  double error = 0;
+  /// Over the model in float32, on one thread.
+  double speedup = 1;
+
+  /// All that in a few sentences.
+  std::string str() const;
 };
 
 /// The processes that share a model's work, and which of them the code is for.
@@ -77,6 +106,16 @@ struct CompileOptions {
   Mesh mesh;
   /// A session fills this in, with the numbers of the guesses about ranks and sizes that failed.
   std::set<int> wrong_guesses;
+  /// The name of a mask [sequences, positions]. Positions where that input is 0 are not computed,
+  /// and are zeros in the outputs.
+  std::string unpad;
+  /// With "bf16", products with constant weights take bfloat16 operands where that is faster.
+  std::string precision;
+  /// With samples of each input, layers take the fastest types that keep the outputs' relative L2
+  /// error within `max_error`.
+  std::map<std::string, Samples> calibrate;
+  std::optional<double> max_error;
+  std::function<void(const Calibration&)> on_calibrated;
 };
 
 struct ExportOptions {

@@ -53,6 +53,23 @@ Tensor copy_of(nb::handle array) {
   return copy;
 }
 
+/// Anything with a length and items, such as an array or a list of arrays.
+Samples to_samples(nb::handle items) {
+  const Py_ssize_t count = PyObject_Length(items.ptr());
+  if (count < 0 || !PySequence_Check(items.ptr())) {
+    PyErr_Clear();
+    fail("give an array whose first axis counts the samples, or a list of arrays");
+  }
+  const std::shared_ptr<PyObject> kept(items.inc_ref().ptr(), [](PyObject* x) {
+    const nb::gil_scoped_acquire gil;
+    Py_DECREF(x);
+  });
+  return {count, [kept](int64_t sample) {
+            const nb::gil_scoped_acquire gil;
+            return copy_of(nb::object(nb::handle(kept.get())[sample]));
+          }};
+}
+
 template <typename Value>
 std::map<std::string, Value> by_name(const nb::dict& items, std::string_view argument,
                                      Value (*convert)(nb::handle)) {
@@ -108,7 +125,17 @@ CompileOptions to_compile_options(const nb::dict& given) {
                             .tune_seconds = option("tune", 0.0),
                             .operators = to_operators(given["ops"]),
                             .quantize = option("quantize", std::string()),
-                            .on_note = warn};
+                            .on_note = warn,
+                            .unpad = option("unpad", std::string()),
+                            .precision = option("precision", std::string()),
+                            .max_error = option("max_error", std::optional<double>())};
+  if (const nb::object samples = given["calibrate"]; nb::isinstance<nb::dict>(samples)) {
+    options.calibrate = by_name(nb::borrow<nb::dict>(samples), "calibrate", to_samples);
+  } else if (!samples.is_none()) {
+    options.calibrate = open_samples(option("calibrate", Path()));
+  }
+  if (const nb::object report = given["on_calibrated"]; !report.is_none())
+    options.on_calibrated = nb::cast<std::function<void(Calibration)>>(report);
   for (const nb::handle name : given["disabled_passes"])
     options.disabled_passes.push_back(encode_name(name));
   std::tie(options.mesh.size, options.mesh.rank) = option("mesh", std::pair(1, 0));
@@ -144,6 +171,17 @@ void bind_compile(nb::module_& scope) {
       .def_ro("old_bytes", &QuantizedWeight::old_bytes)
       .def_ro("new_bytes", &QuantizedWeight::new_bytes)
       .def_ro("error", &QuantizedWeight::error);
+  nb::class_<Calibration>(scope, "Calibration")
+      .def_prop_ro("layers",
+                   [](const Calibration& self) {
+                     return transformed(self.layers, [](const Calibration::Layer& x) {
+                       return std::pair(x.node, std::string(short_name(x.type)));
+                     });
+                   })
+      .def_ro("held_back", &Calibration::held_back)
+      .def_ro("error", &Calibration::error)
+      .def_ro("speedup", &Calibration::speedup)
+      .def("__str__", &Calibration::str);
   scope.def("compile", compile_model, "model"_a.none(), "options"_a);
   scope.def("compile_kernels", compile_kernels, "kernels"_a, "target"_a, "dump_to"_a.none());
 }

@@ -26,6 +26,12 @@ ir: Any
 generate: Any
 
 @final
+class Calibration:
+    layers: list[tuple[str, str]]
+    held_back: int
+    error: float
+    speedup: float
+
 class QuantizedWeight:
     """What quantisation did to one weight. The error is relative, and NaN if it is bound later."""
 

@@ -12,7 +12,7 @@ from ingot._kernel import kernels_in
 from ingot._operators import Operator, all_loaded
 
 if TYPE_CHECKING:
-    from ingot._core import QuantizedWeight, _Array, _Path
+    from ingot._core import Calibration, QuantizedWeight, _Array, _Path
     from ingot.nn import Mesh, Shape
 
 
@@ -35,6 +35,15 @@ class Options(TypedDict, total=False):
     on_quantized: Callable[[QuantizedWeight], object] | None
     # What a traced function shards is split among these processes.
     mesh: Mesh | None
+    # Positions where the input of this name is 0 are not computed, and are zeros in the outputs.
+    unpad: str | None
+    # "bf16" multiplies in bfloat16 where the CPU does that faster.
+    precision: str | None
+    # Real inputs by name, each with one more leading axis or as a list, or a .npz file of those.
+    calibrate: Mapping[str, _Array | Sequence[_Array]] | _Path | None
+    # With samples, layers take the fastest types that keep the relative L2 error within this.
+    max_error: float | None
+    on_calibrated: Callable[[Calibration], object] | None
 
 
 def for_compile(given: Iterable[Any] = ()) -> list[_core.Operator]:
@@ -59,6 +68,7 @@ def for_core(target: str, options: Options) -> dict[str, Any]:
     if unknown := options.keys() - Options.__annotations__:
         raise TypeError(f"there is no option '{min(unknown)}'")
     passes = options.get("disabled_passes", ())
+    samples = options.get("calibrate")
     return {
         **dict.fromkeys(Options.__annotations__),
         **options,
@@ -66,5 +76,6 @@ def for_core(target: str, options: Options) -> dict[str, Any]:
         "input_shapes": dict(options.get("input_shapes") or {}),
         "constants": dict(options.get("constants") or {}),
         "disabled_passes": [passes] if isinstance(passes, str) else list(passes),
+        "calibrate": dict(samples) if isinstance(samples, Mapping) else samples,
         "ops": for_compile(options.get("ops", ())),
     }

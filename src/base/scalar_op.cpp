@@ -49,6 +49,7 @@ constexpr auto kOps = std::to_array<ScalarOpInfo>({
     {Sinh, "sinh", 1, Floats, ON_FLOATS(std::sinh(a))},
     {Cosh, "cosh", 1, Floats, ON_FLOATS(std::cosh(a))},
     {Tanh, "tanh", 1, Floats, ON_FLOATS(std::tanh(a))},
+    {Logistic, "logistic", 1, Floats, ON_FLOATS(1 / (1 + std::exp(-a)))},
     {Asinh, "asinh", 1, Floats, ON_FLOATS(std::asinh(a))},
     {Acosh, "acosh", 1, Floats, ON_FLOATS(std::acosh(a))},
     {Atanh, "atanh", 1, Floats, ON_FLOATS(std::atanh(a))},

@@ -16,7 +16,7 @@ namespace ingot {
 enum class ScalarOp : uint8_t {
   Add, Sub, Mul, Div, Rem, Neg, Abs, Min, Max, Fma,
   Floor, Ceil, Round, Sqrt, Pow, Exp, Expm1, Log, Log1p, Erf, Erfc, Cbrt, Atan2,
-  Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
+  Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Logistic, Asinh, Acosh, Atanh,
   Equal, NotEqual, Less, LessEqual,
   And, Or, Xor, Not, ShiftLeft, ShiftRight, MulHigh,
   Select, Cast, Bitcast,

@@ -24,6 +24,10 @@ struct ModelFlags {
   std::vector<std::string> iree_demotions;
   std::string dump_to;
   std::string quantize;
+  std::string unpad;
+  std::string precision;
+  std::string calibrate;
+  std::optional<double> max_error;
   bool timing = false;
   bool sorts_timing = false;
   int tune_seconds = 0;

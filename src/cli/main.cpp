@@ -66,6 +66,15 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
   add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");
   add("--quantize", "int8|int4", flags.quantize, "Store large weights in so many bits")
       ->check(CLI::IsMember({"int8", "int4"}));
+  add("--unpad", "MASK", flags.unpad,
+      "Skip the positions where this input is 0, and give zeros there");
+  add("--precision", "fp32|bf16", flags.precision,
+      "Multiply in bfloat16 where the CPU does that faster")
+      ->check(CLI::IsMember({"fp32", "bf16"}));
+  add("--calibrate", "SAMPLES.npz", flags.calibrate,
+      "Real inputs by name, each with one more leading axis");
+  add("--max-error", "E", flags.max_error,
+      "With samples, take the fastest types that keep the relative error within E");
   add("--ops", "LIB", flags.operator_libraries, "A library of custom operators");
   add("--tune", "SECONDS", flags.tune_seconds,
       "Time other schedules, and keep the best in the cache")

@@ -70,6 +70,10 @@ void refuse_compile_flags(const ModelFlags& flags) {
       {"--target", !flags.target.empty()},
       {"--constant", !flags.constants.empty()},
       {"--quantize", !flags.quantize.empty()},
+      {"--unpad", !flags.unpad.empty()},
+      {"--precision", !flags.precision.empty()},
+      {"--calibrate", !flags.calibrate.empty()},
+      {"--max-error", flags.max_error.has_value()},
       {"--ops", !flags.operator_libraries.empty()},
       {"--disabled-pass", !flags.disabled_passes.empty()},
       {"--dump-to", !flags.dump_to.empty()},
@@ -113,13 +117,24 @@ ModuleOptions module_options(const CallFlags& flags) {
 
 CompileOptions compile_options(const ModelFlags& flags) {
   for (const std::string& flag : flags.iree_demotions) check_demotion(flag, flags.file);
-  CompileOptions options = {.input_shapes = input_shapes(flags),
-                            .constants = constants(flags),
-                            .disabled_passes = flags.disabled_passes,
-                            .dump_to = flags.dump_to,
-                            .tune_seconds = static_cast<double>(flags.tune_seconds),
-                            .quantize = flags.quantize,
-                            .on_note = print_note};
+  CompileOptions options = {
+      .input_shapes = input_shapes(flags),
+      .constants = constants(flags),
+      .disabled_passes = flags.disabled_passes,
+      .dump_to = flags.dump_to,
+      .tune_seconds = static_cast<double>(flags.tune_seconds),
+      .quantize = flags.quantize,
+      .on_note = print_note,
+      .unpad = flags.unpad,
+      .precision = flags.precision,
+      .max_error = flags.max_error,
+      .on_calibrated = [](const Calibration& report) { print_note(report.str()); }};
+  if (flags.max_error && flags.calibrate.empty())
+    fail("--max-error needs real inputs; give them with --calibrate SAMPLES.npz");
+  if (!flags.calibrate.empty()) {
+    if (!flags.max_error) fail("--calibrate needs a bound, such as --max-error 0.02");
+    options.calibrate = open_samples(flags.calibrate);
+  }
   for (const std::string& library : flags.operator_libraries)
     options.operators = joined(options.operators, load_operators(library));
   if (!flags.target.empty()) options.target = flags.target;
@@ -146,6 +161,8 @@ void check_output_path(const std::filesystem::path& path, const ModelFlags& flag
       fail("writing {} would replace a library of --ops; choose another path",
            quote(path.string()));
   }
+  if (std::error_code missing; equivalent(path, flags.calibrate, missing))
+    fail("writing {} would replace the samples; choose another path", quote(path.string()));
   const PendingFile trial(path);
 }
 

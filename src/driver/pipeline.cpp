@@ -4,16 +4,19 @@
 #include "base/complex.hpp"
 #include "base/file.hpp"
 #include "base/vectors.hpp"
+#include "driver/calibration/calibrate.hpp"
 #include "driver/gpu_code.hpp"
 #include "driver/weights.hpp"
 #include "graph/printer.hpp"
 #include "kernels/lower.hpp"
 #include "lower/lower.hpp"
+#include "ops/attention/softmax_product.hpp"
 #include "ops/weight_gradient.hpp"
 #include "plan/plan.hpp"
 #include "rewrite/gpu/passes.hpp"
 #include "rewrite/partition.hpp"
 #include "rewrite/passes.hpp"
+#include "rewrite/precision/layers.hpp"
 #include "rewrite/weights/grouped_products.hpp"
 #include "runtime/embedded/cpu.hpp"
 #include "schedule/cpu/tile.hpp"
@@ -81,6 +84,22 @@ Core with_share_of_cache(Core core, Chooser* chooser) {
   return core;
 }
 
+std::unique_ptr<Graph> use_bfloat16_where_faster(const Graph& graph, const Core& core,
+                                                 const WinogradTile& tile,
+                                                 const CompileOptions& options) {
+  if (!core.multiplies_bfloat16 && options.on_note)
+    options.on_note(
+        "the target multiplies bfloat16 no faster than float32, so the model keeps its precision");
+  std::vector<Layer> layers = find_layers(graph);
+  std::erase_if(layers, [&](const Layer& layer) {
+    const Node& first = *layer.products[0];
+    return !core.multiplies_bfloat16 || (first.as<composites::Convolution>() && tile(first) == 4);
+  });
+  return replace_layers(graph, layers, [&](int layer, Value input) {
+    return in_narrow_type(layers[layer], input, {DType::BF16});
+  });
+}
+
 bool is_composite(const Node& node) { return node.as<prim::Call>() || node.control(); }
 bool is_product(const Node& node) { return node.as<prim::Contract>() || is_composite(node); }
 
@@ -102,7 +121,8 @@ bool has_weights(const Graph& graph) {
                              [](const NamedValue& x) { return x.value.node().is_fixed; });
 }
 
-std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
+std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
+  const Core& core = target.core;
   const auto tile = std::bind_front(winograd_tile, core, chooser);
   const auto panel = std::bind_front(choose_panel, core, chooser);
   using enum Processor;
@@ -128,6 +148,24 @@ std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
        .is_wanted = [](const Graph&,
                        const PassContext& context) { return !context.options.quantize.empty(); },
        .is_optional = false},
+      {.name = "calibrate",
+       .run_in_context =
+           [=](const Graph& graph, PassContext& context) {
+             return calibrate(graph, target, context.options);
+           },
+       .is_wanted =
+           [](const Graph&, const PassContext& context) {
+             return context.options.max_error.has_value();
+           },
+       .is_optional = false},
+      {.name = "precision",
+       .run_in_context =
+           [=](const Graph& graph, PassContext& context) {
+             return use_bfloat16_where_faster(graph, core, tile, context.options);
+           },
+       .is_wanted = [](const Graph&,
+                       const PassContext& context) { return context.options.precision == "bf16"; },
+       .is_optional = false},
       // This comes next, so that no other pass takes such a product for one of floats.
       {.name = "grouped-products",
        .run =
@@ -138,7 +176,12 @@ std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
        .rounds_differently = true,
        .concerns = is_composite,
        .not_for = {Microcontroller}},
-      // This comes while convolutions are still whole.
+      // These two come while convolutions are still whole.
+      {.name = "skip-padded-taps",
+       .run = [=](const Graph& graph) { return skip_padded_taps(graph, tile); },
+       .rounds_differently = true,
+       .concerns = is_composite,
+       .not_for = {Gpu, Microcontroller}},
       {.name = "winograd",
        .run = [=](const Graph& graph) { return use_winograd(graph, tile); },
        .rounds_differently = true,
@@ -181,6 +224,12 @@ std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
        .run = inline_composites,
        .is_optional = false,
        .concerns = is_composite},
+      {.name = "unpad",
+       .run_in_context = [](const Graph& graph,
+                            PassContext& context) { return unpad(graph, context.options.unpad); },
+       .is_wanted = [](const Graph&,
+                       const PassContext& context) { return !context.options.unpad.empty(); },
+       .is_optional = false},
       {.name = "widen-scatter-sums",
        .run = [](const Graph& graph) { return widen_scatter_sums(graph, schedule::kLongestRun); },
        .is_optional = false,
@@ -193,12 +242,27 @@ std::vector<Pass> standard_passes(const Core& core, Chooser* chooser) {
        .run = merge_projections,
        .concerns = is_composite,
        .not_for = {Microcontroller}},
-      // This comes after that, since it is another use of the projections.
+      // A GPU would wait for the host to learn the count of tokens.
+      {.name = "skip-padding",
+       .run = skip_padding,
+       .concerns =
+           [](const Node& node) { return node.as<composites::SoftmaxProduct>() != nullptr; },
+       .not_for = {Gpu, Microcontroller}},
+      // This comes after projections merge, since it is another use of them.
       {.name = "guard-key-ranges",
        .run = guard_key_ranges,
        .is_optional = false,
        .concerns = is_composite,
        .not_for = {Cpu, Microcontroller}},
+      {.name = "pair-products",
+       .run =
+           [=](const Graph& graph) {
+             return pair_products(graph,
+                                  {schedule::kVectorsInPairedTile * core.lanes(DType::F32),
+                                   schedule::longest_sum_in_cache(core), core.level2_cache_bytes});
+           },
+       .rounds_differently = true,
+       .concerns = [=](const Node& node) { return core.has_separate_adders && is_product(node); }},
       {.name = "split-sums",
        .run =
            [=](const Graph& graph) {
@@ -343,13 +407,16 @@ loops::Programs lower_functions(const ImportedFunctions& functions, const Pipeli
 
 void add_variant(Executable::State& state, loops::Programs programs, Machine machine, size_t count,
                  Observer& observer) {
-  bool has_dot = false;
+  uint64_t unused_features = embedded::kDotFeatures | embedded::kFloatDotFeatures;
   for (int position = 0; loops::Program& program : programs) {
     program.position = position++;
     observer.dump(program);
     if (observer.options().on_note)
       std::ranges::for_each(program.notes, observer.options().on_note);
-    has_dot |= std::ranges::any_of(program.kernels, &loops::Function::has_dot);
+    for (const loops::Function& kernel : program.kernels) {
+      if (kernel.has_dot) unused_features &= ~embedded::kDotFeatures;
+      if (kernel.has_float_dot) unused_features &= ~embedded::kFloatDotFeatures;
+    }
     for (const auto& code : program.linked) {
       if (code->object.empty() && machine.is_source())
         fail("a model of several processes can't be written as C");
@@ -359,8 +426,8 @@ void add_variant(Executable::State& state, loops::Programs programs, Machine mac
              machine.cpu);
     }
   }
-  // A model that multiplies no bytes also runs where those instructions are lacking.
-  if (!has_dot) machine.required_features &= ~embedded::kDotFeatures;
+  // A model that multiplies no narrow numbers also runs where those instructions are lacking.
+  machine.required_features &= ~unused_features;
   machine.variant = state.variants.size();
   machine.has_fallback = machine.variant + 1 < count;
 
@@ -384,7 +451,7 @@ std::vector<Pass> Pipeline::rewrites() const {
 
 Pipeline standard_pipeline(const Target& target, Chooser* chooser) {
   const Core planned_for = with_share_of_cache(target.core, chooser);
-  return {.passes = standard_passes(target.core, chooser),
+  return {.passes = standard_passes(target, chooser),
           .lower = [=](const Graph& graph) { return lower::to_program(graph, planned_for); },
           .machine = target.machine,
           .core = planned_for};
@@ -407,6 +474,7 @@ Executable compile(const ImportedFunctions& functions, const std::vector<Pipelin
                    const CompileOptions& options, const std::filesystem::path& source) {
   const auto state = std::make_shared<Executable::State>();
   state->source = source;
+  check_precision_options(options);
   Observer observer(options);
   observer.dump(*functions[0].graph);
   for (const Pipeline& pipeline : pipelines) {

@@ -35,20 +35,12 @@ std::string type_code(DType type) {
   return fmt::format("{}{}", kind, size_of(type));
 }
 
-struct Header {
-  /// Empty for opaque bytes.
-  std::optional<DType> dtype;
-  bool big_endian = false;
-  bool fortran_order = false;
-  std::vector<int64_t> shape;
-};
-
 /// Reads a Python literal such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
 class HeaderParser {
  public:
   explicit HeaderParser(std::string_view text) : rest_(text) {}
 
-  Header parse() {
+  NpyHeader parse() {
     std::vector<std::string_view> missing = {"descr", "fortran_order", "shape"};
     expect("{");
     each_item_until("}", [&] {
@@ -136,7 +128,7 @@ class HeaderParser {
   }
 
   std::string_view rest_;
-  Header header_;
+  NpyHeader header_;
 };
 
 std::span<const std::byte> take_front(std::span<const std::byte>& bytes, size_t count) {
@@ -144,22 +136,6 @@ std::span<const std::byte> take_front(std::span<const std::byte>& bytes, size_t 
   const auto front = bytes.first(count);
   bytes = bytes.subspan(count);
   return front;
-}
-
-Header take_header(std::span<const std::byte>& bytes) {
-  if (bytes.empty()) fail("it is empty");
-  if (!looks_like_npy(bytes)) fail("it is not a .npy file; numpy.save writes one");
-  take_front(bytes, kMagic.size());
-  const auto version = take_front(bytes, 2);
-  const int major = std::to_integer<int>(version[0]);
-  const int minor = std::to_integer<int>(version[1]);
-  if (major < 1 || major > 3 || minor != 0) {
-    fail("it has .npy version {}.{}, and Ingot reads 1.0, 2.0 and 3.0", major, minor);
-  }
-  uint32_t length = 0;
-  const auto length_bytes = take_front(bytes, major == 1 ? 2 : 4);
-  std::memcpy(&length, length_bytes.data(), length_bytes.size());
-  return HeaderParser(as_text(take_front(bytes, length))).parse();
 }
 
 void swap_bytes(const Tensor& tensor) {
@@ -189,6 +165,22 @@ Tensor to_row_major(const Tensor& stored) {
 
 }  // namespace
 
+NpyHeader take_npy_header(std::span<const std::byte>& bytes) {
+  if (bytes.empty()) fail("it is empty");
+  if (!looks_like_npy(bytes)) fail("it is not a .npy file; numpy.save writes one");
+  take_front(bytes, kMagic.size());
+  const auto version = take_front(bytes, 2);
+  const int major = std::to_integer<int>(version[0]);
+  const int minor = std::to_integer<int>(version[1]);
+  if (major < 1 || major > 3 || minor != 0) {
+    fail("it has .npy version {}.{}, and Ingot reads 1.0, 2.0 and 3.0", major, minor);
+  }
+  uint32_t length = 0;
+  const auto length_bytes = take_front(bytes, major == 1 ? 2 : 4);
+  std::memcpy(&length, length_bytes.data(), length_bytes.size());
+  return HeaderParser(as_text(take_front(bytes, length))).parse();
+}
+
 bool is_saved_as_bytes(DType type) {
   return is_float(type) ? size_of(type) == 1 : is_integer(type) && bit_width(type) < 8;
 }
@@ -211,7 +203,12 @@ Tensor decode_raw(DType dtype, const std::vector<int64_t>& shape,
 }
 
 Tensor decode_npy(std::span<const std::byte> bytes, const std::function<DType()>& type_of_bytes) {
-  const Header header = take_header(bytes);
+  const NpyHeader header = take_npy_header(bytes);
+  return decode_elements(header, bytes, type_of_bytes);
+}
+
+Tensor decode_elements(const NpyHeader& header, std::span<const std::byte> bytes,
+                       const std::function<DType()>& type_of_bytes) {
   const DType dtype = header.dtype ? *header.dtype : type_of_bytes ? type_of_bytes() : DType::U8;
   if (!header.dtype && !is_saved_as_bytes(dtype)) {
     fail(

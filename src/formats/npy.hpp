@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,19 @@ bool is_saved_as_bytes(DType type);
 Tensor decode_npy(std::span<const std::byte> bytes,
                   const std::function<DType()>& type_of_bytes = {});
 std::string encode_npy(const Tensor& tensor);
+
+struct NpyHeader {
+  /// Empty for opaque bytes.
+  std::optional<DType> dtype;
+  bool big_endian = false;
+  bool fortran_order = false;
+  std::vector<int64_t> shape;
+};
+
+/// The two halves of `decode_npy`. The first leaves `bytes` at the elements.
+NpyHeader take_npy_header(std::span<const std::byte>& bytes);
+Tensor decode_elements(const NpyHeader& header, std::span<const std::byte> bytes,
+                       const std::function<DType()>& type_of_bytes = {});
 
 Tensor read_npy(const std::filesystem::path& path);
 

@@ -9,6 +9,7 @@
 
 #include "base/check.hpp"
 #include "base/file.hpp"
+#include "base/mapped_pages.hpp"
 #include "base/text.hpp"
 #include "formats/npy.hpp"
 
@@ -37,46 +38,124 @@ Archive open_archive(const Source& source, int flags) {
   return archive;
 }
 
-Tensor read_member(zip_t* archive, const zip_stat_t& entry,
-                   const std::function<DType()>& type_of_bytes) {
-  const Member member(zip_fopen_index(archive, entry.index, 0), zip_fclose);
+Member open_member(zip_t* archive, const zip_stat_t& entry) {
+  Member member(zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (!member) fail("it can't be unpacked: {}", zip_strerror(archive));
-  const Tensor buffer(DType::U8, {static_cast<int64_t>(entry.size)});
-  // libzip compares the checksum on the read that finds the end.
-  char beyond = 0;
-  if (zip_fread(member.get(), buffer.data(), entry.size) != buffer.size() ||
-      zip_fread(member.get(), &beyond, 1) != 0) {
-    fail("it is damaged: its size or checksum is not what the archive records");
-  }
-  return decode_npy(buffer.bytes(), type_of_bytes);
+  return member;
 }
 
-std::vector<NamedTensor> decode_npz(const MappedFile& file, const TypeOfBytes& type_of_bytes) {
-  if (file.bytes().empty()) fail("it is empty");
-  if (looks_like_npy(file.bytes())) {
-    fail("it is a .npy file, which has no names; numpy.savez writes a .npz file");
+Tensor read_bytes(const Member& member, int64_t count, bool is_last) {
+  const Tensor buffer(DType::U8, {count});
+  // libzip compares the checksum on the read that finds the end.
+  char beyond = 0;
+  if (zip_fread(member.get(), buffer.data(), count) != count ||
+      (is_last && zip_fread(member.get(), &beyond, 1) != 0)) {
+    fail("it is damaged: its size or checksum is not what the archive records");
   }
-  const Archive archive = open_archive(memory_source(file.text()), ZIP_RDONLY);
-  std::vector<NamedTensor> arrays;
-  std::set<std::string> names;
-  for (int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
-    zip_stat_t entry;
-    if (zip_stat_index(archive.get(), index, ZIP_FL_ENC_RAW, &entry) != 0) {
-      fail("it is damaged: {}", zip_strerror(archive.get()));
+  return buffer;
+}
+
+/// An archive, and its entries by the names of their arrays.
+struct Npz {
+  explicit Npz(const MappedFile& file) : archive(nullptr, zip_discard) {
+    if (file.bytes().empty()) fail("it is empty");
+    if (looks_like_npy(file.bytes())) {
+      fail("it is a .npy file, which has no names; numpy.savez writes a .npz file");
     }
-    if (entry.size / kBestCompression > file.bytes().size())
-      fail("it is damaged: an array is said to have {} bytes", entry.size);
-    std::string name = entry.name;
-    if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-    if (!names.insert(name).second) fail("it has two arrays named {}", quote(name));
+    archive = open_archive(memory_source(file.text()), ZIP_RDONLY);
+    std::set<std::string> names;
+    for (int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+      zip_stat_t entry;
+      if (zip_stat_index(archive.get(), index, ZIP_FL_ENC_RAW, &entry) != 0) {
+        fail("it is damaged: {}", zip_strerror(archive.get()));
+      }
+      if (entry.size / kBestCompression > file.bytes().size())
+        fail("it is damaged: an array is said to have {} bytes", entry.size);
+      std::string name = entry.name;
+      if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+      if (!names.insert(name).second) fail("it has two arrays named {}", quote(name));
+      entries.emplace_back(name, entry);
+    }
+  }
+
+  Tensor read(const zip_stat_t& entry, const std::function<DType()>& type_of_bytes = {}) const {
+    return decode_npy(read_bytes(open_member(archive.get(), entry), entry.size, true).bytes(),
+                      type_of_bytes);
+  }
+
+  Archive archive;
+  std::vector<std::pair<std::string, zip_stat_t>> entries;
+};
+
+std::vector<NamedTensor> decode_npz(const MappedFile& file, const TypeOfBytes& type_of_bytes) {
+  const Npz npz(file);
+  std::vector<NamedTensor> arrays;
+  for (const auto& [name, entry] : npz.entries) {
     std::function<DType()> its_type;
     if (type_of_bytes) its_type = std::bind_front(type_of_bytes, name);
-    arrays.push_back(
-        {name, with_context([&] { return "array " + quote(name); },
-                            [&] { return read_member(archive.get(), entry, its_type); })});
+    arrays.push_back({name, with_context([&] { return "array " + quote(name); },
+                                         [&] { return npz.read(entry, its_type); })});
   }
   return arrays;
 }
+
+class SliceReader {
+ public:
+  SliceReader(std::shared_ptr<const MappedFile> file, std::shared_ptr<const Npz> npz,
+              const zip_stat_t& entry)
+      : file_(std::move(file)),
+        npz_(std::move(npz)),
+        entry_(entry),
+        member_(open_member(npz_->archive.get(), entry)) {
+    const Tensor start = read_bytes(member_, std::min(entry.size, kLongestHeader), false);
+    std::span<const std::byte> rest = start.bytes();
+    slice_ = take_npy_header(rest);
+    header_bytes_ = start.size() - rest.size();
+    if (slice_.shape.empty()) fail("it has no axis to count the samples");
+    count_ = next_ = slice_.shape[0];
+    slice_.shape.erase(slice_.shape.begin());
+    slice_bytes_ =
+        Tensor(slice_.dtype.value_or(DType::U8), slice_.shape, nullptr, nullptr).byte_size();
+    if (slice_bytes_ == 0 || (entry.size - header_bytes_) / slice_bytes_ != count_)
+      fail("it is empty, or its size is not what its header says");
+    // There each slice is spread over all of the array.
+    if (slice_.fortran_order) whole_ = npz_->read(entry);
+  }
+
+  int64_t count() const { return count_; }
+
+  Tensor read(int64_t position) {
+    if (whole_)
+      return decode_raw(whole_->dtype(), slice_.shape,
+                        whole_->bytes().subspan(position * slice_bytes_, slice_bytes_));
+    if (position < next_) {
+      member_ = open_member(npz_->archive.get(), entry_);
+      read_bytes(member_, header_bytes_, false);
+      next_ = 0;
+    }
+    Tensor bytes;
+    for (; next_ <= position; ++next_) {
+      bytes = read_bytes(member_, slice_bytes_, next_ + 1 == count_);
+      release_pages(file_->bytes());
+    }
+    return decode_elements(slice_, bytes.bytes());
+  }
+
+ private:
+  static constexpr uint64_t kLongestHeader = 1 << 16;
+
+  std::shared_ptr<const MappedFile> file_;
+  std::shared_ptr<const Npz> npz_;
+  zip_stat_t entry_;
+  Member member_;
+  NpyHeader slice_;
+  int64_t header_bytes_;
+  int64_t slice_bytes_;
+  int64_t count_;
+  /// The slice that the member is at.
+  int64_t next_;
+  std::optional<Tensor> whole_;
+};
 
 void add_member(zip_t* archive, const std::string& name, std::string_view content) {
   const std::string file_name = name + std::string(kSuffix);
@@ -109,6 +188,25 @@ std::vector<NamedTensor> read_npz(const std::filesystem::path& path,
   const MappedFile file(path);
   return with_context([&] { return printable(path.string()); },
                       [&] { return decode_npz(file, type_of_bytes); });
+}
+
+std::vector<NpzSlices> open_npz(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  const std::string file_name = printable(path.string());
+  const auto npz =
+      with_context([&] { return file_name; }, [&] { return std::make_shared<const Npz>(*file); });
+  std::vector<NpzSlices> arrays;
+  for (const auto& [name, entry] : npz->entries) {
+    const auto context = [text = fmt::format("{}: array {}", file_name, quote(name))] {
+      return text;
+    };
+    const auto reader =
+        with_context(context, [&] { return std::make_shared<SliceReader>(file, npz, entry); });
+    arrays.push_back({name, reader->count(), [=](int64_t position) {
+                        return with_context(context, [&] { return reader->read(position); });
+                      }});
+  }
+  return arrays;
 }
 
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays) {

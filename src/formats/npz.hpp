@@ -18,6 +18,15 @@ using TypeOfBytes = std::function<DType(const std::string&)>;
 std::vector<NamedTensor> read_npz(const std::filesystem::path& path,
                                   const TypeOfBytes& type_of_bytes = {});
 
+/// An array that is unpacked a slice of its first axis at a time, most quickly in order.
+struct NpzSlices {
+  std::string name;
+  int64_t count;
+  std::function<Tensor(int64_t)> read;
+};
+
+std::vector<NpzSlices> open_npz(const std::filesystem::path& path);
+
 /// Writes the whole file or nothing. Of arrays that share a name, the last is kept.
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays);
 

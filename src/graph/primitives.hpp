@@ -118,9 +118,15 @@ struct Contract {
   int batch_rank;
   int reduce_rank;
   /// The operands are narrow integers, perhaps of two types, and the products and sums are int32.
+  /// Or both are bfloat16, and a CPU multiplies them as they are.
   bool widens = false;
   /// How it is to be computed, once a pass has decided that. Its meaning stays the same.
   std::variant<std::monostate, Packed, Tiled, Absorbed> form = {};
+  /// The last k, or if it widens the one before, has three values. Their term is (l0 + r1) * (l1 +
+  /// r0) + l2 * r2, which is the usual one plus l0 * l1 + r0 * r1. It must be packed.
+  bool is_paired = false;
+  /// The operands are int16, rhs is a constant, and the sum of an element of each fits that type.
+  bool has_headroom = false;
 
   const Packed* packed() const { return std::get_if<Packed>(&form); }
   bool is_tiled() const { return std::holds_alternative<Tiled>(form); }

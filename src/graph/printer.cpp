@@ -55,6 +55,7 @@ struct Describe {
     if (const auto* panels = contract.packed())
       text += fmt::format(" panel={}{}", panels->width,
                           panels->depth ? fmt::format("x{}", panels->depth) : "");
+    if (contract.is_paired) text += " paired";
     return text + (contract.is_absorbed() ? " absorbed" : contract.is_tiled() ? " tiled" : "");
   }
   std::string operator()(const prim::View& view) const {

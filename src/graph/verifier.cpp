@@ -99,8 +99,12 @@ struct Rules {
     const size_t kept = lhs.size() - contract.reduce_rank;
     invariant(joined(part(lhs, 0, contract.batch_rank), part(lhs, kept)) == part(rhs, 0, shared),
               "a contraction's operands agree on the axes that they share");
+    invariant(
+        !contract.is_paired || (contract.packed() && lhs.end()[contract.widens ? -2 : -1] == 3),
+        "a paired contraction is packed, and sums triples");
     const DType dtype = is_narrow_float(operands[0].dtype()) ? DType::F32 : operands[0].dtype();
-    return {{contract.widens ? DType::I32 : dtype, joined(part(lhs, 0, kept), part(rhs, shared))}};
+    return {{contract.widens && !is_float(dtype) ? DType::I32 : dtype,
+             joined(part(lhs, 0, kept), part(rhs, shared))}};
   }
 
   Types operator()(const prim::View& view) const {

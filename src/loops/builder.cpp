@@ -99,7 +99,7 @@ Register Builder::shuffle(Register first, Register second, std::vector<int> lane
 }
 
 Register Builder::dot(Register group, Register groups, Register sums) {
-  function_.has_dot = true;
+  (is_float(sums.dtype()) ? function_.has_float_dot : function_.has_dot) = true;
   return define(sums.type(), Dot{group.id(), groups.id(), sums.id(), groups.is_below(128)});
 }
 

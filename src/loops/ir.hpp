@@ -88,7 +88,8 @@ struct Shuffle {
 /// group[n - 1] * groups[i * n + n - 1], exactly, in int32. Bytes may instead be summed in pairs
 /// into twice as many int16, where the caller knows that they fit: the even lanes take the first
 /// half of `group`, and the odd lanes the second. A GPU takes one uint32 of four int8 for each. In
-/// machine code for a CPU, `group` may also have a group for each sum.
+/// machine code for a CPU, `group` may also have a group for each sum, and float32 sums take
+/// pairs of bfloat16, of which subnormal ones may count as 0.
 struct Dot {
   RegisterId group;
   RegisterId groups;
@@ -272,7 +273,9 @@ struct Function {
   /// The index variable that tells which task to compute, or 0 if there is only one.
   Sym task;
   Block body;
+  /// Whether it has a Dot of integers, and one of bfloat16.
   bool has_dot = false;
+  bool has_float_dot = false;
   /// Otherwise, a buffer that is written overlaps no other.
   bool may_overlap = false;
   /// On a GPU, a block of threads may share a task. Then this index variable tells them apart.

@@ -69,6 +69,12 @@ Register encode(Register x, NarrowFloat format) {
                where(is_positive, number, number | format.sign_bit()));
 }
 
+/// It has float32's exponents, so only the mantissa is rounded.
+Register encode_bfloat16(Register x) {
+  const Register bits = bitcast(x, DType::U32);
+  return where(is_nan(x), *narrow_float(DType::BF16).nan, (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
 /// From the holder of `type` to its wide type.
 Register widen_held(Register held, DType type, bool is_for_gpu) {
   if (wide_type(type) == type) return held;
@@ -127,6 +133,7 @@ Register lower_wide(ScalarOp op, DType result, const Registers& x, bool is_for_g
   if (type == DType::F32 && !(is_for_gpu && (op == ScalarOp::Erf || op == ScalarOp::Tanh))) {
     if (const auto inlined = inline_math(op, x[0])) return *inlined;
   }
+  if (op == ScalarOp::Logistic) return 1 / (1 + exp(-x[0]));
   return Register::apply(op, result, x);
 }
 
@@ -153,7 +160,8 @@ Register lower(ScalarOp op, DType result, std::span<const DType> types, Register
     const Register wide = types[0] == DType::F64 ? round_to_odd(operands[0])
                                                  : lower_wide(op, DType::F32, operands, is_for_gpu);
     if (is_for_gpu && is_half(result)) return bitcast(cast(wide, result), holder);
-    return cast(encode(wide, narrow_float(result)), holder);
+    return cast(result == DType::BF16 ? encode_bfloat16(wide) : encode(wide, narrow_float(result)),
+                holder);
   }
   Register wide = lower_wide(op, wide_type(result), operands, is_for_gpu);
   if (!is_sub_byte(result)) return wide;

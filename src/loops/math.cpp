@@ -27,22 +27,36 @@ Register polynomial(Register x, Coefficients coefficients) {
 Register power_of_two(Register exponent) { return bitcast((exponent + 127) << 23, DType::F32); }
 
 /// e^x = 2^n * e^r, where |r| <= ln(2) / 2.
-Register exponential(Register x) {
-  // Masked attention scores are hugely negative. Computing their underflow would be very slow on
-  // CPUs that handle subnormals in microcode.
-  const Register underflows = less(x, -104);
-  x = where(underflows, 0, minimum(x, 89));
+struct Exponential {
+  Register n;
+  Register e_r;
+};
+
+Exponential split_exponential(Register x) {
   // The sum's last place is 1, so it rounds to an integer, which its low bits then hold.
   const Register rounder = operand_like(x, 0x1.8p23);
   const Register shifted = fma(x, std::numbers::log2e, rounder);
   const Register n = shifted - rounder;
   const Register r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
-  const Register e_r =
-      polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.041668389, 0.00836871564, 0.00138146023});
+  return {
+      bitcast(shifted, DType::I32) - bitcast(rounder, DType::I32),
+      polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.041668389, 0.00836871564, 0.00138146023})};
+}
+
+Register exponential(Register x) {
+  // Masked attention scores are hugely negative. Computing their underflow would be very slow on
+  // CPUs that handle subnormals in microcode.
+  const Register underflows = less(x, -104);
+  const auto [n, e_r] = split_exponential(where(underflows, 0, minimum(x, 89)));
   // 2^n itself may not be a normal float, but its two halves are.
-  const Register exponent = bitcast(shifted, DType::I32) - bitcast(rounder, DType::I32);
-  const Register half = exponent >> 1;
-  return where(underflows, 0, e_r * power_of_two(half) * power_of_two(exponent - half));
+  const Register half = n >> 1;
+  return where(underflows, 0, e_r * power_of_two(half) * power_of_two(n - half));
+}
+
+/// Beside the 1, a tiny power needn't be right, and one that overflows a little early gives 0.
+Register logistic(Register x) {
+  const auto [n, e_r] = split_exponential(-minimum(maximum(x, -89), 80));
+  return 1 / fma(e_r, power_of_two(n), 1);
 }
 
 /// log x = n ln 2 + log m, where sqrt(1/2) <= m < sqrt(2). With f = m - 1 and s = f / (2 + f),
@@ -101,6 +115,7 @@ std::optional<Register> inline_math(ScalarOp op, Register x) {
     case ScalarOp::Tanh:
       return saturating(x, 9.02, {1, 0.133797124, 0.003494028, 2.05833712e-5, 1.33189175e-8},
                         {1, 0.467130274, 0.0258710478, 0.000328308204, 7.76195691e-7});
+    case ScalarOp::Logistic: return logistic(x);
     case ScalarOp::Erf: return error_function(x);
     default: return std::nullopt;
   }

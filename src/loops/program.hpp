@@ -63,6 +63,8 @@ struct Program {
     TensorType result;
     /// The names and operator types of the model's nodes that it covers.
     std::vector<std::pair<std::string, std::string>> nodes;
+    /// Those of them that are its matmuls, convolutions or attention.
+    std::vector<std::pair<std::string, std::string>> products;
     /// The steps of the same graph whose results it reads.
     std::vector<int> after;
     /// Why its result goes to memory, unless that is an output.

@@ -272,7 +272,10 @@ class GraphLowering {
 
   void add_step(const Group& group, const Sym& live_bytes) {
     std::set<int> after;
+    std::vector<std::pair<std::string, std::string>> products;
     for (const Stage* stage : group.stages) {
+      if (stage->has_tiles() && stage->anchor->origin)
+        products.emplace_back(stage->anchor->origin->name, stage->anchor->origin->op_type);
       for (const StorageId id : stage->storages()) {
         if (writer_.contains(id)) after.insert(writer_[id]);
       }
@@ -281,6 +284,7 @@ class GraphLowering {
     const loops::Program::Step step{
         .result = result.value.type(),
         .nodes = covered_nodes(group),
+        .products = products,
         .after = {after.begin(), after.end()},
         .stored_because = std::string(plan_.stages.storages[result.storage].reason),
         .live_bytes = live_bytes};

@@ -12,7 +12,7 @@ namespace ingot {
 
 template <Operand T>
 T sigmoid(const T& x) {
-  return 1 / (1 + exp(-x));
+  return compute(ScalarOp::Logistic, x);
 }
 
 /// The type of the constants in a formula of T, so that a float is computed as a float.

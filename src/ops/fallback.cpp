@@ -16,4 +16,10 @@ Value with_fallback(Value usual, Value condition, Value replacement) {
   })[0];
 }
 
+bool is_replacement(const Node& node) {
+  return std::ranges::any_of(node.graph->nodes(), [&](const Node& user) {
+    return user.as<composites::Fallback>() && &user.operands[kReplacement].node() == &node;
+  });
+}
+
 }  // namespace ingot

@@ -11,6 +11,9 @@ enum FallbackOperand : uint8_t { kUsual, kFallbackCondition, kReplacement };
 /// shape of their leading axes. Compiled code computes only those slices of the replacement.
 Value with_fallback(Value usual, Value condition, Value replacement);
 
+/// Only some slices of such a node are computed, and those have to stay its leading axes.
+bool is_replacement(const Node& node);
+
 namespace composites {
 
 struct Fallback final : Composite {

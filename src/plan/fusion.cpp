@@ -37,6 +37,8 @@ struct Use {
   bool in_reduction = false;
   /// Some positions are outside it, and get a fill instead.
   bool guarded = false;
+  /// As in Read.
+  Index likely_index = {};
 
   bool operator==(const Use&) const = default;
 };
@@ -68,6 +70,26 @@ std::optional<Axes> order_of_axes(const prim::View& view, const Shape& operand) 
   }
   const Axes rest = other_axes(order, operand.size());
   return product(picked(operand, rest)) == 1 ? std::optional(joined(rest, order)) : std::nullopt;
+}
+
+/// Where a gather would read if its positions counted along the axes that they vary with.
+Index index_if_in_order(const Node& gather) {
+  const std::vector<std::optional<Sym>>& index = gather.as<prim::Gather>()->index;
+  const Index known = transformed(index, [](const std::optional<Sym>& x) { return x.value_or(0); });
+  const auto moves = [](const Index& some, const Sym& variable) {
+    return std::ranges::any_of(some, [&](const Sym& x) { return depends_on(x, variable); });
+  };
+  Index likely = known;
+  for (size_t axis = 0, operand = 1; axis < index.size(); ++axis) {
+    if (index[axis]) continue;
+    const auto* broadcast = gather.operands[operand++].node().as<prim::View>();
+    for (const Sym& variable : index_variables(gather.types[0].shape)) {
+      if (broadcast && variable.atom() && moves(broadcast->index, variable) &&
+          !moves(known, variable))
+        likely[axis] += variable;
+    }
+  }
+  return likely;
 }
 
 class Fusion {
@@ -129,7 +151,8 @@ class Fusion {
     }
     const StorageId id = result_.storage_of[value];
     for (const Use& use : uses_[value]) {
-      result_.stages[use.stage].reads.push_back({id, use.index, use.in_reduction});
+      result_.stages[use.stage].reads.push_back(
+          {id, use.index, use.in_reduction, use.likely_index});
     }
     return id;
   }
@@ -153,7 +176,8 @@ class Fusion {
       for (const Read& read : is_first || write.piece ? stage.reads : std::vector<Read>{}) {
         const Index index = substitute(read.index, bindings);
         if (is_first || index != read.index)
-          reads.push_back({read.storage, index, read.in_reduction});
+          reads.push_back(
+              {read.storage, index, read.in_reduction, substitute(read.likely_index, bindings)});
       }
     }
     stage.reads = std::move(reads);
@@ -287,8 +311,9 @@ class Fusion {
       how.index = transformed(view->index, here);
       how.guarded |= view->fill.has_value();
     } else if (const auto* gather = node.as<prim::Gather>()) {
-      use(operands[0], {how.stage, transformed(gather->index, here), how.evaluations,
-                        Use::Need::Storage, how.in_reduction});
+      use(operands[0],
+          {how.stage, transformed(gather->index, here), how.evaluations, Use::Need::Storage,
+           how.in_reduction, false, transformed(index_if_in_order(node), here)});
       operands.erase(operands.begin());
     } else if (node.as<composites::Fallback>()) {
       for (const Value x : {operands[kFallbackCondition], operands[kReplacement]})

@@ -62,7 +62,9 @@ Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
                       storage.role == Storage::Role::Temporary);
   };
   const auto lead = std::ranges::max_element(stage.reads, {}, weight);
-  return lead == stage.reads.end() ? 0 : storages[lead->storage].offset(lead->index);
+  if (lead == stage.reads.end()) return 0;
+  return storages[lead->storage].offset(lead->likely_index.empty() ? lead->index
+                                                                   : lead->likely_index);
 }
 
 /// Whether a stage only stores short runs in another order, as in packing a matrix. Jumps then cost
@@ -130,14 +132,19 @@ void choose_layouts(Stages& stages) {
     for (const StorageId id : stage.storages()) keep_row_major(stages.storages[id]);
   }
   spread_layouts_backwards(stages);
-  for (const Stage& stage : stages.stages) {
+  const auto lay_out_results = [&](const Stage& stage) {
     for (const Write& write : stage.writes) {
       Axes& order = stages.storages[write.storage].order;
       if (!order.empty()) continue;
       order =
           by_stride(inherited_strides(stage, write.index, leading_offset(stage, stages.storages)));
     }
+  };
+  // Of the stages that write one concatenation, a matmul is the one that can't adapt.
+  for (const Stage& stage : stages.stages) {
+    if (stage.has_tiles()) lay_out_results(stage);
   }
+  std::ranges::for_each(stages.stages, lay_out_results);
 }
 
 void stagger_slices(Stages& stages) {

@@ -59,10 +59,12 @@ bool can_lead(const Group& before, const Group& group, const std::vector<Storage
          keeps_to_rows(group, map, storages) && std::ranges::all_of(group.stages, follows);
 }
 
-void take_maps_before(std::vector<Group>& groups, const std::vector<Storage>& storages) {
+void take_maps_before(std::vector<Group>& groups, const std::vector<Storage>& storages,
+                      bool takes_any) {
   std::vector<Group> kept;
   for (Group& group : groups) {
-    if (!kept.empty() && can_lead(kept.back(), group, storages)) {
+    if (!kept.empty() && (takes_any || kept.back().stages[0]->writes.size() > 1) &&
+        can_lead(kept.back(), group, storages)) {
       group.stages = joined(kept.back().stages, group.stages);
       group.orders = joined(kept.back().orders, group.orders);
       kept.pop_back();
@@ -105,7 +107,7 @@ std::vector<Group> group_rows(Stages& stages, bool takes_maps_before) {
     groups.back().stages.push_back(&stage);
     groups.back().orders.push_back(loop_order(stage, stages.storages));
   }
-  if (takes_maps_before) take_maps_before(groups, stages.storages);
+  take_maps_before(groups, stages.storages, takes_maps_before);
   shrink_to_rows(groups, stages.storages);
   return groups;
 }

@@ -51,6 +51,9 @@ struct Read {
   /// 0 along the axes where a gather's position depends on data.
   Index index;
   bool in_reduction;
+  /// For a gather, the index if its positions were in order, as those of a resize are. It only
+  /// guides layouts.
+  Index likely_index = {};
 };
 
 /// storage[destination] = value[index]

@@ -4,28 +4,15 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "graph/composite.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
+#include "rewrite/slicing.hpp"
 
 namespace ingot {
 namespace {
 
 /// For each axis, the only position that is used, if there is one.
 using Demand = std::vector<std::optional<Sym>>;
-
-/// For each axis of an operand, the axis of the result that runs along with it, or -1. Empty if the
-/// node can't be narrowed.
-Axes result_axes(const Node& node, int operand) {
-  const int rank = node.operands[operand].rank();
-  if (node.as<prim::Map>()) return sequence(0, rank);
-  if (const auto* reduce = node.as<prim::Reduce>())
-    return joined(sequence(0, rank - reduce->rank), Axes(reduce->rank, -1));
-  if (const auto* contract = node.as<prim::Contract>())
-    return result_axes_of_product(node, contract->batch_rank, contract->reduce_rank, operand);
-  const auto* composite = node.as<Sliceable>();
-  return composite ? composite->result_axes(node, operand) : Axes();
-}
 
 Demand demand_through(const Node& node, int operand, const Demand& own) {
   Demand demand(node.operands[operand].rank());
@@ -51,10 +38,7 @@ class Narrower {
         ++axis;
       }
     }
-    const auto* composite = node.as<Sliceable>();
-    const Values results =
-        composite ? Values{composite->apply(narrow)} : target.add(node.primitive, narrow).results();
-    return transformed(results, [&](Value x) {
+    return transformed(on_slices(target, node, narrow), [&](Value x) {
       return view(x, node.types[0].shape, [&](Index i) {
         for (size_t axis = 0; axis < i.size(); ++axis) i[axis] = demand[axis] ? 0 : i[axis];
         return i;
@@ -79,7 +63,8 @@ class Narrower {
     for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
       if (uses[node->id] == 0) continue;
       if (!demands[node->id]) demands[node->id].emplace();
-      const Demand& own = *demands[node->id];
+      Demand& own = *demands[node->id];
+      if (const auto* concat = node->as<prim::Concat>()) own[concat->axis].reset();
       const auto* view = node->as<prim::View>();
       for (size_t i = 0; i < node->operands.size(); ++i) {
         add(node->operands[i], view && !view->fill && !view->stored

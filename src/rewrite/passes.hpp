@@ -1,4 +1,4 @@
-// The rewrites. Each returns a graph that computes the same outputs.
+// The rewrites. Each returns a graph that computes the same outputs, unless it says otherwise.
 #pragma once
 
 #include <functional>
@@ -21,6 +21,21 @@ int choose_winograd_tile(int multiply_adds, const Window& window, const Shape& r
 /// matter are found as the model runs, and computed directly.
 std::unique_ptr<Graph> use_winograd(const Graph& graph, const WinogradTile& tile);
 
+/// Leaves out the taps of a convolution where they lie in the padding. `tile` tells whether
+/// Winograd's method would take it otherwise.
+std::unique_ptr<Graph> skip_padded_taps(const Graph& graph, const WinogradTile& tile);
+
+struct PairedPanels {
+  int width;
+  /// Longer sums are cut into parts, as by `split_sums`.
+  int64_t terms_in_part;
+  int64_t cache_bytes;
+};
+
+/// Multiplies by constant weights with a third fewer multiplications and more additions, which
+/// rounds differently.
+std::unique_ptr<Graph> pair_products(const Graph& graph, const PairedPanels& panels);
+
 /// Swaps the operands of a product that is only used transposed.
 std::unique_ptr<Graph> orient_products(const Graph& graph);
 
@@ -30,6 +45,12 @@ std::unique_ptr<Graph> recognize_attention(const Graph& graph);
 /// Gives each query of a softmax_product the range of keys that its masks leave, so that the kernel
 /// can skip the others.
 std::unique_ptr<Graph> bound_keys(const Graph& graph);
+
+/// Where masks keep some tokens of a batch from every output, computes only the others.
+std::unique_ptr<Graph> skip_padding(const Graph& graph);
+
+/// Changes the outputs to zeros at the positions where the input of this name is 0.
+std::unique_ptr<Graph> unpad(const Graph& graph, const std::string& mask);
 
 /// Multiplies quantised bytes as the narrow integers of these types, and sums them exactly.
 std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type);

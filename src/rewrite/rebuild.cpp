@@ -84,6 +84,8 @@ Values splice(const Graph& graph, Graph& target, const Values& inputs, const Rul
       copies[node.id] = replacement ? *replacement : copy(target, node, operands, rule);
       invariant(transformed(copies[node.id], [](Value x) { return x.type(); }) == node.types,
                 "a rewrite keeps the types of a node's results");
+      invariant(graph.nodes().size() == uses.size(),
+                "a rewrite adds no node to the graph that it reads");
     }
   }
   return transformed(graph.outputs(), [&](const NamedValue& x) { return copy_of(x.value); });
@@ -93,7 +95,25 @@ Values decompose(const Node& call, Graph& target, const Values& operands, const 
   return splice(*call.as<prim::Call>()->body, target, operands, rule);
 }
 
-std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule, const DeclareInputs& declare) {
+Value copy_ahead(Value old, Graph& target) {
+  std::unordered_map<Value, Value> copies;
+  const OriginRef origin = target.origin();
+  visit_ancestors(
+      old, [&](Value x) { return !copies.contains(x); },
+      [&](Value x) {
+        const Node& node = x.node();
+        if (node.origin) target.set_origin(node.origin);
+        const auto* input = node.as<prim::Input>();
+        const Values operands = transformed(node.operands, [&](Value y) { return copies.at(y); });
+        copies[x] = input ? target.inputs()[input->position].value
+                          : Value(&target.add(node.primitive, operands), x.result());
+      });
+  target.set_origin(origin);
+  return copies[old];
+}
+
+std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule, const DeclareInputs& declare,
+                               const FinishOutput& finish) {
   auto target = std::make_unique<Graph>(&graph);
   target->set_origin(nullptr);
   target->set_state_count(graph.state_count());
@@ -104,7 +124,10 @@ std::unique_ptr<Graph> rebuild(const Graph& graph, const Rule& rule, const Decla
       });
   const Values outputs = splice(graph, *target, inputs, rule);
   const size_t plain = outputs.size() - graph.updated().size();
-  for (size_t i = 0; i < plain; ++i) target->add_output(graph.outputs()[i].name, outputs[i]);
+  for (size_t i = 0; i < plain; ++i) {
+    const bool is_finished = !finish || i + graph.state_count() >= plain;
+    target->add_output(graph.outputs()[i].name, is_finished ? outputs[i] : finish(outputs[i]));
+  }
   for (size_t i = plain; const int input : graph.updated())
     target->add_update(inputs[input], outputs[i++]);
   return target;

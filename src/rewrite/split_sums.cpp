@@ -151,13 +151,6 @@ std::optional<Values> reduce_for_blocks(const prim::Reduce& fold, const Values& 
   return reduce_in_parts(fold, in, cut);
 }
 
-/// Only some slices of it are computed, and those have to stay its leading axes.
-bool is_replacement(const Node& node) {
-  return std::ranges::any_of(node.graph->nodes(), [&](const Node& user) {
-    return user.as<composites::Fallback>() && &user.operands[kReplacement].node() == &node;
-  });
-}
-
 }  // namespace
 
 bool has_long_sum(const Node& node, int64_t terms_in_part) {

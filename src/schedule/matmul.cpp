@@ -46,9 +46,10 @@ class MatmulKind : public Kind {
   std::string recipe(const Job& job) const override {
     if (job.core.is_microcontroller()) return {};
     const prim::Contract& contract = *job.stage.matmul();
-    return fmt::format("{} {} {} {}{}", contract.batch_rank,
+    return fmt::format("{} {} {} {} {}{}", contract.batch_rank,
                        contract.packed() ? contract.packed()->width : 0, contract.widens,
-                       behind_views(job.stage.anchor->operands[0]).type(), recipe_of_formulas(job));
+                       contract.is_paired, behind_views(job.stage.anchor->operands[0]).type(),
+                       recipe_of_formulas(job));
   }
 };
 

@@ -8,6 +8,14 @@ namespace ingot::schedule {
 using loops::Register;
 using loops::Registers;
 
+namespace {
+
+Register add_product(Register x, Register y, Register sum) {
+  return x.dtype() == sum.dtype() ? fma(x, y, sum) : x.builder().dot(x, y, sum);
+}
+
+}  // namespace
+
 RegisterTile::RegisterTile(int rows, int vectors, const std::function<Register(int, int)>& initial)
     : rows_(rows), vectors_(vectors), sums_(transformed(sequence(0, rows * vectors), [&](int i) {
         return loops::Variable(initial(i / vectors, i % vectors));
@@ -19,9 +27,25 @@ void RegisterTile::multiply_add(const std::function<Register(int)>& lhs,
   for (int row = 0; row < rows_; ++row) {
     const Register x = lhs(row);
     for (int v = 0; v < vectors_; ++v) {
-      const Register sum = get(row, v);
-      sums_[row * vectors_ + v].set(x.dtype() == sum.dtype() ? fma(x, panel[v], sum)
-                                                             : x.builder().dot(x, panel[v], sum));
+      set(row, v, add_product(x, panel[v], get(row, v)));
+    }
+  }
+}
+
+void RegisterTile::multiply_add_paired(const std::function<Register(int, int)>& lhs,
+                                       const std::function<Register(int, int)>& rhs) const {
+  const auto triple = [](const auto& operand, int which) {
+    return transformed(sequence(0, 3), std::bind_front(operand, which));
+  };
+  const auto panel = transformed(sequence(0, vectors_), [&](int v) { return triple(rhs, v); });
+  for (int row = 0; row < rows_; ++row) {
+    const Registers l = triple(lhs, row);
+    // Each sum gives the adders as much work as the multipliers, so neither waits for the other.
+    for (int v = 0; const Registers& r : panel) {
+      const Register first = l[0] + r[1];
+      const Register second = l[1] + r[0];
+      set(row, v, add_product(first, second, add_product(l[2], r[2], get(row, v))));
+      ++v;
     }
   }
 }

@@ -19,6 +19,9 @@ class RegisterTile {
   /// operands of a Dot.
   void multiply_add(const std::function<loops::Register(int row)>& lhs,
                     const std::function<loops::Register(int vector)>& rhs) const;
+  /// Adds the term of a paired contraction to each. The operands also take the place in the triple.
+  void multiply_add_paired(const std::function<loops::Register(int row, int place)>& lhs,
+                           const std::function<loops::Register(int vector, int place)>& rhs) const;
   loops::Register get(int row, int vector) const { return sums_[row * vectors_ + vector].get(); }
   void set(int row, int vector, loops::Register x) const { sums_[row * vectors_ + vector].set(x); }
   const std::vector<loops::Variable>& variables() const { return sums_; }

@@ -66,7 +66,8 @@ void add_build(emit::Hasher& hasher) {
 void add_target(emit::Hasher& hasher, const Target& target) {
   const auto& [vector_bytes, vector_registers, level2_cache_bytes, multiply_adds, dot_lhs, dot_rhs,
                processor, bytes_in_dot, shared_bytes, all_shared_bytes, multiprocessors,
-               has_warpgroups, rounds_to_tf32, device, widens_float16] = target.core;
+               has_warpgroups, rounds_to_tf32, device, widens_float16, has_separate_adders,
+               multiplies_bfloat16] = target.core;
   const auto& [cpu, architecture, system, tuned_for, required_features, variant, has_fallback, gpu,
                gpu_levels] = target.machine;
   hasher.add(vector_bytes).add(vector_registers).add(level2_cache_bytes).add(multiply_adds);
@@ -82,15 +83,28 @@ void add_target(emit::Hasher& hasher, const Target& target) {
       .add(has_warpgroups)
       .add(rounds_to_tf32)
       .add(widens_float16)
+      .add(has_separate_adders)
+      .add(multiplies_bfloat16)
       .add(name_of(gpu))
       .add(std::as_bytes(std::span(gpu_levels)));
 }
 
+void add_tensor(emit::Hasher& hasher, const Tensor& tensor) {
+  hasher.add(short_name(tensor.dtype()));
+  hasher.add(std::as_bytes(std::span(tensor.shape()))).add(tensor.bytes());
+}
+
 void add_options(emit::Hasher& hasher, const CompileOptions& options) {
   const auto& [target, input_shapes, constants, disabled_passes, dump_to, on_stage, tune_seconds,
-               operators, quantize, on_quantized, on_note, mesh, wrong_guesses] = options;
+               operators, quantize, on_quantized, on_note, mesh, wrong_guesses, unpad, precision,
+               calibrate, max_error, on_calibrated] = options;
   add_target(hasher, find_target(target));
   hasher.add(digest_of_inputs(options)).add(quantize).add(mesh.size).add(mesh.rank);
+  hasher.add(unpad).add(precision).add(std::bit_cast<int64_t>(max_error.value_or(NAN)));
+  for (const auto& [name, samples] : calibrate) {
+    hasher.add(name);
+    for (int64_t i = 0; i < samples.count; ++i) add_tensor(hasher, samples.read(i));
+  }
   for (const std::string& pass : disabled_passes) hasher.add(pass);
   for (const auto& custom : operators) hasher.add(custom->name).add(custom->identity);
 }
@@ -128,10 +142,7 @@ emit::Digest digest_of_inputs(const CompileOptions& options) {
       std::visit([&](const auto& x) { hasher.add(size.index()).add(x); }, size);
     }
   }
-  for (const auto& [name, tensor] : options.constants) {
-    hasher.add(name).add(short_name(tensor.dtype()));
-    hasher.add(std::as_bytes(std::span(tensor.shape()))).add(tensor.bytes());
-  }
+  for (const auto& [name, tensor] : options.constants) add_tensor(hasher.add(name), tensor);
   for (const int guess : options.wrong_guesses) hasher.add(guess);
   return hasher.digest();
 }

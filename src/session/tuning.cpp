@@ -149,6 +149,9 @@ class Tuner {
     quiet.on_stage = nullptr;
     quiet.on_quantized = nullptr;
     quiet.on_note = nullptr;
+    // Each trial would calibrate anew, and might choose other types.
+    quiet.calibrate.clear();
+    quiet.max_error.reset();
     contestant.module = compile(*graph_, pipeline, quiet).load({.profile = true, .seed = 0});
     return contestant;
   }

@@ -46,6 +46,10 @@ struct Core {
   DeviceKind device = DeviceKind::Cpu;
   /// One instruction turns a vector of float16 into float32.
   bool widens_float16 = false;
+  /// It adds as many vectors of floats as it multiplies in the same cycle, in pipes of their own.
+  bool has_separate_adders = false;
+  /// It multiplies pairs of bfloat16 in the time of one float32.
+  bool multiplies_bfloat16 = false;
 
   bool is_gpu() const { return processor == Processor::Gpu; }
   bool is_microcontroller() const { return processor == Processor::Microcontroller; }

@@ -1,4 +1,4 @@
-// The instructions that multiply narrow integers and add the products into lanes of int32.
+// The instructions that multiply narrow numbers and add the products into lanes of 32 bits.
 #pragma once
 
 #include <cstdint>

@@ -60,6 +60,9 @@ constexpr auto kLevels = std::to_array<Level>({
 /// As LLVM names them, the cores that start only one 512-bit multiply-add in a cycle.
 constexpr std::array<std::string_view, 5> kHalfRateCores{"znver4", "cannonlake", "icelake-client",
                                                          "tigerlake", "rocketlake"};
+/// These add such vectors beside their multiply-adds. They also multiply bfloat16 twice as fast as
+/// float32, where Intel's cores gain nothing.
+constexpr std::array<std::string_view, 2> kWideZenCores{"znver4", "znver5"};
 
 Target target_of(const Level& level) {
   uint64_t features = level.dot ? embedded::cpu_feature_bit(level.dot) : 0;
@@ -87,6 +90,13 @@ Target host_target(const std::string& cpu) {
   target.machine.tuned_for = cpu;
   if (level->number == 4 && contains(kHalfRateCores, target.machine.tuned_for))
     target.core.multiply_adds_in_cycle = 1;
+  if (level->number == 4 && contains(kWideZenCores, cpu)) {
+    target.core.has_separate_adders = true;
+    Machine with_bfloat16 = target.machine;
+    with_bfloat16.required_features |= embedded::kFloatDotFeatures;
+    target.core.multiplies_bfloat16 = runs_here(with_bfloat16);
+    if (target.core.multiplies_bfloat16) target.machine = with_bfloat16;
+  }
   if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0)
     target.core.level2_cache_bytes = bytes;
   return target;

@@ -40,7 +40,7 @@ TEST_P(IntegerProducts, MatmulOfEachTypeAndZeroPoint) {
           integer_matmul(a, input({n, 1}, left), bytes(right, {67, 9}), bytes(right, {9})));
     }
   }
-  EXPECT_THAT(check(results, {0, 1, 13}), HasSubstr("int8"));
+  EXPECT_THAT(check(results, {0, 1, 13}), HasSubstr(" int"));
 }
 
 TEST_P(IntegerProducts, OperandsFromInputsOfAnyDepthOrWeightsOnTheLeft) {
@@ -91,7 +91,7 @@ TEST_P(IntegerProducts, ScalesThatChangeAlongTheSumStayFloats) {
   const Value scales = constant(graph, tensor_of(F32, {3}, {0.5, 0.25, 1}));
   const Value product = matmul(dequantize(input({5, 3}, U8), {scales, {}, 1}),
                                dequantize(bytes(I8, {3, 9}), {number(F32, 2)}));
-  EXPECT_THAT(check({product}), testing::Not(HasSubstr("int8")));
+  EXPECT_THAT(check({product}), testing::Not(HasSubstr(" int")));
 }
 
 INSTANTIATE_TEST_SUITE_P(EachTarget, IntegerProducts,

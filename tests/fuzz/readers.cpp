@@ -53,7 +53,14 @@ void read_as_mlir(std::string_view bytes) {
 
 void read_as_numpy(std::string_view bytes) {
   const auto type_of_bytes = [](const auto&...) { return DType::F8E5M2; };
-  if (!looks_like_npy(bytes_of(bytes))) return void(read_npz(as_file(bytes), type_of_bytes));
+  if (!looks_like_npy(bytes_of(bytes))) {
+    // Half of the files are read as samples are.
+    if (bytes.size() % 2 == 0) return void(read_npz(as_file(bytes), type_of_bytes));
+    for (const NpzSlices& array : open_npz(as_file(bytes))) {
+      for (int64_t i = 0; i < array.count; ++i) array.read(i);
+    }
+    return;
+  }
   const Tensor tensor = decode_npy(bytes_of(bytes), type_of_bytes);
   invariant(decode_npy(bytes_of(encode_npy(tensor)), type_of_bytes).shape() == tensor.shape(),
             "an array reads back");

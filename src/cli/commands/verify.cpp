@@ -108,10 +108,17 @@ ExitStatus VerifyCommand::execute() const {
     fail("{} is already compiled; give the model itself, which the interpreter needs",
          quote(model.file));
   }
-  if (!model.quantize.empty())
-    fail(
-        "--quantize changes the results on purpose, so verify can't take it; compare with `ingot "
-        "run --expected-output`");
+  const std::pair<std::string_view, bool> lossy[] = {{"--quantize", !model.quantize.empty()},
+                                                     {"--unpad", !model.unpad.empty()},
+                                                     {"--precision", model.precision == "bf16"},
+                                                     {"--max-error", model.max_error.has_value()}};
+  for (const auto& [flag, is_given] : lossy) {
+    if (is_given)
+      fail(
+          "{} changes the results on purpose, so verify can't take it; compare with `ingot run "
+          "--expected-output`",
+          flag);
+  }
   if (call.function != "main")
     fail("there is no function {}; a model has only 'main'", quote(call.function));
   if (!reproducer.empty()) check_reproducer_folder(*this);

@@ -15,17 +15,29 @@ unsigned lanes_of(const Value* x) {
   return llvm::cast<llvm::FixedVectorType>(x->getType())->getNumElements();
 }
 
+/// The loop IR holds bfloat16 as integers.
+Value* as_intrinsic_takes(llvm::IRBuilder<>& b, DotOperand x) {
+  if (x.dtype != DType::BF16) return x.value;
+  return b.CreateBitCast(x.value, x.value->getType()->getWithNewType(b.getBFloatTy()));
+}
+
 Value* portable_dot(llvm::IRBuilder<>& b, DotOperand lhs, DotOperand rhs, Value* sums) {
+  const bool has_floats = lhs.dtype == DType::BF16;
   const auto widened = [&](DotOperand x) {
+    if (has_floats)
+      return b.CreateFPExt(as_intrinsic_takes(b, x),
+                           x.value->getType()->getWithNewType(b.getFloatTy()));
     return b.CreateIntCast(x.value,
                            x.value->getType()->getWithNewType(sums->getType()->getScalarType()),
                            is_signed_integer(x.dtype));
   };
-  Value* products = b.CreateMul(widened(lhs), widened(rhs));
+  Value* products = b.CreateBinOp(has_floats ? llvm::Instruction::FMul : llvm::Instruction::Mul,
+                                  widened(lhs), widened(rhs));
   const unsigned group = lanes_of(products) / lanes_of(sums);
   for (unsigned i = 0; i < group; ++i)
-    sums = b.CreateAdd(
-        sums, b.CreateShuffleVector(products, llvm::createStrideMask(i, group, lanes_of(sums))));
+    sums = b.CreateBinOp(
+        has_floats ? llvm::Instruction::FAdd : llvm::Instruction::Add, sums,
+        b.CreateShuffleVector(products, llvm::createStrideMask(i, group, lanes_of(sums))));
   return sums;
 }
 
@@ -79,7 +91,8 @@ Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group, 
   llvm::Type* words = sums->getType();
   switch (found->form) {
     using enum DotInstruction::Form;
-    case Accumulates: return call(*found, words, {sums, lhs.value, rhs.value});
+    case Accumulates:
+      return call(*found, words, {sums, as_intrinsic_takes(b, lhs), as_intrinsic_takes(b, rhs)});
     case AccumulatesByElement: return call(*found, words, {sums, rhs.value, lhs.value});
     case GivesTerms:
       return add_in_place(b, machine, sums, call(*found, words, {lhs.value, rhs.value}));

@@ -156,7 +156,8 @@ class FunctionTranslator {
 
   Value* emit(const Dot& s) {
     const auto operand = [&](RegisterId id) {
-      return DotOperand{registers_[id], source_.registers[id].dtype,
+      const bool holds_floats = is_float(source_.registers[s.sums].dtype);
+      return DotOperand{registers_[id], holds_floats ? DType::BF16 : source_.registers[id].dtype,
                         id == s.groups && s.has_small_groups};
     };
     return emit_dot(b_, machine_, operand(s.group), operand(s.groups), registers_[s.sums]);

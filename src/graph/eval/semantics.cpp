@@ -166,6 +166,13 @@ struct Semantics {
         for (int64_t n = 0; n < columns; ++n)
           sums[n] += lhs[m * depth + k] * matrix[k * columns + n];
       }
+      const int64_t apart = contract.widens ? in[0].shape().back() : 1;
+      for (int64_t k = 0; contract.is_paired && k < depth; ++k) {
+        for (int64_t n = 0; k / apart % 3 == 0 && n < columns; ++n) {
+          sums[n] += lhs[m * depth + k] * lhs[m * depth + k + apart] +
+                     matrix[k * columns + n] * matrix[(k + apart) * columns + n];
+        }
+      }
       for (int64_t n = 0; n < columns; ++n) {
         set_element(out[0], m * columns + n, Scalar(out[0].dtype(), sums[n]));
       }

@@ -13,7 +13,8 @@ inline constexpr int kMostStepsToScores = 10;
 /// For each query, as int32: the keys before `first`, and those from `end` on, have a weight of
 /// exactly 0. That holds as long as no element of the queries and keys is larger in magnitude than
 /// kLargestElementInRange. A schedule may then skip those keys, if their values are finite. A
-/// CPU's checks all that itself. For a GPU, a rewrite widens the ranges where it doesn't hold.
+/// CPU's checks all that itself. For a GPU, a rewrite widens the ranges where it doesn't hold. A
+/// query whose result nothing reads may have an empty range.
 struct KeyRange {
   Value first;
   Value end;

@@ -25,21 +25,6 @@ bool is_projection(const Node& node) {
   return weights.rank() == contract->reduce_rank + 1 && weights.node().is_fixed;
 }
 
-/// A fixed value in the new graph, which the rewrite may not have reached yet.
-Value copy_of_fixed(Value fixed, Graph& target) {
-  std::unordered_map<Value, Value> copies;
-  visit_ancestors(
-      fixed, [&](Value x) { return !copies.contains(x); },
-      [&](Value x) {
-        const Node& node = x.node();
-        const auto* weight = node.as<prim::Input>();
-        const Values operands = transformed(node.operands, [&](Value y) { return copies.at(y); });
-        copies[x] = weight ? target.inputs()[weight->position].value
-                           : Value(&target.add(node.primitive, operands), x.result());
-      });
-  return copies[fixed];
-}
-
 /// The weights side by side. Those of 16 bits are widened only afterwards, since a kernel may take
 /// them as they are.
 Value side_by_side(const Values& weights) {
@@ -59,7 +44,12 @@ bool are_alike(const Projections& maps, const Projections& before) {
     return std::ranges::find(maps[i]->operands, Value(before[i], 0)) - maps[i]->operands.begin();
   };
   const auto is_by_column = [](Value x) {
-    return x.node().is_fixed && product(compact(x).shape()) == compact(x).dim(-1);
+    const bool widens = x.node().as<prim::Map>() && is_half(x.node().operands[0].dtype()) &&
+                        x.dtype() == DType::F32 &&
+                        x.node().as<prim::Map>()->function.steps.size() == 1 &&
+                        x.node().operands.size() == 1;
+    const Shape shape = compact_shape(widens ? x.node().operands[0] : x);
+    return x.node().is_fixed && product(shape) == shape.back();
   };
   return std::ranges::all_of(sequence(0, maps.size()), [&](int i) {
     return maps[i]->as<prim::Map>() && maps[i]->primitive == maps[0]->primitive &&
@@ -87,7 +77,7 @@ class ProjectionMerger {
  private:
   static Value merge_products(Graph& target, const Projections& group, Value source) {
     const Values weights = transformed(
-        group, [&](const Node* member) { return copy_of_fixed(member->operands[1], target); });
+        group, [&](const Node* member) { return copy_ahead(member->operands[1], target); });
     return contract(source, side_by_side(weights), 0, group[0]->as<prim::Contract>()->reduce_rank);
   }
 
@@ -97,7 +87,7 @@ class ProjectionMerger {
       if (!first.is_fixed) return merged_.at(&first);
       const Values columns = transformed(group, [&](const Node* member) {
         const Value all = member->operands[position];
-        const Value own = copy_of_fixed(compact(all), target);
+        const Value own = compact(copy_ahead(all, target));
         return broadcast_to(reshape(own, {own.dim(-1)}), {all.dim(-1)});
       });
       return concat(columns, 0);

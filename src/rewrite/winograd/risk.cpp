@@ -5,6 +5,7 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
+#include "rewrite/weights/exactness.hpp"
 
 namespace ingot::winograd {
 namespace {
@@ -15,19 +16,6 @@ constexpr double kWidestRange = 64;
 /// This leaves room for the transforms and the weights to enlarge a pixel 2^28 times.
 constexpr double kLargestSafePixel = 0x1p100;
 constexpr double kMostChannelScale = 0x1p20;
-/// Small multiples of a power of two reach at most so many bits below the largest one's first.
-constexpr int kExactBits = 11;
-
-/// Float32 multiplies and sums such weights with small integers exactly. Those that were trained,
-/// even in 16 bits, span far more than 12 bits.
-bool are_small_multiples(std::span<const float> weights, float largest) {
-  const double unit = std::min(std::ldexp(1.0, std::ilogb(largest) - kExactBits), 1.0);
-  return std::ranges::all_of(weights, [&](double x) { return x / unit == std::round(x / unit); });
-}
-
-bool have_one_magnitude(std::span<const float> weights, float largest) {
-  return std::ranges::all_of(weights, [&](float x) { return x == 0 || std::abs(x) == largest; });
-}
 
 /// Whether one output's filter, though not all zeros, ignores a tap or a channel. What lies there
 /// could hide a window of zeros, or an outlier, from the check of the tiles.
@@ -76,13 +64,7 @@ Tensor channel_scales(const Tensor& weights) {
 
 bool expects_exact_results(const Tensor& weights) {
   const std::span<const float> all = weights.elements<float>();
-  float largest = 0;
-  for (const float x : all) {
-    // The transform would spread it to the other taps.
-    if (!std::isfinite(x)) return true;
-    largest = std::max(largest, std::abs(x));
-  }
-  if (have_one_magnitude(all, largest) || are_small_multiples(all, largest)) return true;
+  if (look_exact(all)) return true;
   const size_t length = all.size() / weights.shape()[0];
   for (size_t first = 0; first < all.size(); first += length) {
     if (ignores_inputs(all.subspan(first, length), taps_in_kernel(weights))) return true;

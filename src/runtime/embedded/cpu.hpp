@@ -55,6 +55,7 @@ inline constexpr CpuFeature kCpuFeatures[] = {
     {"avxvnni", 5, 7, kEax, 4, kSavesYmm, 1},
     // Arm's, which has no leaf.
     {"dotprod", 5},
+    {"avx512bf16", 5, 7, kEax, 5, kSavesZmm, 1},
 };
 
 inline constexpr int kCpuFeatureCount = sizeof(kCpuFeatures) / sizeof(CpuFeature);
@@ -67,6 +68,7 @@ constexpr uint64_t cpu_feature_bit(const char* name) {
 
 inline constexpr uint64_t kDotFeatures =
     cpu_feature_bit("avx512vnni") | cpu_feature_bit("avxvnni") | cpu_feature_bit("dotprod");
+inline constexpr uint64_t kFloatDotFeatures = cpu_feature_bit("avx512bf16");
 
 #ifdef __x86_64__
 

@@ -23,7 +23,7 @@ using loops::Builder;
 using loops::Lanes;
 using loops::Register;
 
-constexpr int64_t kUnrolledSteps = 4;
+constexpr int kUnrolledSteps = 4;
 /// With more, overlapping windows share so many loads that the registers overflow.
 constexpr int64_t kMostFullyUnrolledSteps = 8;
 /// Below this, fetching a panel for each block costs more than keeping the rows in cache saves.
@@ -59,18 +59,20 @@ class MatmulSchedule {
       : f_(job.formulas),
         dtype_(f_.identity[0].dtype()),
         lanes_(job.lanes()),
-        weights_in_line_(
-            loops::kBufferAlignment /
-            size_of(job.stage.matmul()->widens ? dtype_ : job.stage.anchor->operands[1].dtype())),
+        is_paired_(job.stage.matmul()->is_paired),
+        steps_in_round_(is_paired_ ? 1 : kUnrolledSteps),
+        lhs_type_(job.stage.anchor->operands[0].dtype()),
+        rhs_type_(job.stage.anchor->operands[1].dtype()),
         batch_(part(job.stage.axes, 0, job.stage.matmul()->batch_rank)),
         columns_(job.stage.axes.back()),
         row_count_(product(extents_of(row_axes(job)))),
         width_(panel_width(job, row_count_, columns_.extent)),
-        tallest_(tallest_tile(job.core, width_ / lanes_)),
+        tallest_((is_paired_ ? tallest_paired_tile : tallest_tile)(job.core, width_ / lanes_)),
         tiles_(ceil_div(row_count_, tallest_)),
-        epilogue_(job, row_axes(job), tallest_, width_, !job.stage.matmul()->widens) {
+        epilogue_(job, row_axes(job), tallest_, width_, is_float(dtype_)) {
     std::vector<Axis> reduction = job.stage.reduction;
     if (job.stage.matmul()->widens) group_ = take_innermost(reduction);
+    if (is_paired_) triple_ = take_innermost(reduction);
     depth_ = product(extents_of(reduction));
     split_reduction(reduction);
     if (job.stage.matmul()->packed()->width == 0) {
@@ -81,7 +83,12 @@ class MatmulSchedule {
   }
 
   std::string name() const {
-    return fmt::format("matmul {}x{}{}", tallest_used(), width_, grouped() > 1 ? " int8" : "");
+    const std::string_view type = grouped() == 1             ? ""
+                                  : lhs_type_ == DType::BF16 ? " bfloat16"
+                                  : lhs_type_ == DType::I16  ? " int16"
+                                                             : " int8";
+    return fmt::format("matmul {}x{}{}{}", tallest_used(), width_, type,
+                       is_paired_ ? " paired" : "");
   }
 
   Shape units() const {
@@ -90,7 +97,8 @@ class MatmulSchedule {
   }
 
   Sym unit_cost() const {
-    return tiles_in_block_ * (depth_ + f_.finish.cost()) * (tallest_used() * width_ / lanes_);
+    return tiles_in_block_ * (depth_ * (is_paired_ ? 2 : 1) + f_.finish.cost()) *
+           (tallest_used() * width_ / lanes_);
   }
 
   void emit(Builder& b, const Point& enclosing, const Sym& unit) const {
@@ -143,7 +151,9 @@ class MatmulSchedule {
   };
 
   /// Elements in a cache line.
-  int line() const { return loops::kBufferAlignment / size_of(dtype_); }
+  static int line_of(DType type) { return loops::kBufferAlignment / size_of(type); }
+  /// What a step takes of one row, or of one column once that is widened.
+  int bytes_in_step() const { return in_step() * size_of(lhs_type_); }
   int tallest_used() const { return ceil_div(row_count_, tiles_).constant().value_or(tallest_); }
 
   /// Short innermost axes, such as those of a first layer's three channels, are unrolled whole.
@@ -160,8 +170,8 @@ class MatmulSchedule {
 
   void choose_blocks(const Job& job) {
     const int64_t budget = job.core.level2_cache_bytes / 2;
-    const int64_t weight_bytes = estimate(depth_ * columns_.extent * size_of(dtype_));
-    prefetches_rows_ = estimate(row_count_ * depth_ * size_of(dtype_)) > budget;
+    const int64_t weight_bytes = estimate(depth_ * columns_.extent * bytes_in_step());
+    prefetches_rows_ = estimate(row_count_ * depth_ * bytes_in_step()) > budget;
     if (unpacked_) return spread_tiles(kRowsForCopiedPanel / tallest_);
     if (weight_bytes <= budget / 4 && estimate(tiles_) >= 4 * kFewestTilesInBlock) {
       // All panels stay in the cache, so small blocks write the result nearly in order.
@@ -173,8 +183,8 @@ class MatmulSchedule {
     // Overlapping windows share their elements, so a row may bring fewer than it reads.
     const Shape& source = behind_views(job.stage.anchor->operands[0]).shape();
     const int64_t own_elements = estimate(
-        min(product(source) / (product(extents_of(batch_)) * row_count_ * grouped()), depth_));
-    const int64_t row_bytes = std::max<int64_t>(own_elements, 1) * size_of(dtype_);
+        min(product(source) / (product(extents_of(batch_)) * row_count_ * in_step()), depth_));
+    const int64_t row_bytes = std::max<int64_t>(own_elements, 1) * bytes_in_step();
     spread_tiles(std::max(budget / (row_bytes * tallest_), kFewestTilesInBlock));
   }
 
@@ -185,6 +195,8 @@ class MatmulSchedule {
   int vectors() const { return width_ / lanes_; }
   /// Elements of an operand in each lane.
   int grouped() const { return group_.extent.constant_term(); }
+  /// Elements of a row in one step.
+  int in_step() const { return grouped() * triple_.extent.constant_term(); }
 
   int shortest_finished_at_once() const {
     const bool pays = epilogue_.rows_together() == 1 && provably_le(depth_, kLongestShortSum) &&
@@ -200,22 +212,29 @@ class MatmulSchedule {
       return b.broadcast(instantiate(b, f_.operands[which], point.bindings(), lanes)[0],
                          lanes.count());
     };
-    const Lanes panel = Lanes::of(lanes_ * grouped());
-    const LongSums totals(b, sums.variables(), depth_, kLongestRunOfProducts);
+    const auto lhs = [&](const Point& at, int row) {
+      return operand(0, epilogue_.at_row(at, tile.first_row + row), Lanes::of(grouped()));
+    };
+    const auto rhs = [&](const Point& at, int v) {
+      if (unpacked_) {
+        const Sym k = substitute(joined(looped_, unrolled_)[0].variable, at.bindings());
+        return b.load({panel_, k * width_ + v * lanes_}, {dtype_, lanes_});
+      }
+      const Lanes panel = Lanes::of(lanes_ * grouped());
+      return operand(1, at.with(columns_, tile.first_column + v * lanes_ + panel.index / grouped()),
+                     panel);
+    };
+    const auto in_each_lane =
+        transformed(sequence(0, lanes_ * grouped()), [&](int i) { return i % grouped(); });
+    const LongSums totals(b, sums.variables(), depth_,
+                          kLongestRunOfProducts / (is_paired_ ? 2 : 1));
     for_each_step(b, tile, totals, [&](const Point& at) {
-      sums.multiply_add(
-          [&](int row) {
-            return operand(0, epilogue_.at_row(at, tile.first_row + row), Lanes::of(grouped()));
+      if (!is_paired_) return sums.multiply_add(std::bind_front(lhs, at), std::bind_front(rhs, at));
+      sums.multiply_add_paired(
+          [&](int row, int place) {
+            return b.shuffle(lhs(at.with(triple_, place), row), in_each_lane);
           },
-          [&](int v) {
-            if (unpacked_) {
-              const Sym k = substitute(joined(looped_, unrolled_)[0].variable, at.bindings());
-              return b.load({panel_, k * width_ + v * lanes_}, {dtype_, lanes_});
-            }
-            return operand(
-                1, at.with(columns_, tile.first_column + v * lanes_ + panel.index / grouped()),
-                panel);
-          });
+          [&](int v, int place) { return rhs(at.with(triple_, place), v); });
     });
     totals.finish();
     return sums;
@@ -248,9 +267,9 @@ class MatmulSchedule {
     }
     const Axis inner = take_innermost(outer);
     for_each_point(b, outer, tile.point, [&](const Point& point) {
-      totals.for_each_run(inner.extent, kUnrolledSteps, [&](const Sym& first, const Sym& count) {
+      totals.for_each_run(inner.extent, steps_in_round_, [&](const Sym& first, const Sym& count) {
         unrolled_loop(
-            b, count, kUnrolledSteps, [&](const Sym& k) { step(point.with(inner, first + k)); },
+            b, count, steps_in_round_, [&](const Sym& k) { step(point.with(inner, first + k)); },
             [&](const Sym& k) { prefetch_for_round(b, tile, point, inner, first + k); });
       });
     });
@@ -260,13 +279,13 @@ class MatmulSchedule {
                           const Sym& k) const {
     if (unpacked_) {
       unpacked_->prefetch_panel(b, point, tile.first_column + width_, width_, tile.in_block,
-                                tiles_in_block_, k, kUnrolledSteps);
+                                tiles_in_block_, k, steps_in_round_);
     } else {
       prefetch_next_panel(b, tile, point.with(inner, k));
     }
     if (looped_.size() == 1) prefetch_next_rows(b, tile, inner, k);
     if (!spreads_prefetches()) return;
-    const Sym row = k / kUnrolledSteps;
+    const Sym row = k / steps_in_round_;
     b.branch(b.test(tile.rows - 1 - row), [&] {
       epilogue_.prefetch_row(b, epilogue_.at_row(tile.point, tile.first_row + row),
                              tile.first_column);
@@ -277,58 +296,64 @@ class MatmulSchedule {
   void prefetch_next_panel(Builder& b, const Tile& tile, const Point& point) const {
     const std::vector<loops::Address> loads = f_.operands[1].addresses();
     if (!prefetches_panels_ || loads.empty()) return;
-    const auto offset = [&](const Point& at) {
-      return substitute(loads[0].offset, at.with(columns_, tile.first_column).bindings());
+    const auto offset = [&](const Point& at, int panels_on = 0) {
+      return substitute(loads[0].offset,
+                        at.with(columns_, tile.first_column + panels_on * width_).bindings());
     };
+    const int line = line_of(rhs_type_);
+    const int in_round = steps_in_round_ * in_step();
     // Rows are spread evenly, so a tile of at most half the height is the only one.
     if (tiles_in_block_ == 1 || 2 * tile.rows <= tallest_) {
       // It streams its own panel. The hardware keeps up, unless the weights have to be widened.
-      for (int i = 0; weights_in_line_ > line() && i < width_ * kUnrolledSteps;
-           i += weights_in_line_)
-        b.prefetch({loads[0].buffer, offset(point) + kLinesAhead * weights_in_line_ + i},
-                   /*is_imminent=*/true);
+      for (int i = 0; line > line_of(lhs_type_) && i < width_ * in_round; i += line)
+        b.prefetch({loads[0].buffer, offset(point) + kLinesAhead * line + i}, /*is_imminent=*/true);
       return;
     }
-    const Sym panel = offset(tile.point);
-    const Sym steps_done = tile.in_block * depth_ + (offset(point) - panel) / (width_ * grouped());
+    const Sym steps_done =
+        tile.in_block * depth_ + (offset(point) - offset(tile.point)) / (width_ * in_step());
     const Sym share = b.let("share", ceil_div(width_, tiles_in_block_), width_ + 1);
-
-    const int64_t largest_share = share.constant().value_or(width_ / 2);
-    for (int64_t ahead = 0; ahead < largest_share * kUnrolledSteps; ahead += weights_in_line_) {
+    const auto fetch = [&](const Sym& nth) {
       b.prefetch(
-          {loads[0].buffer, panel + (depth_ * width_ + steps_done * share + ahead) * grouped()});
-    }
+          {loads[0].buffer, offset(tile.point, 1) + steps_done * share * in_step() + nth * line});
+    };
+    const Sym lines = ceil_div(share * in_round, line);
+    if (!lines.is_constant()) return b.loop("line", lines, fetch);
+    std::ranges::for_each(sequence(0, lines.constant_term()), fetch);
   }
 
   /// Each round fetches its share of the next tile's rows, which are too short for hardware to.
   void prefetch_next_rows(Builder& b, const Tile& tile, const Axis& depth, const Sym& step) const {
     const std::vector<loops::Address> loads = f_.operands[0].addresses();
-    if (!prefetches_rows_ || loads.empty() || slope(loads[0].offset, depth.variable) != grouped())
+    if (!prefetches_rows_ || loads.empty() || slope(loads[0].offset, depth.variable) != in_step())
       return;
     const auto start_of = [&](const Sym& row) {
       return substitute(loads[0].offset,
                         epilogue_.at_row(tile.point, tile.first_row + row).bindings());
     };
-    if (start_of(1) - start_of(0) != depth_ * grouped()) return;
-    for (int ahead = 0; ahead < tile.rows * kUnrolledSteps; ahead += line())
-      b.prefetch({loads[0].buffer, start_of(tile.rows) + (step * tile.rows + ahead) * grouped()});
+    if (start_of(1) - start_of(0) != depth_ * in_step()) return;
+    for (int ahead = 0; ahead < tile.rows * steps_in_round_ * in_step();
+         ahead += line_of(lhs_type_))
+      b.prefetch({loads[0].buffer, start_of(tile.rows) + step * tile.rows * in_step() + ahead});
   }
 
   /// A core drops prefetches that come all at once, so each of the first rounds takes one row's.
   bool spreads_prefetches() const {
     return unrolled_.empty() && looped_.size() == 1 &&
-           provably_le(2 * tallest_ * kUnrolledSteps, depth_);
+           provably_le(2 * tallest_ * steps_in_round_, depth_);
   }
 
   const Formulas& f_;
   DType dtype_;
   int lanes_;
-  /// Of the right operand: the elements, or the groups of narrow integers, in a cache line.
-  int weights_in_line_;
+  bool is_paired_;
+  int steps_in_round_;
+  DType lhs_type_;
+  DType rhs_type_;
   std::vector<Axis> batch_;
   Axis columns_;
-  /// The narrow integers that are multiplied in one step.
+  /// The narrow numbers that are multiplied in one instruction.
   Axis group_{0, 1};
+  Axis triple_{0, 1};
   std::vector<Axis> looped_;
   std::vector<Axis> unrolled_;
   Sym depth_;

@@ -34,6 +34,11 @@ int tallest_tile(const Core& core, int vectors) {
   return std::clamp((core.vector_registers - vectors - 1) / vectors, 1, kMostRows);
 }
 
+int tallest_paired_tile(const Core& core, int vectors) {
+  // There are also three broadcast elements, and the two sums that are multiplied.
+  return std::max((core.vector_registers - 3 * vectors - 5) / vectors, 1);
+}
+
 int64_t longest_sum_in_cache(const Core& core) {
   // It holds a panel, the next one that is being fetched, and a block of rows.
   constexpr int64_t kShareOfPanel = 7;

@@ -9,6 +9,12 @@ namespace ingot::schedule {
 /// The most rows that a tile of this many vectors of columns can keep in registers.
 int tallest_tile(const Core& core, int vectors);
 
+/// The same for a paired contraction, which holds three rows of the panel at once.
+int tallest_paired_tile(const Core& core, int vectors);
+
+/// On a Zen 5, 10 rows of these are a twentieth faster than 6 rows of three.
+inline constexpr int kVectorsInPairedTile = 2;
+
 /// The columns of the tile that computes a product of this size soonest.
 int choose_panel_width(const Core& core, const Node& contraction, const Sym& rows,
                        const Sym& columns);

@@ -19,7 +19,8 @@ def scalar(name: str) -> Callable[..., Expr]:
 
 where, equal, not_equal = scalar("select"), scalar("equal"), scalar("not_equal")
 minimum, maximum, fma = scalar("min"), scalar("max"), scalar("fma")
-exp, log, sqrt, erf, tanh = map(scalar, ("exp", "log", "sqrt", "erf", "tanh"))
+exp, log, sqrt, erf = map(scalar, ("exp", "log", "sqrt", "erf"))
+tanh, sigmoid = scalar("tanh"), scalar("logistic")
 floor, ceil, nearest = map(scalar, ("floor", "ceil", "round"))
 
 
@@ -43,10 +44,6 @@ def patched(usual: Value, is_rare: Value, formula: Callable[..., Expr], *operand
         lambda is_rare, usual, *x: where(is_rare, formula(*x), usual),
     )
     return ir.branch(any_of(is_rare), some, [mended], none, [none.capture(usual)])[0]
-
-
-def sigmoid(x: Expr) -> Expr:
-    return 1 / (1 + exp(-x))
 
 
 def promoted(op: Op, x: Any) -> Value:
