@@ -19,7 +19,7 @@ MODEL = """g (float[n,256] x, float[256,256] w) => (float[256,n] y) {
     c = MatMul(b, v)
     d = Softmax(c)
     e = Transpose(d)
-    y = Sin(e)
+    y = Tan(e)
 }"""
 
 
@@ -66,7 +66,11 @@ def test_the_page_shows_the_steps_their_speed_and_why_they_are_apart(ingot_cli):
     assert len(page.texts("tag", "rect")) == 5
     assert "at most 1.29 MB" in page.texts("id", "memory-note")[0]
     assert "a matmul reads it" in page.texts("class", "fusion")[1]
-    assert "the C library's sin" in page.texts("class", "speed")[-1]
+    assert "the C library's tan" in page.texts("class", "speed")[-1]
+    assert page.texts("tag", "h2")[0] == "The slowest steps"
+    times = [float(text.split()[0]) for text in page.texts("class", "total")]
+    assert len(times) == 5
+    assert times == sorted(times, reverse=True)
 
 
 def test_an_artifact_runs_only_when_asked(ingot_cli):
