@@ -202,7 +202,8 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
       {.name = "integer-products",
        .run =
            [=](const Graph& graph) {
-             return use_integer_products(graph, core.dot_lhs, core.dot_rhs);
+             return use_integer_products(graph, core.dot_lhs, core.dot_rhs,
+                                         core.dot_rhs == DType::I16 ? tile : WinogradTile());
            },
        .rounds_differently = true,
        .concerns = is_composite},
@@ -254,6 +255,15 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
        .is_optional = false,
        .concerns = is_composite,
        .not_for = {Cpu, Microcontroller}},
+      {.name = "separate-windows",
+       .run = separate_windows,
+       .rounds_differently = true,
+       .concerns =
+           [](const Node& node) {
+             return node.control() ||
+                    (node.as<prim::Reduce>() && node.as<prim::Reduce>()->rank > 1);
+           },
+       .not_for = {Microcontroller}},
       {.name = "pair-products",
        .run =
            [=](const Graph& graph) {

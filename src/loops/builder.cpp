@@ -108,6 +108,15 @@ Register Builder::broadcast(Register x, int lanes) {
   return x.lanes() == lanes ? x : shuffle(x, std::vector(lanes, 0));
 }
 
+Register Builder::any_lane(Register flags) {
+  while (flags.lanes() > 1) {
+    const int half = (flags.lanes() + 1) / 2;
+    const Register low = shuffle(flags, sequence(0, half));
+    flags = low | shuffle(flags, sequence(flags.lanes() - half, flags.lanes()));
+  }
+  return flags;
+}
+
 Register Builder::parameter(int position, DType dtype) {
   return define({dtype}, Parameter{position});
 }

@@ -59,6 +59,8 @@ class Builder {
   Register shuffle(Register first, Register second, std::vector<int> lanes);
   Register dot(Register group, Register groups, Register sums);
   Register broadcast(Register x, int lanes);
+  /// Whether any lane of these bools is true.
+  Register any_lane(Register flags);
   Register parameter(int position, DType dtype);
 
   BufferId add_buffer(Buffer buffer);

@@ -4,6 +4,7 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "loops/math.hpp"
 
 namespace ingot::loops {
 namespace {
@@ -29,6 +30,21 @@ Register evaluate_lanes(Builder& b, const Sym& x, const Lanes& lanes) {
   }
   return b.pack(transformed(sequence(0, lanes.count()),
                             [&](int lane) { return b.evaluate(at_lane(x, lanes, lane)); }));
+}
+
+/// How far `x` can move with one step of a variable, if it is made of minima and maxima of lines.
+std::optional<int64_t> largest_step(const Sym& x, const Sym& variable) {
+  int64_t total = 0;
+  for (const Term& term : x.terms()) {
+    if (!depends_on(Sym(0, {term}), variable)) continue;
+    const Atom& atom = *term.factors[0];
+    if (term.factors.size() > 1 || atom.kind == Atom::Kind::Div) return std::nullopt;
+    const auto a = atom.is_variable() ? 1 : largest_step(atom.a, variable);
+    const auto b = atom.is_variable() ? 1 : largest_step(atom.b, variable);
+    if (!a || !b) return std::nullopt;
+    total += std::abs(term.coefficient) * std::max(*a, *b);
+  }
+  return total;
 }
 
 class Vectorizer {
@@ -136,6 +152,10 @@ class Vectorizer {
     return test_lanes(b_, substitute(s.non_negative, bindings_), lanes_);
   }
   Register define(const Compute& s, DType dtype) {
+    const Register first = copies_[s.operands[0]];
+    if ((s.op == ScalarOp::Sin || s.op == ScalarOp::Cos) && dtype == DType::F32 &&
+        first.lanes() > 1)
+      return sine_of_vector(s.op, first);
     return b_.compute(s.op, dtype, picked(copies_, s.operands));
   }
   Register define(const Load& s, DType dtype) {
@@ -151,8 +171,24 @@ class Vectorizer {
       return where(moves, all, b_.load(address_of_lane(from, 0, from.guard & ~moves), {dtype}));
     }
     if (const std::optional<Register> picked = load_and_shuffle(from, dtype)) return *picked;
-    if (goes_lane_by_lane(from)) return b_.pack(transformed(sequence(0, lanes_.count()), one_lane));
-    return b_.load(address_of_all(from), {dtype, lanes_.count()});
+    const auto scattered = [&] {
+      if (goes_lane_by_lane(from))
+        return b_.pack(transformed(sequence(0, lanes_.count()), one_lane));
+      return b_.load(address_of_all(from), {dtype, lanes_.count()});
+    };
+    if (from.step || from.displacement || largest_step(from.offset, lanes_.index) != 1)
+      return scattered();
+
+    // An index that is clamped or reflected at the borders is consecutive between them.
+    const int last = lanes_.count() - 1;
+    const Variable loaded(b_.broadcast(b_.literal({dtype, 0}), lanes_.count()));
+    b_.branch(
+        b_.test(at_lane(from.offset, lanes_, last) - at_lane(from.offset, lanes_, 0) - last),
+        [&] {
+          loaded.set(b_.load(address_of_lane(from, 0, active(from)), {dtype, lanes_.count()}));
+        },
+        [&] { loaded.set(scattered()); });
+    return loaded.get();
   }
   [[noreturn]] static Register define(const auto&, DType) { bug("a formula is scalar code"); }
 

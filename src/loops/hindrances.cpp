@@ -44,7 +44,9 @@ struct HindranceSearch {
   }
   void see(const Compute& s, RegisterId result) {
     const auto [dtype, lanes] = kernel.registers[result];
-    if (is_float(dtype) && calls_c_library(s.op))
+    const bool is_rare =
+        dtype == DType::F32 && lanes > 1 && (s.op == ScalarOp::Sin || s.op == ScalarOp::Cos);
+    if (is_float(dtype) && calls_c_library(s.op) && !is_rare)
       found.insert(fmt::format("it calls the C library's {} for each element", info(s.op).name));
     if (is_integer(dtype) && (s.op == ScalarOp::Div || s.op == ScalarOp::Rem))
       found.insert("it divides integers");

@@ -130,7 +130,9 @@ Register lower_wide(ScalarOp op, DType result, const Registers& x, bool is_for_g
   if (is_integer(type) && (op == ScalarOp::Div || op == ScalarOp::Rem)) {
     return divide_integers(op, x[0], x[1]);
   }
-  if (type == DType::F32 && !(is_for_gpu && (op == ScalarOp::Erf || op == ScalarOp::Tanh))) {
+  using enum ScalarOp;
+  if (type == DType::F32 &&
+      !(is_for_gpu && (op == Erf || op == Tanh || op == Expm1 || op == Log1p))) {
     if (const auto inlined = inline_math(op, x[0])) return *inlined;
   }
   if (op == ScalarOp::Logistic) return 1 / (1 + exp(-x[0]));

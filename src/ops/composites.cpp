@@ -23,12 +23,6 @@ Value over_axes(std::string_view name, Value x, const Axes& axes,
 
 Value minus_maximum(Value x, int axis) { return x - reduce(x, ScalarOp::Max, {axis}, true); }
 
-/// As log1p of a number that isn't negative, but by `log`, which has vectors.
-Expr log_of_one_plus(Expr x) {
-  const Expr rounded = 1 + x;
-  return log(rounded) + (x - (rounded - 1)) / rounded;
-}
-
 /// A norm magnifies the error of its mean, so a second pass corrects that. A flat row then gives 0.
 Value minus_mean(Value x, const Axes& axes) {
   const Value rough = mean(x, axes, true);
@@ -144,7 +138,7 @@ Value log_softmax(Value x, int axis) {
         sum(map(shifted, [](Expr e) { return where(equal(e, 0), 0, exp(e)); }), {axis}, true);
     const Value peaks =
         sum(map(shifted, [](Expr e) { return cast(equal(e, 0), e.dtype()); }), {axis}, true);
-    return shifted - map(rest + (peaks - 1), log_of_one_plus);
+    return shifted - log1p(rest + (peaks - 1));
   });
 }
 

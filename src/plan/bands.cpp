@@ -22,6 +22,7 @@ constexpr double kCyclesForFetchedByte = 0.05;
 /// Threads finish unevenly, by a part of a band, and a matmul with few rows has short tiles.
 constexpr double kBandsLost = 0.25;
 constexpr double kRowsLost = 0.5;
+constexpr double kRowsToHideLatency = 6;
 
 /// A dimension that is all of a stage's outermost loop, around several more, is taken for a batch
 /// of 1.
@@ -131,8 +132,8 @@ class BandPlanner {
           stage(i).matmul()
               ? typical(product(part(extents, stage(i).matmul()->batch_rank, extents.size() - 1)))
               : HUGE_VAL;
-      saved -=
-          cycles_of(stage(i)) * (bands * share * (1 + kRowsLost / rows) - 1 + kBandsLost / bands);
+      const double slowdown = std::max(1 + kRowsLost / rows, kRowsToHideLatency / rows);
+      saved -= cycles_of(stage(i)) * (bands * share * slowdown - 1 + kBandsLost / bands);
       for (const Read& read : stage(i).reads) {
         if (storages_[read.storage].role == Storage::Role::Weight ||
             is_shared_by_bands(read, stage(i), extents))
@@ -165,7 +166,11 @@ class BandPlanner {
   double cycles_of(const Stage& stage) const {
     const double steps = typical(product(extents_of(stage.reduction))) /
                          (stage.matmul() && stage.matmul()->widens ? 2 : 1);
-    return typical(product(extents_of(stage.axes))) * (steps + stage.nodes.size()) /
+    // A matmul with few columns takes as long as one with a whole vector of them.
+    const double unused =
+        stage.matmul() ? std::max(core_.lanes(DType::F32) / typical(stage.axes.back().extent), 1.0)
+                       : 1;
+    return unused * typical(product(extents_of(stage.axes))) * (steps + stage.nodes.size()) /
            (core_.lanes(DType::F32) * core_.multiply_adds_in_cycle);
   }
 

@@ -15,6 +15,12 @@ namespace {
 constexpr size_t kMostNodesInStage = 128;
 /// A value that takes no more steps than this, and reads no memory, is computed wherever needed.
 constexpr int kMostFreeSteps = 8;
+constexpr int64_t kShortestTransposed = 16;
+/// Each broadcast that is decided at run time multiplies an index by one more factor.
+constexpr size_t kMostFactorsInIndex = 4;
+/// Windows that read each element so often had better find their padding in memory than test for
+/// it.
+constexpr int64_t kFewestReadsOfPaddedCopy = 16;
 
 constexpr std::string_view kNeededWhole = "what uses it needs all of it in memory";
 constexpr std::string_view kUsedTwice = "it is used in more than one place";
@@ -72,6 +78,20 @@ std::optional<Axes> order_of_axes(const prim::View& view, const Shape& operand) 
   return product(picked(operand, rest)) == 1 ? std::optional(joined(rest, order)) : std::nullopt;
 }
 
+bool has_long_product(const Index& index) {
+  return std::ranges::any_of(index, [](const Sym& x) {
+    return !x.is_constant() && x.terms()[0].factors.size() > kMostFactorsInIndex;
+  });
+}
+
+/// Whether a view extends the last axis of an input, along which vectors will run.
+bool pads_rows_of_input(const Node& view) {
+  const Value source = view.operands[0];
+  return behind_views(source).node().as<prim::Input>() && source.rank() > 0 &&
+         source.rank() == view.types[0].shape.size() &&
+         source.dim(-1) != view.types[0].shape.back();
+}
+
 /// Where a gather would read if its positions counted along the axes that they vary with.
 Index index_if_in_order(const Node& gather) {
   const std::vector<std::optional<Sym>>& index = gather.as<prim::Gather>()->index;
@@ -94,8 +114,12 @@ Index index_if_in_order(const Node& gather) {
 
 class Fusion {
  public:
-  Fusion(const Graph& graph, const KindOf& kind_of, const UpdatedOperands& updated)
-      : graph_(graph), kind_of_(kind_of), updated_(updated), use_counts_(count_uses(graph)) {}
+  Fusion(const Graph& graph, const KindOf& kind_of, const UpdatedOperands& updated, bool is_for_cpu)
+      : graph_(graph),
+        kind_of_(kind_of),
+        updated_(updated),
+        is_for_cpu_(is_for_cpu),
+        use_counts_(count_uses(graph)) {}
 
   Stages run() {
     count_free_steps();
@@ -249,7 +273,8 @@ class Fusion {
       return kNeededWhole;
     const bool is_free = free_steps_[node.id] <= kMostFreeSteps;
     if (node.as<prim::Input>() || node.as<prim::Constant>()) return is_free ? "" : kNeededWhole;
-    if (!std::ranges::all_of(uses, is_simple, &Use::index))
+    if (!std::ranges::all_of(uses, is_simple, &Use::index) ||
+        (node.as<prim::Map>() && std::ranges::any_of(uses, has_long_product, &Use::index)))
       return "the index that it is read at is too complex";
     const auto* view = node.as<prim::View>();
     if (view && view->stored) return "it is copied into the order in which it is read";
@@ -261,6 +286,9 @@ class Fusion {
     if (view && !view->fill) return "";
     if (contains(needs, Use::Need::Address))
       return "a matmul reads it, and takes its operands from memory";
+    if (view && is_for_cpu_ && uses.size() == 1 && pads_rows_of_input(node) &&
+        uses[0].evaluations >= kFewestReadsOfPaddedCopy * typical_size(node.operands[0].shape()))
+      return "wide windows read it, which would test for its padding at each step";
     const auto is_once_over = [&](const Use& how) {
       return how.evaluations <= typical_size(value.shape());
     };
@@ -367,10 +395,23 @@ class Fusion {
     Stage& stage = result_.stages[how.stage];
     const std::vector<Axis> axes = axes_over(value.shape(), "i");
     const auto index = invert(how.index, axes_over(stage.writes[0].value.shape(), "v"), axes);
-    if (!index) return std::nullopt;
+    if (!index || scatters_tiles(value.node(), stage.writes[0], *index, axes)) return std::nullopt;
     stage.axes = axes;
     stage.writes[0].index = *index;
     return how.stage;
+  }
+
+  /// Whether a matmul would write each column of an output far from the next, as a convolution does
+  /// with channels first. A transposition of its own is several times faster.
+  bool scatters_tiles(const Node& anchor, const Write& write, const Index& index,
+                      const std::vector<Axis>& axes) const {
+    const Storage& result = result_.storages[write.storage];
+    const auto* contract = anchor.as<prim::Contract>();
+    if (!is_for_cpu_ || !contract || !contract->packed() || result.role != Storage::Role::Output ||
+        estimate(axes.back().extent) < kShortestTransposed ||
+        estimate(result.type.shape.back()) < kShortestTransposed)
+      return false;
+    return !depends_on(index.back(), axes.back().variable);
   }
 
   /// The same for parts that are computed together, as a tile's are. The last tiles may be cropped.
@@ -526,6 +567,7 @@ class Fusion {
   const Graph& graph_;
   const KindOf& kind_of_;
   const UpdatedOperands& updated_;
+  bool is_for_cpu_;
   std::vector<int> use_counts_;
   std::vector<int> free_steps_;
   std::unordered_map<Value, std::vector<Use>> uses_;
@@ -538,8 +580,9 @@ class Fusion {
 
 }  // namespace
 
-Stages fuse(const Graph& graph, const KindOf& kind_of, const UpdatedOperands& updated) {
-  return Fusion(graph, kind_of, updated).run();
+Stages fuse(const Graph& graph, const KindOf& kind_of, const UpdatedOperands& updated,
+            bool is_for_cpu) {
+  return Fusion(graph, kind_of, updated, is_for_cpu).run();
 }
 
 }  // namespace ingot::plan

@@ -10,6 +10,9 @@ namespace {
 
 /// Shorter runs than this are better reduced with vectors across them.
 constexpr int64_t kShortestRow = 4;
+constexpr double kClosestWindows = 2;
+/// With fewer channels, a convolution reads an image about as fast in either layout.
+constexpr int64_t kFewestChannelsToPutLast = 16;
 /// A copy reads from up to so many places at once without losing them from the cache.
 constexpr int64_t kLongestGatheredRun = 64;
 
@@ -46,6 +49,10 @@ std::vector<Axis> by_stride(std::vector<Axis> axes, const Sym& offset) {
                           axes, [&](const Axis& axis) { return stride(offset, axis.variable); })));
 }
 
+const Index& index_for_layout(const Read& read) {
+  return read.likely_index.empty() ? read.index : read.likely_index;
+}
+
 /// The offset whose locality matters most to a stage.
 Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
   check_for_interrupt();
@@ -54,17 +61,16 @@ Sym leading_offset(const Stage& stage, const std::vector<Storage>& storages) {
     const Storage& storage = storages[read.storage];
     // A tensor tells nothing of the order of the axes that it is broadcast along.
     const auto moves = [&](const Axis& axis) {
-      return std::ranges::any_of(read.index,
+      return std::ranges::any_of(index_for_layout(read),
                                  [&](const Sym& x) { return depends_on(x, axis.variable); });
     };
-    return std::tuple(read.in_reduction, estimate(product(storage.type.shape)),
-                      read.in_reduction ? std::ranges::count_if(stage.axes, moves) : 0,
-                      storage.role == Storage::Role::Temporary);
+    return std::tuple(
+        read.in_reduction, read.in_reduction ? std::ranges::count_if(stage.axes, moves) : 0,
+        estimate(product(storage.type.shape)), storage.role == Storage::Role::Temporary);
   };
   const auto lead = std::ranges::max_element(stage.reads, {}, weight);
   if (lead == stage.reads.end()) return 0;
-  return storages[lead->storage].offset(lead->likely_index.empty() ? lead->index
-                                                                   : lead->likely_index);
+  return storages[lead->storage].offset(index_for_layout(*lead));
 }
 
 /// Whether a stage only stores short runs in another order, as in packing a matrix. Jumps then cost
@@ -114,6 +120,21 @@ void spread_layouts_backwards(Stages& stages) {
   }
 }
 
+/// The padded copy that a convolution reads has the channels last, even if its source doesn't.
+void put_channels_last(const Stage& stage, std::vector<Storage>& storages) {
+  if (!stage.matmul() || stage.reduction.size() < 2 ||
+      estimate(stage.reduction.back().extent) < kFewestChannelsToPutLast)
+    return;
+  for (const Read& read : stage.reads) {
+    Storage& image = storages[read.storage];
+    const auto channels = std::ranges::find_if(
+        read.index, [&](const Sym& x) { return slope(x, stage.reduction.back().variable) == 1; });
+    if (!read.in_reduction || !image.order.empty() || channels == read.index.end()) continue;
+    const Axes last{static_cast<int>(channels - read.index.begin())};
+    image.order = joined(other_axes(last, read.index.size()), last);
+  }
+}
+
 }  // namespace
 
 void choose_layouts(Stages& stages) {
@@ -144,6 +165,7 @@ void choose_layouts(Stages& stages) {
   for (const Stage& stage : stages.stages) {
     if (stage.has_tiles()) lay_out_results(stage);
   }
+  for (const Stage& stage : stages.stages) put_channels_last(stage, stages.storages);
   std::ranges::for_each(stages.stages, lay_out_results);
 }
 
@@ -188,9 +210,18 @@ LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages) {
   }
   if (stage.has_tiles() || order.reduction.empty()) return order;
   const Axis& innermost = order.reduction.back();
-  order.reduces_rows = order.axes.empty() || (stride(offset, innermost.variable) <
-                                                  stride(offset, order.axes.back().variable) &&
-                                              estimate(innermost.extent) >= kShortestRow);
+  if (order.axes.empty()) {
+    order.reduces_rows = true;
+    return order;
+  }
+  const Axis& across = order.axes.back();
+  const double along_row = stride(offset, innermost.variable);
+  const double to_next_row = stride(offset, across.variable);
+  // Windows that lie this close together come in one or two vectors across them.
+  const bool has_close_windows =
+      to_next_row <= kClosestWindows && estimate(across.extent) >= estimate(innermost.extent);
+  order.reduces_rows =
+      along_row < to_next_row && estimate(innermost.extent) >= kShortestRow && !has_close_windows;
   return order;
 }
 

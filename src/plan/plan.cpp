@@ -50,7 +50,7 @@ void plan_bodies(Plan& plan, const Graph& graph, const Core& core, const KindOf&
 Plan make_plan(const Graph& graph, const Core& core, const KindOf& kind_of) {
   Plan plan;
   plan_bodies(plan, graph, core, kind_of);
-  plan.stages = fuse(graph, kind_of, plan.updated);
+  plan.stages = fuse(graph, kind_of, plan.updated, core.processor == Processor::Cpu);
   // A microcontroller's streams take stages out of their order.
   const bool overwrites = !graph.updated().empty() && !core.is_microcontroller();
   if (overwrites) join_elementwise_updates(plan.stages, graph);

@@ -135,6 +135,7 @@ Sym at_position(const Sym& x, Value value, const Index& position);
 using UpdatedOperands = std::unordered_map<Value, std::vector<int>>;
 
 /// Decides which values exist in memory, and which are computed where they are used.
-Stages fuse(const Graph& graph, const KindOf& kind_of, const UpdatedOperands& updated);
+Stages fuse(const Graph& graph, const KindOf& kind_of, const UpdatedOperands& updated,
+            bool is_for_cpu);
 
 }  // namespace ingot::plan

@@ -11,6 +11,8 @@
 #include "rewrite/compact.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
+#include "rewrite/winograd/integers.hpp"
+#include "rewrite/winograd/tiling.hpp"
 
 namespace ingot {
 namespace {
@@ -148,6 +150,31 @@ std::optional<Value> as_integer_product(prim::Contract contract, const Values& i
   return is_real ? cast(sums, DType::F32) * (a.scale() * b.scale()) : sums;
 }
 
+/// A core that multiplies int16 has bits to spare for Winograd's transforms.
+std::optional<Value> by_winograd(const Node& node, const Values& in, const WinogradTile& tile) {
+  const auto& convolution = *node.as<composites::Convolution>();
+  const bool is_real = in[0].dtype() == DType::F32;
+  if (convolution.groups != 1 || !in[1].node().is_constant || in[0].dim(1) != in[1].dim(1) ||
+      (!is_real && in[0].dtype() != DType::I32) || product(in[1].shape()) == 0 ||
+      !std::ranges::all_of(in, [](Value x) { return is_affine(x.node()); }) ||
+      std::ranges::none_of(convolution.window, winograd::can_transform))
+    return std::nullopt;
+  const int side = tile(node);
+  const std::optional<Affine> image = side > 1 ? as_affine(in[0], DType::I16) : std::nullopt;
+  const std::optional<Affine> weights = image ? as_affine(in[1], DType::I16) : std::nullopt;
+  if (!weights) return std::nullopt;
+  if (is_real && (product(compact_shape(image->scale)) != 1 ||
+                  product(part(compact_shape(weights->scale), 1)) != 1))
+    return std::nullopt;
+
+  const std::optional<Value> sums =
+      winograd::convolve_integers(image->stored, StaticValues().tensor(weights->stored).value(),
+                                  convolution.window, node.types[0].shape, side);
+  if (!sums || !is_real) return sums;
+  const Value of_outputs = squeeze(compact(weights->scale), {1});
+  return cast(*sums, DType::F32) * (widen(compact(image->scale)) * widen(of_outputs));
+}
+
 bool is_int32_step(const Node& node, ScalarOp op) {
   const auto* map = node.as<prim::Map>();
   return map && node.types[0].dtype == DType::I32 && map->function.steps.size() == 1 &&
@@ -171,9 +198,13 @@ std::optional<Value> merge_bias(Value corrected, Value bias) {
 
 }  // namespace
 
-std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type) {
+std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type,
+                                            const WinogradTile& tile) {
   const Rule rule = [&](Graph& target, const Node& node,
                         const Values& in) -> std::optional<Values> {
+    if (tile && node.as<composites::Convolution>()) {
+      if (const std::optional<Value> result = by_winograd(node, in, tile)) return Values{*result};
+    }
     if (node.as<composites::Convolution>() || node.as<composites::IntegerProduct>())
       return decompose(node, target, in, rule);
     if (const auto sum =

@@ -117,10 +117,12 @@ class Packer {
         return without_packing(lhs, rhs, contract, panel);
     }
 
-    // Narrow groups would leave most of a vector empty, so each column becomes a group of its own.
+    // Narrow groups would leave most of a vector empty, so each column becomes a group of its own,
+    // if the channels that a vector of those reads lie close together.
     const Sym width = product(columns);
     if (batch_rank == 1 && has_weights && !contract.widens && provably_le(2, batch[0]) &&
         provably_le(2, width) &&
+        (lhs.dim(-1) == 1 || (kLine % width == 0 && provably_le(lhs.dim(-1), 2 * width))) &&
         provably_le(2 * width, choose_panel_(node_, product(rows), width).width)) {
       const Sym count = batch[0] * width;
       const Value repeated =

@@ -52,8 +52,10 @@ std::unique_ptr<Graph> skip_padding(const Graph& graph);
 /// Changes the outputs to zeros at the positions where the input of this name is 0.
 std::unique_ptr<Graph> unpad(const Graph& graph, const std::string& mask);
 
-/// Multiplies quantised bytes as the narrow integers of these types, and sums them exactly.
-std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type);
+/// Multiplies quantised bytes as the narrow integers of these types, and sums them exactly. With
+/// int16, convolutions may use Winograd's method, which stays exact too.
+std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type,
+                                            const WinogradTile& tile = {});
 
 /// Turns a quantisation whose only use undoes it into a rounding of floats. One that follows an
 /// integer product multiplies by the reciprocal of its scale.
@@ -70,6 +72,9 @@ std::unique_ptr<Graph> merge_projections(const Graph& graph);
 /// Where only one position along an axis is used, as of the tokens under a classifier's head,
 /// computes only that.
 std::unique_ptr<Graph> narrow_to_uses(const Graph& graph);
+
+/// Pools over wide windows along one axis at a time.
+std::unique_ptr<Graph> separate_windows(const Graph& graph);
 
 /// Replaces each composite that has no schedule of its own with its decomposition.
 std::unique_ptr<Graph> inline_composites(const Graph& graph);

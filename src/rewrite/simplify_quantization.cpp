@@ -25,7 +25,8 @@ bool is_plain_quantize(const Node& node) {
 bool follows_integer_product(const Node& node, int& steps_left) {
   if (const auto* contract = node.as<prim::Contract>()) return contract->widens;
   const bool is_elementwise = node.as<prim::Map>() || node.as<prim::View>() ||
-                              node.as<composites::Quantize>() || node.as<composites::Dequantize>();
+                              node.as<prim::Concat>() || node.as<composites::Quantize>() ||
+                              node.as<composites::Dequantize>();
   if (!is_elementwise || node.is_constant || --steps_left <= 0) return false;
   return std::ranges::any_of(
       node.operands, [&](Value x) { return follows_integer_product(x.node(), steps_left); });

@@ -1,18 +1,14 @@
 // Seeing through the cast of a narrow float to float32.
 #pragma once
 
-#include "base/vectors.hpp"
 #include "graph/builder.hpp"
+#include "rewrite/sizes.hpp"
 
 namespace ingot {
 
 /// With few rows a matmul's time goes into fetching the weights, so its kernel should take them in
 /// 16 bits and widen them itself.
-inline bool may_have_few_rows(const Sym& rows) {
-  // An empty batch takes no time either way.
-  const auto as_one = [](const Sym& dim) { return std::pair(dim, Sym(1)); };
-  return !provably_le(64, substitute(rows, transformed(variables(rows), as_one)));
-}
+inline bool may_have_few_rows(const Sym& rows) { return may_be_below(rows, 64); }
 
 /// `x` as the `narrow` type that it was widened from, or else itself.
 inline Value before_widening(Value x, DType narrow) {

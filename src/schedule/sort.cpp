@@ -1,4 +1,5 @@
 // A sort's one accumulator is a position, and its operands are the keys.
+#include "graph/eval/semantics.hpp"
 #include "schedule/cpu/schedules.hpp"
 #include "schedule/gpu/schedules.hpp"
 #include "schedule/kind.hpp"
@@ -19,7 +20,11 @@ class SortKind final : public Kind {
     return trace.finished(std::move(f));
   }
 
-  Work on_cpu(const Job& job) const override { return schedule_sort(job); }
+  Work on_cpu(const Job& job) const override {
+    return orders_integers(job.stage.anchor->as<prim::Sort>()->before) ? schedule_radix_sort(job)
+                                                                       : schedule_sort(job);
+  }
+  Work on_microcontroller(const Job& job) const override { return schedule_sort(job); }
   Work on_gpu(const Job& job) const override { return schedule_block_sort(job); }
 };
 

@@ -1,6 +1,8 @@
 // Products of bytes, over their whole range, so that an instruction that saturates would show.
 #include "compile/schedule_test.hpp"
+#include "graph/printer.hpp"
 #include "ops/quantized/quantization.hpp"
+#include "rewrite/passes.hpp"
 
 namespace ingot::test {
 namespace {
@@ -41,6 +43,28 @@ TEST_P(IntegerProducts, MatmulOfEachTypeAndZeroPoint) {
     }
   }
   EXPECT_THAT(check(results, {0, 1, 13}), HasSubstr(" int"));
+}
+
+TEST_P(IntegerProducts, WinogradsMethodStaysExact) {
+  const auto convolved = [&](const Shape& image, const Tensor& weights, const Window& window) {
+    return integer_convolution(input(image, U8), number(U8, 255), constant(graph, weights),
+                               number(I8, -128), window, 1);
+  };
+  const auto filters = [&](std::vector<int64_t> shape) {
+    const Tensor tensor(I8, std::move(shape));
+    fill_with_bytes(tensor);
+    return tensor;
+  };
+  // The results of these would leave no bits for the gain of the larger tiles.
+  const Tensor largest(I8, {64, 80, 3, 3});
+  std::ranges::fill(largest.elements<int8_t>(), 127);
+  const Window square(2, {3, 1, 1, 1, 1});
+  check({convolved({1, 64, 18, n}, filters({64, 64, 3, 3}), square),
+         convolved({1, 80, 16, 16}, largest, square),
+         convolved({2, 64, 101}, filters({64, 64, 3}), {{3, 1, 2, 0, 3}})},
+        {1, 13});
+  EXPECT_THAT(print(*use_integer_products(graph, I16, I16, [](const Node&) { return 4; })),
+              testing::AllOf(HasSubstr("i32[36,"), HasSubstr("i32[16,"), HasSubstr("i32[6,")));
 }
 
 TEST_P(IntegerProducts, OperandsFromInputsOfAnyDepthOrWeightsOnTheLeft) {

@@ -64,11 +64,30 @@ Value* on_floats(llvm::IRBuilder<>& b, ScalarOp op, Operands x) {
 }
 
 Value* multiply_high(llvm::IRBuilder<>& b, Value* x, Value* y) {
-  llvm::Type* wide = x->getType()->getWithNewBitWidth(64);
-  Value* product = b.CreateMul(b.CreateSExt(x, wide), b.CreateSExt(y, wide));
-  return b.CreateTrunc(
-      b.CreateLShr(b.CreateAdd(product, llvm::ConstantInt::get(wide, 1ULL << 31)), 32),
-      x->getType());
+  const auto rounded = [&](Value* p, Value* q) {
+    return b.CreateAdd(b.CreateMul(p, q), llvm::ConstantInt::get(p->getType(), 1ULL << 31));
+  };
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x->getType());
+  if (!vector || vector->getNumElements() % 8 != 0) {
+    llvm::Type* wide = x->getType()->getWithNewBitWidth(64);
+    return b.CreateTrunc(b.CreateLShr(rounded(b.CreateSExt(x, wide), b.CreateSExt(y, wide)), 32),
+                         x->getType());
+  }
+  // x86 multiplies the even lanes into 64 bits, so the odd ones only move to their places.
+  const int lanes = vector->getNumElements();
+  llvm::Type* wide = llvm::FixedVectorType::get(b.getInt64Ty(), lanes / 2);
+  const auto products = [&](int odd) {
+    const auto own = [&](Value* z) {
+      Value* pairs = b.CreateBitCast(z, wide);
+      return b.CreateAShr(odd ? pairs : b.CreateShl(pairs, 32), 32);
+    };
+    return b.CreateBitCast(rounded(own(x), own(y)), x->getType());
+  };
+  std::vector<int> high_halves;
+  for (int lane = 0; lane < lanes; ++lane)
+    high_halves.push_back(lane % 2 ? lanes + lane : lane + 1);
+  Value* even = products(0);
+  return b.CreateShuffleVector(even, products(1), high_halves);
 }
 
 Value* on_integers(llvm::IRBuilder<>& b, ScalarOp op, bool is_signed, Operands x) {

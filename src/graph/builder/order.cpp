@@ -6,6 +6,21 @@
 
 namespace ingot {
 
+namespace {
+
+/// An int32 or an int64 that is ordered as `x` is. NaN is the largest, and -0 equals 0.
+Expr ordered_key(Expr x) {
+  const DType type = size_of(x.dtype()) == 8 ? DType::I64 : DType::I32;
+  const Expr highest = x.literal(Scalar::highest(type));
+  if (x.dtype() == DType::U32 || x.dtype() == DType::U64)
+    return bitcast(x, type) ^ x.literal(Scalar::lowest(type));
+  if (!is_float(x.dtype())) return cast(x, type);
+  const Expr magnitude = bitcast(x, type) & highest;
+  return where(is_nan(x), highest, where(less(x, 0), -magnitude, magnitude));
+}
+
+}  // namespace
+
 Value cumulative(Value x, ScalarOp op, int axis) {
   const Value rows = move_axis(widen(x), axis, -1);
   const DType type = rows.dtype();
@@ -30,11 +45,10 @@ Value sort_order(const Values& keys, int axis, const Sym& count, const Compariso
 }
 
 Value argsort(Value x, int axis, const Sym& count, bool descending) {
-  return sort_order({widen(x)}, axis, count, [&](const Exprs& a, const Exprs& b) {
-    const Expr low = descending ? b[0] : a[0];
-    const Expr high = descending ? a[0] : b[0];
-    return less(low, high) | (is_nan(high) & ~is_nan(low));
-  });
+  const Value keys =
+      map(widen(x), [&](Expr e) { return descending ? ~ordered_key(e) : ordered_key(e); });
+  return sort_order({keys}, axis, count,
+                    [](const Exprs& a, const Exprs& b) { return less(a[0], b[0]); });
 }
 
 Value scatter(Value data, Value updates,

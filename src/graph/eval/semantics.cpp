@@ -126,9 +126,13 @@ struct Semantics {
     std::vector<int64_t> order(in[0].shape().back());
     const int64_t kept = out[0].shape().back();
     std::vector<Scalar> slots;
+    std::vector<int64_t> integers(orders_integers(sort.before) ? order.size() : 0);
     for (int64_t row = 0; row < out[0].size() / kept; ++row) {
       std::iota(order.begin(), order.end(), 0);
+      for (size_t i = 0; i < integers.size(); ++i)
+        integers[i] = get_element(in[0], row * order.size() + i).to_int();
       std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+        if (!integers.empty()) return integers[a] < integers[b];
         slots.clear();
         for (const int64_t position : {a, b}) {
           for (const Tensor& key : in)
@@ -282,6 +286,13 @@ bool adds_floats(const ScalarFunction& combiner) {
   const ScalarFunction::Step& last = combiner.steps[combiner.results[0] - 2];
   return last.op == ScalarOp::Add && is_float(last.dtype()) &&
          std::ranges::is_permutation(last.operands, std::array{0, 1});
+}
+
+bool orders_integers(const ScalarFunction& before) {
+  const DType key = before.parameters[0];
+  return before.parameters.size() == 2 && (key == DType::I32 || key == DType::I64) &&
+         before.steps.size() == 1 && before.steps[0].op == ScalarOp::Less &&
+         before.steps[0].operands == std::vector{0, 1} && before.results[0] == 2;
 }
 
 Tensors compute_elements(const Node& node, std::span<const Tensor> operands,

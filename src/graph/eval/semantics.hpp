@@ -28,6 +28,8 @@ void run_function(const ScalarFunction& function, std::vector<Scalar>& slots, co
 
 /// Whether a combiner does nothing but add two floats.
 bool adds_floats(const ScalarFunction& combiner);
+/// Whether a sort's comparison puts one int32 or int64 in ascending order.
+bool orders_integers(const ScalarFunction& before);
 
 /// The results of a node that has no body and binds no dimension. An input's operand is its tensor.
 Tensors compute_elements(const Node& node, std::span<const Tensor> operands, const DimValues& dims);

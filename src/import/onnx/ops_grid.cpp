@@ -1,6 +1,7 @@
 // Sampling an image at computed points. A point's coordinates go from -1 to 1 across the image,
 // and list the last axis first.
 #include "import/onnx/operators.hpp"
+#include "ops/pixels.hpp"
 #include "ops/resample.hpp"
 
 namespace ingot::onnx {
@@ -85,9 +86,7 @@ Value grid_sample_op(Op& op) {
     shape[2 + rank + axis] = taps.positions.dim(2 + rank + axis);
   }
 
-  Value samples = gather(x, shape, [&](const Index& i) {
-    return joined(std::vector<GatherIndex>{i[0], i[1]}, positions);
-  });
+  Value samples = Pixels(x).at(shape, positions);
   if (padding == "zeros") samples = where(inside, samples, 0);
   const Axes tap_axes = sequence(-rank, 0);
   if (mode == "nearest") return squeeze(samples, tap_axes);

@@ -104,23 +104,34 @@ Value det_op(Op& op) {
   const Shape batch = part(x.shape(), 0, x.rank() - 2);
   const Sym& size = x.dim(-2);
   const Value matrices = with_shape(x, joined(batch, Shape{size, size}), "the input");
-  // Rows and columns before `k` are finished with, and what they come to hold is never read.
-  const auto eliminate = [&](Body& body, const Sym& k, const Values& carried) {
+  // The matrices are [outer, rows, columns, inner]. Many lie side by side in the lanes of vectors.
+  constexpr int64_t kSideBySide = 16;
+  const Sym count = product(batch);
+  const Sym inner = estimate(count) >= kSideBySide && estimate(size) <= 64 ? kSideBySide : 1;
+  const Sym outer = ceil_div(count, inner);
+  const Value laid_out = view(
+      reshape(matrices, {count, size, size}), {outer, size, size, inner},
+      [&](const Index& i) { return Index{i[0] * inner + i[3], i[1], i[2]}; }, Scalar(x.dtype(), 0));
+
+  // Each step leaves a matrix without the first row and column.
+  const auto eliminate = [&](Body& body, const Sym&, const Values& carried) {
     const Value a = carried[0];
-    const Value row = iota(body.graph(), {size, 1}, 0);
-    const Value first = dim_value(body.graph(), k);
-    const Value magnitudes = where(less(row, first), -1, abs(slice(a, -1, k, 1)));
-    const Value chosen = arg_extreme(magnitudes, ScalarOp::Max, -2, false, true);
-    const Value pivot_row =
-        take_along(a, broadcast_to(chosen, joined(batch, Shape{1, size})), a.rank() - 2);
-    const Value pivot = slice(pivot_row, -1, k, 1);
-    const auto swapped = [&](Value y) { return where(equal(row, chosen), slice(y, -2, k, 1), y); };
-    const Value factors = where(equal(pivot, 0), 0, swapped(slice(a, -1, k, 1)) / pivot);
-    return Values{swapped(a) - factors * pivot_row,
-                  carried[1] * squeeze(where(equal(chosen, first), pivot, -pivot), {-2, -1})};
+    const Sym rest = max(a.dim(1) - 1, 0);
+    const Value chosen = arg_extreme(abs(slice(a, 2, 0, 1)), ScalarOp::Max, 1, false, true);
+    const Value pivot_row = take_along(a, broadcast_to(chosen, {outer, 1, a.dim(2), inner}), 1);
+    const Value pivot = slice(pivot_row, 2, 0, 1);
+    const Value is_chosen = equal(iota(body.graph(), {rest, 1, 1}, 0) + 1, chosen);
+    const auto swapped = [&](Value y) {
+      return where(is_chosen, slice(y, 1, 0, 1), slice(y, 1, 1, rest));
+    };
+    const Value factors = where(equal(pivot, 0), 0, swapped(slice(a, 2, 0, 1)) / pivot);
+    return Values{swapped(slice(a, 2, 1, rest)) - factors * slice(pivot_row, 2, 1, rest),
+                  carried[1] * squeeze(where(equal(chosen, 0), pivot, -pivot), {1, 2})};
   };
-  const Values initial{cast(matrices, DType::F64), full(op.graph(), batch, Scalar(DType::F64, 1))};
-  return cast(repeat(op.graph(), size, initial, eliminate)[1], x.dtype());
+  const Values initial{cast(laid_out, DType::F64),
+                       full(op.graph(), {outer, inner}, Scalar(DType::F64, 1))};
+  const Value all = reshape(repeat(op.graph(), size, initial, eliminate)[1], {outer * inner});
+  return cast(reshape(slice(all, 0, 0, count), batch), x.dtype());
 }
 
 }  // namespace

@@ -139,12 +139,19 @@ Value extend_axis(Value x, int axis, const Sym& before, const Sym& after, std::s
   if (before == 0 && after == 0) return x;
   const Sym& size = x.dim(axis);
   x.graph().require_le(1, size, fmt::format("can't pad an empty axis in {} mode", mode));
-  Shape shape = x.shape();
-  shape[axis] += before + after;
-  return view(x, shape, [&](Index i) {
-    i[axis] = fold_position(mode, i[axis] - before, size);
-    return i;
-  });
+  const auto positions = [&](const Sym& first, const Sym& count) {
+    Shape shape = x.shape();
+    shape[axis] = count;
+    return view(x, shape, [&](Index i) {
+      i[axis] = fold_position(mode, first + i[axis], size);
+      return i;
+    });
+  };
+  // A position that may go round the axis takes a division, which the middle had better be spared.
+  const bool divides =
+      mode == "wrap" || (mode == "reflect" && !provably_lt(max(before, after), size));
+  return divides ? concat({positions(-before, before), x, positions(size, after)}, axis)
+                 : positions(-before, before + size + after);
 }
 
 Value pad_op(Op& op) {

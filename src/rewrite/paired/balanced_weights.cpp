@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -62,6 +63,7 @@ class Balancer {
       for (int64_t n = 0; n < columns_; ++n)
         pair_products[n] += double{rest[n]} * rest[columns_ + n];
     }
+    if (loses_bits_) return std::nullopt;
     for (int64_t n = 0; n < columns_; ++n) {
       if (!is_dead_[n] && negligible[n] > kMostNegligibleShare * rows()) return std::nullopt;
     }
@@ -107,13 +109,19 @@ class Balancer {
     }
   }
 
-  void divide_row(int64_t k, std::span<float> rest, std::span<int> negligible) const {
+  void divide_row(int64_t k, std::span<float> rest, std::span<int> negligible) {
     const float reciprocal = row_reciprocal(k);
     const std::span<const float> weights = row(k);
     for (int64_t n = 0; n < columns_; ++n)
       rest[n] = weights[n] * reciprocal * column_reciprocals_[n];
     if (reciprocal == 0) return;
-    for (int64_t n = 0; n < columns_; ++n) negligible[n] += int{std::abs(rest[n]) < kNegligible};
+    int underflows = 0;
+    for (int64_t n = 0; n < columns_; ++n) {
+      const float size = std::abs(rest[n]);
+      negligible[n] += int{size < kNegligible};
+      underflows += int{size < std::min(std::abs(weights[n]), std::numeric_limits<float>::min())};
+    }
+    loses_bits_ |= underflows > 0;
   }
 
   std::span<const float> all_;
@@ -125,6 +133,7 @@ class Balancer {
   std::vector<float> column_reciprocals_;
   /// Training has let all its weights decay to nothing.
   std::vector<bool> is_dead_;
+  bool loses_bits_ = false;
 };
 
 }  // namespace

@@ -24,6 +24,9 @@ namespace {
 
 /// A row whose mean square is beyond this, or its reciprocal, is multiplied in the plain way.
 constexpr double kLargestMeanSquare = 0x1p80;
+/// So is one that comes down to fewer elements than this, as a one-hot row does. Its few terms may
+/// all be far smaller than the rounding error of the other weights.
+constexpr double kFewestLargeElements = 6;
 
 /// Scaling a row takes about as long as pairing saves in so many of its columns, if the row is in
 /// the cache, and if it is not. These and the next three were measured on a Zen 5.
@@ -68,7 +71,8 @@ struct ScaledRows {
   /// These are [rows...]. A row of zeros has a factor of 0.
   Value factors;
   Value pair_products;
-  /// Its squares overflow or vanish. An infinity, which the formula would turn into NaN, does so.
+  /// It is sparse, or its squares overflow or vanish. An infinity, which the formula would turn
+  /// into NaN, does so.
   Value is_extreme;
 };
 
@@ -76,11 +80,11 @@ ScaledRows scale_rows(Value lhs, Value row_factors, int64_t triples) {
   const int rank = lhs.rank() - row_factors.rank();
   const Value weighed = lhs * row_factors;
   const Values sizes =
-      reduce({map(weighed, [](Expr x) { return x * x; }), bitcast(weighed, DType::I32)},
-             sequence(rank, lhs.rank()), {{DType::F32, 0}, {DType::I32, 0}},
-             [](const Exprs& a, const Exprs& b) { return Exprs{a[0] + b[0], a[1] | b[1]}; });
+      reduce({map(weighed, [](Expr x) { return x * x; }), abs(weighed)}, sequence(rank, lhs.rank()),
+             {{DType::F32, 0}, {DType::F32, 0}},
+             [](const Exprs& a, const Exprs& b) { return Exprs{a[0] + b[0], a[1] + b[1]}; });
   const Value mean_square = sizes[0] * (1.0 / product(row_factors.shape()).constant_term());
-  const Value is_zero = equal(sizes[1] & INT32_MAX, 0);
+  const Value is_zero = equal(sizes[1], 0);
   const Value scale = map(mean_square, [](Expr x) { return power_of_two(-exponent_of_root(x)); });
 
   const Value scaled = map({lhs, row_factors, with_trailing_axes(scale, lhs.rank())},
@@ -92,6 +96,7 @@ ScaledRows scale_rows(Value lhs, Value row_factors, int64_t triples) {
               [](const Exprs& e) { return where(e[1], 0, power_of_two(exponent_of_root(e[0]))); }),
           products_of_pairs(thirds, DType::F32),
           greater(mean_square, kLargestMeanSquare) |
+              less(sizes[1] * sizes[1], sizes[0] * kFewestLargeElements) |
               (less(mean_square, 1 / kLargestMeanSquare) & ~is_zero)};
 }
 

@@ -32,7 +32,9 @@ Row with_roots(const Row& roots) {
 
 }  // namespace
 
-Transforms::Transforms(int results, int taps) : output(results) {
+Transforms for_floats(int results, int taps) {
+  Transforms found{.output = Matrix(results)};
+  auto& [input, weights, output] = found;
   const Row& points = points_of(results + taps - 2);
   for (const double point : points) {
     Row others = points;
@@ -47,7 +49,30 @@ Transforms::Transforms(int results, int taps) : output(results) {
   input.push_back(with_roots(points));
   weights.push_back(joined(Row(taps - 1), Row{1}));
   for (int i = 0; i < results; ++i) output[i].push_back(i == results - 1 ? 1 : 0);
+  return found;
 }
+
+Transforms for_integers(int results, int taps) {
+  if (taps == 1) return {{{1}}, {{1}}, {{1}}};
+  // The points are 0, 1 and -1, and for the larger tile 2 and -2. The fractions of G have moved to
+  // A.
+  if (results == 2) {
+    return {{{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, -1, 0, 1}},
+            {{1, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 1}},
+            {{2, 1, 1, 0}, {0, 1, -1, 2}}};
+  }
+  return {
+      {{4, 0, -5, 0, 1, 0},
+       {0, -4, -4, 1, 1, 0},
+       {0, 4, -4, -1, 1, 0},
+       {0, -2, -1, 2, 1, 0},
+       {0, 2, -1, -2, 1, 0},
+       {0, 4, 0, -5, 0, 1}},
+      {{1, 0, 0}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 1}},
+      {{6, -4, -4, 1, 1, 0}, {0, -4, 4, 2, -2, 0}, {0, -4, -4, 4, 4, 0}, {0, -4, 4, 8, -8, 24}}};
+}
+
+int gain_of_integers(int results) { return results == 4 ? 24 : results; }
 
 Matrix transposed(const Matrix& matrix) {
   return transformed(sequence(0, matrix[0].size()), [&](int column) {

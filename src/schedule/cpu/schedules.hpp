@@ -28,5 +28,7 @@ Work schedule_attention(const Job& job);
 Work schedule_paged_attention(const Job& job);
 
 Work schedule_sort(const Job& job);
+/// The same, but faster, where the one key is an integer in ascending order.
+Work schedule_radix_sort(const Job& job);
 
 }  // namespace ingot::schedule

@@ -3,6 +3,7 @@
 // list.
 #include "base/vectors.hpp"
 #include "schedule/cpu/schedules.hpp"
+#include "schedule/cpu/sorting.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -12,9 +13,6 @@ using loops::Builder;
 using loops::Register;
 using loops::Registers;
 using loops::Variable;
-
-/// Room for candidates beyond twice the count, so that a small count doesn't sort too often.
-constexpr int64_t kSpareCandidates = 64;
 
 class MergeSort {
  public:
@@ -57,13 +55,6 @@ class MergeSort {
     BufferId buffer;
     DType dtype;
   };
-
-  /// Calls `step` from `first` until it returns `end` or more.
-  static void count_up(Builder& b, Register first, Register end,
-                       const std::function<Register(Register)>& step) {
-    const Variable i(first);
-    b.repeat_while([&] { return less(i.get(), end); }, [&] { i.set(step(i.get())); });
-  }
 
   Registers keys_at(Builder& b, Register position) const {
     return transformed(
@@ -148,13 +139,7 @@ class MergeSort {
 
 Work schedule_sort(const Job& job) {
   const MergeSort sort(job);
-  const Shape rows = extents_of(job.order.axes);
-  // With none wanted, there are no sorted runs to read.
-  const Sym any = min(job.stage.anchor->as<prim::Sort>()->count, 1);
-  return {"sort", product(rows) * any, sort.cost(),
-          [=, &job](Builder& b, const Point& enclosing, const Sym& row) {
-            sort.emit(b, enclosing.with(job.order.axes, split_position(b, row, rows)));
-          }};
+  return sort_each_row(job, sort.cost(), std::bind_front(&MergeSort::emit, sort));
 }
 
 }  // namespace ingot::schedule

@@ -13,6 +13,13 @@ using loops::Register;
 /// GELU is longer. On a Zen 3, it takes a quarter less time for two rows together.
 constexpr int64_t kShortestLongEpilogue = 40;
 
+int rows_at_once(const Job& job, int vectors, bool has_float_sums) {
+  if (job.formulas.finish.cost() < kShortestLongEpilogue) return 1;
+  // Integer epilogues hold many constants, which leave 16 registers no room.
+  if (job.core.vector_registers < 32) return vectors <= 2 && has_float_sums ? 2 : 1;
+  return std::max(4 / vectors, 1);
+}
+
 }  // namespace
 
 TileEpilogue::TileEpilogue(const Job& job, std::vector<Axis> rows, int tallest, int width,
@@ -24,9 +31,7 @@ TileEpilogue::TileEpilogue(const Job& job, std::vector<Axis> rows, int tallest, 
       lanes_(job.lanes()),
       tallest_(tallest),
       width_(width),
-      rows_together_(
-          width <= 2 * lanes_ && has_float_sums && finish_.cost() >= kShortestLongEpilogue ? 2
-                                                                                           : 1) {}
+      rows_together_(rows_at_once(job, width / lanes_, has_float_sums)) {}
 
 Point TileEpilogue::at_row(const Point& point, const Sym& row) const {
   return point.with(rows_, delinearize(row, extents_of(rows_)));
