@@ -53,6 +53,8 @@ Panel choose_panel(const Core& core, Chooser* chooser, const Node& node, const S
     const auto [width, depth] = schedule::choose_small_panel(core, node, rows, columns);
     return {width, depth};
   }
+  if (schedule::suits_matrix_unit(core, node, rows, columns))
+    return {.width = loops::MatrixProduct::kSize};
   const int width = schedule::choose_panel_width(core, node, rows, columns);
   Panel panel{.width = width, .widens_float16 = core.widens_float16, .reads_inputs = true};
   if (!chooser) return panel;
@@ -417,7 +419,8 @@ loops::Programs lower_functions(const ImportedFunctions& functions, const Pipeli
 
 void add_variant(Executable::State& state, loops::Programs programs, Machine machine, size_t count,
                  Observer& observer) {
-  uint64_t unused_features = embedded::kDotFeatures | embedded::kFloatDotFeatures;
+  uint64_t unused_features =
+      embedded::kDotFeatures | embedded::kFloatDotFeatures | embedded::kMatrixFeatures;
   for (int position = 0; loops::Program& program : programs) {
     program.position = position++;
     observer.dump(program);
@@ -426,6 +429,7 @@ void add_variant(Executable::State& state, loops::Programs programs, Machine mac
     for (const loops::Function& kernel : program.kernels) {
       if (kernel.has_dot) unused_features &= ~embedded::kDotFeatures;
       if (kernel.has_float_dot) unused_features &= ~embedded::kFloatDotFeatures;
+      if (kernel.has_matrix_product) unused_features &= ~embedded::kMatrixFeatures;
     }
     for (const auto& code : program.linked) {
       if (code->object.empty() && machine.is_source())

@@ -103,6 +103,11 @@ Register Builder::dot(Register group, Register groups, Register sums) {
   return define(sums.type(), Dot{group.id(), groups.id(), sums.id(), groups.is_below(128)});
 }
 
+void Builder::multiply_matrices(MatrixProduct product) {
+  function_.has_matrix_product = true;
+  append(std::move(product));
+}
+
 Register Builder::broadcast(Register x, int lanes) {
   invariant(x.lanes() == 1 || x.lanes() == lanes, "vectors that meet have one length");
   return x.lanes() == lanes ? x : shuffle(x, std::vector(lanes, 0));

@@ -58,6 +58,7 @@ class Builder {
   Register shuffle(Register source, std::vector<int> lanes);
   Register shuffle(Register first, Register second, std::vector<int> lanes);
   Register dot(Register group, Register groups, Register sums);
+  void multiply_matrices(MatrixProduct product);
   Register broadcast(Register x, int lanes);
   /// Whether any lane of these bools is true.
   Register any_lane(Register flags);

@@ -17,6 +17,10 @@ std::vector<Sym> expressions_of(const Function& kernel) {
                            [&](const Store& s) { add({s.to.offset}); },
                            [&](const AddressOf& s) { add({s.at.offset}); },
                            [&](const CopyChunk& s) { add({s.from.offset, s.to.offset}); },
+                           [&](const MatrixProduct& s) {
+                             for (const MatrixProduct::Part& x : s.parts)
+                               add({x.lhs.offset, x.rhs.offset});
+                           },
                            [&](const Let& s) { add({s.value}); },
                            [&](const Adopt& s) { add({s.variable}); },
                            [&](const For& s) { add({s.variable.atom()->a}); },

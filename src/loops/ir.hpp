@@ -97,6 +97,24 @@ struct Dot {
   /// The elements of `groups` are from 0 to 127, so two products of bytes fit an int16.
   bool has_small_groups = false;
 };
+/// What a CPU's matrix unit does: the Dots of kSize rows with kSize columns, summed from 0 over all
+/// parts. The `sums` are int32 or float32, row after row, and lhs is then uint8 or bfloat16.
+struct MatrixProduct {
+  static constexpr int kSize = 32;
+  /// A step takes so many bytes of each row.
+  static constexpr int kStepBytes = 64;
+
+  struct Part {
+    Address lhs;
+    /// A panel: four bytes of each column, and then the next four.
+    Address rhs;
+    int64_t steps;
+  };
+  std::vector<Part> parts;
+  /// From one row of lhs to the next.
+  int64_t row_bytes;
+  BufferId sums;
+};
 /// Masked-off lanes are 0.
 struct Load {
   Address from;
@@ -258,10 +276,10 @@ struct Parameter {
 };
 
 struct Statement {
-  std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, Load, Store, Prefetch, Let,
-               Adopt, AddressOf, For, If, While, Barrier, ReadPartner, CopyChunk, EndCopies,
-               AwaitCopies, TileProduct, AwaitProducts, Check, GoesOn, Launch, Invoke, Reserve,
-               ReserveScratch, Recall, Commit, Provide, Parameter>
+  std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, MatrixProduct, Load, Store,
+               Prefetch, Let, Adopt, AddressOf, For, If, While, Barrier, ReadPartner, CopyChunk,
+               EndCopies, AwaitCopies, TileProduct, AwaitProducts, Check, GoesOn, Launch, Invoke,
+               Reserve, ReserveScratch, Recall, Commit, Provide, Parameter>
       action;
   /// -1 if it defines none.
   RegisterId result = -1;
@@ -276,6 +294,7 @@ struct Function {
   /// Whether it has a Dot of integers, and one of bfloat16.
   bool has_dot = false;
   bool has_float_dot = false;
+  bool has_matrix_product = false;
   /// Otherwise, a buffer that is written overlaps no other.
   bool may_overlap = false;
   /// On a GPU, a block of threads may share a task. Then this index variable tells them apart.

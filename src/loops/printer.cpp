@@ -57,6 +57,13 @@ struct Printer {
   std::string operator()(const Dot& s) const {
     return "dot " + names_of({s.group, s.groups, s.sums});
   }
+  std::string operator()(const MatrixProduct& s) const {
+    const auto parts = transformed(s.parts, [&](const MatrixProduct::Part& x) {
+      return fmt::format("{} steps of {}, {}", x.steps, text_of(x.lhs), text_of(x.rhs));
+    });
+    return fmt::format("@{} = matrices with rows of {} bytes: {}", s.sums, s.row_bytes,
+                       fmt::join(parts, " + "));
+  }
   std::string operator()(const Load& s) const { return "load " + text_of(s.from); }
   std::string operator()(const Store& s) const {
     return fmt::format("store %{} to {}", s.value, text_of(s.to));

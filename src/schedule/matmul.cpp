@@ -40,7 +40,10 @@ class MatmulKind : public Kind {
 
   Sym flops(const Stage& stage) const override { return 2 * terms_of(stage); }
 
-  Work on_cpu(const Job& job) const override { return schedule_matmul(job); }
+  Work on_cpu(const Job& job) const override {
+    const std::optional<Work> on_matrix_unit = schedule_matrix_unit(job);
+    return on_matrix_unit ? *on_matrix_unit : schedule_matmul(job);
+  }
   Work on_microcontroller(const Job& job) const override { return schedule_patches(job); }
 
   std::string recipe(const Job& job) const override {

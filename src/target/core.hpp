@@ -50,6 +50,8 @@ struct Core {
   bool has_separate_adders = false;
   /// It multiplies pairs of bfloat16 in the time of one float32.
   bool multiplies_bfloat16 = false;
+  /// It multiplies small matrices of bytes or bfloat16 in one instruction, as AMX does.
+  bool has_matrix_unit = false;
 
   bool is_gpu() const { return processor == Processor::Gpu; }
   bool is_microcontroller() const { return processor == Processor::Microcontroller; }

@@ -6,6 +6,8 @@ std::span<const DotInstruction> dot_instructions() {
   using enum DType;
   using enum DotInstruction::Form;
   static constexpr DotInstruction kAll[] = {
+      {"amx-int8", U8, I8, 16 * 16, "llvm.x86.tdpbusd", MultipliesMatrices},
+      {"amx-bf16", BF16, BF16, 16 * 16, "llvm.x86.tdpbf16ps", MultipliesMatrices},
       {"avx512vnni", U8, I8, 16, "llvm.x86.avx512.vpdpbusd.512", Accumulates},
       {"avx512vnni", U8, I8, 8, "llvm.x86.avx512.vpdpbusd.256", Accumulates},
       {"avxvnni", U8, I8, 8, "llvm.x86.avx512.vpdpbusd.256", Accumulates},

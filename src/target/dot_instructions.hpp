@@ -19,6 +19,8 @@ struct DotInstruction {
     GivesTerms,
     /// It gives sums of pairs in int16. They saturate unless lhs is from 0 to 127.
     GivesSaturatedPairs,
+    /// It takes the numbers of the matrix registers that hold the sums, lhs and rhs.
+    MultipliesMatrices,
   };
 
   /// As runtime/embedded/cpu.hpp names it.

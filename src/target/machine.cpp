@@ -25,7 +25,7 @@ Architecture host_architecture() {
 }
 
 bool runs_here(const Machine& machine) {
-  static const uint64_t present = embedded::host_cpu_features();
+  static const uint64_t present = embedded::usable_cpu_features(embedded::kMatrixFeatures);
   if (machine.is_source()) return machine.system == System::Hosted;
   return machine.architecture == host_architecture() && (machine.required_features & ~present) == 0;
 }

@@ -17,6 +17,7 @@ namespace ingot {
 namespace {
 
 using enum Architecture;
+using embedded::cpu_feature_bit;
 
 struct Level {
   std::string_view name;
@@ -26,8 +27,8 @@ struct Level {
   /// Of the x86-64 levels, or 0.
   int number;
   Core core;
-  /// A further feature, for products of bytes, or null.
-  const char* dot = nullptr;
+  /// Further features, for products of narrow numbers.
+  uint64_t dot_features = 0;
 };
 
 // The caches are the smallest that are common at each level. Without a fused multiply-add, SSE
@@ -41,6 +42,12 @@ constexpr Core kAvx512{.vector_bytes = 64,
                        .vector_registers = 32,
                        .level2_cache_bytes = 1 << 20,
                        .widens_float16 = true};
+constexpr Core kAmx{.vector_bytes = 64,
+                    .vector_registers = 32,
+                    .level2_cache_bytes = 2 << 20,
+                    .widens_float16 = true,
+                    .multiplies_bfloat16 = true,
+                    .has_matrix_unit = true};
 constexpr Core kNeon{.vector_bytes = 16,
                      .vector_registers = 32,
                      .level2_cache_bytes = 512 << 10,
@@ -50,22 +57,24 @@ constexpr Core kNeon{.vector_bytes = 16,
 constexpr auto kLevels = std::to_array<Level>({
     {"x86-64-v2", X86_64, "x86-64-v2", 2, kSse},
     {"x86-64-v3", X86_64, "x86-64-v3", 3, kAvx2},
-    {"x86-64-v3-vnni", X86_64, "x86-64-v3", 3, kAvx2, "avxvnni"},
+    {"x86-64-v3-vnni", X86_64, "x86-64-v3", 3, kAvx2, cpu_feature_bit("avxvnni")},
     {"x86-64-v4", X86_64, "x86-64-v4", 4, kAvx512},
-    {"x86-64-v4-vnni", X86_64, "x86-64-v4", 4, kAvx512, "avx512vnni"},
+    {"x86-64-v4-vnni", X86_64, "x86-64-v4", 4, kAvx512, cpu_feature_bit("avx512vnni")},
+    {"x86-64-v4-amx", X86_64, "x86-64-v4", 4, kAmx,
+     cpu_feature_bit("avx512vnni") | embedded::kFloatDotFeatures | embedded::kMatrixFeatures},
     {"aarch64-nodot", Aarch64, "aarch64", 0, kNeon},
-    {"aarch64", Aarch64, "aarch64", 0, kNeon, "dotprod"},
+    {"aarch64", Aarch64, "aarch64", 0, kNeon, cpu_feature_bit("dotprod")},
 });
 
 /// As LLVM names them, the cores that start only one 512-bit multiply-add in a cycle.
 constexpr std::array<std::string_view, 5> kHalfRateCores{"znver4", "cannonlake", "icelake-client",
                                                          "tigerlake", "rocketlake"};
 /// These add such vectors beside their multiply-adds. They also multiply bfloat16 twice as fast as
-/// float32, where Intel's cores gain nothing.
+/// float32, where the vectors of Intel's cores gain nothing.
 constexpr std::array<std::string_view, 2> kWideZenCores{"znver4", "znver5"};
 
 Target target_of(const Level& level) {
-  uint64_t features = level.dot ? embedded::cpu_feature_bit(level.dot) : 0;
+  uint64_t features = level.dot_features;
   for (int i = 0; i < embedded::kCpuFeatureCount; ++i) {
     if (embedded::kCpuFeatures[i].level <= level.number) features |= uint64_t{1} << i;
   }

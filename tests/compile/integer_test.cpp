@@ -121,7 +121,7 @@ TEST_P(IntegerProducts, ScalesThatChangeAlongTheSumStayFloats) {
 INSTANTIATE_TEST_SUITE_P(EachTarget, IntegerProducts,
                          ::testing::ValuesIn(joined(kTargetsAndGpus, kSmallTargets,
                                                     std::array{"x86-64-v3-vnni", "x86-64-v4-vnni",
-                                                               "aarch64-nodot"})),
+                                                               "x86-64-v4-amx", "aarch64-nodot"})),
                          target_name);
 
 }  // namespace

@@ -81,8 +81,8 @@ TEST_P(NarrowLayers, Bfloat16) { expect_close(BF16, 4e-3, "bfloat16"); }
 // Only machine code takes narrow types. Where a target lacks an instruction, its portable
 // definition runs.
 INSTANTIATE_TEST_SUITE_P(EachTarget, NarrowLayers,
-                         ::testing::Values("x86-64-v2", "x86-64-v3", "x86-64-v4-vnni", "aarch64",
-                                           "host"),
+                         ::testing::Values("x86-64-v2", "x86-64-v3", "x86-64-v4-vnni",
+                                           "x86-64-v4-amx", "aarch64", "host"),
                          target_name);
 
 TEST(Calibration, UpgradesComeInTheOrderOfTheirGainForTheirError) {

@@ -24,7 +24,8 @@ TEST(Cpu, AgreesWithTheKernel) {
   const std::map<std::string, std::string> kernel_names = {
       {"sahf", "lahf_lm"},           {"sse3", "pni"},         {"sse4.1", "sse4_1"},
       {"sse4.2", "sse4_2"},          {"bmi", "bmi1"},         {"lzcnt", "abm"},
-      {"avx512vnni", "avx512_vnni"}, {"avxvnni", "avx_vnni"}, {"avx512bf16", "avx512_bf16"}};
+      {"avx512vnni", "avx512_vnni"}, {"avxvnni", "avx_vnni"}, {"avx512bf16", "avx512_bf16"},
+      {"amx-int8", "amx_int8"},      {"amx-bf16", "amx_bf16"}};
   std::ifstream cpuinfo("/proc/cpuinfo");
   std::string flags;
   while (std::getline(cpuinfo, flags) && !flags.starts_with("flags")) {

@@ -2,6 +2,7 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/InlineAsm.h>
 
+#include "base/check.hpp"
 #include "emit/llvm/translate.hpp"
 #include "target/dot_instructions.hpp"
 
@@ -96,6 +97,7 @@ Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group, 
     case AccumulatesByElement: return call(*found, words, {sums, rhs.value, lhs.value});
     case GivesTerms:
       return add_in_place(b, machine, sums, call(*found, words, {lhs.value, rhs.value}));
+    case MultipliesMatrices: bug("a vector has fewer sums than a matrix");
     case GivesSaturatedPairs: break;
   }
   llvm::Type* halves = llvm::FixedVectorType::get(b.getInt16Ty(), 2 * lanes);

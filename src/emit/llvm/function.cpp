@@ -43,7 +43,9 @@ class FunctionTranslator {
       if (!source_.may_overlap) describe_aliasing();
       indices_.hoist_divisions();
     }
+    if (source_.has_matrix_product) acquire_matrix_unit(b_, machine_);
     translate(source_.body);
+    if (source_.has_matrix_product) release_matrix_unit(b_, machine_);
     b_.CreateRet(b_.getInt32(0));
     entry_.CreateBr(body_);
   }
@@ -163,6 +165,14 @@ class FunctionTranslator {
     return emit_dot(b_, machine_, operand(s.group), operand(s.groups), registers_[s.sums]);
   }
 
+  void emit(const MatrixProduct& s) {
+    const auto parts = transformed(s.parts, [&](const MatrixProduct::Part& x) {
+      return MatrixOperands{pointer(x.lhs), pointer(x.rhs), x.steps};
+    });
+    emit_matrix_product(b_, machine_, source_.buffers[s.sums].dtype, buffers_[s.sums], parts,
+                        s.row_bytes);
+  }
+
   /// One pointer, or one for each lane.
   Value* pointer(const Address& at) {
     const Buffer& buffer = source_.buffers[at.buffer];
@@ -261,20 +271,10 @@ class FunctionTranslator {
   Value* emit(const AddressOf& s) { return b_.CreatePtrToInt(pointer(s.at), b_.getInt64Ty()); }
 
   void emit(const For& s) {
-    Value* extent = indices_.value(s.variable.atom()->a);
-    llvm::BasicBlock* before = b_.GetInsertBlock();
-    llvm::BasicBlock* body = new_block();
-    llvm::BasicBlock* after = new_block();
-    b_.CreateCondBr(b_.CreateICmpSGT(extent, b_.getInt64(0)), body, after);
-    b_.SetInsertPoint(body);
-    llvm::PHINode* counter = b_.CreatePHI(b_.getInt64Ty(), 2);
-    counter->addIncoming(b_.getInt64(0), before);
-    indices_.bind(s.variable, counter);
-    translate(s.body);
-    Value* next = b_.CreateAdd(counter, b_.getInt64(1), "", true, true);
-    counter->addIncoming(next, b_.GetInsertBlock());
-    b_.CreateCondBr(b_.CreateICmpNE(next, extent), body, after);
-    b_.SetInsertPoint(after);
+    emit_loop(b_, indices_.value(s.variable.atom()->a), [&](Value* counter) {
+      indices_.bind(s.variable, counter);
+      translate(s.body);
+    });
   }
 
   void emit(const If& s) {
@@ -420,6 +420,21 @@ class FunctionTranslator {
 };
 
 }  // namespace
+
+void emit_loop(llvm::IRBuilder<>& b, Value* extent, const std::function<void(Value*)>& body) {
+  llvm::BasicBlock* before = b.GetInsertBlock();
+  auto* first = llvm::BasicBlock::Create(b.getContext(), "", before->getParent());
+  auto* after = llvm::BasicBlock::Create(b.getContext(), "", before->getParent());
+  b.CreateCondBr(b.CreateICmpSGT(extent, b.getInt64(0)), first, after);
+  b.SetInsertPoint(first);
+  llvm::PHINode* counter = b.CreatePHI(b.getInt64Ty(), 2);
+  counter->addIncoming(b.getInt64(0), before);
+  body(counter);
+  Value* next = b.CreateAdd(counter, b.getInt64(1), "", true, true);
+  counter->addIncoming(next, b.GetInsertBlock());
+  b.CreateCondBr(b.CreateICmpNE(next, extent), first, after);
+  b.SetInsertPoint(after);
+}
 
 llvm::Function* declare_function(llvm::Module& module, const std::string& name) {
   llvm::IRBuilder<> b(module.getContext());

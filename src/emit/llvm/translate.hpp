@@ -4,6 +4,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
+#include <functional>
 #include <span>
 #include <string>
 
@@ -25,6 +26,23 @@ struct DotOperand {
 };
 llvm::Value* emit_dot(llvm::IRBuilder<>& b, const Machine& machine, DotOperand group,
                       DotOperand groups, llvm::Value* sums);
+
+/// A part of a loops::MatrixProduct, with its addresses.
+struct MatrixOperands {
+  llvm::Value* lhs;
+  llvm::Value* rhs;
+  int64_t steps;
+};
+void emit_matrix_product(llvm::IRBuilder<>& b, const Machine& machine, DType sums_type,
+                         llvm::Value* sums, std::span<const MatrixOperands> parts,
+                         int64_t row_bytes);
+/// These two stand around the code that has such products.
+void acquire_matrix_unit(llvm::IRBuilder<>& b, const Machine& machine);
+void release_matrix_unit(llvm::IRBuilder<>& b, const Machine& machine);
+
+/// Emits `body` for each count from 0 to `extent` - 1.
+void emit_loop(llvm::IRBuilder<>& b, llvm::Value* extent,
+               const std::function<void(llvm::Value*)>& body);
 
 /// A function with the signature of embedded::Kernel.
 llvm::Function* declare_function(llvm::Module& module, const std::string& name);

@@ -162,8 +162,9 @@ class Pairer {
     }
     const Value corrected =
         sums - unsqueeze(rows.pair_products, {-1}) - constant(graph, weights.pair_products);
-    return with_fallback(corrected, rows.is_extreme, plain) * unsqueeze(rows.factors, {-1}) *
-           constant(graph, weights.column_factors);
+    // A row's factor may be tiny, so it comes last.
+    return with_fallback(corrected, rows.is_extreme, plain) *
+           constant(graph, weights.column_factors) * unsqueeze(rows.factors, {-1});
   }
 
   const PairedPanels& panels_;

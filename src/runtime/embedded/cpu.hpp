@@ -5,6 +5,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #else
 #include <sys/auxv.h>
 #endif
@@ -14,7 +16,12 @@ namespace ingot::embedded {
 enum CpuidRegister : uint8_t { kEax, kEbx, kEcx, kEdx };
 
 /// The bits of XCR0 by which the operating system promises to save a set of registers.
-enum SavedRegisters : uint8_t { kSavesAnyway = 0, kSavesYmm = 0x06, kSavesZmm = 0xe6 };
+enum SavedRegisters : uint32_t {
+  kSavesAnyway = 0,
+  kSavesYmm = 0x06,
+  kSavesZmm = 0xe6,
+  kSavesTiles = 0x60000
+};
 
 struct CpuFeature {
   /// As LLVM spells it.
@@ -56,6 +63,8 @@ inline constexpr CpuFeature kCpuFeatures[] = {
     // Arm's, which has no leaf.
     {"dotprod", 5},
     {"avx512bf16", 5, 7, kEax, 5, kSavesZmm, 1},
+    {"amx-int8", 5, 7, kEdx, 25, kSavesTiles},
+    {"amx-bf16", 5, 7, kEdx, 22, kSavesTiles},
 };
 
 inline constexpr int kCpuFeatureCount = sizeof(kCpuFeatures) / sizeof(CpuFeature);
@@ -69,6 +78,8 @@ constexpr uint64_t cpu_feature_bit(const char* name) {
 inline constexpr uint64_t kDotFeatures =
     cpu_feature_bit("avx512vnni") | cpu_feature_bit("avxvnni") | cpu_feature_bit("dotprod");
 inline constexpr uint64_t kFloatDotFeatures = cpu_feature_bit("avx512bf16");
+inline constexpr uint64_t kMatrixFeatures =
+    cpu_feature_bit("amx-int8") | cpu_feature_bit("amx-bf16");
 
 #ifdef __x86_64__
 
@@ -101,12 +112,25 @@ inline uint64_t host_cpu_features() {
   return mask;
 }
 
+/// Those that this process may use. Linux lets it have AMX only once it has asked. That makes the
+/// frames of its signals larger, so it asks only if AMX is `wanted`.
+inline uint64_t usable_cpu_features(uint64_t wanted) {
+  constexpr long kRequestPermission = 0x1023;
+  constexpr long kTileData = 18;
+  const uint64_t present = host_cpu_features();
+  const bool has_tiles = (present & wanted & kMatrixFeatures) != 0 &&
+                         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return has_tiles ? present : present & ~kMatrixFeatures;
+}
+
 #else
 
 inline uint64_t host_cpu_features() {
   constexpr uint64_t kDotProduct = cpu_feature_bit("dotprod");
   return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? kDotProduct : 0;
 }
+
+inline uint64_t usable_cpu_features(uint64_t /*wanted*/) { return host_cpu_features(); }
 
 #endif
 

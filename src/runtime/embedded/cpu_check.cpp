@@ -32,8 +32,8 @@ const Program& chosen_program() {
   static constinit std::atomic<const Program*> chosen = nullptr;
   const Program* program = chosen.load(std::memory_order_relaxed);
   if (program) return *program;
-  const uint64_t present = host_cpu_features();
-  for (program = &embedded_program; program->fallback && (program->cpu_features & ~present);)
+  program = &embedded_program;
+  while (program->fallback && (program->cpu_features & ~usable_cpu_features(program->cpu_features)))
     program = program->fallback;
   chosen = program;
   return *program;
@@ -44,7 +44,7 @@ const char* cpu_complaint() {
   static constinit Message complaint = {};
   once([] {
     const uint64_t needed = chosen_program().cpu_features;
-    const uint64_t present = host_cpu_features();
+    const uint64_t present = usable_cpu_features(needed);
     if (needed & ~present) explain_missing_features(complaint, needed, present);
   });
   return *complaint.text ? complaint.text : nullptr;

@@ -47,12 +47,6 @@ int panel_width(const Job& job, const Sym& rows, const Sym& columns) {
   return estimate(columns) >= 8 * wide ? std::max(usual, wide) : usual;
 }
 
-std::vector<Axis> row_axes(const Job& job) {
-  auto rows = part(job.stage.axes, job.stage.matmul()->batch_rank, job.stage.axes.size() - 1);
-  std::erase_if(rows, [](const Axis& axis) { return axis.extent == 1; });
-  return rows;
-}
-
 class MatmulSchedule {
  public:
   explicit MatmulSchedule(const Job& job)

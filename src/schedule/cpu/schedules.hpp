@@ -14,6 +14,9 @@ Work schedule_row_reduction(const Job& job);
 /// Register tiles over packed panels: matmul and convolution.
 Work schedule_matmul(const Job& job);
 
+/// The same on the core's matrix unit, if the product suits that.
+std::optional<Work> schedule_matrix_unit(const Job& job);
+
 /// A matmul of at most `kFewRows` rows, whose right operand is not packed.
 Work schedule_few_rows(const Job& job);
 inline constexpr int kFewRows = 8;

@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "base/vectors.hpp"
+#include "loops/ir.hpp"
+
 namespace ingot::schedule {
 namespace {
 
@@ -37,6 +40,19 @@ int tallest_tile(const Core& core, int vectors) {
 int tallest_paired_tile(const Core& core, int vectors) {
   // There are also three broadcast elements, and the two sums that are multiplied.
   return std::max((core.vector_registers - 3 * vectors - 5) / vectors, 1);
+}
+
+bool suits_matrix_unit(const Core& core, const Node& contraction, const Sym& rows,
+                       const Sym& columns) {
+  using loops::MatrixProduct;
+  const prim::Contract& contract = *contraction.as<prim::Contract>();
+  const Value lhs = contraction.operands[0];
+  const Sym bytes =
+      product(part(lhs.shape(), lhs.rank() - contract.reduce_rank)) * size_of(lhs.dtype());
+  return core.has_matrix_unit && contract.widens &&
+         (lhs.dtype() == DType::U8 || lhs.dtype() == DType::BF16) &&
+         bytes.constant().value_or(0) >= MatrixProduct::kStepBytes &&
+         std::min(estimate(rows), estimate(columns)) >= MatrixProduct::kSize / 2;
 }
 
 int64_t longest_sum_in_cache(const Core& core) {

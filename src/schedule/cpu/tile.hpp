@@ -19,6 +19,10 @@ inline constexpr int kVectorsInPairedTile = 2;
 int choose_panel_width(const Core& core, const Node& contraction, const Sym& rows,
                        const Sym& columns);
 
+/// Whether a product fills enough of the core's matrix unit to be faster there.
+bool suits_matrix_unit(const Core& core, const Node& contraction, const Sym& rows,
+                       const Sym& columns);
+
 /// The float32 terms of a sum whose panel of a usual width takes a fair share of the cache.
 int64_t longest_sum_in_cache(const Core& core);
 

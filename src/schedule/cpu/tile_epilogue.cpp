@@ -22,6 +22,12 @@ int rows_at_once(const Job& job, int vectors, bool has_float_sums) {
 
 }  // namespace
 
+std::vector<Axis> row_axes(const Job& job) {
+  auto rows = part(job.stage.axes, job.stage.matmul()->batch_rank, job.stage.axes.size() - 1);
+  std::erase_if(rows, [](const Axis& axis) { return axis.extent == 1; });
+  return rows;
+}
+
 TileEpilogue::TileEpilogue(const Job& job, std::vector<Axis> rows, int tallest, int width,
                            bool has_float_sums)
     : finish_(job.formulas.finish),

@@ -7,6 +7,9 @@
 
 namespace ingot::schedule {
 
+/// The axes of a matmul's stage that its rows run along.
+std::vector<Axis> row_axes(const Job& job);
+
 class TileEpilogue {
  public:
   /// A tile has at most `tallest` rows of `width` columns, which are along the stage's last axis.
