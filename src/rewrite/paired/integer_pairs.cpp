@@ -35,7 +35,7 @@ Value paired_integer_product(Value lhs, Value rhs, int width) {
   const Shape rows = part(lhs.shape(), 0, lhs.rank() - 1);
   const Value thirds = in_thirds(lhs, rows.size(), third);
   // This comes first, so that it shares the kernel that makes the thirds.
-  const Value of_rows = products_of_pairs(thirds, DType::I32);
+  const Value of_rows = sum(pairs_of(thirds, DType::I32), {-2, -1});
   const Value triples = move_axis(reshape(thirds, joined(rows, Shape{3, words, kInWord})), -3, -2);
   const Value weights =
       view(constant(graph, panels), {words, 3, kInWord, columns},

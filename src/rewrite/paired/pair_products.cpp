@@ -24,8 +24,8 @@ namespace {
 
 /// A row whose mean square is beyond this, or its reciprocal, is multiplied in the plain way.
 constexpr double kLargestMeanSquare = 0x1p80;
-/// So is one that comes down to fewer elements than this, as a one-hot row does. Its few terms may
-/// all be far smaller than the rounding error of the other weights.
+/// So is one with fewer elements than this of its own size, such as a one-hot row. Smaller ones
+/// count in part. Its few terms may all be far below the rounding error of the other weights.
 constexpr double kFewestLargeElements = 6;
 
 /// Scaling a row takes about as long as pairing saves in so many of its columns, if the row is in
@@ -64,6 +64,12 @@ Expr exponent_of_root(Expr mean_square) {
 
 Expr power_of_two(Expr exponent) { return bitcast((exponent + 127) << 23, DType::F32); }
 
+/// They take one pass over their elements.
+Values both_sums(Value x, Value y, const Axes& axes) {
+  return reduce({x, y}, axes, {{DType::F32, 0}, {DType::F32, 0}},
+                [](const Exprs& a, const Exprs& b) { return Exprs{a[0] + b[0], a[1] + b[1]}; });
+}
+
 /// The left operand, in the units of the balanced weights.
 struct ScaledRows {
   /// [rows..., triple, 3]
@@ -79,10 +85,8 @@ struct ScaledRows {
 ScaledRows scale_rows(Value lhs, Value row_factors, int64_t triples) {
   const int rank = lhs.rank() - row_factors.rank();
   const Value weighed = lhs * row_factors;
-  const Values sizes =
-      reduce({map(weighed, [](Expr x) { return x * x; }), abs(weighed)}, sequence(rank, lhs.rank()),
-             {{DType::F32, 0}, {DType::F32, 0}},
-             [](const Exprs& a, const Exprs& b) { return Exprs{a[0] + b[0], a[1] + b[1]}; });
+  const Values sizes = both_sums(map(weighed, [](Expr x) { return x * x; }), abs(weighed),
+                                 sequence(rank, lhs.rank()));
   const Value mean_square = sizes[0] * (1.0 / product(row_factors.shape()).constant_term());
   const Value is_zero = equal(sizes[1], 0);
   const Value scale = map(mean_square, [](Expr x) { return power_of_two(-exponent_of_root(x)); });
@@ -91,13 +95,18 @@ ScaledRows scale_rows(Value lhs, Value row_factors, int64_t triples) {
                            [](const Exprs& e) { return e[0] * e[1] * e[2]; });
   const Value thirds =
       in_thirds(scaled, rank, triples / product(part(lhs.shape(), rank, lhs.rank() - 1)));
+  const Value large =
+      map({third_of(thirds, 0), third_of(thirds, 1), third_of(thirds, 2)},
+          [](const Exprs& e) { return minimum(abs(e[0]) + abs(e[1]) + abs(e[2]), 1); });
+  const Values sums = both_sums(pairs_of(thirds, DType::F32), large, {rank, rank + 1});
   return {move_axis(thirds, rank, -1),
           map({mean_square, is_zero},
               [](const Exprs& e) { return where(e[1], 0, power_of_two(exponent_of_root(e[0]))); }),
-          products_of_pairs(thirds, DType::F32),
+          sums[0],
           greater(mean_square, kLargestMeanSquare) |
-              less(sizes[1] * sizes[1], sizes[0] * kFewestLargeElements) |
-              (less(mean_square, 1 / kLargestMeanSquare) & ~is_zero)};
+
+              ((less(mean_square, 1 / kLargestMeanSquare) | less(sums[1], kFewestLargeElements)) &
+               ~is_zero)};
 }
 
 class Pairer {

@@ -45,10 +45,11 @@ inline Value in_thirds(Value x, int row_rank, const Sym& third) {
   return reshape(copy, joined(rows, Shape{3, product(taps) * third}));
 }
 
-/// For each row of that, the sum of l0 * l1 over its triples.
-inline Value products_of_pairs(Value thirds, DType type) {
-  const auto third = [&](int which) { return cast(slice(thirds, -2, which, 1), type); };
-  return sum(third(0) * third(1), {-2, -1});
+inline Value third_of(Value thirds, int which) { return slice(thirds, -2, which, 1); }
+
+/// The products l0 * l1 of each row: [rows..., 1, triple].
+inline Value pairs_of(Value thirds, DType type) {
+  return cast(third_of(thirds, 0), type) * cast(third_of(thirds, 1), type);
 }
 
 }  // namespace ingot
