@@ -92,6 +92,19 @@ bool pads_rows_of_input(const Node& view) {
          source.dim(-1) != view.types[0].shape.back();
 }
 
+/// Whether a node reduces windows of a convolution's result, which has its channels last.
+bool pools_convolution(const Node& node) {
+  const Shape& shape = node.types[0].shape;
+  if (!node.as<prim::Reduce>() || shape.size() < 4 ||
+      std::min(estimate(shape[1]), estimate(shape.back())) < kShortestTransposed)
+    return false;
+  const Node* source = &node;
+  while (source->as<prim::Reduce>() || source->as<prim::View>() || source->as<prim::Map>())
+    source = &source->operands[0].node();
+  const auto* contract = source->as<prim::Contract>();
+  return contract && contract->reduce_rank > 1;
+}
+
 /// Where a gather would read if its positions counted along the axes that they vary with.
 Index index_if_in_order(const Node& gather) {
   const std::vector<std::optional<Sym>>& index = gather.as<prim::Gather>()->index;
@@ -402,10 +415,13 @@ class Fusion {
   }
 
   /// Whether a matmul would write each column of an output far from the next, as a convolution does
-  /// with channels first. A transposition of its own is several times faster.
+  /// with channels first, or a pooling after it would. A transposition of its own is several times
+  /// faster.
   bool scatters_tiles(const Node& anchor, const Write& write, const Index& index,
                       const std::vector<Axis>& axes) const {
     const Storage& result = result_.storages[write.storage];
+    if (is_for_cpu_ && result.role == Storage::Role::Output && pools_convolution(anchor))
+      return true;
     const auto* contract = anchor.as<prim::Contract>();
     if (!is_for_cpu_ || !contract || !contract->packed() || result.role != Storage::Role::Output ||
         estimate(axes.back().extent) < kShortestTransposed ||

@@ -67,6 +67,21 @@ TEST_P(Windows, AReflectedRowIsReadInVectorsBetweenItsBorders) {
         {4, 13, 74});
 }
 
+TEST_P(Windows, AClampedImageThatIsFlattenedIsCopiedFirst) {
+  const Value clamped = view(input({4, 5, 30}), {4, 5, 36}, [](const Index& i) {
+    return Index{i[0], i[1], min(max(i[2] - 3, 0), 29)};
+  });
+  check({sum(reshape(clamped, {2, 360}), {1})});
+  EXPECT_THAT(print(graph), HasSubstr("stored"));
+}
+
+TEST_P(Windows, APoolAfterAConvolutionIsTransposedIntoAnOutput) {
+  const Value image = convolution(input({1, 3, 4, 40}), weights({32, 3, 3, 3}), Window(2, {3}), 1);
+  const std::string plan =
+      check({sum(windows(image, Window(2, {2}), Scalar(F32, 0)), {-2, -1}) / 4});
+  if (GetParam() == "x86-64-v3") EXPECT_THAT(plan, HasSubstr("transposition"));
+}
+
 TEST_P(Windows, ADepthwiseLayerWithChannelsFirstHasVectorsAcrossItsWindows) {
   EXPECT_THAT(check({convolution(input({1, 4, 200}), weights({4, 1, 15}), {{15, 2, 1, 7, 7}}, 4)}),
               HasSubstr("depthwise"));

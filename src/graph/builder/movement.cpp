@@ -67,6 +67,18 @@ void require_stretches(Graph& graph, const Sym& size, const Sym& target,
   graph.require_le(min(distance(1), distance(target)), 0, why());
 }
 
+bool ends_with_atom(const Index& index, Atom::Kind kind) {
+  const auto is_such = [&](const AtomRef& atom) { return atom->kind == kind && atom->has_index; };
+  return !index.empty() && std::ranges::any_of(index.back().terms(), [&](const Term& term) {
+    return std::ranges::any_of(term.factors, is_such);
+  });
+}
+
+/// Rows that are reflected or clamped are read in vectors, unless they are then flattened.
+bool divides_folded_rows(const Index& inner, const Index& outer) {
+  return ends_with_atom(inner, Atom::Kind::Min) && ends_with_atom(outer, Atom::Kind::Div);
+}
+
 }  // namespace
 
 int normalize_axis(int64_t axis, int rank) {
@@ -93,7 +105,7 @@ Value view(Value x, const Shape& shape, const std::function<Index(const Index&)>
     if (shape == x.shape() && index == variables) return x;
     if (const auto* inner = x.node().as<prim::View>(); inner && !inner->fill && !inner->stored) {
       Index composed = substitute(inner->index, bind_all(index_variables(x.shape()), index));
-      if (is_simple(composed)) {
+      if (is_simple(composed) && !divides_folded_rows(inner->index, index)) {
         return view(x.node().operands[0], shape, [&](const Index&) { return composed; });
       }
       x = stored(x);
