@@ -9,39 +9,67 @@ namespace {
 
 /// Bounds the search, so that planning stays linear.
 constexpr int kCandidates = 16;
+constexpr size_t kMostSizesInSlot = 6;
 
 /// The arena is a row of slots, and each holds one buffer at a time.
 class Slots {
  public:
   /// Prefers a slot that fits closely, and then the one freed last, which is likely in the cache.
+  /// Sizes that vary in the same way, as those of one image at two resolutions do, share a slot
+  /// though neither is always the larger.
   int take(const Sym& bytes) {
     auto best = free_.end();
     int64_t best_misfit = INT64_MAX;
     for (auto slot = free_.end(); slot != free_.begin() && free_.end() - slot < kCandidates;) {
-      const Sym& size = sizes[*--slot];
-      const bool fits = provably_le(bytes, size);
-      if (!fits && !provably_le(size, bytes)) continue;
-      const int64_t misfit = std::abs(estimate(size - bytes)) + (fits ? 0 : INT64_MAX / 2);
+      const Slot& candidate = slots_[*--slot];
+      const Sym& size = candidate.sizes.front();
+      const bool is_alike = candidate.sizes.size() < kMostSizesInSlot &&
+                            std::ranges::is_permutation(variables(size), variables(bytes));
+      if (!is_alike && !candidate.holds(bytes) && !provably_le(size, bytes)) continue;
+      const int64_t spare = estimate(size) - estimate(bytes);
+      const int64_t misfit = spare >= 0 ? spare : INT64_MAX / 2 - spare;
       if (misfit < best_misfit) {
         best = slot;
         best_misfit = misfit;
       }
     }
     if (best == free_.end()) {
-      sizes.push_back(bytes);
-      return sizes.size() - 1;
+      slots_.push_back({{bytes}});
+      return slots_.size() - 1;
     }
     const int slot = *best;
     free_.erase(best);
-    sizes[slot] = max(sizes[slot], bytes);
+    slots_[slot].add(bytes);
     return slot;
   }
 
   void release(int slot) { free_.push_back(slot); }
 
-  std::vector<Sym> sizes;
+  std::vector<Sym> sizes() const {
+    return transformed(slots_, [](const Slot& slot) {
+      Sym largest = slot.sizes.front();
+      for (const Sym& size : slot.sizes) largest = max(largest, size);
+      return largest;
+    });
+  }
 
  private:
+  struct Slot {
+    /// Those that may be the largest. The first usually is.
+    std::vector<Sym> sizes;
+
+    bool holds(const Sym& bytes) const {
+      return std::ranges::any_of(sizes, [&](const Sym& size) { return provably_le(bytes, size); });
+    }
+    void add(const Sym& bytes) {
+      if (holds(bytes)) return;
+      std::erase_if(sizes, [&](const Sym& size) { return provably_le(size, bytes); });
+      const bool leads = sizes.empty() || estimate(bytes) > estimate(sizes.front());
+      sizes.insert(leads ? sizes.begin() : sizes.end(), bytes);
+    }
+  };
+
+  std::vector<Slot> slots_;
   std::vector<int> free_;
 };
 
@@ -63,7 +91,7 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers) {
   }
 
   Sym total;
-  const std::vector<Sym> starts = transformed(slots.sizes, [&](const Sym& size) {
+  const std::vector<Sym> starts = transformed(slots.sizes(), [&](const Sym& size) {
     return std::exchange(total, total + aligned_size(size));
   });
   return {picked(starts, slot_of), total};

@@ -107,6 +107,17 @@ TEST(RandomLowering, GivesTheSameProgramTwice) {
   }
 }
 
+TEST(MemoryPlan, AnImageAtEachResolutionSharesTwoSlots) {
+  const Sym h = Sym::dim("h");
+  const Sym w = Sym::dim("w");
+  const auto buffers = transformed(sequence(0, 6), [&](int step) {
+    const int stride = 1 << step;
+    return loops::Lifetime{ceil_div(h, stride) * ceil_div(w, stride) * 64 * stride, step, step + 1};
+  });
+  EXPECT_EQ(evaluate(loops::plan_memory(buffers).total_bytes, [](const Atom&) { return 256; }),
+            256 * 256 * (64 + 32));
+}
+
 TEST(MemoryPlan, BuffersThatLiveTogetherNeverOverlap) {
   for (unsigned seed = 0; seed < 50; ++seed) {
     std::mt19937 random(seed);

@@ -26,6 +26,7 @@ DOCS = ROOT / "docs"
         "values.md",
         "porting.md",
         "pytorch.md",
+        "precision.md",
     ],
 )
 def test_guide(guide, cli_path, monkeypatch):
