@@ -35,7 +35,8 @@ def crops(
         photograph = Image.open(Path(skimage.data.data_dir) / names[i % len(names)]).convert("RGB")
         side = min(photograph.size) * random.uniform(0.5, 1)
         left, top = (random.uniform(0, size - side) for size in photograph.size)
-        squares.append(photograph.resize(IMAGE_SHAPE[1:], box=(left, top, left + side, top + side)))
+        square = photograph.resize(IMAGE_SHAPE[1:], box=(left, top, left + side, top + side))
+        squares.append(np.asarray(square))
     pixels = (np.stack(squares) / 255 - mean) / deviation
     return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)
 

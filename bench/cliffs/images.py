@@ -127,7 +127,7 @@ def branch(net: Net, x: Tensor) -> Tensor | None:
     if x.size * channels * 3 ** (len(x.shape) - 2) > MOST_PRODUCTS or 2 * x.size > MOST_ELEMENTS:
         return None
     y = activation(net, convolve(net, x, channels, 3))
-    return net.pick(lambda: net("Add", x, y), lambda: net("Concat", x, y, axis=1))()
+    return net("Add", x, y) if net.pick(True, False) else net("Concat", x, y, axis=1)
 
 
 def shuffle(net: Net, x: Tensor) -> Tensor | None:

@@ -69,6 +69,11 @@ def for_core(target: str, options: Options) -> dict[str, Any]:
         raise TypeError(f"there is no option '{min(unknown)}'")
     passes = options.get("disabled_passes", ())
     samples = options.get("calibrate")
+    if not isinstance(samples, Mapping | str | bytes | os.PathLike | None):
+        raise UserError(
+            "`calibrate` takes a path, or a dict with each input's samples as in {'x': [a, b, c]}, "
+            f"and not a {type(samples).__name__}"
+        )
     return {
         **dict.fromkeys(Options.__annotations__),
         **options,

@@ -160,7 +160,7 @@ std::vector<Tensor> Inputs::arrange_for(const FunctionInfo& function) const {
     tensors.push_back(given[i] ? *given[i] : Tensor(inputs[i].dtype, sizes.shape_of(inputs[i])));
     if (!given[i]) fill(as_parts(tensors.back()), fill_mode_, random);
   }
-  sizes.report_assumptions();
+  if (!std::exchange(is_arranged_, true)) sizes.report_assumptions();
   return tensors;
 }
 

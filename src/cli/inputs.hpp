@@ -35,6 +35,8 @@ class Inputs {
   std::set<std::string> untyped_;
   InputShapes shapes_;
   std::string fill_mode_;
+  /// Only the first time prints a note.
+  mutable bool is_arranged_ = false;
 };
 
 }  // namespace ingot::cli

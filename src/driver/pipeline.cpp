@@ -102,6 +102,18 @@ std::unique_ptr<Graph> use_bfloat16_where_faster(const Graph& graph, const Core&
   });
 }
 
+std::unique_ptr<Graph> unpad_and_report(const Graph& graph, const PassContext& context) {
+  const CompileOptions& options = context.options;
+  auto result = unpad(graph, options.unpad);
+  if (options.on_note && !mask_hides_work(*result, options.unpad))
+    options.on_note(
+        fmt::format("unpadding by {} gives zeros, but saves no time: that input masks no "
+                    "attention, or the model "
+                    "mixes the padding in elsewhere, as dynamic quantisation does",
+                    quote(options.unpad)));
+  return result;
+}
+
 bool is_composite(const Node& node) { return node.as<prim::Call>() || node.control(); }
 bool is_product(const Node& node) { return node.as<prim::Contract>() || is_composite(node); }
 
@@ -228,8 +240,7 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
        .is_optional = false,
        .concerns = is_composite},
       {.name = "unpad",
-       .run_in_context = [](const Graph& graph,
-                            PassContext& context) { return unpad(graph, context.options.unpad); },
+       .run_in_context = unpad_and_report,
        .is_wanted = [](const Graph&,
                        const PassContext& context) { return !context.options.unpad.empty(); },
        .is_optional = false},

@@ -109,6 +109,11 @@ class HeaderParser {
     const auto types = joined(std::vector{DType::C64, DType::C128}, all_dtypes());
     const auto found = std::ranges::find(types, code, type_code);
     if (found == types.end()) {
+      if (code == "O")
+        fail(
+            "its elements have the NumPy type {}, as rows of different lengths do; pad them to one "
+            "shape, and save numbers or booleans",
+            quote(whole));
       fail("its elements have the NumPy type {}; save numbers or booleans", quote(whole));
     }
     header_.dtype = *found;

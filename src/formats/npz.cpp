@@ -116,8 +116,9 @@ class SliceReader {
     slice_.shape.erase(slice_.shape.begin());
     slice_bytes_ =
         Tensor(slice_.dtype.value_or(DType::U8), slice_.shape, nullptr, nullptr).byte_size();
-    if (slice_bytes_ == 0 || (entry.size - header_bytes_) / slice_bytes_ != count_)
-      fail("it is empty, or its size is not what its header says");
+    if (slice_bytes_ == 0) fail("its samples are empty");
+    if ((entry.size - header_bytes_) / slice_bytes_ != count_)
+      fail("its size is not what its header says");
     // There each slice is spread over all of the array.
     if (slice_.fortran_order) whole_ = npz_->read(entry);
   }
@@ -192,7 +193,7 @@ std::vector<NamedTensor> read_npz(const std::filesystem::path& path,
 
 std::vector<NpzSlices> open_npz(const std::filesystem::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
-  const std::string file_name = printable(path.string());
+  std::string file_name = printable(path.string());
   const auto npz =
       with_context([&] { return file_name; }, [&] { return std::make_shared<const Npz>(*file); });
   std::vector<NpzSlices> arrays;

@@ -49,6 +49,9 @@ std::unique_ptr<Graph> bound_keys(const Graph& graph);
 /// Where masks keep some tokens of a batch from every output, computes only the others.
 std::unique_ptr<Graph> skip_padding(const Graph& graph);
 
+/// Whether that pass would skip any tokens on account of the input of this name.
+bool mask_hides_work(const Graph& graph, const std::string& mask);
+
 /// Changes the outputs to zeros at the positions where the input of this name is 0.
 std::unique_ptr<Graph> unpad(const Graph& graph, const std::string& mask);
 

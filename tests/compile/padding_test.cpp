@@ -108,6 +108,33 @@ TEST_P(Padding, PoolingAndClassifiersNeedOnlyTheRealTokens) {
   EXPECT_TRUE(compiled.matches_interpreter({Tensor(F32, {0, 3, kWidth}), Tensor(F32, {0, 3})}, 0));
 }
 
+TEST_P(Padding, TheInputsMayChooseWhichTokenIsRead) {
+  declare(n, kLength);
+  // With holes or left padding, this is a hidden token.
+  const Value last = maximum(cast(sum(mask, {1}, true), I64) - 1, 0);
+  const Value x = encode({.is_causal = true});
+  graph.add_output("rows", gather(x, {n, kWidth}, [&](const Index& i) {
+                     return std::vector<GatherIndex>{i[0], last, i[1]};
+                   }));
+  const Value flat = last / 2 + iota(graph, {n, 1}, 0) * kLength;
+  graph.add_output("flat",
+                   gather(reshape(x, {n * kLength, kWidth}), {n, kWidth},
+                          [&](const Index& i) { return std::vector<GatherIndex>{flat, i[1]}; }));
+  EXPECT_EQ(packed_products(), 8);
+  EXPECT_TRUE(Compiled(graph, target).matches_interpreter(inputs(), 1e-4));
+}
+
+TEST_P(Padding, ANoteTellsOfAMaskThatHidesNothing) {
+  declare(n, kLength);
+  const Value types = graph.add_input("types", {F32, {n, kLength}});
+  features = features + unsqueeze(types, {2});
+  graph.add_output("states", encode());
+  std::string notes;
+  for (const char* name : {"mask", "types"})
+    compile(graph, target, {.on_note = [&](const auto& x) { notes += x; }, .unpad = name});
+  EXPECT_THAT(notes, ::testing::StartsWith("unpadding by 'types'"));
+}
+
 TEST_P(Padding, OtherLayoutsAndMasks) {
   declare(kSequences, kLength);
   for (const Encoder& how :

@@ -62,8 +62,7 @@ class Calibrator {
   std::unique_ptr<Graph> run() {
     if (layers_.empty()) return finish(all_float32_, {});
     reference_ = try_out(all_float32_);
-    for (const int64_t sample : choosing_)
-      expected_[sample] = samples_.call(*reference_.module, sample);
+    for (const int64_t sample : choosing_) expected_[sample] = in_reference(sample);
     gather_statistics();
 
     std::vector<Upgrade> upgrades = order_upgrades(measure_effects());
@@ -76,8 +75,8 @@ class Calibrator {
       ErrorSpread all;
       ErrorSpread held_back;
       for (int64_t sample = 0; sample < samples_.count(); ++sample) {
-        const double error = relative_error(samples_.call(*trial.module, sample),
-                                            samples_.call(*reference_.module, sample));
+        const double error =
+            relative_error(samples_.call(*trial.module, sample), in_reference(sample));
         all.add(error);
         if (SampleSet::is_held_back(sample)) held_back.add(error);
       }
@@ -91,6 +90,12 @@ class Calibrator {
   }
 
  private:
+  std::vector<Tensor> in_reference(int64_t sample) const {
+    std::vector<Tensor> outputs = samples_.call(*reference_.module, sample);
+    check_measurable(outputs, sample);
+    return outputs;
+  }
+
   Values in_type(int layer, int type, Value input) const {
     if (type == kFloat32) return in_float32(layers_[layer], input);
     return in_narrow_type(layers_[layer], input,
@@ -313,6 +318,11 @@ std::unique_ptr<Graph> calibrate(const Graph& graph, const Target& target,
          quote(options.target));
   if (graph.state_count() > 0 || !graph.updated().empty())
     fail("a model that keeps a state or changes its inputs can't be calibrated");
+  if (std::ranges::none_of(graph.outputs(),
+                           [](const NamedValue& x) { return is_float(x.value.dtype()); }))
+    fail(
+        "the model gives only integers, and no sample shows how near they are to changing; to "
+        "calibrate it, add its scores as an output");
   return Calibrator(graph, target, options).run();
 }
 

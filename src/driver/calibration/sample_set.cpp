@@ -1,6 +1,7 @@
 #include "driver/calibration/sample_set.hpp"
 
 #include <cmath>
+#include <set>
 
 #include "base/check.hpp"
 #include "base/compare.hpp"
@@ -84,13 +85,20 @@ SampleSet::SampleSet(const Graph& graph, const std::map<std::string, Samples>& s
       fail("the samples have {}, but the model's inputs are {}", quote(name),
            listed(inputs, &NamedValue::name));
   }
+  std::set<size_t> different;
   for (int64_t sample = 0; sample < count(); ++sample) {
-    for (size_t i = 0; const Tensor& tensor : read(sample))
+    size_t hash = 0;
+    for (size_t i = 0; const Tensor& tensor : read(sample)) {
       check_sample(tensor, inputs[i++], sample);
+      hash = hash * 31 + std::hash<std::string_view>()(
+                             {static_cast<const char*>(tensor.data()), tensor.byte_size()});
+    }
+    if (different.size() < kFewestSamples) different.insert(hash);
   }
-  if (count() < kFewestSamples)
-    fail("too few samples to check a bound: {}, where at least {} are needed and 32 are better",
-         count(), kFewestSamples);
+  if (different.size() < kFewestSamples)
+    fail("too few samples to check a bound: {}{}, where at least {} are needed and 32 are better",
+         different.size(), different.size() < count() ? " that differ from one another" : "",
+         kFewestSamples);
 }
 
 std::vector<int64_t> SampleSet::spread(int64_t most) const {
@@ -114,6 +122,18 @@ std::vector<Tensor> SampleSet::call(Module& module, int64_t sample,
   module.set_seed(0);
   return with_context([&] { return fmt::format("sample {}", sample); },
                       [&] { return module.call(inputs); });
+}
+
+void check_measurable(const std::vector<Tensor>& outputs, int64_t sample) {
+  for (const Tensor& output : outputs) {
+    for (int64_t i = 0; is_float(output.dtype()) && i < output.size(); ++i) {
+      const double x = get_element(output, i).to_double();
+      // Models mark what they rule out with the lowest number.
+      if (std::isnan(x) || x == HUGE_VAL)
+        fail("sample {} gives an output of {} even in float32, so no error can be measured", sample,
+             x);
+    }
+  }
 }
 
 double relative_error(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {

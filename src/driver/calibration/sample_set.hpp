@@ -26,6 +26,9 @@ class SampleSet {
   std::vector<const Samples*> inputs_;
 };
 
+/// Refuses a sample for which the float32 model gives NaN or +infinity.
+void check_measurable(const std::vector<Tensor>& outputs, int64_t sample);
+
 /// The relative L2 error of the output where that is largest.
 double relative_error(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected);
 

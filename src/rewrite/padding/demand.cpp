@@ -1,7 +1,8 @@
 // Reads flow from the outputs to the inputs, each as an index. A read is confined if it is at the
 // token variables, which stand for any live token, or at a fixed position, which becomes live.
-// Masked attention reads its keys at live tokens, and a product with a mask its other factor. A
-// node whose reads are all confined reads its own operands at live tokens in turn.
+// Masked attention reads its keys at live tokens, a product with a mask its other factor, and a
+// gather makes live what it chooses. A node whose reads are all confined reads its own operands at
+// live tokens in turn.
 #include "rewrite/padding/demand.hpp"
 
 #include "base/vectors.hpp"
@@ -128,6 +129,8 @@ class Survey {
       // Its attention has read the queries and the keys.
     } else if (const std::optional<TokenAxes> axes = confining_axes(node)) {
       confine(node, *axes);
+    } else if (node.as<prim::Gather>() && visit_choice_of_tokens(node)) {
+      std::ranges::for_each(part(node.operands, 1), [&](Value x) { read_all(x); });
     } else if (!node.as<prim::Map>()) {
       for (const Value& x : node.operands) read_all(x);
     } else if (!visit_gate(node)) {
@@ -213,6 +216,40 @@ class Survey {
       return true;
     }
     return false;
+  }
+
+  /// A gather needs only the tokens that the inputs choose, such as each sequence's last real one.
+  bool visit_choice_of_tokens(const Node& node) {
+    const Value data = node.operands[0];
+    const std::vector<std::optional<Sym>>& index = node.as<prim::Gather>()->index;
+    const auto is_late = [&](Value x) { return source_of(x.node()) == Source::Late; };
+    const auto binds_size = [](const Node& x) { return x.as<prim::BindDim>() || x.control(); };
+    const auto first_work =
+        graph_.nodes().begin() + (std::ranges::find(sources_, Source::Late) - sources_.begin());
+    const std::vector<TokenAxes> candidates = tokens().candidates(data.shape());
+    const auto along =
+        std::ranges::find_if(candidates, [&](const TokenAxes& x) { return !index[x.axes.back()]; });
+    if (along == candidates.end() ||
+        std::any_of(first_work, graph_.nodes().begin() + node.id, binds_size) ||
+        std::ranges::any_of(part(node.operands, 1), is_late))
+      return false;
+
+    std::vector<GatherIndex> places;
+    for (size_t axis = 0, operand = 1; axis < index.size(); ++axis) {
+      // It is for the gather itself to report a position that is outside.
+      const Value last = dim_value(graph_, data.dim(axis) - 1);
+      places.push_back(index[axis]
+                           ? GatherIndex(*index[axis])
+                           : GatherIndex(maximum(minimum(node.operands[operand++], last), 0)));
+    }
+    const Value is_chosen =
+        scatter(full(graph_, picked(data.shape(), along->axes), {DType::Bool, false}),
+                full(graph_, node.types[0].shape, {DType::Bool, true}),
+                [&](const Index&) { return picked(places, along->axes); });
+    add_once(demand_->used,
+             tokens_first(is_chosen, {sequence(0, along->axes.size()), along->is_position_major}));
+    read(data, {tokens().at_token(data.shape(), *along), true});
+    return true;
   }
 
   void visit_attention(const Node& node) {

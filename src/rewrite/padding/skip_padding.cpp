@@ -158,6 +158,19 @@ bool binds_sizes_meanwhile(const Graph& graph, const Demand& demand) {
 
 namespace ingot {
 
+bool mask_hides_work(const Graph& graph, const std::string& mask) {
+  auto copy = rebuild(graph, [](Graph&, const Node&, const Values&) { return std::nullopt; });
+  const std::optional<padding::Demand> demand = padding::find_demand(*copy);
+  if (!demand || padding::binds_sizes_meanwhile(*copy, *demand)) return false;
+  std::vector<bool> follows_mask(copy->nodes().size());
+  follows_mask[std::ranges::find(copy->inputs(), mask, &NamedValue::name)->value.node().id] = true;
+  for (const Node& node : copy->nodes()) {
+    if (std::ranges::any_of(node.operands, [&](Value x) { return follows_mask[x.node().id]; }))
+      follows_mask[node.id] = true;
+  }
+  return follows_mask[demand->attentions[0].bounds.one.node().id];
+}
+
 std::unique_ptr<Graph> skip_padding(const Graph& graph) {
   auto copy = rebuild(graph, [](Graph&, const Node&, const Values&) { return std::nullopt; });
   const std::optional<padding::Demand> demand = padding::find_demand(*copy);

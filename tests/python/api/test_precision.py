@@ -62,9 +62,17 @@ def test_a_bound_that_nothing_meets_gives_the_float32_model_and_says_so(model):
     )
 
 
-def with_nan():
+def test_labels_alone_give_nothing_to_measure(model):
+    proto = onnx.load(model)
+    proto.graph.node.append(onnx.helper.make_node("ArgMax", ["y"], ["label"], axis=1))
+    proto.graph.output[0].CopyFrom(onnx.helper.make_empty_tensor_value_info("label"))
+    with pytest.raises(ingot.UserError, match="add its scores"):
+        ingot.compile(proto, calibrate={"x": inputs(6)}, max_error=0.02)
+
+
+def with_nan(number=np.nan):
     samples = inputs(6)
-    samples[4, 7, 7] = np.nan
+    samples[4, 7, 7] = number
     return samples
 
 
@@ -81,6 +89,8 @@ def with_nan():
         ({"x": inputs(6).astype(np.float64)}, "is f64"),
         ({"x": with_nan()}, "sample 4 of 'x' holds a NaN"),
         ({"x": inputs(3)}, "too few samples to check a bound: 3"),
+        ({"x": inputs(6) * 0 + 0}, "1 that differ from one another"),
+        ({"x": with_nan(np.inf)}, "sample 4 gives an output of .* even in float32"),
         ({"x": np.float32(1)}, "axis"),
     ],
 )
@@ -98,6 +108,7 @@ def test_samples_that_do_not_fit_are_refused_with_the_cause(model, samples, caus
         ({"calibrate": {"x": inputs(4)}}, "need a largest error"),
         ({"calibrate": {"x": inputs(4)}, "max_error": 2}, "for 2%, give 0.02"),
         ({"calibrate": {"x": inputs(4)}, "max_error": 0.02, "target": "c"}, "on this CPU"),
+        ({"calibrate": [{"x": inputs(1)[0]}], "max_error": 0.02}, "a dict .* not a list$"),
         ({"precision": "fp8"}, "fp32 or bf16"),
         ({"unpad": "mask"}, "no input 'mask' to unpad by"),
     ],
