@@ -15,7 +15,7 @@ foreach(architecture x86_64 aarch64)
     COMMAND_EXPAND_LISTS)
   list(APPEND bundled_files ${folder}/runtime.o)
 
-  foreach(library libc.so.6 libm.so.6)
+  foreach(library libc.so.6 libm.so.6 libpthread.so.0 libdl.so.2)
     add_custom_command(
       OUTPUT ${folder}/${library}
       COMMAND ${link} -shared -Wl,-soname,${library} -x c /dev/null -o ${folder}/${library})

@@ -64,18 +64,18 @@ std::string build_c(const Executable::State& state, const std::string& symbol,
   return std::string(MappedFile(folder / "model.so").text());
 }
 
-/// Links the code alone. `external` is the file of the weights, if they go into one.
-emit::Frame link(const Executable::State& state, const std::string& symbol,
-                 const std::filesystem::path& workspace = {},
-                 const std::optional<emit::Frame>& external = {}) {
-  if (!state.linked.empty()) return {state.linked};
+void refuse_firmware(const Executable::State& state) {
   if (state.variants[0].machine.system == System::BareMetal) {
     fail(
         "code for a microcontroller makes no library; write it with `ingot compile --output-format "
         "mlf`, and run it with `ingot micro`");
   }
-  if (state.variants[0].machine.system == System::Hosted)
-    return {build_c(state, symbol, workspace)};
+}
+
+/// `external` is the file of the weights, if they go into one.
+std::vector<emit::Object> objects_of(const Executable::State& state, const std::string& symbol,
+                                     const std::filesystem::path& workspace,
+                                     const std::optional<emit::Frame>& external = {}) {
   std::vector<emit::Object> objects;
   std::optional<int64_t> offset;
   if (external) offset = external->before.size();
@@ -94,11 +94,36 @@ emit::Frame link(const Executable::State& state, const std::string& symbol,
       write_file(workspace / fmt::format("{}-{}.o", symbol, i++), object);
     }
   }
+  return objects;
+}
+
+/// Links the code alone.
+emit::Frame link(const Executable::State& state, const std::string& symbol,
+                 const std::filesystem::path& workspace = {},
+                 const std::optional<emit::Frame>& external = {}) {
+  if (!state.linked.empty()) return {state.linked};
+  refuse_firmware(state);
+  if (state.variants[0].machine.system == System::Hosted)
+    return {build_c(state, symbol, workspace)};
   return emit::frame_weights(
-      run_abandonably([objects = std::move(objects), machine = state.variants[0].machine, symbol,
+      run_abandonably([objects = objects_of(state, symbol, workspace, external),
+                       machine = state.variants[0].machine, symbol,
                        operators = linked_code(state.variants[0].programs)]() mutable {
         return emit::link(std::move(objects), machine, symbol, operators);
       }));
+}
+
+emit::Frame link_statically(const Executable::State& state, const std::string& symbol,
+                            const std::filesystem::path& workspace, bool is_archive) {
+  refuse_firmware(state);
+  const emit::Frame object = emit::frame_object(
+      run_abandonably([objects = objects_of(state, symbol, workspace),
+                       machine = state.variants[0].machine,
+                       operators = linked_code(state.variants[0].programs)]() mutable {
+        return emit::link_relocatable(std::move(objects), machine, operators);
+      }),
+      symbol);
+  return is_archive ? emit::in_archive(object, symbol) : object;
 }
 
 }  // namespace
@@ -161,6 +186,14 @@ void Executable::export_library(const std::filesystem::path& path,
         "this executable is linked already, so it can be written only as a library under its own "
         "name");
 
+  if (!state_->linked.empty()) {
+    refuse_static_code(path, "an executable that is linked already", ".so");
+  } else if (state_->variants[0].machine.system == System::Hosted) {
+    refuse_static_code(path, "portable C", ".c, and build that");
+  }
+  if (options.external_weights) refuse_static_code(path, "a model with external weights", ".so");
+
+  const bool is_static = names_static_code(path);
   const bool is_source = path.extension() == ".c";
   if (is_source && state_->variants[0].machine.system != System::Hosted)
     fail("only the target 'c' writes source, such as {}; choose it, or end the name in .so",
@@ -183,12 +216,14 @@ void Executable::export_library(const std::filesystem::path& path,
   // These come first, so that a process that is killed meanwhile leaves no pending files.
   std::optional<emit::Frame> external;
   if (options.external_weights) external = frame_external_weights(*state_);
-  const emit::Frame content = is_source ? emit::Frame{c_source(*state_, symbol)}
-                                        : link(*state_, symbol, options.workspace_dir, external);
+  const emit::Frame content = is_source   ? emit::Frame{c_source(*state_, symbol)}
+                              : is_static ? link_statically(*state_, symbol, options.workspace_dir,
+                                                            path.extension() == ".a")
+                                          : link(*state_, symbol, options.workspace_dir, external);
   const auto fill = [&](PendingFile& file, const emit::Frame& frame) {
     stream_file(frame, *state_, [&](std::string_view bytes) { file.write(bytes); });
   };
-  PendingFile library(path, !is_source);
+  PendingFile library(path, !is_source && !is_static);
   PendingFile header(header_path);
   fill(library, content);
   header.write(c_header(description, emit::bundled::abi_header()));

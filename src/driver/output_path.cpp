@@ -13,8 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr auto kUnwrittenKinds = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {".a", "a static library"},
-    {".o", "an object file"},
     {".dll", "a library for Windows"},
     {".wasm", "a WebAssembly module"},
 });
@@ -54,7 +52,19 @@ void check_library_suffix(const fs::path& path) {
         quote(path.string()));
 }
 
+bool names_static_code(const fs::path& path) {
+  return path.extension() == ".a" || path.extension() == ".o";
+}
+
+void refuse_static_code(const fs::path& path, std::string_view what,
+                        std::string_view usual_suffix) {
+  if (names_static_code(path))
+    fail("{} names {}, which {} can't be; end the name in {}", quote(path.string()),
+         path.extension() == ".a" ? "a static library" : "an object file", what, usual_suffix);
+}
+
 void check_firmware_suffix(const fs::path& path) {
+  refuse_static_code(path, "firmware", ".tar");
   refuse_unwritten_kinds(path, ".tar");
   if (path.extension() == ".so" || path.extension() == ".c")
     fail("firmware is an archive of C, and not what {} names; end the name in .tar",

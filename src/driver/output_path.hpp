@@ -9,6 +9,11 @@ namespace ingot {
 void check_library_suffix(const std::filesystem::path& path);
 void check_firmware_suffix(const std::filesystem::path& path);
 
+/// Whether it stands for a static library or an object.
+bool names_static_code(const std::filesystem::path& path);
+void refuse_static_code(const std::filesystem::path& path, std::string_view what,
+                        std::string_view usual_suffix);
+
 /// Refuses an output that would replace the model, or a file of its external data.
 void check_not_part_of_model(const std::filesystem::path& output,
                              const std::filesystem::path& model);

@@ -15,6 +15,7 @@ ExitStatus OpBuildCommand::execute() const {
       fail("writing {} would replace a source; choose another path", quote(output));
   }
   check_library_suffix(output);
+  refuse_static_code(output, "a library of operators", ".so");
   PendingFile file(output, true);
   OperatorBuild build{std::filesystem::path(output).stem(),
                       {sources.begin(), sources.end()},

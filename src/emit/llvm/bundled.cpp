@@ -6,12 +6,16 @@
   extern "C" [[gnu::visibility("hidden")]] const char name##_begin[], name##_end[];
 #define INGOT_BYTES(name) std::string_view(name##_begin, name##_end)
 
-#define INGOT_PLATFORM(name)                                                                  \
-  INGOT_BUNDLE(name##_runtime, #name "/runtime.o")                                            \
-  INGOT_BUNDLE(name##_libc, #name "/libc.so.6")                                               \
-  INGOT_BUNDLE(name##_libm, #name "/libm.so.6")                                               \
-  Platform name() {                                                                           \
-    return {INGOT_BYTES(name##_runtime), INGOT_BYTES(name##_libc), INGOT_BYTES(name##_libm)}; \
+#define INGOT_PLATFORM(name)                                                                     \
+  INGOT_BUNDLE(name##_runtime, #name "/runtime.o")                                               \
+  INGOT_BUNDLE(name##_libc, #name "/libc.so.6")                                                  \
+  INGOT_BUNDLE(name##_libm, #name "/libm.so.6")                                                  \
+  INGOT_BUNDLE(name##_libpthread, #name "/libpthread.so.0")                                      \
+  INGOT_BUNDLE(name##_libdl, #name "/libdl.so.2")                                                \
+  Platform name() {                                                                              \
+    return {INGOT_BYTES(name##_runtime),                                                         \
+            {INGOT_BYTES(name##_libc), INGOT_BYTES(name##_libm), INGOT_BYTES(name##_libpthread), \
+             INGOT_BYTES(name##_libdl)}};                                                        \
   }
 
 namespace ingot::emit::bundled {

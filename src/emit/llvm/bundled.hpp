@@ -1,6 +1,7 @@
 // Files that were built with Ingot and are stored inside it, so that users need no toolchain.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 namespace ingot::emit::bundled {
@@ -8,9 +9,9 @@ namespace ingot::emit::bundled {
 struct Platform {
   /// runtime/embedded as one object file.
   std::string_view runtime;
-  /// Empty libraries named libc.so.6 and libm.so.6. Linking them makes an artifact ask for those.
-  std::string_view libc_stub;
-  std::string_view libm_stub;
+  /// Empty libraries with the names of glibc's parts. Linking them makes an artifact ask for those.
+  /// Before version 2.34, threads and `dlopen` were in parts of their own.
+  std::array<std::string_view, 4> stubs;
 };
 
 Platform x86_64();

@@ -29,9 +29,17 @@ Object data_object(const loops::Programs& programs, const Machine& machine,
 /// The object by which an artifact knows that file, from the header that the file starts with.
 Object weights_header_object(std::string_view header, const Machine& machine);
 
+/// What the runtime calls the one function that an artifact exports.
+inline constexpr std::string_view kEntrySymbol = "embedded_entry";
+
+using Operators = std::vector<std::shared_ptr<const loops::LinkedCode>>;
+
 /// Links the objects with the runtime into a library that exports only `symbol`.
 std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol,
-                 const std::vector<std::shared_ptr<const loops::LinkedCode>>& operators);
+                 const Operators& operators);
+/// The same into one object, for the user's own linker.
+std::string link_relocatable(std::vector<Object> objects, const Machine& machine,
+                             const Operators& operators);
 
 /// A file without the weights in its middle, which pass through neither LLVM nor lld.
 struct Frame {
@@ -42,5 +50,12 @@ struct Frame {
 
 /// Opens a gap in a linked library for the weights whose addresses its data objects reserved.
 Frame frame_weights(std::string library);
+/// The same for a relocatable object, which then exports only `symbol`.
+Frame frame_object(std::string relocatable, const std::string& symbol);
+/// A static library with that object alone.
+Frame in_archive(Frame object, const std::string& symbol);
+
+inline constexpr std::string_view kArchiveMagic = "!<arch>\n";
+std::string archive_member_header(std::string_view name, int64_t bytes);
 
 }  // namespace ingot::emit

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <future>
+#include <list>
 #include <mutex>
 
 #include "base/check.hpp"
@@ -58,57 +59,36 @@ class LinkerOutput {
   std::future<std::string> content_;
 };
 
-}  // namespace
+bundled::Platform platform_of(const Machine& machine) {
+  return machine.architecture == Architecture::Aarch64 ? bundled::aarch64() : bundled::x86_64();
+}
 
-std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol,
-                 const std::vector<std::shared_ptr<const loops::LinkedCode>>& operators) {
-  const bundled::Platform platform =
-      machine.architecture == Architecture::Aarch64 ? bundled::aarch64() : bundled::x86_64();
-  // An archive takes one descriptor, however many objects there are.
-  ScratchFile archive("!<arch>\n");
-  size_t bytes = 0;
-  objects.emplace_back(platform.runtime);
-  // Two libraries of operators may each have one of the C++ library's unique symbols.
-  std::vector<std::string> for_operators{"--allow-multiple-definition"};
+/// The runtime and the operators' code follow the objects, and `flags` follow those.
+std::string run_linker(std::vector<Object> objects, const Machine& machine,
+                       const Operators& operators, const std::vector<std::string>& flags) {
+  objects.emplace_back(platform_of(machine).runtime);
   for (const auto& code : operators) {
     if (!code->object.empty()) objects.push_back(code->object);
-    for (const auto& [name, path] : code->libraries) for_operators.push_back(path);
-    if (!code->search_path.empty()) for_operators.push_back("--rpath=" + code->search_path);
   }
+  // An archive takes one descriptor, however many objects there are.
+  ScratchFile archive(kArchiveMagic);
+  size_t bytes = 0;
   for (int number = 0; const Object& object : objects) {
-    archive.write(fmt::format("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
-                              fmt::format("{}.o/", number++), 0, 0, 0, 644, object.size()));
+    archive.write(archive_member_header(fmt::format("{}.o/", number++), object.size()));
     archive.write(object);
     archive.write(object.size() % 2 == 0 ? "" : "\n");
     bytes += object.size();
   }
-  const ScratchFile libc(platform.libc_stub);
-  const ScratchFile libm(platform.libm_stub);
-  const ScratchFile exports(fmt::format("{{ global: {}; local: *; }};", symbol));
-  // The weights come last, in a segment of their own, so no other address depends on their size.
-  const ScratchFile layout(
-      fmt::format("SECTIONS {{ {0} : {{ *({0}) }} }} INSERT AFTER .bss;", kWeightsSection));
 
   static std::mutex lld_has_globals;
   const std::lock_guard lock(lld_has_globals);
   LinkerOutput output(bytes);
-  std::vector<std::string> arguments{"ld.lld",
-                                     "-shared",
-                                     "-o",
-                                     output.path(),
-                                     "--threads=1",
-                                     "--gc-sections",
-                                     "--discard-all",
-                                     "--eh-frame-hdr",
-                                     "-znow",
-                                     "-znoexecstack",
-                                     "--script=" + layout.path().string(),
-                                     "--version-script=" + exports.path().string(),
-                                     fmt::format("--defsym={}=embedded_entry", symbol),
-                                     "--whole-archive",
-                                     archive.path()};
-  arguments =
-      joined(arguments, for_operators, std::array{libc.path().string(), libm.path().string()});
+  // Two libraries of operators may each have one of the C++ library's unique symbols.
+  const std::vector<std::string> arguments =
+      joined(std::vector<std::string>{"ld.lld", "-o", output.path(), "--threads=1", "--discard-all",
+                                      "-znoexecstack", "--allow-multiple-definition",
+                                      "--whole-archive", archive.path()},
+             flags);
   std::string problems;
   llvm::raw_string_ostream problem_stream(problems);
   // lld frees its sections only when the thread that made them ends.
@@ -117,9 +97,45 @@ std::string link(std::vector<Object> objects, const Machine& machine, const std:
         return lld::lldMain(transformed(arguments, std::mem_fn(&std::string::c_str)),
                             problem_stream, problem_stream, {{lld::Gnu, &lld::elf::link}});
       }).get();
-  std::string library = output.finish();
+  std::string linked = output.finish();
   if (result.retCode != 0) bug("linking failed: " + problems);
-  return library;
+  return linked;
+}
+
+}  // namespace
+
+std::string link(std::vector<Object> objects, const Machine& machine, const std::string& symbol,
+                 const Operators& operators) {
+  const ScratchFile exports(fmt::format("{{ global: {}; local: *; }};", symbol));
+  // The weights come last, in a segment of their own, so no other address depends on their size.
+  const ScratchFile layout(
+      fmt::format("SECTIONS {{ {0} : {{ *({0}) }} }} INSERT AFTER .bss;", kWeightsSection));
+  std::vector<std::string> flags{"-shared",
+                                 "--gc-sections",
+                                 "--eh-frame-hdr",
+                                 "-znow",
+                                 "--script=" + layout.path().string(),
+                                 "--version-script=" + exports.path().string(),
+                                 fmt::format("--defsym={}={}", symbol, kEntrySymbol)};
+  for (const auto& code : operators) {
+    for (const auto& [name, path] : code->libraries) flags.push_back(path);
+    if (!code->search_path.empty()) flags.push_back("--rpath=" + code->search_path);
+  }
+  std::list<ScratchFile> stubs;
+  for (const std::string_view stub : platform_of(machine).stubs)
+    flags.push_back(stubs.emplace_back(stub).path());
+  return run_linker(std::move(objects), machine, operators, flags);
+}
+
+std::string link_relocatable(std::vector<Object> objects, const Machine& machine,
+                             const Operators& operators) {
+  // A group that two models share would be dropped from the second, whose symbols have other names.
+  std::vector<std::string> flags{"--relocatable", "--force-group-allocation"};
+  // The tables that an operator's exceptions unwind by would count as unused.
+  if (std::ranges::all_of(operators, [](const auto& code) { return code->object.empty(); }))
+    flags = joined(flags, std::vector<std::string>{"--gc-sections",
+                                                   fmt::format("--undefined={}", kEntrySymbol)});
+  return run_linker(std::move(objects), machine, operators, flags);
 }
 
 }  // namespace ingot::emit

@@ -73,6 +73,7 @@ class Tables {
     return pointer_to(record({
         integer<int32_t>(static_cast<int32_t>(machine.device)),
         external("embedded_open_" + machine.name()),
+        machine.device == DeviceKind::Cuda ? external("embedded_current_cuda_device") : null(),
         external("embedded_images"),
         text(fmt::format("sm_{}", fmt::join(machine.gpu_levels, ", sm_"))),
         integer(weight_offset(programs, programs.size())),

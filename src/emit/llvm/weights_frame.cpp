@@ -1,29 +1,11 @@
 // lld has given the weights their addresses and a segment, as it does for .bss, but no room in the
 // file. This changes the headers to those of a library in which the weights were linked as data.
-#include <elf.h>
-
-#include <cstring>
-
 #include "base/check.hpp"
+#include "emit/llvm/elf_tables.hpp"
 #include "emit/llvm/emit.hpp"
 #include "runtime/artifact_file.hpp"
 
 namespace ingot::emit {
-namespace {
-
-template <typename Entry>
-std::vector<Entry> read_elf_table(const std::string& file, size_t offset, size_t count) {
-  std::vector<Entry> table(count);
-  std::memcpy(table.data(), &file[offset], count * sizeof(Entry));
-  return table;
-}
-
-template <typename Entry>
-void write_elf_table(std::string& file, size_t offset, const std::vector<Entry>& table) {
-  std::memcpy(&file[offset], table.data(), table.size() * sizeof(Entry));
-}
-
-}  // namespace
 
 Frame frame_weights(std::string library) {
   Elf64_Ehdr header = read_elf_table<Elf64_Ehdr>(library, 0, 1)[0];

@@ -247,7 +247,7 @@ class CudaDriver final : public Driver {
 
 }  // namespace
 
-int32_t current_cuda_device() {
+int32_t embedded_current_cuda_device() {
   CudaApi api;
   return api.open() ? 0 : api.current_device();
 }

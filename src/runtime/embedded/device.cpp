@@ -45,7 +45,7 @@ IngotStatus Device::open(size_t slot_count, Message& error) {
     say(cleared(&error), "there is not enough memory for a context");
     return INGOT_OUT_OF_MEMORY;
   }
-  id_ = device_code().device_type == INGOT_CUDA ? current_cuda_device() : 0;
+  id_ = device_code().current_device ? device_code().current_device() : 0;
   if (id_ >= kMostGpus) {
     say(cleared(&error), "Ingot uses only the first %d GPUs; set CUDA_VISIBLE_DEVICES", kMostGpus);
     return INGOT_UNSUPPORTED_DEVICE;

@@ -103,9 +103,6 @@ class Driver {
   }
 };
 
-/// That of this thread's current context, or else 0.
-int32_t current_cuda_device();
-
 /// Makes a driver and calls its `open`. There is no operator new here.
 template <typename Kind>
 Driver* open_driver(const DeviceCode& code, int32_t device_id, Message& error) {

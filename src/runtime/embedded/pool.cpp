@@ -149,11 +149,17 @@ struct Team {
   }
 
   void start(int32_t threads) {
+    // This is what glibc usually gives. musl would give 128 kB.
+    constexpr size_t kStackBytes = 8 << 20;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, kStackBytes);
     for (; started + 1 < threads; ++started) {
       Worker& worker = workers()[started + 1];
       worker.team = this;
-      if (pthread_create(&worker.thread, nullptr, serve, &worker) != 0) return;
+      if (pthread_create(&worker.thread, &attributes, serve, &worker) != 0) break;
     }
+    pthread_attr_destroy(&attributes);
   }
 
   void run(const Job& job, uint32_t count, int32_t threads) {

@@ -12,6 +12,8 @@ struct DeviceCode {
   int32_t device_type;
   /// Returns null, and says why, if the code can't run here.
   Driver* (*open)(const DeviceCode& code, int32_t device_id, Message& error);
+  /// The calling thread's device. Null if it is always the first.
+  int32_t (*current_device)();
   /// Forms of the code, each as its count of words and then those, which end with a NUL. A count of
   /// 0 ends the list.
   const uint64_t* images;
@@ -63,6 +65,7 @@ Fault embedded_device_launch(Call* call, int32_t step, int32_t kernel, int32_t t
 Fault embedded_device_fetch(Call* call, void* to, const void* from, int64_t bytes);
 
 Driver* embedded_open_cuda(const DeviceCode& code, int32_t device_id, Message& error);
+int32_t embedded_current_cuda_device();
 Driver* embedded_open_opencl(const DeviceCode& code, int32_t device_id, Message& error);
 
 /// The operators of ops/collectives.hpp. Only the first need MPI.

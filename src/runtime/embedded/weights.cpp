@@ -11,9 +11,11 @@
 #include "program.hpp"
 #include "system.hpp"
 
-extern "C"
-    [[gnu::weak,
-      gnu::visibility("hidden")]] const ingot::embedded::WeightsHeader embedded_weights_header;
+extern "C" {
+/// An artifact with external weights replaces this one, which has no length.
+[[gnu::weak,
+  gnu::visibility("hidden")]] constinit ingot::embedded::WeightsHeader embedded_weights_header = {};
+}
 
 namespace ingot::embedded {
 namespace {
@@ -37,7 +39,7 @@ const char* map_weights(int file) {
 
 /// Only while the artifact is being loaded does its path surely lead to it.
 [[gnu::constructor]] void open_weights() {
-  if (!&embedded_weights_header) return;
+  if (embedded_weights_header.file_bytes == 0) return;
   char path[PATH_MAX + sizeof kWeightsSuffix];
   if (Dl_info own; !dladdr(&weights_file, &own) || !realpath(own.dli_fname, path)) {
     say(&weights_problem,

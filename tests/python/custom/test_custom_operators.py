@@ -174,6 +174,38 @@ def test_a_model_outlives_the_libraries_that_it_was_compiled_with(loaded, target
         executable["main"](np.ones((10, 3), np.float32))
 
 
+CALL_BOTH = r"""
+#include <stdio.h>
+#include "first.h"
+#include "second.h"
+
+int main(void) {
+  const IngotArtifact* models[] = {ingot_first(), ingot_second()};
+  for (int i = 0; i < 4; ++i) {
+    float value = i % 2 ? -1 : 1;
+    int64_t size = 1;
+    IngotTensor x = {&value, {INGOT_CPU, 0}, 1, {INGOT_FLOAT, 32, 1}, &size, NULL, 0}, y = {0};
+    IngotContext* context;
+    if (models[i / 2]->create_context(NULL, &context)) return 1;
+    puts(models[i / 2]->call(context, 0, &x, 1, &y, 1) ? models[i / 2]->last_error(context) : "ok");
+  }
+}
+"""
+
+
+@pytest.mark.usefixtures("loaded")
+def test_static_libraries_each_hold_an_operator_that_throws():
+    text = """<ir_version: 10, opset_import: ["my": 1]>
+        g (float[1] x) => (float[1] y) { y = my.Picky(x) }"""
+    executable = ingot.compile(onnx.parser.parse_model(text))
+    for name in ("first.a", "second.a"):
+        executable.export_library(name)
+    Path("both.c").write_text(CALL_BOTH)
+    subprocess.run(["cc", "both.c", "first.a", "second.a", "-lstdc++", "-o", "both"], check=True)
+    lines = subprocess.check_output("./both", text=True).splitlines()
+    assert [line.split(": ")[-1] for line in lines] == ["ok", "it is negative"] * 2
+
+
 @pytest.mark.usefixtures("loaded")
 def test_a_file_of_c_cannot_hold_an_operator(tmp_path):
     with pytest.raises(ingot.UserError, match="a file of C can't hold"):

@@ -1,6 +1,8 @@
 """Artifacts as C programs see them: the library, its header, and nothing else."""
 
+import os
 import re
+import shutil
 import subprocess
 
 import onnx
@@ -66,16 +68,16 @@ def run(*command, cwd=None, status=0):
 
 @pytest.fixture
 def compile_operator(ingot_cli, tmp_path):
-    """Makes STEM.so and STEM.h of one elementwise operator."""
+    """Makes the library and STEM.h of one elementwise operator."""
 
-    def compile_it(stem, operator, x="x", y="y", size="n"):
+    def compile_it(stem, operator, x="x", y="y", size="n", suffix=".so"):
         inputs, outputs = (
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, [size])] for name in (x, y)
         )
         graph = helper.make_graph([helper.make_node(operator, [x], [y])], stem, inputs, outputs)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
         onnx.save(model, tmp_path / f"{stem}.onnx")
-        ingot_cli("compile", f"{stem}.onnx", "-o", f"{stem}.so", cwd=tmp_path)
+        ingot_cli("compile", f"{stem}.onnx", "-o", stem + suffix, cwd=tmp_path)
 
     return compile_it
 
@@ -105,11 +107,47 @@ def test_two_artifacts_link_into_one_program_and_share_a_pool(compile_operator, 
     assert run("./both", cwd=tmp_path).stdout == "mean -0.5, shared 1\nmean 1, shared 1\n"
 
 
+@pytest.mark.parametrize(
+    "linker", ["cc", "cc -static", "musl-gcc -static", "clang-22 -fuse-ld=lld -Wl,--gc-sections"]
+)
+def test_a_static_library_and_an_object_link_into_one_program(compile_operator, tmp_path, linker):
+    compile_operator("negate", "Neg", suffix=".a")
+    compile_operator("rectify", "Relu", suffix=".o")
+    (tmp_path / "both.c").write_text(TWO_MODELS)
+    flags = [*STRICT, "-Wl,--fatal-warnings", "-o", "both"]
+    run(*linker.split(), "both.c", "negate.a", "rectify.o", *flags, cwd=tmp_path)
+    assert run("./both", cwd=tmp_path).stdout == "mean -0.5, shared 1\nmean 1, shared 1\n"
+
+
+def test_a_static_program_needs_no_other_file(ingot_cli, tmp_path):
+    ingot_cli("compile", DIGITS, "-o", "digits.a", "--target=x86-64-v2,x86-64-v3", cwd=tmp_path)
+    (tmp_path / "root").mkdir()
+    source = EXAMPLES / "c" / "digits.c"
+    run("musl-gcc", "-static", source, "-I.", "digits.a", "-o", "root/digits", cwd=tmp_path)
+    as_root = [] if os.geteuid() == 0 else ["unshare", "--map-root-user"]
+    chroot = shutil.which("chroot", path="/usr/sbin:/usr/bin")
+    assert run(*as_root, chroot, tmp_path / "root", "/digits").stdout == "This is a 7.\n"
+
+
+def test_a_static_library_for_arm_runs_there(ingot_cli, tmp_path):
+    ingot_cli("compile", DIGITS, "-o", "digits.a", "--target=aarch64", cwd=tmp_path)
+    source = EXAMPLES / "c" / "digits.c"
+    run(*ARM_CC, "-static", source, "-I.", "digits.a", "-lm", "-o", "digits", cwd=tmp_path)
+    assert run("qemu-aarch64", "./digits", cwd=tmp_path).stdout == "This is a 7.\n"
+
+
+@pytest.mark.full
+def test_the_rust_example_reads_a_seven(cli_path, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(cli_path.parent), prepend=os.pathsep)
+    monkeypatch.setenv("CARGO_TARGET_DIR", str(tmp_path))
+    assert run("cargo", "run", "--offline", cwd=EXAMPLES / "rust").stdout == "This is a 7.\n"
+
+
 def test_an_artifact_needs_only_the_c_library_and_exports_one_symbol(ingot_cli, tmp_path):
     library = tmp_path / "digits.so"
     ingot_cli("compile", DIGITS, "-o", library)
     needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", library).stdout)
-    assert {"libc.so.6"} <= set(needed) <= {"libc.so.6", "libm.so.6"}
+    assert set(needed) == {"libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2"}
     exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library)
     assert exported.stdout.split() == ["ingot_digits"]
 

@@ -1,6 +1,7 @@
-/* Calls ./model.so on THREADS threads, for a test that can't load it itself. Each input on stdin is
- * its sizes, its count of bytes, and those. Each output on stdout is its sizes and its bytes. A
- * refusal's message goes there instead, with the status 2. */
+/* Calls ./model.so, or with IS_LINKED the model that it is linked with, on THREADS threads, for a
+ * test that can't load it itself. Each input on stdin is its sizes, its count of bytes, and those.
+ * Each output on stdout is its sizes and its bytes. A refusal's message goes there instead, with
+ * the status 2. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,13 +24,22 @@ static void* before_guard_page(size_t bytes) {
   return start + usable - bytes;
 }
 
+#ifdef IS_LINKED
+const IngotArtifact* ingot_model(void);
+static const IngotArtifact* find_model(void) { return ingot_model(); }
+#else
+static const IngotArtifact* find_model(void) {
+  void* library = dlopen("./model.so", RTLD_NOW);
+  return library ? ((const IngotArtifact* (*)(void))dlsym(library, "ingot_model"))() : NULL;
+}
+#endif
+
 int main(int argc, char** argv) {
   static IngotTensor inputs[kMostTensors];
   static IngotTensor outputs[kMostTensors];
   static int64_t shapes[kMostTensors][kMostAxes];
-  void* library = dlopen("./model.so", RTLD_NOW);
-  if (argc != 2 || !library) return fputs(library ? "usage" : dlerror(), stderr), 1;
-  const IngotArtifact* model = ((const IngotArtifact* (*)(void))dlsym(library, "ingot_model"))();
+  const IngotArtifact* model = find_model();
+  if (argc != 2 || !model) return fputs(model ? "usage" : dlerror(), stderr), 1;
   const IngotFunctionInfo* function = model->functions[0];
 
   for (int i = 0; i < function->input_count; ++i) {
