@@ -20,7 +20,8 @@ namespace {
 /// So many samples rank the layers, and so many weigh a whole choice.
 constexpr int64_t kSamplesToRank = 3;
 constexpr int64_t kSamplesToChoose = 24;
-constexpr int kTimedCalls = 5;
+constexpr int kTimedTurns = 3;
+constexpr int kCallsInTurn = 2;
 /// If all layers in one type make at most this share of the bound, it doesn't matter which make
 /// most.
 constexpr double kSafeShareOfBound = 0.3;
@@ -42,6 +43,9 @@ std::vector<NarrowType> narrow_types(const Core& core) {
 /// A compiled choice, and its nanoseconds in all and by layer.
 struct Trial {
   std::shared_ptr<Module> module;
+  /// The same on one thread, with a profile.
+  std::shared_ptr<Module> timed;
+  std::vector<loops::Program::Step> steps;
   double time = 0;
   std::vector<double> layer_times;
 };
@@ -70,7 +74,8 @@ class Calibrator {
       upgrades.resize(most_within_bound(upgrades));
       if (upgrades.empty()) break;
       const Choice choice = after(upgrades);
-      const Trial trial = try_out(choice);
+      Trial trial = try_out(choice);
+      time_beside_reference({&trial, 1});
       if (reference_.time < kLeastSpeedup * trial.time) break;
       ErrorSpread all;
       ErrorSpread held_back;
@@ -120,27 +125,38 @@ class Calibrator {
 
   Trial try_out(const Choice& choice) const {
     const Executable executable = build(*with(choice));
-    const std::vector<loops::Program::Step> steps =
-        executable.state().variants[0].programs[0].steps;
-    const std::shared_ptr<Module> timed = executable.load({.threads = 1, .profile = true});
-    // Each step's least time is the one that other work on the machine disturbed least.
-    std::vector<double> times(steps.size(), HUGE_VAL);
-    std::vector<IngotStepProfile> before(steps.size());
-    for (int lap = 0; lap < kTimedCalls; ++lap) {
-      samples_.call(*timed, 0);
-      const std::vector<IngotStepProfile> now = timed->profile();
-      for (size_t i = 0; i < steps.size(); ++i)
-        times[i] = std::min<double>(times[i], now[i].nanoseconds - before[i].nanoseconds);
-      before = now;
-    }
+    return {executable.load({}), executable.load({.threads = 1, .profile = true}),
+            executable.state().variants[0].programs[0].steps};
+  }
 
-    Trial trial{executable.load({}), std::reduce(times.begin(), times.end()),
-                std::vector<double>(layers_.size())};
-    for (size_t i = 0; i < steps.size(); ++i) {
-      const std::vector<int> own = layers_in(steps[i]);
-      for (const int layer : own) trial.layer_times[layer] += times[i] / own.size();
+  /// They take turns, since a machine's speed may change by half within the time of a compile.
+  void time_beside_reference(std::span<Trial> others) {
+    std::vector<Trial*> trials{&reference_};
+    for (Trial& trial : others) trials.push_back(&trial);
+    // Each step's least time is the one that other work on the machine disturbed least.
+    auto times = transformed(
+        trials, [](const Trial* x) { return std::vector<double>(x->steps.size(), HUGE_VAL); });
+    for (size_t call = 0; call < kTimedTurns * trials.size() * kCallsInTurn; ++call) {
+      const size_t which = call / kCallsInTurn % trials.size();
+      Module& timed = *trials[which]->timed;
+      const std::vector<IngotStepProfile> before = timed.profile();
+      samples_.call(timed, 0);
+      for (size_t i = 0; const IngotStepProfile& now : timed.profile()) {
+        times[which][i] = std::min<double>(
+            times[which][i], now.nanoseconds - (before.empty() ? 0 : before[i].nanoseconds));
+        ++i;
+      }
     }
-    return trial;
+    for (size_t which = 0; Trial* trial : trials) share_among_layers(*trial, times[which++]);
+  }
+
+  void share_among_layers(Trial& trial, const std::vector<double>& step_times) const {
+    trial.time = std::reduce(step_times.begin(), step_times.end());
+    trial.layer_times.assign(layers_.size(), 0);
+    for (size_t i = 0; i < step_times.size(); ++i) {
+      const std::vector<int> own = layers_in(trial.steps[i]);
+      for (const int layer : own) trial.layer_times[layer] += step_times[i] / own.size();
+    }
   }
 
   /// Those that it multiplies for, or if it has no product, those that it prepares.
@@ -193,8 +209,12 @@ class Calibrator {
   std::vector<std::vector<TypeEffect>> measure_effects() {
     std::vector<std::vector<TypeEffect>> effects(layers_.size());
     probe_ = build(*probe_graph()).load({});
+    std::vector<Trial> trials = transformed(sequence(0, types_.size()), [&](int type) {
+      return try_out(Choice(layers_.size(), type));
+    });
+    time_beside_reference(trials);
     for (int type = 0; type < types_.size(); ++type) {
-      const Trial trial = try_out(Choice(layers_.size(), type));
+      const Trial& trial = trials[type];
       const std::vector<double> errors = errors_of(*trial.module, choosing_);
       // The samples that suffer most decide whether a bound holds, so they rank the layers.
       std::vector<int> order = sequence(0, errors.size());

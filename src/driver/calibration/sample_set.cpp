@@ -161,10 +161,9 @@ double ErrorSpread::bound() const {
       std::sqrt(std::max(squares_ - sum_ * mean, 0.0) / std::max<int64_t>(count_ - 1, 1));
   // This is near the 99.5th percentile of Student's t.
   const double deviations = 2.6 + 8.0 / count_;
-  // Errors have a long tail. One text in a few dozen gives MiniLM 1.7 times its mean error.
-  constexpr double kOverMean = 1.85;
-  constexpr double kOverLargest = 1.3;
-  return std::max({mean + deviations * deviation, kOverMean * mean, kOverLargest * largest_});
+  // Errors have a long tail. Other photographs give ViT 1.7 times the largest error of 32 samples.
+  constexpr double kOverLargest = 2;
+  return std::max(mean + deviations * deviation, kOverLargest * largest_);
 }
 
 }  // namespace ingot
