@@ -20,6 +20,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
 # libstdc++ 12's own stable_sort uses a function that it deprecates.
 add_compile_options(-Wno-deprecated-declarations)
+# Constants are then folded to the same bits wherever Ingot was built.
+add_compile_options(-ffp-contract=off)
 
 find_program(CCACHE ccache)
 if(CCACHE)
@@ -40,26 +42,26 @@ ingot_layer(runtime USES ingot_base nlohmann_json::nlohmann_json)
 # The runtime inside every artifact. Whatever this build's flags, it needs only the C library and
 # runs on any CPU of its architecture.
 file(GLOB portable_sources CONFIGURE_DEPENDS src/runtime/portable/*.c)
-file(GLOB embedded_sources CONFIGURE_DEPENDS src/runtime/embedded/*.cpp)
-list(PREPEND embedded_sources ${portable_sources})
+file(GLOB linux_sources CONFIGURE_DEPENDS src/runtime/embedded/*.cpp)
 # As C++, the portable part's names can't collide with those of a user's operators in C.
 set_source_files_properties(${portable_sources} PROPERTIES LANGUAGE CXX)
-function(ingot_embedded_runtime architecture)
-  set(target ingot_embedded_${architecture})
-  add_library(${target} OBJECT ${embedded_sources})
+function(ingot_embedded_runtime platform)
+  cmake_parse_arguments(PARSE_ARGV 1 the "" "" "FLAGS;SOURCES")
+  set(target ingot_embedded_${platform})
+  add_library(${target} OBJECT ${portable_sources} ${the_SOURCES})
   target_include_directories(${target} PRIVATE include)
-  # One batch lets the portable part inline the platform's functions.
+  # One batch gives one object, and lets the portable part inline the platform's functions.
   set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(
     ${target}
-    PRIVATE --target=${architecture}-linux-gnu ${ARGN} -O2 -g0 -fvisibility=hidden -fno-exceptions
-            -fno-rtti -fno-stack-protector -fno-lto -fno-sanitize=all -U_FORTIFY_SOURCE
-            -U_GLIBCXX_ASSERTIONS -ffunction-sections -fdata-sections)
+    PRIVATE -O2 -g0 -fvisibility=hidden -fno-exceptions -fno-rtti -fno-stack-protector -fno-lto
+            -fno-sanitize=all -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS -ffunction-sections
+            -fdata-sections ${the_FLAGS})
 endfunction()
-ingot_embedded_runtime(x86_64 -march=x86-64)
-if(INGOT_LLVM)
-  ingot_embedded_runtime(aarch64 -march=armv8-a -mno-outline-atomics)
-endif()
+ingot_embedded_runtime(x86_64 FLAGS --target=x86_64-linux-gnu -march=x86-64 SOURCES ${linux_sources})
+ingot_embedded_runtime(aarch64 FLAGS --target=aarch64-linux-gnu -march=armv8-a -mno-outline-atomics
+                       SOURCES ${linux_sources})
+set_target_properties(ingot_embedded_x86_64 ingot_embedded_aarch64 PROPERTIES EXCLUDE_FROM_ALL ON)
 
 ingot_layer(formats USES ingot_base nlohmann_json::nlohmann_json ${ZIP_LIBRARY})
 ingot_layer(target USES ingot_runtime)
@@ -94,6 +96,7 @@ if(INGOT_LLVM)
   include(cmake/Bundled.cmake)
   ingot_layer(driver USES ingot_formats ingot_import_mlir ingot_import_onnx ingot_import_tflite
                           ingot_rewrite ingot_kernels ingot_emit_gpu ingot_emit_llvm)
+  ingot_include_as_text(ingot_driver src/driver/export/loader.mjs)
   ingot_layer(session USES ingot_driver)
   ingot_layer(custom USES ingot_session)
   foreach(layer driver session custom)

@@ -28,7 +28,15 @@ if(INGOT_LLVM)
   target_compile_options(arm_caller PRIVATE --target=aarch64-linux-gnu)
   target_link_options(arm_caller PRIVATE --target=aarch64-linux-gnu)
   target_compile_definitions(compile_test PRIVATE ARM_CALLER="$<TARGET_FILE:arm_caller>")
-  add_dependencies(compile_test arm_caller)
+  add_custom_command(
+    OUTPUT caller.exe
+    COMMAND x86_64-w64-mingw32-gcc -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/compile/caller.c
+            -o caller.exe
+    DEPENDS compile/caller.c)
+  add_custom_target(windows_caller DEPENDS caller.exe)
+  target_compile_definitions(compile_test PRIVATE WINDOWS_CALLER="${CMAKE_CURRENT_BINARY_DIR}/caller.exe"
+                                                  WINE_PREFIX="${CMAKE_CURRENT_BINARY_DIR}/wine")
+  add_dependencies(compile_test arm_caller windows_caller)
   ingot_test(verify)
   ingot_test(nn)
 endif()
@@ -38,14 +46,14 @@ add_subdirectory(fuzz)
 ingot_test(runtime)
 set_source_files_properties(runtime/sample_program.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The test compiles the embedded runtime for itself, so that the sanitisers see it.
-target_sources(runtime_test PRIVATE ${embedded_sources})
+target_sources(runtime_test PRIVATE ${portable_sources} ${linux_sources})
 set_source_files_properties(${portable_sources} PROPERTIES LANGUAGE CXX)
 
 # sample_library(NAME FEATURES) links a small program as the compiler would. The runtime's test
 # finds it at NAME_LIBRARY.
 function(sample_library name cpu_features)
   set(target ${name}_library)
-  add_library(${target} MODULE runtime/sample_program.cpp $<TARGET_OBJECTS:ingot_embedded_x86_64>)
+  add_library(${target} MODULE runtime/sample_program.cpp $<TARGET_OBJECTS:ingot_embedded_${CMAKE_SYSTEM_PROCESSOR}>)
   target_include_directories(${target} PRIVATE ../src ../include)
   target_compile_definitions(${target} PRIVATE SAMPLE_CPU_FEATURES=${cpu_features})
   target_compile_options(${target} PRIVATE -fvisibility=hidden -fno-sanitize=all)

@@ -116,6 +116,8 @@ struct CompileOptions {
   std::map<std::string, Samples> calibrate;
   std::optional<double> max_error;
   std::function<void(const Calibration&)> on_calibrated;
+  /// Results then have the same bits on each target that takes this, and in any batch.
+  bool reproducible = false;
 };
 
 struct ExportOptions {

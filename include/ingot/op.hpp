@@ -21,6 +21,21 @@
 #include "op_abi.h"
 #pragma GCC visibility pop
 
+// All of a library's files share what these define. In ELF, an inline variable would also be shared
+// with other libraries.
+#ifdef _WIN32
+#define INGOT_SHARED_VARIABLE inline
+#define INGOT_SHARED_EXPORT __declspec(dllexport) inline
+#else
+#define INGOT_SHARED_VARIABLE [[gnu::weak]]
+#define INGOT_SHARED_EXPORT [[gnu::weak]]
+#endif
+
+#ifdef __wasm__
+/// Nothing can be caught here, so a model's runtime does that.
+extern "C" int32_t ingot_guard_operator(void (*action)(void*), void* argument, char* error);
+#endif
+
 #pragma GCC visibility push(hidden)
 
 namespace ingot::op {
@@ -260,8 +275,8 @@ class Call : public Attributes {
 
 class Definition;
 
-/// The library's last definition, which links to those before. Being weak, all its files share it.
-[[gnu::weak]] Definition* last_definition = nullptr;  // NOLINT(misc-definitions-in-headers)
+/// The library's last definition, which links to those before.
+INGOT_SHARED_VARIABLE Definition* last_definition = nullptr;  // NOLINT(misc-definitions-in-headers)
 
 class Definition {
  public:
@@ -356,11 +371,18 @@ class Definition {
   /// No exception may cross the C interface.
   template <typename Action>
   static int32_t guarded(const char* name, char* error, const Action& action) {
-    try {
+    auto attempt = [&] {
       const Definition* found = last_definition;
       while (found && std::strcmp(found->info_.name, name) != 0) found = found->earlier_;
       if (!found) throw std::invalid_argument("the library has no such operator");
       action(*found);
+    };
+#ifdef __wasm__
+    return ingot_guard_operator([](void* x) { (*static_cast<decltype(attempt)*>(x))(); }, &attempt,
+                                error);
+#else
+    try {
+      attempt();
       return 0;
     } catch (const std::exception& thrown) {
       std::snprintf(error, INGOT_OP_ERROR_BYTES, "%s", thrown.what());
@@ -368,6 +390,7 @@ class Definition {
       std::snprintf(error, INGOT_OP_ERROR_BYTES, "it threw something that is not a std::exception");
     }
     return 1;
+#endif
   }
 
   template <typename T>
@@ -466,7 +489,7 @@ class Definition {
 #pragma GCC visibility pop
 
 // NOLINTNEXTLINE(misc-definitions-in-headers)
-extern "C" [[gnu::weak]] const IngotOpLibrary* ingot_operators() {
+extern "C" INGOT_SHARED_EXPORT const IngotOpLibrary* ingot_operators() {
   using ingot::op::Definition;
   static const std::vector<const IngotOpInfo*> infos = Definition::all();
   static const IngotOpLibrary library{

@@ -128,7 +128,8 @@ CompileOptions to_compile_options(const nb::dict& given) {
                             .on_note = warn,
                             .unpad = option("unpad", std::string()),
                             .precision = option("precision", std::string()),
-                            .max_error = option("max_error", std::optional<double>())};
+                            .max_error = option("max_error", std::optional<double>()),
+                            .reproducible = option("reproducible", false)};
   if (const nb::object samples = given["calibrate"]; nb::isinstance<nb::dict>(samples)) {
     options.calibrate = by_name(nb::borrow<nb::dict>(samples), "calibrate", to_samples);
   } else if (!samples.is_none()) {

@@ -206,7 +206,7 @@ using Paths = std::vector<std::filesystem::path>;
 using Words = std::vector<std::string>;
 
 std::filesystem::path build(std::string name, Paths sources, Paths include_paths, Words cflags,
-                            Words cuda_cflags, Words ldflags,
+                            Words cuda_cflags, Words ldflags, Words targets,
                             const std::optional<std::filesystem::path>& folder,
                             const nb::callable& log) {
   const OperatorBuild request{std::move(name),
@@ -215,6 +215,7 @@ std::filesystem::path build(std::string name, Paths sources, Paths include_paths
                               std::move(cflags),
                               std::move(cuda_cflags),
                               std::move(ldflags),
+                              std::move(targets),
                               folder.value_or(""),
                               [&](const std::string& text) {
                                 const nb::gil_scoped_acquire gil;
@@ -282,7 +283,7 @@ void bind_custom(nb::module_& scope) {
   });
   scope.def("check_kernel", [](const std::string& text) { kernels::parse_definition(text); });
   scope.def("build_operators", build, "name"_a, "sources"_a, "include_paths"_a, "cflags"_a,
-            "cuda_cflags"_a, "ldflags"_a, "folder"_a.none(), "log"_a);
+            "cuda_cflags"_a, "ldflags"_a, "targets"_a, "folder"_a.none(), "log"_a);
 }
 
 }  // namespace ingot::python

@@ -44,6 +44,8 @@ class Options(TypedDict, total=False):
     # With samples, layers take the fastest types that keep the relative L2 error within this.
     max_error: float | None
     on_calibrated: Callable[[Calibration], object] | None
+    # Results have the same bits on each target that takes this, and in any batch.
+    reproducible: bool
 
 
 def for_compile(given: Iterable[Any] = ()) -> list[_core.Operator]:

@@ -24,14 +24,15 @@ def build_and_load(
     extra_ldflags: str | Iterable[str] | None = None,
     build_dir: _Path | None = None,
     verbose: bool = False,
+    targets: str | Iterable[str] | None = None,
 ) -> str:
     """Builds .cpp and .cu files unless nothing has changed, loads the library, and gives its path.
 
     Each flag is one argument of the compiler. The default `build_dir` is in Ingot's cache.
+    `targets` are other platforms to build for, such as "wasm32", so that their models can use it.
     """
-    lists = map(
-        _words, (sources, extra_include_paths, extra_cflags, extra_cuda_cflags, extra_ldflags)
-    )
+    flags = (extra_cflags, extra_cuda_cflags, extra_ldflags)
+    lists = map(_words, (sources, extra_include_paths, *flags, targets))
     log = sys.stderr.write if verbose else len
     return load(_core.build_operators(str(name), *lists, build_dir, log))
 

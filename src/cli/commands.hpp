@@ -28,6 +28,7 @@ struct ModelFlags {
   std::string precision;
   std::string calibrate;
   std::optional<double> max_error;
+  bool reproducible = false;
   bool timing = false;
   bool sorts_timing = false;
   int tune_seconds = 0;
@@ -153,6 +154,7 @@ struct OpBuildCommand {
   std::vector<std::string> cflags;
   std::vector<std::string> cuda_cflags;
   std::vector<std::string> ldflags;
+  std::vector<std::string> targets;
   std::string build_folder;
   bool verbose = false;
 

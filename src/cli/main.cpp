@@ -59,7 +59,8 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
     return add_flag(app, names, placeholder, value, help)->group("Compiling a model");
   };
   add("--target", "TARGET", flags.target,
-      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, c, cuda, opencl, cortex-m4, "
+      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, wasm32, c, cuda, opencl, "
+      "cortex-m4, "
       "cortex-m55 or avr");
   add("--input-shapes", "SHAPES", flags.input_shapes,
       "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
@@ -75,6 +76,9 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
       "Real inputs by name, each with one more leading axis");
   add("--max-error", "E", flags.max_error,
       "With samples, take the fastest types that keep the relative error within E");
+  app.add_flag("--reproducible", flags.reproducible,
+               "Give the same bits on every CPU, and in any batch")
+      ->group("Compiling a model");
   add("--ops", "LIB", flags.operator_libraries, "A library of custom operators");
   add("--tune", "SECONDS", flags.tune_seconds,
       "Time other schedules, and keep the best in the cache")
@@ -242,6 +246,8 @@ void add_flags(CLI::App& app, OpBuildCommand& command) {
   add_flag(app, "--cflag", "FLAG", command.cflags, "For the C++ compiler, as --cflag=-O3");
   add_flag(app, "--cuda-cflag", "FLAG", command.cuda_cflags, "For nvcc");
   add_flag(app, "--ldflag", "FLAG", command.ldflags, "For the linker");
+  add_flag(app, "--target", "TARGET", command.targets,
+           "Also build for aarch64, x86-64, wasm32 or windows");
   add_flag(app, "--build-dir", "DIR", command.build_folder, "By default, one in the cache");
   app.add_flag("--verbose", command.verbose, "Print the commands, and the compilers' warnings");
 }

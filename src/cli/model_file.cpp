@@ -74,6 +74,7 @@ void refuse_compile_flags(const ModelFlags& flags) {
       {"--precision", !flags.precision.empty()},
       {"--calibrate", !flags.calibrate.empty()},
       {"--max-error", flags.max_error.has_value()},
+      {"--reproducible", flags.reproducible},
       {"--ops", !flags.operator_libraries.empty()},
       {"--disabled-pass", !flags.disabled_passes.empty()},
       {"--dump-to", !flags.dump_to.empty()},
@@ -128,7 +129,8 @@ CompileOptions compile_options(const ModelFlags& flags) {
       .unpad = flags.unpad,
       .precision = flags.precision,
       .max_error = flags.max_error,
-      .on_calibrated = [](const Calibration& report) { print_note(report.str()); }};
+      .on_calibrated = [](const Calibration& report) { print_note(report.str()); },
+      .reproducible = flags.reproducible};
   if (flags.max_error && flags.calibrate.empty())
     fail("--max-error needs real inputs; give them with --calibrate SAMPLES.npz");
   if (!flags.calibrate.empty()) {

@@ -15,10 +15,12 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "custom/cross_compilers.hpp"
 #include "custom/operator_library.hpp"
 #include "emit/llvm/bundled.hpp"
 #include "emit/llvm/hasher.hpp"
 #include "session/cache.hpp"
+#include "target/machine.hpp"
 
 namespace ingot {
 namespace {
@@ -34,6 +36,7 @@ bool is_cuda(const fs::path& source) { return source.extension() == ".cu"; }
 
 Command cxx() { return program_from("CXX", "c++"); }
 Command nvcc() { return program_from("CUDACXX", "nvcc"); }
+Command objcopy() { return program_from("OBJCOPY", "objcopy"); }
 
 /// Covers the request and the files' contents.
 std::string stamp_digest(const OperatorBuild& build, const Files& files) {
@@ -42,8 +45,17 @@ std::string stamp_digest(const OperatorBuild& build, const Files& files) {
   const auto texts = [](const std::vector<fs::path>& paths) {
     return Command(paths.begin(), paths.end());
   };
-  for (const Command& words : {cxx(), nvcc(), texts(build.sources), texts(build.include_paths),
-                               build.cflags, build.cuda_cflags, build.ldflags}) {
+  std::vector<Command> request{cxx(),
+                               nvcc(),
+                               texts(build.sources),
+                               texts(build.include_paths),
+                               build.cflags,
+                               build.cuda_cflags,
+                               build.ldflags,
+                               build.targets};
+  for (const std::string& target : build.targets)
+    request.push_back(cross_compiler_for(target).command());
+  for (const Command& words : request) {
     hasher.add(words.size());
     for (const std::string& word : words) hasher.add(word);
   }
@@ -94,9 +106,11 @@ class BuildRun {
   /// Returns the library's path in the temporary folder.
   std::string make() {
     const Command objects = transformed(sequence(0, build_.sources.size()), [&](int i) {
-      return compile(build_.sources[i], work_ / fmt::format("{}.o", i));
+      return compile(build_.sources[i], work_ / fmt::format("{}.o", i),
+                     joined(cxx(), Command{"-fPIC"}));
     });
-    embed(joined(objects, link(objects)));
+    const std::string entry = embed(joined(objects, link(objects)));
+    for (const std::string& target : build_.targets) embed_for(cross_compiler_for(target), entry);
     return work_ / "library.so";
   }
 
@@ -134,9 +148,8 @@ class BuildRun {
     if (!real.starts_with(work_ / "")) files_.insert(fs::absolute(real));
   }
 
-  std::string compile(const fs::path& source, const std::string& object) {
-    Command command = is_cuda(source) ? joined(nvcc(), Command{"-Xcompiler=-fPIC"})
-                                      : joined(cxx(), Command{"-fPIC"});
+  std::string compile(const fs::path& source, const std::string& object, const Command& for_cxx) {
+    Command command = is_cuda(source) ? joined(nvcc(), Command{"-Xcompiler=-fPIC"}) : for_cxx;
     command = joined(command, Command{"-std=c++17", "-O2", "-I" + work_ / "", "-MD", "-MF",
                                       work_ / "rule", "-c", "-o", object});
     std::string input = source;
@@ -186,8 +199,8 @@ class BuildRun {
   }
 
   /// One object, whose only global symbol is named after its content, so that any may be linked
-  /// together.
-  void embed(const Command& inputs) {
+  /// together. Returns that name.
+  std::string embed(const Command& inputs) {
     const std::string object = work_ / "all.o";
     execute(joined(
         cxx(),
@@ -197,13 +210,39 @@ class BuildRun {
         "ingot_operators_" +
         hex_digest(emit::Hasher().add(MappedFile(object).bytes())).substr(0, 16);
     write_file(work_ / "entry", entry);
-    const Command objcopy = program_from("OBJCOPY", "objcopy");
-    execute(joined(objcopy, Command{"--redefine-sym=ingot_operators=" + entry,
-                                    "--keep-global-symbol=" + entry, object}));
-    execute(
-        joined(objcopy, Command{fmt::format("--add-section={}={}", kObjectSection, object),
-                                fmt::format("--add-section={}={}", kEntrySection, work_ / "entry"),
-                                work_ / "library.so"}));
+    execute(joined(objcopy(), Command{"--redefine-sym=ingot_operators=" + entry,
+                                      "--keep-global-symbol=" + entry, object}));
+    add_section(kObjectSection, object);
+    add_section(kEntrySection, work_ / "entry");
+    return entry;
+  }
+
+  /// Not every format's symbols can be renamed afterwards, so macros keep this library's apart.
+  void embed_for(const CrossCompiler& compiler, const std::string& entry) {
+    const bool is_for_linux = compiler.platform != "wasm32" && compiler.platform != "windows";
+    Command for_cxx =
+        joined(compiler.command(), Command{"-Dingot_operators=" + entry, "-Dingot=in_" + entry});
+    if (is_for_linux) for_cxx.emplace_back("-fPIC");
+    Command objects;
+    for (const fs::path& source : build_.sources) {
+      if (is_cuda(source))
+        fail("{} is CUDA, which can't be built for {}", quote(source.string()), compiler.platform);
+      objects.push_back(compile(source, work_ / fmt::format("{}.o", objects.size()), for_cxx));
+    }
+    const std::string linked = work_ / (entry + (compiler.platform == "windows" ? ".dll" : ".o"));
+    execute(joined(compiler.command(), compiler.link_flags, Command{"-o", linked}, objects,
+                   compiler.libraries));
+    if (is_for_linux) {
+      const std::string own_objcopy(
+          trimmed(execute(joined(compiler.command(), Command{"-print-prog-name=objcopy"}))));
+      execute({own_objcopy, "--keep-global-symbol=" + entry, linked});
+    }
+    add_section(section_for(compiler.platform), linked);
+  }
+
+  void add_section(std::string_view name, const std::string& file) {
+    execute(joined(objcopy(),
+                   Command{fmt::format("--add-section={}={}", name, file), work_ / "library.so"}));
   }
 
   const OperatorBuild& build_;
@@ -246,6 +285,11 @@ void check_and_resolve(OperatorBuild& build) {
     source = fs::absolute(source);
     hasher.add(source.native());
   }
+  std::set<std::string> platforms;
+  for (const std::string& target : build.targets)
+    platforms.emplace(cross_compiler_for(target).platform);
+  platforms.erase(std::string(host_platform()));
+  build.targets.assign(platforms.begin(), platforms.end());
   for (fs::path& path : build.include_paths) path = fs::absolute(path.empty() ? "." : path);
   if (build.folder.empty())
     build.folder = private_folder_in_cache("operators-v1") / hex_digest(hasher).substr(0, 16);

@@ -16,6 +16,8 @@ struct OperatorBuild {
   std::vector<std::string> cflags;
   std::vector<std::string> cuda_cflags;
   std::vector<std::string> ldflags;
+  /// Other platforms to build the C++ files for, so that models for those can use the operators.
+  std::vector<std::string> targets;
   /// If empty, one in the user's cache.
   std::filesystem::path folder;
   /// Gets each command, and what it printed.

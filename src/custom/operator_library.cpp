@@ -7,6 +7,7 @@
 #include <exception>
 
 #include "base/vectors.hpp"
+#include "custom/cross_compilers.hpp"
 #include "emit/llvm/hasher.hpp"
 #include "ingot/compile.hpp"
 #include "runtime/artifact_file.hpp"
@@ -134,6 +135,10 @@ std::shared_ptr<const LibraryOperator::Library> open_operator_library(
     try {
       code = {std::string(find_section(bytes, kEntrySection).value_or("")),
               std::string(find_section(bytes, kObjectSection).value_or(""))};
+      for (const CrossCompiler& compiler : cross_compilers()) {
+        if (const auto found = find_section(bytes, section_for(compiler.platform)))
+          code.for_other_platforms.emplace(compiler.platform, *found);
+      }
     } catch (const UserError&) {
       fail("it is not a shared library, or it is damaged; build it with `ingot op build`");
     }

@@ -12,6 +12,10 @@ namespace ingot {
 /// point.
 inline constexpr std::string_view kObjectSection = ".ingot.object";
 inline constexpr std::string_view kEntrySection = ".ingot.entry";
+/// And the one with its code for another platform.
+inline std::string section_for(std::string_view platform) {
+  return fmt::format("{}.{}", kObjectSection, platform);
+}
 
 class LibraryOperator : public lower::LoweredOperator {
  public:

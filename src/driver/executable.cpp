@@ -6,6 +6,8 @@
 #include "base/process.hpp"
 #include "base/vectors.hpp"
 #include "driver/description.hpp"
+#include "driver/export/platforms.hpp"
+#include "driver/linked_operators.hpp"
 #include "driver/output_path.hpp"
 #include "driver/pipeline.hpp"
 #include "driver/weight_stream.hpp"
@@ -64,7 +66,11 @@ std::string build_c(const Executable::State& state, const std::string& symbol,
   return std::string(MappedFile(folder / "model.so").text());
 }
 
-void refuse_firmware(const Executable::State& state) {
+void check_makes_library(const Executable::State& state) {
+  if (state.variants[0].machine.system == System::Web)
+    fail(
+        "code for wasm32 makes no library; write it to a file that ends in .wasm, and load that "
+        "from JavaScript");
   if (state.variants[0].machine.system == System::BareMetal) {
     fail(
         "code for a microcontroller makes no library; write it with `ingot compile --output-format "
@@ -102,26 +108,27 @@ emit::Frame link(const Executable::State& state, const std::string& symbol,
                  const std::filesystem::path& workspace = {},
                  const std::optional<emit::Frame>& external = {}) {
   if (!state.linked.empty()) return {state.linked};
-  refuse_firmware(state);
+  check_makes_library(state);
   if (state.variants[0].machine.system == System::Hosted)
     return {build_c(state, symbol, workspace)};
-  return emit::frame_weights(
-      run_abandonably([objects = objects_of(state, symbol, workspace, external),
-                       machine = state.variants[0].machine, symbol,
-                       operators = linked_code(state.variants[0].programs)]() mutable {
+  return emit::frame_weights(run_abandonably(
+      [objects = objects_of(state, symbol, workspace, external),
+       machine = state.variants[0].machine, symbol,
+       operators = operators_for(state.variants[0].programs, state.variants[0].machine)]() mutable {
         return emit::link(std::move(objects), machine, symbol, operators);
       }));
 }
 
 emit::Frame link_statically(const Executable::State& state, const std::string& symbol,
                             const std::filesystem::path& workspace, bool is_archive) {
-  refuse_firmware(state);
+  check_makes_library(state);
   const emit::Frame object = emit::frame_object(
-      run_abandonably([objects = objects_of(state, symbol, workspace),
-                       machine = state.variants[0].machine,
-                       operators = linked_code(state.variants[0].programs)]() mutable {
-        return emit::link_relocatable(std::move(objects), machine, operators);
-      }),
+      run_abandonably(
+          [objects = objects_of(state, symbol, workspace), machine = state.variants[0].machine,
+           operators =
+               operators_for(state.variants[0].programs, state.variants[0].machine)]() mutable {
+            return emit::link_relocatable(std::move(objects), machine, operators);
+          }),
       symbol);
   return is_archive ? emit::in_archive(object, symbol) : object;
 }
@@ -177,21 +184,29 @@ void Executable::export_library(const std::filesystem::path& path,
     fail("{} is the name for the library's header; end it in .so", quote(path.string()));
   check_library_suffix(path);
   check_not_part_of_model(path, state_->source);
-  check_not_same_file(header_path, state_->source);
-  check_not_users_own(header_path, "Written by Ingot");
   const std::string symbol = symbol_for(path, options);
-  const std::string description = description_of(*state_, symbol);
   if (!state_->linked.empty() && (!options.name.empty() || path.extension() == ".c"))
     fail(
         "this executable is linked already, so it can be written only as a library under its own "
         "name");
 
   if (!state_->linked.empty()) {
-    refuse_static_code(path, "an executable that is linked already", ".so");
+    refuse_other_kinds(path, "an executable that is linked already", ".so");
   } else if (state_->variants[0].machine.system == System::Hosted) {
-    refuse_static_code(path, "portable C", ".c, and build that");
+    refuse_other_kinds(path, "portable C", ".c, and build that");
   }
-  if (options.external_weights) refuse_static_code(path, "a model with external weights", ".so");
+  if (options.external_weights) refuse_other_kinds(path, "a model with external weights", ".so");
+
+  if (path.extension() == ".wasm") {
+    if (state_->variants[0].machine.system != System::Web)
+      fail("{} names a WebAssembly module; compile for the target wasm32, or end the name in .so",
+           quote(path.string()));
+    return export_for_web(*state_, path, symbol);
+  }
+  check_not_same_file(header_path, state_->source);
+  if (path.extension() == ".dll") return export_for_windows(*state_, path, symbol);
+  check_not_users_own(header_path, kMarkOfIngot);
+  const std::string description = description_of(*state_, symbol);
 
   const bool is_static = names_static_code(path);
   const bool is_source = path.extension() == ".c";

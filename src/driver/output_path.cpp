@@ -12,21 +12,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr auto kUnwrittenKinds = std::to_array<std::pair<std::string_view, std::string_view>>({
+constexpr auto kOtherKinds = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {".a", "a static library"},
+    {".o", "an object file"},
     {".dll", "a library for Windows"},
     {".wasm", "a WebAssembly module"},
 });
 
 /// A mark lies this near to the start of its file, even under a licence that the user has added.
 constexpr size_t kBytesBeforeMark = 1 << 12;
-
-void refuse_unwritten_kinds(const fs::path& path, std::string_view usual_suffix) {
-  for (const auto& [suffix, kind] : kUnwrittenKinds) {
-    if (path.extension() == suffix)
-      fail("{} names {}, which Ingot can't write; end the name in {}", quote(path.string()), kind,
-           usual_suffix);
-  }
-}
 
 std::vector<fs::path> external_files(const fs::path& model) {
   try {
@@ -44,7 +38,6 @@ std::vector<fs::path> external_files(const fs::path& model) {
 }  // namespace
 
 void check_library_suffix(const fs::path& path) {
-  refuse_unwritten_kinds(path, ".so");
   if (path.extension() == ".tar")
     fail(
         "{} names an archive for firmware, which `ingot compile --output-format mlf` writes; end a "
@@ -56,16 +49,17 @@ bool names_static_code(const fs::path& path) {
   return path.extension() == ".a" || path.extension() == ".o";
 }
 
-void refuse_static_code(const fs::path& path, std::string_view what,
+void refuse_other_kinds(const fs::path& path, std::string_view what,
                         std::string_view usual_suffix) {
-  if (names_static_code(path))
-    fail("{} names {}, which {} can't be; end the name in {}", quote(path.string()),
-         path.extension() == ".a" ? "a static library" : "an object file", what, usual_suffix);
+  for (const auto& [suffix, kind] : kOtherKinds) {
+    if (path.extension() == suffix)
+      fail("{} names {}, which {} can't be; end the name in {}", quote(path.string()), kind, what,
+           usual_suffix);
+  }
 }
 
 void check_firmware_suffix(const fs::path& path) {
-  refuse_static_code(path, "firmware", ".tar");
-  refuse_unwritten_kinds(path, ".tar");
+  refuse_other_kinds(path, "firmware", ".tar");
   if (path.extension() == ".so" || path.extension() == ".c")
     fail("firmware is an archive of C, and not what {} names; end the name in .tar",
          quote(path.string()));

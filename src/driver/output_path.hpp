@@ -5,13 +5,17 @@
 
 namespace ingot {
 
+/// Each text that is written beside a library says so near its start.
+inline constexpr std::string_view kMarkOfIngot = "Written by Ingot";
+
 /// The suffix picks the kind of file, so these refuse one that stands for another kind.
 void check_library_suffix(const std::filesystem::path& path);
 void check_firmware_suffix(const std::filesystem::path& path);
 
 /// Whether it stands for a static library or an object.
 bool names_static_code(const std::filesystem::path& path);
-void refuse_static_code(const std::filesystem::path& path, std::string_view what,
+/// Refuses those, a DLL and a WebAssembly module, which `what` can't be.
+void refuse_other_kinds(const std::filesystem::path& path, std::string_view what,
                         std::string_view usual_suffix);
 
 /// Refuses an output that would replace the model, or a file of its external data.

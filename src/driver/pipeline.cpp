@@ -6,6 +6,7 @@
 #include "base/vectors.hpp"
 #include "driver/calibration/calibrate.hpp"
 #include "driver/gpu_code.hpp"
+#include "driver/linked_operators.hpp"
 #include "driver/weights.hpp"
 #include "graph/printer.hpp"
 #include "kernels/lower.hpp"
@@ -36,6 +37,12 @@ int winograd_tile(const Core& core, Chooser* chooser, const Node& node) {
   const Shape& result = gradient ? node.operands[1].shape() : node.types[0].shape;
   const Sym& channels = node.operands[gradient ? 0 : 1].dim(1);
   const Window& window = gradient ? gradient->window : node.as<composites::Convolution>()->window;
+  if (core.is_reproducible) {
+    // One choice serves all cores and batches. It is that for AVX2, which lies between the others.
+    constexpr int kMultiplyAddsInCycle = 16;
+    return choose_winograd_tile(kMultiplyAddsInCycle, window, joined(Shape{1}, part(result, 1)),
+                                channels, !node.operands[1].node().is_fixed);
+  }
   const int side =
       choose_winograd_tile(core.lanes(DType::F32) * core.multiply_adds_in_cycle, window, result,
                            channels, !node.operands[1].node().is_fixed);
@@ -56,7 +63,10 @@ Panel choose_panel(const Core& core, Chooser* chooser, const Node& node, const S
   if (schedule::suits_matrix_unit(core, node, rows, columns))
     return {.width = loops::MatrixProduct::kSize};
   const int width = schedule::choose_panel_width(core, node, rows, columns);
-  Panel panel{.width = width, .widens_float16 = core.widens_float16, .reads_inputs = true};
+  Panel panel{.width = width,
+              .widens_float16 = core.widens_float16,
+              .reads_inputs = !core.is_reproducible,
+              .is_reproducible = core.is_reproducible};
   if (!chooser) return panel;
   const int lanes = core.lanes(node.types[0].dtype);
   panel.width = chooser->choose(
@@ -105,7 +115,11 @@ std::unique_ptr<Graph> use_bfloat16_where_faster(const Graph& graph, const Core&
 std::unique_ptr<Graph> unpad_and_report(const Graph& graph, const PassContext& context) {
   const CompileOptions& options = context.options;
   auto result = unpad(graph, options.unpad);
-  if (options.on_note && !mask_hides_work(*result, options.unpad))
+  if (options.on_note && options.reproducible)
+    options.on_note(
+        "a reproducible model computes its padding too, so unpadding gives zeros but saves no "
+        "time");
+  else if (options.on_note && !mask_hides_work(*result, options.unpad))
     options.on_note(
         fmt::format("unpadding by {} gives zeros, but saves no time: that input masks no "
                     "attention, or the model "
@@ -184,8 +198,9 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
       {.name = "grouped-products",
        .run =
            [=](const Graph& graph) {
-             return use_grouped_products(graph, {core.dot_lhs, core.lanes(DType::F32),
-                                                 core.vector_registers, core.is_gpu()});
+             return use_grouped_products(
+                 graph, {core.is_reproducible ? DType::I16 : core.dot_lhs, core.lanes(DType::F32),
+                         core.vector_registers, core.is_gpu()});
            },
        .rounds_differently = true,
        .concerns = is_composite,
@@ -202,7 +217,10 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
        .concerns = is_composite,
        .not_for = {Gpu, Microcontroller}},
       // This comes before attention, which wants the softmax on the left.
-      {.name = "orient-products", .run = orient_products, .concerns = may_be_gradient},
+      {.name = "orient-products",
+       .run = orient_products,
+       .concerns = may_be_gradient,
+       .depends_on_batch = true},
       // This comes while softmaxes are still whole.
       {.name = "attention",
        .run = recognize_attention,
@@ -261,7 +279,8 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
        .run = skip_padding,
        .concerns =
            [](const Node& node) { return node.as<composites::SoftmaxProduct>() != nullptr; },
-       .not_for = {Gpu, Microcontroller}},
+       .not_for = {Gpu, Microcontroller},
+       .depends_on_batch = true},
       // This comes after projections merge, since it is another use of them.
       {.name = "guard-key-ranges",
        .run = guard_key_ranges,
@@ -289,7 +308,8 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
       {.name = "split-sums",
        .run =
            [=](const Graph& graph) {
-             return split_sums(graph, schedule::longest_sum_in_cache(core));
+             return (core.is_reproducible ? split_sums_of_weights : split_sums)(
+                 graph, schedule::longest_sum_in_cache(core));
            },
        .rounds_differently = true,
        .concerns =
@@ -334,8 +354,8 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
       // Up to here a weight that is an input has been treated as any other fixed value. One of
       // these two gives it its value, and does once what depends on nothing else.
       {.name = "bake-weights",
-       .run_in_context = [](const Graph& graph,
-                            PassContext& context) { return bake(graph, *context.weights); },
+       .run_in_context = [=](const Graph& graph,
+                             PassContext& context) { return bake(graph, *context.weights, core); },
        .is_wanted =
            [](const Graph& graph, const PassContext& context) {
              return has_weights(graph) && context.weights;
@@ -387,7 +407,7 @@ loops::Program lower_model(const ImportedFunction& function, const Pipeline& pip
   for (const Pass& pass : pipeline.passes) {
     if (pass.is_wanted && !pass.is_wanted(*graph, context)) continue;
     observer.start(pass.name);
-    if (!contains(pass.not_for, pipeline.core.processor) &&
+    if (pass.suits(pipeline.core) &&
         (!pass.concerns || std::ranges::any_of(graph->nodes(), pass.concerns)))
       graph = pass.run ? pass.run(*graph) : pass.run_in_context(*graph, context);
     observer.dump(*graph);
@@ -442,15 +462,8 @@ void add_variant(Executable::State& state, loops::Programs programs, Machine mac
       if (kernel.has_float_dot) unused_features &= ~embedded::kFloatDotFeatures;
       if (kernel.has_matrix_product) unused_features &= ~embedded::kMatrixFeatures;
     }
-    for (const auto& code : program.linked) {
-      if (code->object.empty() && machine.is_source())
-        fail("a model of several processes can't be written as C");
-      if (!code->object.empty() && machine.architecture == Architecture::Aarch64 &&
-          !runs_here(machine))
-        fail("the custom operators were built for this machine, and can't be linked for {}",
-             machine.cpu);
-    }
   }
+  operators_for(programs, machine);  // This refuses them before the code is made.
   // A model that multiplies no narrow numbers also runs where those instructions are lacking.
   machine.required_features &= ~unused_features;
   machine.variant = state.variants.size();
@@ -467,10 +480,13 @@ void add_variant(Executable::State& state, loops::Programs programs, Machine mac
 
 }  // namespace
 
+bool Pass::suits(const Core& core) const {
+  return !contains(not_for, core.processor) && !(depends_on_batch && core.is_reproducible);
+}
+
 std::vector<Pass> Pipeline::rewrites() const {
   std::vector<Pass> found = passes;
-  std::erase_if(found,
-                [&](const Pass& x) { return !x.run || contains(x.not_for, core.processor); });
+  std::erase_if(found, [&](const Pass& x) { return !x.run || !x.suits(core); });
   return found;
 }
 
@@ -526,7 +542,7 @@ Executable compile(const std::vector<kernels::Definition>& definitions,
                    const CompileOptions& options) {
   const auto state = std::make_shared<Executable::State>();
   Observer observer(options);
-  const std::vector<Target> targets = find_targets(options.target);
+  const std::vector<Target> targets = find_targets(options);
   for (const Target& target : targets) {
     observer.start("schedule");
     add_variant(

@@ -67,6 +67,10 @@ struct Pass {
   std::function<bool(const Node&)> concerns = {};
   /// It is skipped for these too.
   std::vector<Processor> not_for;
+  /// After it, how a row is rounded depends on the other rows.
+  bool depends_on_batch = false;
+
+  bool suits(const Core& core) const;
 };
 
 /// The way from an imported graph to machine code.

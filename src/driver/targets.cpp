@@ -2,10 +2,19 @@
 
 #include "base/check.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "emit/gpu/nvrtc.hpp"
 #include "emit/llvm/cpu_names.hpp"
 
 namespace ingot {
+namespace {
+
+Target best_here(const std::vector<Target>& targets) {
+  return *std::find_if(targets.begin(), targets.end() - 1,
+                       [](const Target& x) { return runs_here(x.machine); });
+}
+
+}  // namespace
 
 std::string target_for_device(std::string_view device) {
   if (device == "cpu" || device == "opencl") return device == "cpu" ? "host" : "opencl";
@@ -25,10 +34,17 @@ std::vector<Target> find_targets(std::string_view names) {
   return targets_named(trimmed(names) == "auto" ? target_for_device("auto") : names, host_cpu);
 }
 
-Target find_target(std::string_view names) {
-  const std::vector<Target> targets = find_targets(names);
-  return *std::find_if(targets.begin(), targets.end() - 1,
-                       [](const Target& x) { return runs_here(x.machine); });
+Target find_target(std::string_view names) { return best_here(find_targets(names)); }
+
+std::vector<Target> find_targets(const CompileOptions& options) {
+  if (!options.reproducible) return find_targets(options.target);
+  if (options.max_error || options.precision == "bf16")
+    fail("results can't be reproducible with {}, where the types of layers depend on the CPU",
+         options.max_error ? "a largest error" : "the precision bf16");
+  return transformed(find_targets(trimmed(options.target) == "auto" ? "host" : options.target),
+                     reproducible);
 }
+
+Target find_target(const CompileOptions& options) { return best_here(find_targets(options)); }
 
 }  // namespace ingot

@@ -18,17 +18,20 @@ namespace {
 constexpr size_t kFewestBytesInRound = 128 << 20;
 constexpr size_t kMostRounds = 16;
 
-std::vector<Tensor> compute_round(const Values& fixed, const WeightValues& values) {
+std::vector<Tensor> compute_round(const Values& fixed, const WeightValues& values,
+                                  const Target& host) {
   const auto graph = graph_of_fixed(fixed);
   const auto weights =
       transformed(graph->inputs(), [&](const NamedValue& x) { return aligned(values.at(x.name)); });
-  std::vector<Tensor> results = compile(*graph, find_target("host")).load({})->call(weights);
+  std::vector<Tensor> results = compile(*graph, host).load({})->call(weights);
   for (const Tensor& weight : weights) release_pages(weight.bytes());
   return results;
 }
 
 /// It works in rounds, so that only a part of the weights is in memory at once.
-std::vector<Tensor> compute_fixed(const Values& fixed, const WeightValues& values) {
+std::vector<Tensor> compute_fixed(const Values& fixed, const WeightValues& values,
+                                  const Core& core) {
+  const Target host = find_target(CompileOptions{.reproducible = core.is_reproducible});
   size_t all_bytes = 0;
   for (const auto& [name, weight] : values) all_bytes += weight.byte_size();
   const size_t round_bytes = std::max(kFewestBytesInRound, all_bytes / kMostRounds);
@@ -53,7 +56,7 @@ std::vector<Tensor> compute_fixed(const Values& fixed, const WeightValues& value
   }
   std::vector<Tensor> results;
   for (const Values& round : rounds)
-    results = joined(std::move(results), compute_round(round, values));
+    results = joined(std::move(results), compute_round(round, values, host));
   return results;
 }
 
@@ -82,8 +85,8 @@ std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>&
       values ? with_weights_as_inputs(graph, kFewestQuantizedElements, *values) : nullptr;
   auto quantized =
       quantize_weights(lifted ? *lifted : graph, format, options.on_quantized ? note : nullptr);
-  for (size_t i = 0;
-       const Tensor& sums : values ? compute_fixed(squares, *values) : std::vector<Tensor>()) {
+  for (size_t i = 0; const Tensor& sums :
+                     values ? compute_fixed(squares, *values, core) : std::vector<Tensor>()) {
     const std::span<float> both = sums.elements<float>();
     reports[i++].error = both[1] == 0 ? 0 : std::sqrt(both[0] / both[1]);
   }
@@ -91,10 +94,10 @@ std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>&
   return quantized;
 }
 
-std::unique_ptr<Graph> bake(const Graph& graph, const WeightValues& values) {
+std::unique_ptr<Graph> bake(const Graph& graph, const WeightValues& values, const Core& core) {
   const Values bound = values_to_bind(graph);
   std::unordered_map<Value, Tensor> packed;
-  for (size_t i = 0; const Tensor& tensor : compute_fixed(bound, values))
+  for (size_t i = 0; const Tensor& tensor : compute_fixed(bound, values, core))
     packed[bound[i++]] = tensor;
   return with_weights_bound(graph, bound, [&](Graph& target, const std::string&, Value old) {
     const auto* weight = old.node().as<prim::Input>();

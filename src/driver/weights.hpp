@@ -12,7 +12,7 @@ std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>&
                                 const Core& core, const CompileOptions& options);
 
 /// With constants in place of the weights, and of what is computed from them alone.
-std::unique_ptr<Graph> bake(const Graph& graph, const WeightValues& values);
+std::unique_ptr<Graph> bake(const Graph& graph, const WeightValues& values, const Core& core);
 
 /// The function that takes the weights and gives what is computed from them alone, and the one
 /// that takes that after the model's own inputs.

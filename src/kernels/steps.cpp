@@ -127,7 +127,7 @@ class StepWriter {
     }
 
     StepWriter& writer;
-    schedule::Kernel kernel;
+    schedule::Kernel kernel{.function = {.is_reproducible = writer.target_.is_reproducible}};
     loops::Builder b{kernel.function};
     lower::Addresses arguments;
     std::map<int, loops::BufferId> buffers;

@@ -2,6 +2,7 @@
 
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "loops/reproducible_math.hpp"
 
 namespace ingot::loops {
 namespace {
@@ -73,6 +74,9 @@ Register Builder::test(const Sym& non_negative) {
 
 Register Builder::compute(ScalarOp op, DType type, std::span<const Register> operands) {
   if (const auto simple = shortcut(op, operands)) return *simple;
+  if (function_.is_reproducible) {
+    if (const auto own = reproducible_math(op, operands)) return *own;
+  }
   const int lanes = std::ranges::max(transformed(operands, std::mem_fn(&Register::lanes)));
   const Registers wide = transformed(operands, [&](Register x) { return broadcast(x, lanes); });
   const Register result = define({type, lanes}, Compute{op, ids_of(wide)});

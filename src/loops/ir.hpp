@@ -297,6 +297,8 @@ struct Function {
   bool has_matrix_product = false;
   /// Otherwise, a buffer that is written overlaps no other.
   bool may_overlap = false;
+  /// Its results may not depend on the machine. So an Fma rounds once, and no library approximates.
+  bool is_reproducible = false;
   /// On a GPU, a block of threads may share a task. Then this index variable tells them apart.
   Sym thread;
   /// So many blocks are to fit in one of a GPU's multiprocessors, which limits their registers.

@@ -38,6 +38,9 @@ struct LinkedCode {
   std::vector<std::pair<std::string, std::string>> libraries;
   /// Where it looks for those, or empty.
   std::string search_path;
+  /// By the platform's name. Each holds what it needs of the C++ library, and that for Windows is a
+  /// DLL.
+  std::map<std::string, std::string> for_other_platforms;
 };
 
 /// A model or a user's kernel as loops: all that an emitter needs, and what the artifact tells of

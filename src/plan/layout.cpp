@@ -10,6 +10,8 @@ namespace {
 
 /// Shorter runs than this are better reduced with vectors across them.
 constexpr int64_t kShortestRow = 4;
+/// Shorter ones are mostly windows, whose elements lie far apart.
+constexpr int64_t kShortestReproducibleRow = 16;
 constexpr double kClosestWindows = 2;
 /// With fewer channels, a convolution reads an image about as fast in either layout.
 constexpr int64_t kFewestChannelsToPutLast = 16;
@@ -197,7 +199,8 @@ void stagger_slices(Stages& stages) {
   }
 }
 
-LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages) {
+LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages,
+                     bool is_reproducible) {
   if (stage.is_control()) return {};
   const Write& write = stage.writes[0];
   const Sym lead = leading_offset(stage, storages);
@@ -209,6 +212,12 @@ LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages) {
                         std::array{order.axes.back()});
   }
   if (stage.has_tiles() || order.reduction.empty()) return order;
+  if (is_reproducible) {
+    order.reduction = stage.reduction;
+    std::erase_if(order.reduction, [](const Axis& axis) { return axis.extent == 1; });
+    order.reduces_rows = estimate(order.reduction.back().extent) >= kShortestReproducibleRow;
+    return order;
+  }
   const Axis& innermost = order.reduction.back();
   if (order.axes.empty()) {
     order.reduces_rows = true;

@@ -21,6 +21,8 @@ struct LoopOrder {
   bool reduces_rows = false;
 };
 
-LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages);
+/// If it `is_reproducible`, a reduction's order follows from its own extents, whatever the layouts.
+LoopOrder loop_order(const Stage& stage, const std::vector<Storage>& storages,
+                     bool is_reproducible);
 
 }  // namespace ingot::plan

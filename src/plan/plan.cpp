@@ -57,7 +57,7 @@ Plan make_plan(const Graph& graph, const Core& core, const KindOf& kind_of) {
   join_updates(plan.stages);
   choose_layouts(plan.stages);
   add_conditions(plan.stages, graph);
-  plan.groups = group_rows(plan.stages, core.is_gpu());
+  plan.groups = group_rows(plan.stages, core);
   // A CPU's stages share kernels to stay in its cache, and a microcontroller's to fit its RAM.
   if (core.processor == Processor::Cpu) {
     plan.groups = group_bands(std::move(plan.groups), plan.stages, core);

@@ -95,7 +95,7 @@ void shrink_to_rows(const std::vector<Group>& groups, std::vector<Storage>& stor
 
 }  // namespace
 
-std::vector<Group> group_rows(Stages& stages, bool takes_maps_before) {
+std::vector<Group> group_rows(Stages& stages, const Core& core) {
   std::vector<Group> groups;
   for (const Stage& stage : stages.stages) {
     if (product(extents_of(stage.axes)) == 0) continue;
@@ -105,9 +105,9 @@ std::vector<Group> group_rows(Stages& stages, bool takes_maps_before) {
       groups.push_back({.row_rank = static_cast<int>(rank)});
     }
     groups.back().stages.push_back(&stage);
-    groups.back().orders.push_back(loop_order(stage, stages.storages));
+    groups.back().orders.push_back(loop_order(stage, stages.storages, core.is_reproducible));
   }
-  take_maps_before(groups, stages.storages, takes_maps_before);
+  take_maps_before(groups, stages.storages, core.is_gpu());
   shrink_to_rows(groups, stages.storages);
   return groups;
 }

@@ -2,6 +2,7 @@
 
 #include "plan/layout.hpp"
 #include "plan/stage.hpp"
+#include "target/core.hpp"
 
 namespace ingot::plan {
 
@@ -32,8 +33,8 @@ struct Group {
 
 /// Joins each reduction of rows with the stages after it that work on the same rows, as those of a
 /// softmax or a norm do, and stages that have the same condition. Temporaries that never leave such
-/// a group become Scratch. A group also takes a map of several parts before it, and where launches
-/// are costly it `takes_maps_before` it of any kind.
-std::vector<Group> group_rows(Stages& stages, bool takes_maps_before = false);
+/// a group become Scratch. A group also takes a map of several parts before it, and on a GPU,
+/// where launches are costly, one of any kind.
+std::vector<Group> group_rows(Stages& stages, const Core& core);
 
 }  // namespace ingot::plan

@@ -18,8 +18,8 @@ Executable compile_with(const Trace& trace, std::optional<std::map<std::string, 
                         const CompileOptions& options) {
   if (!options.input_shapes.empty() || !options.constants.empty() || options.tune_seconds > 0)
     fail("a traced function has its shapes and constants already, and can't be tuned");
-  const auto pipelines = transformed(find_targets(options.target),
-                                     [](const Target& x) { return standard_pipeline(x); });
+  const auto pipelines =
+      transformed(find_targets(options), [](const Target& x) { return standard_pipeline(x); });
   return ingot::compile({{.name = "main", .graph = graph_of(trace), .weights = std::move(weights)}},
                         pipelines, options, {});
 }
@@ -42,7 +42,7 @@ Executable compile(const Trace& trace, const WeightStore& weights, const Compile
 }
 
 std::string Platform::device() const {
-  return std::string(name_of(find_target(options.target).core.device));
+  return std::string(name_of(find_target(options).core.device));
 }
 
 std::shared_ptr<Module> Platform::compile(const Trace& trace) const {

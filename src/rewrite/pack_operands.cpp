@@ -123,7 +123,7 @@ class Packer {
     if (batch_rank == 1 && has_weights && !contract.widens && provably_le(2, batch[0]) &&
         provably_le(2, width) &&
         (lhs.dim(-1) == 1 || (kLine % width == 0 && provably_le(lhs.dim(-1), 2 * width))) &&
-        provably_le(2 * width, choose_panel_(node_, product(rows), width).width)) {
+        is_narrow(product(rows), width)) {
       const Sym count = batch[0] * width;
       const Value repeated =
           view(lhs, joined(Shape{count}, part(lhs.shape(), 1)),
@@ -141,7 +141,9 @@ class Packer {
     }
     // Packing at run time pays only if each element is then used more than once.
     const bool is_empty = product(lhs.shape()) == 0 || product(columns) == 0;
-    if (product(columns) == 1 || (product(rows) == 1 && !has_weights) || is_empty) {
+    const bool is_used_once = product(rows) == 1 && !has_weights &&
+                              !choose_panel_(node_, 1, product(columns)).is_reproducible;
+    if (product(columns) == 1 || is_used_once || is_empty) {
       return {&lhs.graph().add(contract, {lhs, rhs}), 0};
     }
 
@@ -182,6 +184,11 @@ class Packer {
   }
 
  private:
+  bool is_narrow(const Sym& rows, const Sym& columns) const {
+    const Panel panel = choose_panel_(node_, rows, columns);
+    return provably_le(2 * columns, panel.is_reproducible ? kLine / 2 : panel.width);
+  }
+
   static Value without_packing(Value lhs, Value rhs, prim::Contract contract, const Panel& panel) {
     // The kernel walks the depth as one axis, and with few rows it does so in vectors.
     if (undivided_depth(lhs, 1).size() > 1 ||

@@ -89,7 +89,9 @@ std::unique_ptr<Graph> fold_constants(const Graph& graph);
 /// Cuts long sums into parts of about so many terms: those of products, and of reductions that
 /// would walk across memory or leave threads idle.
 std::unique_ptr<Graph> split_sums(const Graph& graph, int64_t terms_in_part);
-/// Whether that pass may change the node.
+/// Cuts only the matmuls with weights, and does so however many rows they have.
+std::unique_ptr<Graph> split_sums_of_weights(const Graph& graph, int64_t terms_in_part);
+/// Whether those passes may change the node.
 bool has_long_sum(const Node& node, int64_t terms_in_part);
 
 /// Makes a scatter that adds floats do so in float32 at least, and in float64 if more than
@@ -107,6 +109,8 @@ struct Panel {
   bool widens_float16 = false;
   /// It can copy its panels from an input itself, or do without them if the rows are few.
   bool reads_inputs = false;
+  /// Then neither its width nor the count of rows may decide which kernel takes the product.
+  bool is_reproducible = false;
 };
 using ChoosePanel =
     std::function<Panel(const Node& contraction, const Sym& rows, const Sym& columns)>;

@@ -32,9 +32,7 @@ std::optional<Values> chain_parts(const prim::Contract& product_of, const Values
   const int batch_rank = product_of.batch_rank;
   const int64_t terms = in[0].dim(-1).constant_term();
   const int64_t parts = std::min(terms / terms_in_part, kMostParts);
-  if (parts < 2 ||
-      estimate(product(part(in[0].shape(), batch_rank, in[0].rank() - 1))) < kFewestRows)
-    return std::nullopt;
+  if (parts < 2) return std::nullopt;
   Value sum;
   for (int64_t i = 0; i < parts; ++i) {
     const int64_t first = terms * i / parts;
@@ -179,12 +177,26 @@ std::unique_ptr<Graph> split_sums(const Graph& graph, int64_t terms_in_part) {
     if (product_of.reduce_rank > 1)
       return has_weights ? std::nullopt : batch_parts(product_of, in, terms_in_part);
     if (!has_weights && estimate(in[1].dim(-1)) < kFewestRows) return std::nullopt;
+    if (estimate(product(part(in[0].shape(), product_of.batch_rank, in[0].rank() - 1))) <
+        kFewestRows)
+      return std::nullopt;
     return chain_parts(product_of, in, terms_in_part);
   };
   return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
     if (!has_long_sum(node, terms_in_part)) return std::nullopt;
     const std::optional<Values> parts = split(node, in);
     return parts && !is_replacement(node) ? parts : std::nullopt;
+  });
+}
+
+std::unique_ptr<Graph> split_sums_of_weights(const Graph& graph, int64_t terms_in_part) {
+  return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
+    const auto* product_of = node.as<prim::Contract>();
+    if (!product_of || product_of->reduce_rank != 1 || product_of->is_absorbed() ||
+        in[0].dtype() != DType::F32 || in[0].node().is_fixed || !in[1].node().is_fixed ||
+        is_replacement(node))
+      return std::nullopt;
+    return chain_parts(*product_of, in, terms_in_part);
   });
 }
 

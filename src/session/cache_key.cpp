@@ -67,7 +67,7 @@ void add_target(emit::Hasher& hasher, const Target& target) {
   const auto& [vector_bytes, vector_registers, level2_cache_bytes, multiply_adds, dot_lhs, dot_rhs,
                processor, bytes_in_dot, shared_bytes, all_shared_bytes, multiprocessors,
                has_warpgroups, rounds_to_tf32, device, widens_float16, has_separate_adders,
-               multiplies_bfloat16, has_matrix_unit] = target.core;
+               multiplies_bfloat16, has_matrix_unit, is_reproducible] = target.core;
   const auto& [cpu, architecture, system, tuned_for, required_features, variant, has_fallback, gpu,
                gpu_levels] = target.machine;
   hasher.add(vector_bytes).add(vector_registers).add(level2_cache_bytes).add(multiply_adds);
@@ -86,6 +86,7 @@ void add_target(emit::Hasher& hasher, const Target& target) {
       .add(has_separate_adders)
       .add(multiplies_bfloat16)
       .add(has_matrix_unit)
+      .add(is_reproducible)
       .add(name_of(gpu))
       .add(std::as_bytes(std::span(gpu_levels)));
 }
@@ -98,8 +99,8 @@ void add_tensor(emit::Hasher& hasher, const Tensor& tensor) {
 void add_options(emit::Hasher& hasher, const CompileOptions& options) {
   const auto& [target, input_shapes, constants, disabled_passes, dump_to, on_stage, tune_seconds,
                operators, quantize, on_quantized, on_note, mesh, wrong_guesses, unpad, precision,
-               calibrate, max_error, on_calibrated] = options;
-  add_target(hasher, find_target(target));
+               calibrate, max_error, on_calibrated, reproducible] = options;
+  add_target(hasher, find_target(options));
   hasher.add(digest_of_inputs(options)).add(quantize).add(mesh.size).add(mesh.rank);
   hasher.add(unpad).add(precision).add(std::bit_cast<int64_t>(max_error.value_or(NAN)));
   for (const auto& [name, samples] : calibrate) {

@@ -87,15 +87,15 @@ ImportedFunctions ModelSource::import(const CompileOptions& options) const {
                                    .constants = options.constants,
                                    .folder = folder(),
                                    .operators = options.operators,
-                                   .widens_halves = !find_target(options.target).core.is_gpu(),
+                                   .widens_halves = !find_target(options).core.is_gpu(),
                                    .wrong_guesses = options.wrong_guesses,
                                    .files = files_});
 }
 
 Executable ModelSource::compile(const CompileOptions& options, const Choices& choices) const {
-  const Target own = find_target(options.target);
+  const Target own = find_target(options);
   Chooser chooser{choices};
-  const auto pipelines = transformed(find_targets(options.target), [&](const Target& x) {
+  const auto pipelines = transformed(find_targets(options), [&](const Target& x) {
     return standard_pipeline(
         x, x.machine.required_features == own.machine.required_features ? &chooser : nullptr);
   });
@@ -105,7 +105,7 @@ Executable ModelSource::compile(const CompileOptions& options, const Choices& ch
 std::shared_ptr<Module> ModelSource::load(const CompileOptions& options, const Choices& choices,
                                           const ModuleOptions& module_options) const {
   Chooser chooser{choices};
-  const Pipeline pipeline = standard_pipeline(find_target(options.target), &chooser);
+  const Pipeline pipeline = standard_pipeline(find_target(options), &chooser);
   const Executable executable = ingot::compile(import(options), {pipeline}, options, path_);
   if (options.on_stage) options.on_stage("link");
   std::shared_ptr<Module> module = executable.load(module_options);

@@ -29,7 +29,7 @@ std::shared_ptr<Module> load_through_cache(const ModelSource& source, const Comp
 }
 
 Executable compile(const std::filesystem::path& model, const CompileOptions& options) {
-  find_targets(options.target);  // A slip in it is no fault of the file.
+  find_targets(options);  // A slip in it is no fault of the file.
   return compile_source(ModelSource(model), options);
 }
 

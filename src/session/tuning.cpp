@@ -83,7 +83,7 @@ class Tuner {
  public:
   Tuner(const ModelSource& source, const CompileOptions& options, const Choices& start)
       : options_(options),
-        target_(find_target(options.target)),
+        target_(find_target(options)),
         graph_(source.import(options)[0].graph),
         best_(build(start)),
         inputs_(made_up_inputs(best_.module->function())) {}
@@ -194,9 +194,8 @@ Choices tuned_choices(const ModelSource& source, const CompileOptions& options) 
   const emit::Digest key = key_of_choices(source, options);
   Choices choices = nlohmann::json::parse(cache.read(key).value_or("{}"));
   if (options.tune_seconds == 0) return choices;
-  if (find_target(options.target).core.is_gpu())
-    fail("the schedules for GPUs have nothing to tune");
-  if (!runs_here(find_target(options.target).machine))
+  if (find_target(options).core.is_gpu()) fail("the schedules for GPUs have nothing to tune");
+  if (!runs_here(find_target(options).machine))
     fail("tuning runs the model, and this CPU can't run {}; tune on one that can",
          quote(options.target));
   choices = Tuner(source, options, choices).run();

@@ -52,6 +52,8 @@ struct Core {
   bool multiplies_bfloat16 = false;
   /// It multiplies small matrices of bytes or bfloat16 in one instruction, as AMX does.
   bool has_matrix_unit = false;
+  /// No result may depend on any of the above, nor on the count of rows in a batch.
+  bool is_reproducible = false;
 
   bool is_gpu() const { return processor == Processor::Gpu; }
   bool is_microcontroller() const { return processor == Processor::Microcontroller; }
@@ -62,6 +64,11 @@ struct Core {
   /// Narrow elements get as many lanes as float32, which is what they are usually computed in.
   int lanes(DType dtype) const {
     return std::max(vector_bytes / std::max<int>(size_of(dtype), 4), 1);
+  }
+
+  /// How many partial results a reduction along vectors keeps side by side.
+  int partial_lanes(DType dtype) const {
+    return is_reproducible ? Core{.vector_bytes = 64}.lanes(dtype) : lanes(dtype);
   }
 };
 

@@ -21,6 +21,7 @@ std::span<const DotInstruction> dot_instructions() {
       {"ssse3", U8, I8, 4, "llvm.x86.ssse3.pmadd.ub.sw.128", GivesSaturatedPairs},
       {"avx512bf16", BF16, BF16, 16, "llvm.x86.avx512bf16.dpbf16ps.512", Accumulates},
       {"dotprod", I8, I8, 4, "llvm.aarch64.neon.sdot", AccumulatesByElement},
+      {"simd128", I16, I16, 4, "llvm.wasm.dot", GivesTerms},
   };
   return kAll;
 }

@@ -12,6 +12,13 @@ std::vector<std::string> Machine::features() const {
   return names;
 }
 
+std::string_view Machine::platform() const {
+  if (system == System::Windows) return "windows";
+  if (system == System::Web) return "wasm32";
+  if (is_source()) return host_platform();
+  return architecture == Architecture::X86_64 ? "x86-64" : "aarch64";
+}
+
 bool Machine::has(const char* feature) const {
   return (required_features & embedded::cpu_feature_bit(feature)) != 0;
 }
@@ -22,6 +29,10 @@ Architecture host_architecture() {
 #else
   return Architecture::Aarch64;
 #endif
+}
+
+std::string_view host_platform() {
+  return Machine{.architecture = host_architecture(), .system = System::Linux}.platform();
 }
 
 bool runs_here(const Machine& machine) {

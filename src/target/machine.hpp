@@ -12,6 +12,7 @@ namespace ingot {
 enum class Architecture : uint8_t {
   X86_64,
   Aarch64,
+  Wasm32,
   /// A Cortex-M with the DSP extension.
   Armv7em,
   /// A Cortex-M with Helium.
@@ -23,6 +24,10 @@ enum class Architecture : uint8_t {
 enum class System : uint8_t {
   /// The artifact is a shared library for glibc.
   Linux,
+  /// It is a DLL. Only an export makes such a machine, from one for Linux.
+  Windows,
+  /// It is a WebAssembly module, which JavaScript loads.
+  Web,
   /// It is C source, for any system with a C library.
   Hosted,
   /// It is C source for firmware, which has no heap.
@@ -52,7 +57,9 @@ struct Machine {
   std::string name() const { return has_gpu() ? std::string(name_of(device)) : cpu; }
   bool has_gpu() const { return device != DeviceKind::Cpu; }
   /// Whether its code is written as C, and not as machine code.
-  bool is_source() const { return system != System::Linux; }
+  bool is_source() const { return system == System::Hosted || system == System::BareMetal; }
+  /// What a custom operator must be built for: "x86-64", "aarch64", "wasm32" or "windows".
+  std::string_view platform() const;
   std::vector<std::string> features() const;
   bool has(const char* feature) const;
   /// The name of a symbol of this variant.
@@ -63,6 +70,7 @@ struct Machine {
 
 /// That of the running process.
 Architecture host_architecture();
+std::string_view host_platform();
 
 bool runs_here(const Machine& machine);
 

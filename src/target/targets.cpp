@@ -53,6 +53,10 @@ constexpr Core kNeon{.vector_bytes = 16,
                      .level2_cache_bytes = 512 << 10,
                      .widens_float16 = true};
 
+/// An engine keeps some of the CPU's 16 registers for itself.
+constexpr Core kSimd128{
+    .vector_bytes = 16, .vector_registers = 13, .level2_cache_bytes = 256 << 10};
+
 /// From the least to the best of each architecture.
 constexpr auto kLevels = std::to_array<Level>({
     {"x86-64-v2", X86_64, "x86-64-v2", 2, kSse},
@@ -64,6 +68,7 @@ constexpr auto kLevels = std::to_array<Level>({
      cpu_feature_bit("avx512vnni") | embedded::kFloatDotFeatures | embedded::kMatrixFeatures},
     {"aarch64-nodot", Aarch64, "aarch64", 0, kNeon},
     {"aarch64", Aarch64, "aarch64", 0, kNeon, cpu_feature_bit("dotprod")},
+    {"wasm32", Wasm32, "wasm32", 0, kSimd128, cpu_feature_bit("simd128")},
 });
 
 /// As LLVM names them, the cores that start only one 512-bit multiply-add in a cycle.
@@ -79,7 +84,8 @@ Target target_of(const Level& level) {
     if (embedded::kCpuFeatures[i].level <= level.number) features |= uint64_t{1} << i;
   }
   Target target{level.core,
-                {std::string(level.cpu), level.architecture, System::Linux, "generic", features}};
+                {std::string(level.cpu), level.architecture,
+                 level.architecture == Wasm32 ? System::Web : System::Linux, "generic", features}};
   for (const DotInstruction& dot : dot_instructions()) {
     if (!dot.is_exact() || dot.lanes != level.core.lanes(DType::I32) ||
         !target.machine.has(dot.feature))
@@ -155,7 +161,8 @@ std::optional<Target> gpu_target(std::string_view names) {
         "sm_80 up, each alone or with +tf32",
         quote(whole));
   };
-  Target target{portable_target().core, target_of(kLevels[0]).machine};
+  const Level& least = *std::ranges::find(kLevels, host_architecture(), &Level::architecture);
+  Target target{portable_target().core, target_of(least).machine};
   target.core.rounds_to_tf32 = names.ends_with("+tf32");
   if (target.core.rounds_to_tf32) names = names.substr(0, names.rfind('+'));
   const bool is_cuda = names != "opencl";
@@ -220,6 +227,20 @@ std::vector<Target> targets_named(std::string_view names, const std::string& hos
   std::ranges::stable_sort(targets, std::greater(), rank);
   targets.erase(std::ranges::unique(targets, {}, rank).begin(), targets.end());
   return targets;
+}
+
+Target reproducible(Target target) {
+  const Machine& machine = target.machine;
+  const bool has_fma = machine.architecture == Aarch64 || machine.is_source() || machine.has("fma");
+  if (target.core.processor != Processor::Cpu || !has_fma)
+    fail(
+        "results can't be reproducible on {}{}; the targets for that are x86-64-v3 and later, "
+        "aarch64 and c",
+        machine.name(),
+        target.core.processor == Processor::Cpu ? ", which has no fused multiply-add" : "");
+  target.core.is_reproducible = true;
+  target.core.has_separate_adders = false;
+  return target;
 }
 
 std::string_view best_target_with(Architecture architecture,

@@ -23,6 +23,9 @@ inline constexpr int kLeastCudaLevel = 80;
 /// known ones. "host" is tuned for `host_cpu`, which is this machine's as LLVM names it.
 std::vector<Target> targets_named(std::string_view names, const std::string& host_cpu);
 
+/// The same target for results that are equal on all. One that can't give those is a UserError.
+Target reproducible(Target target);
+
 /// The name of the best target that needs no other features, or nothing.
 std::string_view best_target_with(Architecture architecture,
                                   const std::vector<std::string>& features);

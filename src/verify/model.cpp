@@ -37,7 +37,7 @@ Model::Model(const ModelFile& file, const CompileOptions& options,
     : file_(file),
       operators_(options.operators),
       seed_(seed),
-      widens_halves_(!find_target(options.target).core.is_gpu()) {
+      widens_halves_(!find_target(options).core.is_gpu()) {
   const auto note = [&](std::string_view name, Value value) { tensors_.push_back({name, value}); };
   graph_ = file.import({.input_shapes = options.input_shapes,
                         .constants = options.constants,

@@ -29,8 +29,8 @@ Tensor before_guard_page(const Tensor& tensor) {
           std::shared_ptr<void>(start, [=](void* mapped) { munmap(mapped, usable + page); })};
 }
 
-Executable compile_runnable(const Graph& graph, const Target& asked,
-                            const CompileOptions& options) {
+Executable compile_runnable(const Graph& graph, Target asked, const CompileOptions& options) {
+  if (asked.machine.system == System::Windows) asked.machine.system = System::Linux;
   Executable executable = compile(graph, asked, options);
   if (asked.machine.architecture == Architecture::Aarch64 || runs_here(asked.machine))
     return executable;
@@ -46,11 +46,13 @@ void write_numbers(std::ostream& out, const std::vector<int64_t>& numbers) {
 }  // namespace
 
 Compiled::Compiled(const Graph& graph, const Target& target, const CompileOptions& options)
-    : graph_(graph), executable_(compile_runnable(graph, target, options)) {
-  if (target.machine.architecture != Architecture::Aarch64) return;
+    : graph_(graph),
+      executable_(compile_runnable(graph, target, options)),
+      is_for_windows_(target.machine.system == System::Windows) {
+  if (target.machine.architecture != Architecture::Aarch64 && !is_for_windows_) return;
   std::string pattern = testing::TempDir() + "ingot-XXXXXX";
   folder_ = mkdtemp(pattern.data());
-  executable_.export_library(folder_ / "model.so");
+  executable_.export_library(folder_ / (is_for_windows_ ? "model.dll" : "model.so"));
 }
 
 Compiled::~Compiled() {
@@ -74,10 +76,11 @@ std::vector<Tensor> Compiled::emulate(const std::vector<Tensor>& inputs, int thr
     request.write(static_cast<const char*>(input.data()), input.byte_size());
   }
   request.close();
+  const char* caller = is_for_windows_ ? "WINEDEBUG=-all WINEPREFIX='" WINE_PREFIX
+                                         "' wine '" WINDOWS_CALLER "' 2>/dev/null"
+                                       : "qemu-aarch64 -L /usr/aarch64-linux-gnu '" ARM_CALLER "'";
   const int status = std::system(  // NOLINT(bugprone-command-processor): the shell redirects.
-      fmt::format("cd '{}' && qemu-aarch64 -L /usr/aarch64-linux-gnu '{}' {} <inputs >outputs",
-                  folder_.string(), ARM_CALLER, threads)
-          .c_str());
+      fmt::format("cd '{}' && {} {} <inputs >outputs", folder_.string(), caller, threads).c_str());
   std::ifstream reply(folder_ / "outputs");
   if (WIFEXITED(status) && WEXITSTATUS(status) == 2)
     throw UserError(std::string(std::istreambuf_iterator(reply), {}));

@@ -24,9 +24,9 @@ inline const std::vector<std::string> kTargetsAndGpus =
 
 inline const std::vector<std::string> kSmallTargets{"cortex-m55", "cortex-m4", "micro"};
 
-/// A graph as any target runs it. Arm's code runs under QEMU. If this CPU lacks an x86-64 target's
-/// instructions, the same loops are compiled again with the host's, and a small core's as portable
-/// C.
+/// A graph as any target runs it. Arm's code runs under QEMU, and that for Windows under Wine. If
+/// this CPU lacks an x86-64 target's instructions, the same loops are compiled again with the
+/// host's, and a small core's as portable C.
 class Compiled {
  public:
   Compiled(const Graph& graph, const Target& target, const CompileOptions& options = {});
@@ -48,6 +48,7 @@ class Compiled {
 
   const Graph& graph_;
   Executable executable_;
+  bool is_for_windows_;
   std::string library_;
   std::map<int, std::shared_ptr<Module>> modules_;
   /// Holds the library, if it is emulated.

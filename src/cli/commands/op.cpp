@@ -15,7 +15,7 @@ ExitStatus OpBuildCommand::execute() const {
       fail("writing {} would replace a source; choose another path", quote(output));
   }
   check_library_suffix(output);
-  refuse_static_code(output, "a library of operators", ".so");
+  refuse_other_kinds(output, "a library of operators", ".so");
   PendingFile file(output, true);
   OperatorBuild build{std::filesystem::path(output).stem(),
                       {sources.begin(), sources.end()},
@@ -23,6 +23,7 @@ ExitStatus OpBuildCommand::execute() const {
                       cflags,
                       cuda_cflags,
                       ldflags,
+                      targets,
                       build_folder};
   if (verbose) build.log = [](const std::string& text) { print_to(stderr, "{}", text); };
   const std::filesystem::path library = build_operators(build);

@@ -87,7 +87,7 @@ verify::Report make_report(const VerifyCommand& command) {
   // What is checked is the code that `run` runs, with the schedules that tuning has chosen.
   const ModelSource source(request.model);
   Chooser chooser{source.naming_the_file([&] { return tuned_choices(source, request.options); })};
-  request.subject = {standard_pipeline(find_target(request.options.target), &chooser),
+  request.subject = {standard_pipeline(find_target(request.options), &chooser),
                      module_options(command.call)};
   if (!command.activations_file.empty())
     request.activations = verify::read_activations(command.activations_file);

@@ -143,4 +143,10 @@ std::string operation(ScalarOp op, DType from, DType to, const Names& x) {
                         : fmt::format("({})({})", type_name(to), integer_operation(op, from, x));
 }
 
+std::string reproducible_operation(ScalarOp op, DType from, DType to, const Names& x) {
+  if (!is_float(from) || (op != Mul && op != Fma)) return operation(op, from, to, x);
+  return fmt::format("fma{}({}, {}, {})", from == DType::F32 ? "f" : "", x[0], x[1],
+                     op == Fma ? x[2] : "negative_zero");
+}
+
 }  // namespace ingot::emit::c

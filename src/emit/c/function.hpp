@@ -33,7 +33,7 @@ class FunctionWriter : protected Operands {
   virtual std::string spell(Scalar value) const { return literal(value); }
   virtual std::string spell(ScalarOp op, DType from, DType to,
                             const std::vector<std::string>& operands) const {
-    return operation(op, from, to, operands);
+    return (source_.is_reproducible ? reproducible_operation : operation)(op, from, to, operands);
   }
   virtual std::string raise(int fault) const { return "return " + std::to_string(fault) + ";"; }
   /// Where a language has a better way than lane by lane: an expression for each lane of the

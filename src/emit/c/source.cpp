@@ -111,6 +111,10 @@ std::string source(const loops::Programs& programs, const std::string& symbol,
   std::string text = fmt::format(
       "/* Written by Ingot. It is C99, and defines {}. */\n\n#define MODEL_DRAWS {:d}\n\n{}\n{}\n",
       symbol, std::ranges::any_of(programs, &loops::Program::draws), headers, pasted_runtime());
+  const auto is_reproducible = [](const loops::Program& x) {
+    return std::ranges::any_of(x.kernels, &loops::Function::is_reproducible);
+  };
+  if (std::ranges::any_of(programs, is_reproducible)) text += kReproducibleDefinitions;
   for (const auto& code : linked_code(programs))
     text += fmt::format("const IngotOpLibrary* {}(void);\n\n", code->symbol);
   define_bytes(text, "description", "DESCRIPTION_SECTION ", description);

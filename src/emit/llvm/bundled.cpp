@@ -23,6 +23,16 @@ namespace ingot::emit::bundled {
 INGOT_PLATFORM(x86_64)
 INGOT_PLATFORM(aarch64)
 
+INGOT_BUNDLE(windows_runtime, "windows/runtime.o")
+Platform windows() { return {INGOT_BYTES(windows_runtime)}; }
+
+INGOT_BUNDLE(wasm32_runtime, "wasm32/runtime.o")
+INGOT_BUNDLE(wasm32_libc, "wasm32/libc.a")
+INGOT_BUNDLE(wasm32_builtins, "wasm32/builtins.a")
+Platform wasm32() {
+  return {INGOT_BYTES(wasm32_runtime), {INGOT_BYTES(wasm32_libc), INGOT_BYTES(wasm32_builtins)}};
+}
+
 INGOT_BUNDLE(header, "ingot/abi.h")
 std::string_view abi_header() { return INGOT_BYTES(header); }
 INGOT_BUNDLE(op_abi, "ingot/op_abi.h")

@@ -1,8 +1,8 @@
 // Files that were built with Ingot and are stored inside it, so that users need no toolchain.
 #pragma once
 
-#include <array>
 #include <string_view>
+#include <vector>
 
 namespace ingot::emit::bundled {
 
@@ -11,11 +11,14 @@ struct Platform {
   std::string_view runtime;
   /// Empty libraries with the names of glibc's parts. Linking them makes an artifact ask for those.
   /// Before version 2.34, threads and `dlopen` were in parts of their own.
-  std::array<std::string_view, 4> stubs;
+  /// For WebAssembly, they are real static libraries.
+  std::vector<std::string_view> libraries;
 };
 
 Platform x86_64();
 Platform aarch64();
+Platform wasm32();
+Platform windows();
 
 /// The text of ingot/abi.h.
 std::string_view abi_header();

@@ -57,6 +57,7 @@ const DotInstruction* find_dot(const Machine& machine, DotOperand lhs, DotOperan
 Value* add_in_place(llvm::IRBuilder<>& b, const Machine& machine, Value* sums, Value* terms) {
   if (const auto* known = llvm::dyn_cast<llvm::Constant>(sums); known && known->isNullValue())
     return terms;
+  if (machine.architecture != Architecture::X86_64) return b.CreateAdd(sums, terms);
   llvm::Type* vector = sums->getType();
   const std::string name = vector->getScalarSizeInBits() == 16 ? "paddw" : "paddd";
   auto* add =

@@ -1,4 +1,4 @@
-// From the loop IR to a shared library, with LLVM and lld. Nothing here exposes their headers.
+// From the loop IR to a library, with LLVM and lld. Nothing here exposes their headers.
 #pragma once
 
 #include <cstdint>
@@ -54,6 +54,23 @@ Frame frame_weights(std::string library);
 Frame frame_object(std::string relocatable, const std::string& symbol);
 /// A static library with that object alone.
 Frame in_archive(Frame object, const std::string& symbol);
+
+/// A WebAssembly module, in the format that docs/web.md describes.
+Frame link_web_module(std::vector<Object> objects, const Machine& machine,
+                      std::string_view description, int64_t weight_bytes,
+                      const Operators& operators);
+
+/// As `data_object`, for Windows.
+Object windows_data_object(const loops::Programs& programs, const Machine& machine,
+                           std::string_view description);
+
+struct WindowsLibrary {
+  Frame dll;
+  std::string import_library;
+};
+/// It imports each operator's symbol from a DLL of that name.
+WindowsLibrary link_windows_library(std::vector<Object> objects, const std::string& file_name,
+                                    const std::string& symbol, const Operators& operators);
 
 inline constexpr std::string_view kArchiveMagic = "!<arch>\n";
 std::string archive_member_header(std::string_view name, int64_t bytes);

@@ -139,7 +139,7 @@ class FunctionTranslator {
   }
   Value* emit(const Compute& s) {
     return emit_operation(b_, s.op, source_.registers[s.operands[0]].dtype, result_type_.dtype,
-                          picked(registers_, s.operands));
+                          picked(registers_, s.operands), source_.is_reproducible);
   }
   Value* emit(const Pack& s) {
     Value* vector = llvm::PoisonValue::get(type_of(result_type_));
@@ -326,13 +326,14 @@ class FunctionTranslator {
     return call;
   }
 
-  /// Pointers or int64s, in memory that is good until the next such array.
+  /// Pointers or int64s, in memory that is good until the next such array. They mix only where they
+  /// are of one size.
   Value* array_of(const std::vector<Value*>& items) {
     Value*& array = arrays_[std::bit_ceil(items.size())];
     if (!array)
       array = entry_.CreateAlloca(b_.getInt64Ty(), b_.getInt64(std::bit_ceil(items.size())));
     for (int i = 0; Value* item : items)
-      b_.CreateStore(item, b_.CreateConstGEP1_64(b_.getInt64Ty(), array, i++));
+      b_.CreateStore(item, b_.CreateConstGEP1_64(item->getType(), array, i++));
     return array;
   }
 

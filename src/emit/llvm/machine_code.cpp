@@ -24,6 +24,13 @@ constexpr const char* kPipeline =
     "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(licm),early-cse<memssa>,adce)";
 
+const char* triple_of(const Machine& machine) {
+  if (machine.system == System::Web) return "wasm32-unknown-wasi";
+  if (machine.system == System::Windows) return "x86_64-w64-windows-gnu";
+  return machine.architecture == Architecture::X86_64 ? "x86_64-unknown-linux-gnu"
+                                                      : "aarch64-unknown-linux-gnu";
+}
+
 std::unique_ptr<llvm::TargetMachine> make_target_machine(const Machine& machine, bool optimize) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
@@ -36,10 +43,14 @@ std::unique_ptr<llvm::TargetMachine> make_target_machine(const Machine& machine,
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
+    LLVMInitializeWebAssemblyTargetInfo();
+    LLVMInitializeWebAssemblyTarget();
+    LLVMInitializeWebAssemblyTargetMC();
+    LLVMInitializeWebAssemblyAsmPrinter();
   });
-  const llvm::Triple triple(machine.architecture == Architecture::Aarch64
-                                ? "aarch64-unknown-linux-gnu"
-                                : "x86_64-unknown-linux-gnu");
+  const bool is_x86 = machine.architecture == Architecture::X86_64;
+  const bool is_web = machine.system == System::Web;
+  const llvm::Triple triple(triple_of(machine));
   std::string features;
   for (const std::string& name : machine.features())
     features += (features.empty() ? "+" : ",+") + name;
@@ -47,9 +58,10 @@ std::unique_ptr<llvm::TargetMachine> make_target_machine(const Machine& machine,
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
   invariant(target != nullptr, error);
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      triple, machine.architecture == Architecture::Aarch64 ? "generic" : machine.cpu, features, {},
-      llvm::Reloc::PIC_, std::nullopt,
-      optimize ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
+      triple, is_x86 ? machine.cpu : "generic", features, {},
+      is_web ? llvm::Reloc::Static : llvm::Reloc::PIC_, std::nullopt,
+      // Unoptimised WebAssembly would have more variables than an engine takes.
+      optimize || is_web ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
 }
 
 void clean_up(llvm::Module& module, llvm::TargetMachine& target) {
@@ -96,6 +108,8 @@ Object generate_code(llvm::Module& module, const Machine& machine, bool optimize
     // Otherwise LLVM splits 512-bit vectors in two on CPUs that it thinks prefer that.
     function.addFnAttr("prefer-vector-width", "512");
     function.addFnAttr("min-legal-vector-width", "512");
+    // LLVM would call ldexpf and sincos, which the C library there has only in its headers.
+    if (machine.system == System::Windows) function.addFnAttr("no-builtins");
   }
 
   std::string problems;
@@ -105,7 +119,7 @@ Object generate_code(llvm::Module& module, const Machine& machine, bool optimize
     clean_up(module, *target);
     hide_extremes(module);
   }
-  if (machine.architecture != Architecture::Aarch64)
+  if (machine.architecture == Architecture::X86_64)
     shield_masked_loads(module, machine.has("avx512f") ? 64 : 32);
 
   llvm::SmallString<0> object;

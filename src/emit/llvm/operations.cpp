@@ -30,7 +30,6 @@ Value* call_libm(llvm::IRBuilder<>& b, ScalarOp op, Operands x) {
 
 /// Against a constant, as in Relu, this is one instruction; llvm.maximum takes several.
 Value* float_extreme(llvm::IRBuilder<>& b, ScalarOp op, Value* x, Value* y) {
-  if (llvm::isa<llvm::Constant>(x)) std::swap(x, y);
   Value* y_wins = op == Max ? b.CreateFCmpOGT(y, x) : b.CreateFCmpOLT(y, x);
   Value* unless_y_is_nan = b.CreateSelect(y_wins, y, x);
   // All ones are a NaN. A second select would be merged with the first, which then is no maximum.
@@ -40,7 +39,7 @@ Value* float_extreme(llvm::IRBuilder<>& b, ScalarOp op, Value* x, Value* y) {
                          x->getType());
 }
 
-Value* on_floats(llvm::IRBuilder<>& b, ScalarOp op, Operands x) {
+Value* on_floats(llvm::IRBuilder<>& b, ScalarOp op, Operands x, bool is_reproducible) {
   switch (op) {
     case Add: return b.CreateFAdd(x[0], x[1]);
     case Sub: return b.CreateFSub(x[0], x[1]);
@@ -48,8 +47,14 @@ Value* on_floats(llvm::IRBuilder<>& b, ScalarOp op, Operands x) {
     case Div: return b.CreateFDiv(x[0], x[1]);
     case Neg: return b.CreateFNeg(x[0]);
     case Min:
-    case Max: return float_extreme(b, op, x[0], x[1]);
-    case Fma: return b.CreateIntrinsic(Intrinsic::fmuladd, {x[0]->getType()}, {x[0], x[1], x[2]});
+    case Max: {
+      // Of two zeros, the first wins, so only the sign of a zero can tell their order.
+      const bool swaps = llvm::isa<llvm::Constant>(x[0]) && !is_reproducible;
+      return float_extreme(b, op, x[swaps], x[!swaps]);
+    }
+    case Fma:
+      return b.CreateIntrinsic(is_reproducible ? Intrinsic::fma : Intrinsic::fmuladd,
+                               {x[0]->getType()}, {x[0], x[1], x[2]});
     case Abs: return b.CreateUnaryIntrinsic(Intrinsic::fabs, x[0]);
     case Floor: return b.CreateUnaryIntrinsic(Intrinsic::floor, x[0]);
     case Ceil: return b.CreateUnaryIntrinsic(Intrinsic::ceil, x[0]);
@@ -158,12 +163,13 @@ llvm::Type* llvm_type(llvm::LLVMContext& context, loops::Type type) {
   return type.lanes == 1 ? scalar : llvm::FixedVectorType::get(scalar, type.lanes);
 }
 
-Value* emit_operation(llvm::IRBuilder<>& b, ScalarOp op, DType from, DType to, Operands operands) {
+Value* emit_operation(llvm::IRBuilder<>& b, ScalarOp op, DType from, DType to, Operands operands,
+                      bool is_reproducible) {
   llvm::Type* result = operands[0]->getType()->getWithNewType(llvm_type(b.getContext(), {to}));
   if (op == Select) return b.CreateSelect(operands[0], operands[1], operands[2]);
   if (op == Bitcast) return b.CreateBitCast(operands[0], result);
   if (op == Cast) return convert(b, operands[0], from, to, result);
-  return is_float(from) ? on_floats(b, op, operands)
+  return is_float(from) ? on_floats(b, op, operands, is_reproducible)
                         : on_integers(b, op, is_signed_integer(from), operands);
 }
 

@@ -16,7 +16,7 @@ llvm::Type* llvm_type(llvm::LLVMContext& context, loops::Type type);
 
 /// `operands` have the element type `from`, and the result has `to`.
 llvm::Value* emit_operation(llvm::IRBuilder<>& b, ScalarOp op, DType from, DType to,
-                            std::span<llvm::Value* const> operands);
+                            std::span<llvm::Value* const> operands, bool is_reproducible);
 
 struct DotOperand {
   llvm::Value* value;

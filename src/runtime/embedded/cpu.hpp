@@ -5,10 +5,11 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#endif
+#ifdef __linux__
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#else
-#include <sys/auxv.h>
 #endif
 
 namespace ingot::embedded {
@@ -65,6 +66,8 @@ inline constexpr CpuFeature kCpuFeatures[] = {
     {"avx512bf16", 5, 7, kEax, 5, kSavesZmm, 1},
     {"amx-int8", 5, 7, kEdx, 25, kSavesTiles},
     {"amx-bf16", 5, 7, kEdx, 22, kSavesTiles},
+    // WebAssembly's.
+    {"simd128", 5},
 };
 
 inline constexpr int kCpuFeatureCount = sizeof(kCpuFeatures) / sizeof(CpuFeature);
@@ -112,6 +115,9 @@ inline uint64_t host_cpu_features() {
   return mask;
 }
 
+#endif
+#if defined(__x86_64__) && defined(__linux__)
+
 /// Those that this process may use. Linux lets it have AMX only once it has asked. That makes the
 /// frames of its signals larger, so it asks only if AMX is `wanted`.
 inline uint64_t usable_cpu_features(uint64_t wanted) {
@@ -124,11 +130,14 @@ inline uint64_t usable_cpu_features(uint64_t wanted) {
 }
 
 #else
+#ifdef __aarch64__
 
 inline uint64_t host_cpu_features() {
   constexpr uint64_t kDotProduct = cpu_feature_bit("dotprod");
   return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? kDotProduct : 0;
 }
+
+#endif
 
 inline uint64_t usable_cpu_features(uint64_t /*wanted*/) { return host_cpu_features(); }
 

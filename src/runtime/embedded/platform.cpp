@@ -56,10 +56,9 @@ Fault run_function(Call* call) {
   IngotContext& context = *call->context;
   context.buffers[kWeights] = chosen_weights() + call->function->weight_offset;
   StopWatcher watcher(*call);
-  const Fault fault = context.device ? run_on_device(*call)
-                                     : call->function->run(context.buffers, context.dims, 0, call);
-  return fault != 0 && watcher.has_stopped() ? report(call, INGOT_STOPPED, "the call was stopped")
-                                             : fault;
+  return watcher.explained(context.device
+                               ? run_on_device(*call)
+                               : call->function->run(context.buffers, context.dims, 0, call));
 }
 
 }  // namespace
@@ -85,7 +84,7 @@ constexpr Platform kLinux = {
         [](int32_t threads) { return new_pool(threads > 0 ? threads : default_thread_count()); },
     .allocate = allocate_pages,
     .release = release_pages,
-    .nanoseconds = [] { return now_in_nanoseconds(); },
+    .nanoseconds = now_in_nanoseconds,
     .add_entropy = [](uint64_t* seed) { return getentropy(seed, sizeof *seed) == 0; },
     .run = run_function};
 

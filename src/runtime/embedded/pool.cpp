@@ -5,11 +5,6 @@
 #include "pool.hpp"
 
 #include <limits.h>
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "system.hpp"
 
@@ -44,7 +39,7 @@ class Alarm {
     while (!ready()) {
       const uint32_t armed = word_.fetch_or(kArmed) | kArmed;
       std::atomic_thread_fence(std::memory_order_seq_cst);
-      if (!ready()) futex(FUTEX_WAIT_PRIVATE, armed);
+      if (!ready()) wait_while_equal(word_, armed);
     }
   }
 
@@ -54,12 +49,10 @@ class Alarm {
     const uint32_t word = word_.load(kRelaxed);
     if (!(word & kArmed)) return;
     word_.store(word + 1);
-    futex(FUTEX_WAKE_PRIVATE, INT_MAX);
+    wake_all(word_);
   }
 
  private:
-  void futex(long operation, long value) { syscall(SYS_futex, &word_, operation, value, nullptr); }
-
   /// The other bits count the rings.
   static constexpr uint32_t kArmed = 1;
   std::atomic<uint32_t> word_;
@@ -92,7 +85,7 @@ struct alignas(kSharingDistance) Worker {
   /// May be read only with a task in hand, which keeps the run from ending.
   Job job;
   Team* team;
-  pthread_t thread;
+  Thread thread;
 
   /// Runs tasks of this worker's share on `runner` while there are any. Returns their count.
   uint32_t drain(End from, int32_t runner) {
@@ -134,7 +127,7 @@ struct Team {
     }
   }
 
-  static void* serve(void* argument) {
+  static void serve(void* argument) {
     Worker& worker = *static_cast<Worker*>(argument);
     Team& team = *worker.team;
     const auto self = static_cast<int32_t>(&worker - team.workers());
@@ -143,23 +136,18 @@ struct Team {
     while (true) {
       if (!spin_until(called)) team.alarm.sleep_until(called);
       seen = worker.round.load(kAcquire);
-      if (team.stopping.load(kRelaxed)) return nullptr;
+      if (team.stopping.load(kRelaxed)) return;
       team.work(self);
     }
   }
 
   void start(int32_t threads) {
-    // This is what glibc usually gives. musl would give 128 kB.
-    constexpr size_t kStackBytes = 8 << 20;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, kStackBytes);
     for (; started + 1 < threads; ++started) {
       Worker& worker = workers()[started + 1];
       worker.team = this;
-      if (pthread_create(&worker.thread, &attributes, serve, &worker) != 0) break;
+      worker.thread = {serve, &worker};
+      if (!start_thread(worker.thread)) break;
     }
-    pthread_attr_destroy(&attributes);
   }
 
   void run(const Job& job, uint32_t count, int32_t threads) {
@@ -184,14 +172,14 @@ struct Team {
     const auto finished = [&] { return unfinished.load(kAcquire) == 0; };
     if (spin_until(finished)) return;
     // The worker that holds the last task may be waiting for this very CPU.
-    while (!finished()) sched_yield();
+    while (!finished()) yield_cpu();
   }
 
   void stop() {
     stopping.store(true, kRelaxed);
     for (int32_t i = 1; i <= started; ++i) workers()[i].round.store(round + 1, kRelease);
     alarm.ring();
-    for (int32_t i = 1; i <= started; ++i) pthread_join(workers()[i].thread, nullptr);
+    for (int32_t i = 1; i <= started; ++i) join_thread(workers()[i].thread);
   }
 };
 
@@ -217,7 +205,7 @@ void run_tasks(IngotPool* pool, IngotTask task, void* closure, int64_t count) {
 void destroy_pool(IngotPool* pool) {
   Team* team = reinterpret_cast<Pool*>(pool)->team;
   team->stop();
-  munmap(team, Team::bytes(pool->threads));
+  release_from_this_process(team, Team::bytes(pool->threads));
   free(pool);
 }
 
@@ -226,13 +214,11 @@ void destroy_pool(IngotPool* pool) {
 IngotPool* new_pool(int32_t threads) {
   Pool* pool = allocate_zeroed<Pool>();
   if (!pool) return nullptr;
-  const size_t bytes = Team::bytes(threads);
-  void* team = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (team == MAP_FAILED) {
+  void* team = allocate_for_this_process(Team::bytes(threads));
+  if (!team) {
     free(pool);
     return nullptr;
   }
-  madvise(team, bytes, MADV_WIPEONFORK);
   *pool = {{sizeof(IngotPool), threads, run_tasks, destroy_pool}, static_cast<Team*>(team)};
   return &pool->abi;
 }

@@ -1,14 +1,10 @@
-// What the embedded runtime uses in place of the C++ library: memory, time and waiting.
+// What the embedded runtime uses in place of the C++ library: memory and waiting.
 #pragma once
 
-#include <sched.h>
-#include <stdint.h>
 #include <stdlib.h>
-#include <time.h>
-
-#include <atomic>
 
 #include "../portable/runtime.h"
+#include "os.hpp"
 
 namespace ingot::embedded {
 
@@ -18,17 +14,11 @@ T* allocate_zeroed(size_t count = 1) {
   return static_cast<T*>(calloc(count > 0 ? count : 1, sizeof(T)));
 }
 
-inline int64_t now_in_nanoseconds(clockid_t clock = CLOCK_MONOTONIC) {
-  timespec time;
-  clock_gettime(clock, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
 /// Tells the core that this thread is in a waiting loop.
 inline void relax() {
 #ifdef __x86_64__
   asm volatile("pause");
-#else
+#elif defined(__aarch64__)
   asm volatile("yield");
 #endif
 }
@@ -42,7 +32,7 @@ class Once {
       action();
       finished_ = true;
     }
-    while (!finished_) sched_yield();
+    while (!finished_) yield_cpu();
   }
 
  private:

@@ -46,6 +46,7 @@ class AttentionSchedule {
         has_product_(job.stage.absorbed != nullptr),
         zeros_(job.stage.anchor->as<composites::SoftmaxProduct>()->zeros),
         lanes_(job.lanes()),
+        row_lanes_(job.core.partial_lanes(DType::F32)),
         width_(kVectorsInPanel * lanes_),
         height_(tallest_tile(job.core, kVectorsInPanel)),
         heads_(part(job.stage.axes, 0, job.stage.axes.size() - 2)),
@@ -55,9 +56,12 @@ class AttentionSchedule {
         depth_(has_product_ ? job.stage.reduction[1] : Axis{0, 0}),
         padded_depth_(padded(depth_.extent, lanes_)),
         padded_columns_(padded(columns_.extent, width_)) {
-    const Sym in_block = min(kElementsInBlock / max(padded_depth_, padded_columns_), kMostInBlock);
+    // The blocks of keys decide how sums are rounded, as the lanes of a row do.
+    const int row_width = kVectorsInPanel * row_lanes_;
+    const Sym longest = max(padded(depth_.extent, row_lanes_), padded(columns_.extent, row_width));
+    const Sym in_block = min(kElementsInBlock / longest, kMostInBlock);
     const Sym most_queries = padded(in_block, height_);
-    keys_in_block_ = padded(in_block, width_);
+    keys_in_block_ = padded(in_block, row_width);
     const Sym blocks = max(ceil_div(queries_.extent, most_queries), 1);
     queries_in_block_ = max(padded(ceil_div(queries_.extent, blocks), height_), 1);
 
@@ -68,10 +72,10 @@ class AttentionSchedule {
     scores_ = scratch(height_ * keys_in_block_);
     largest_ = scratch(most_queries);
     new_largest_ = scratch(height_);
-    totals_ = scratch(most_queries * lanes_);
+    totals_ = scratch(most_queries * row_lanes_);
     sums_ = scratch(most_queries * padded_columns_);
     if (!provably_le(keys_.extent, kPlainBlocks * keys_in_block_))
-      carried_ = scratch(most_queries * (lanes_ + padded_columns_));
+      carried_ = scratch(most_queries * (row_lanes_ + padded_columns_));
     if (f_.operands.size() > kRangeFirst) ranges_.emplace(job, height_, most_queries);
   }
 
@@ -138,10 +142,10 @@ class AttentionSchedule {
               const std::function<void(const Span&, const Sym& place)>& body) const {
     if (!range) return body(keys, 0);
     b.branch({range->end - 1 - keys.first, keys.first + keys.count - 1 - range->first}, [&] {
+      const int unit = std::max(width_, row_lanes_);
       const Sym place =
-          b.let("panel", max(range->first - keys.first, 0) / width_, keys_in_block_ / width_) *
-          width_;
-      const Sym end = min(padded(range->end - keys.first, lanes_), keys.count);
+          b.let("panel", max(range->first - keys.first, 0) / unit, keys_in_block_ / unit) * unit;
+      const Sym end = min(padded(range->end - keys.first, row_lanes_), keys.count);
       body({keys.axis, b.let("first", keys.first + place, keys.axis.extent),
             b.let("count", end - place, keys_in_block_ + 1)},
            place);
@@ -154,11 +158,14 @@ class AttentionSchedule {
                       b.let("at", span.first + min(i, span.count - 1), span.axis.extent));
   }
 
-  Register vector_of(Builder& b, double value) const {
-    return b.broadcast(b.literal({DType::F32, value}), lanes_);
+  static Register vector_of(Builder& b, double value, int lanes) {
+    return b.broadcast(b.literal({DType::F32, value}), lanes);
   }
   Register load(Builder& b, const Address& from) const {
     return b.load(from, {DType::F32, lanes_});
+  }
+  Register load_of_row(Builder& b, const Address& from) const {
+    return b.load(from, {DType::F32, row_lanes_});
   }
 
   Register operand(Builder& b, AttentionOperand which, const Point& point, const Axis& along,
@@ -176,7 +183,7 @@ class AttentionSchedule {
   Address sum_at(const Sym& query, const Sym& column) const {
     return {sums_, query * padded_columns_ + column};
   }
-  Address total_at(const Sym& query) const { return {totals_, query * lanes_}; }
+  Address total_at(const Sym& query) const { return {totals_, query * row_lanes_}; }
 
   void for_each_sum(Builder& b, const Sym& query,
                     const std::function<void(const Address&)>& body) const {
@@ -191,10 +198,11 @@ class AttentionSchedule {
                                                  bool is_total)>& body) const {
     if (!carried_) return;
     b.branch(b.test(keys - kPlainBlocks * keys_in_block_ - 1), [&] {
-      const Sym row = query * (lanes_ + padded_columns_);
-      body(total_at(query), {*carried_, row}, true);
+      const Sym row = query * (row_lanes_ + padded_columns_);
+      for (int lane = 0; lane < row_lanes_; lane += lanes_)
+        body({totals_, total_at(query).offset + lane}, {*carried_, row + lane}, true);
       for_each_sum(b, query, [&](const Address& sum) {
-        body(sum, {*carried_, row + lanes_ + sum.offset - sum_at(query, 0).offset}, false);
+        body(sum, {*carried_, row + row_lanes_ + sum.offset - sum_at(query, 0).offset}, false);
       });
     });
   }
@@ -205,10 +213,10 @@ class AttentionSchedule {
     });
     // Not minus infinity, or a block that is all masked would give NaN.
     b.store({largest_, i}, b.literal({DType::F32, std::numeric_limits<float>::lowest()}));
-    b.store(total_at(i), vector_of(b, 0));
-    for_each_sum(b, i, [&](const Address& sum) { b.store(sum, vector_of(b, 0)); });
+    b.store(total_at(i), vector_of(b, 0, row_lanes_));
+    for_each_sum(b, i, [&](const Address& sum) { b.store(sum, vector_of(b, 0, lanes_)); });
     for_each_carried(b, i, keys_.extent, [&](const Address&, const Address& carried, bool) {
-      b.store(carried, vector_of(b, 0));
+      b.store(carried, vector_of(b, 0, lanes_));
     });
   }
 
@@ -313,7 +321,7 @@ class AttentionSchedule {
   void multiply(Builder& b, const Sym& rows, const Product& p) const {
     const auto tile = [&](int height, const Sym& first_column, int vectors) {
       const auto column = [&](int v) { return first_column + v * lanes_; };
-      const RegisterTile sums(height, vectors, [&](int, int) { return vector_of(b, 0); });
+      const RegisterTile sums(height, vectors, [&](int, int) { return vector_of(b, 0, lanes_); });
       unrolled_loop(b, p.depth, 2, [&](const Sym& k) {
         sums.multiply_add([&](int row) { return b.load(p.lhs(row, k), {DType::F32}); },
                           [&](int v) { return load(b, p.rhs(k, column(v))); });
@@ -340,17 +348,17 @@ class AttentionSchedule {
   /// Turns a row of products into scores, and finds the largest.
   void score(Builder& b, const Point& point, const Sym& row, const Sym& query,
              const Span& keys) const {
-    const loops::Variable largest(b.broadcast(b.load({largest_, query}, {DType::F32}), lanes_));
-    for_each_whole_vector(b, keys.count, lanes_, [&](const Sym& key, const Lanes& lanes) {
+    const loops::Variable largest(b.broadcast(b.load({largest_, query}, {DType::F32}), row_lanes_));
+    for_each_whole_vector(b, keys.count, row_lanes_, [&](const Sym& key, const Lanes& lanes) {
       const Point at = point.with(keys_, keys.first + key + lanes.index);
       Register x =
-          instantiate(b, f_.update, at.bindings(), lanes, {load(b, score_at(row, key))})[0];
+          instantiate(b, f_.update, at.bindings(), lanes, {load_of_row(b, score_at(row, key))})[0];
       if (lanes.mask) x = where(*lanes.mask, x, -HUGE_VAL);
-      b.store(score_at(row, key), b.broadcast(x, lanes_));
+      b.store(score_at(row, key), b.broadcast(x, row_lanes_));
       largest.set(larger(largest.get(), x));
     });
     b.store({new_largest_, row},
-            fold_lanes({largest.get()}, lanes_, [](const auto& x, const auto& y) {
+            fold_lanes({largest.get()}, row_lanes_, [](const auto& x, const auto& y) {
               return Registers{larger(x[0], y[0])};
             })[0]);
   }
@@ -365,23 +373,23 @@ class AttentionSchedule {
     const Register decay =
         loops::exp_of_negative(b.load({largest_, query}, {DType::F32}) - largest);
     b.store({largest_, query}, largest);
-    const loops::Variable total(vector_of(b, 0));
+    const loops::Variable total(vector_of(b, 0, row_lanes_));
     const auto weigh_vectors = [&](const Sym& first, int count) {
-      const Address place = score_at(row, first * lanes_);
+      const Address place = score_at(row, first * row_lanes_);
       const Register weights =
-          loops::exp_of_negative(b.load(place, {DType::F32, count * lanes_}) - largest);
+          loops::exp_of_negative(b.load(place, {DType::F32, count * row_lanes_}) - largest);
       b.store(place, as_weight(weights));
       for (int v = 0; v < count; ++v)
-        total.set(total.get() + b.shuffle(weights, sequence(v * lanes_, (v + 1) * lanes_)));
+        total.set(total.get() + b.shuffle(weights, sequence(v * row_lanes_, (v + 1) * row_lanes_)));
     };
     // Several vectors at once overlap their chains of operations.
-    const Sym vectors = ceil_div(keys.count, lanes_);
-    const Sym rounds = vectors / kVectorsWeighedAtOnce;
-    b.loop("round", rounds,
-           [&](const Sym& i) { weigh_vectors(i * kVectorsWeighedAtOnce, kVectorsWeighedAtOnce); });
-    b.loop("vector", vectors % kVectorsWeighedAtOnce,
-           [&](const Sym& i) { weigh_vectors(rounds * kVectorsWeighedAtOnce + i, 1); });
-    b.store(total_at(query), fma(load(b, total_at(query)), decay, total.get()));
+    const int at_once = std::max(kVectorsWeighedAtOnce * lanes_ / row_lanes_, 1);
+    const Sym vectors = ceil_div(keys.count, row_lanes_);
+    const Sym rounds = vectors / at_once;
+    b.loop("round", rounds, [&](const Sym& i) { weigh_vectors(i * at_once, at_once); });
+    b.loop("vector", vectors % at_once,
+           [&](const Sym& i) { weigh_vectors(rounds * at_once + i, 1); });
+    b.store(total_at(query), fma(load_of_row(b, total_at(query)), decay, total.get()));
     b.branch(b.test(keys.first - 1), [&] {
       for_each_sum(b, query,
                    [&](const Address& sum) { b.store(sum, load(b, sum) * as_weight(decay)); });
@@ -402,7 +410,7 @@ class AttentionSchedule {
                        b.store(partial, load(b, carried) + load(b, partial));
                      });
     const Register total =
-        fold_lanes({load(b, total_at(query))}, lanes_,
+        fold_lanes({load_of_row(b, total_at(query))}, row_lanes_,
                    [](const auto& x, const auto& y) { return Registers{x[0] + y[0]}; })[0];
     const Register factor = reciprocal_of_total(total, zeros_, keys_.extent);
     for_each_vector(b, columns_.extent, lanes_, [&](const Sym& n, const Lanes& lanes) {
@@ -415,6 +423,8 @@ class AttentionSchedule {
   bool has_product_;
   ZeroWeights zeros_;
   int lanes_;
+  /// Of the vectors along a row of scores, which may each take several registers.
+  int row_lanes_;
   /// Of a register tile.
   int width_;
   int height_;

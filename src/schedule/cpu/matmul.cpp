@@ -68,7 +68,9 @@ class MatmulSchedule {
     if (job.stage.matmul()->widens) group_ = take_innermost(reduction);
     if (is_paired_) triple_ = take_innermost(reduction);
     depth_ = product(extents_of(reduction));
-    split_reduction(reduction);
+    // The runs of a long sum end with its loops, which would otherwise depend on the layouts.
+    split_reduction(reduction, !job.core.is_reproducible || !is_float(dtype_) ||
+                                   provably_le(depth_, kLongestRunOfProducts));
     if (job.stage.matmul()->packed()->width == 0) {
       unpacked_.emplace(job);
       panel_ = job.scratch(dtype_, unpacked_->panel_size(width_));
@@ -151,9 +153,12 @@ class MatmulSchedule {
   int tallest_used() const { return ceil_div(row_count_, tiles_).constant().value_or(tallest_); }
 
   /// Short innermost axes, such as those of a first layer's three channels, are unrolled whole.
-  void split_reduction(std::vector<Axis> axes) {
+  void split_reduction(std::vector<Axis> axes, bool may_coalesce) {
     std::erase_if(axes, [](const Axis& axis) { return axis.extent == 1; });
-    looped_ = coalesce(axes, joined(f_.operands[0].expressions(), f_.operands[1].expressions()));
+    looped_ =
+        may_coalesce
+            ? coalesce(axes, joined(f_.operands[0].expressions(), f_.operands[1].expressions()))
+            : axes;
     while (!looped_.empty()) {
       const int64_t extent = looped_.back().extent.constant().value_or(INT32_MAX);
       const int64_t steps = extent * *product(extents_of(unrolled_)).constant();

@@ -36,6 +36,7 @@ class PagedSchedule {
       : in_(job),
         finish_(job.formulas.finish),
         lanes_(job.lanes()),
+        row_lanes_(job.core.partial_lanes(DType::F32)),
         registers_(job.core.vector_registers),
         group_(in_.group.extent.constant_term()),
         size_(in_.columns.extent.constant_term()),
@@ -47,7 +48,7 @@ class PagedSchedule {
     };
     queries_ = for_each_row(size_);
     sums_ = for_each_row(size_);
-    totals_ = for_each_row(lanes_);
+    totals_ = for_each_row(row_lanes_);
     largest_ = for_each_row(1);
     scores_ = job.scratch(DType::F32, kTallestPagedTile * kKeysInChunk);
     decays_ = job.scratch(DType::F32, kTallestPagedTile);
@@ -133,7 +134,7 @@ class PagedSchedule {
               in_.load(b, kPagedQueries, at, lanes_) * in_.meaning.scale);
       b.store({sums_, row * size_ + v * lanes_}, splat(b, 0));
     });
-    b.store({totals_, row * lanes_}, splat(b, 0));
+    b.store({totals_, row * row_lanes_}, b.broadcast(b.literal({DType::F32, 0}), row_lanes_));
     // Not minus infinity, or a chunk that is all hidden would give NaN.
     b.store({largest_, row}, b.literal({DType::F32, std::numeric_limits<float>::lowest()}));
   }
@@ -196,21 +197,25 @@ class PagedSchedule {
     });
   }
 
+  Register load_of_row(Builder& b, const Address& from) const {
+    return b.load(from, {DType::F32, row_lanes_});
+  }
+
   /// Takes out the scores of the keys that a row doesn't see, and notes its largest.
   void hide(const Unit& u, const Chunk& keys, const Sym& row, const Sym& in_tile) const {
     Builder& b = u.b;
     const Sym own = in_.position(b, u.first_token + row / group_);
-    const Sym vectors = ceil_div(keys.count, lanes_);
+    const Sym vectors = ceil_div(keys.count, row_lanes_);
     const auto scores = [&](const Sym& v) {
-      return Address{scores_, in_tile * kKeysInChunk + v * lanes_};
+      return Address{scores_, in_tile * kKeysInChunk + v * row_lanes_};
     };
     const auto hide_some = [&] {
       b.loop("vector", vectors, [&](const Sym& v) {
-        const loops::Lanes lanes = loops::Lanes::of(lanes_);
-        const Sym distance = own - (keys.first + v * lanes_ + lanes.index);
+        const loops::Lanes lanes = loops::Lanes::of(row_lanes_);
+        const Sym distance = own - (keys.first + v * row_lanes_ + lanes.index);
         const Register is_seen = test_lanes(b, distance, lanes) &
                                  test_lanes(b, in_.meaning.window - 1 - distance, lanes);
-        b.store(scores(v), where(is_seen, load(b, scores(v)), -HUGE_VAL));
+        b.store(scores(v), where(is_seen, load_of_row(b, scores(v)), -HUGE_VAL));
       });
     };
     b.branch(
@@ -221,10 +226,11 @@ class PagedSchedule {
       return Registers{where(greater(y[0], x[0]), y[0], x[0])};
     };
     const Register old = b.load({largest_, row}, {DType::F32});
-    const loops::Variable largest(b.broadcast(old, lanes_));
-    b.loop("vector", vectors,
-           [&](const Sym& v) { largest.set(larger({largest.get()}, {load(b, scores(v))})[0]); });
-    const Register now = fold_lanes({largest.get()}, lanes_, larger)[0];
+    const loops::Variable largest(b.broadcast(old, row_lanes_));
+    b.loop("vector", vectors, [&](const Sym& v) {
+      largest.set(larger({largest.get()}, {load_of_row(b, scores(v))})[0]);
+    });
+    const Register now = fold_lanes({largest.get()}, row_lanes_, larger)[0];
     b.store({largest_, row}, now);
     b.store({decays_, in_tile}, loops::exp_of_negative(old - now));
   }
@@ -232,18 +238,18 @@ class PagedSchedule {
   /// Turns a row of scores into weights.
   void weigh(Builder& b, const Chunk& keys, const Sym& row, const Sym& in_tile) const {
     const Register largest = b.load({largest_, row}, {DType::F32});
-    const loops::Variable total(splat(b, 0));
-    unrolled_loop(b, ceil_div(keys.count, lanes_), 4, [&](const Sym& v) {
-      const Address place{scores_, in_tile * kKeysInChunk + v * lanes_};
-      const Register weights = loops::exp_of_negative(load(b, place) - largest);
+    const loops::Variable total(b.broadcast(b.literal({DType::F32, 0}), row_lanes_));
+    unrolled_loop(b, ceil_div(keys.count, row_lanes_), 4, [&](const Sym& v) {
+      const Address place{scores_, in_tile * kKeysInChunk + v * row_lanes_};
+      const Register weights = loops::exp_of_negative(load_of_row(b, place) - largest);
       b.store(place, weights);
       total.set(total.get() + weights);
     });
-    accumulate(b, {totals_, row * lanes_}, in_tile, total.get());
+    accumulate(b, {totals_, row * row_lanes_}, in_tile, total.get());
   }
 
   void accumulate(Builder& b, const Address& sum, const Sym& in_tile, Register more) const {
-    b.store(sum, fma(load(b, sum), b.load({decays_, in_tile}, {DType::F32}), more));
+    b.store(sum, fma(b.load(sum, more.type()), b.load({decays_, in_tile}, {DType::F32}), more));
   }
 
   /// It also fetches the keys of the next chunk.
@@ -282,7 +288,7 @@ class PagedSchedule {
   void finish(const Unit& u, const Point& enclosing, const Sym& row) const {
     Builder& b = u.b;
     const Register factor =
-        1 / fold_lanes({load(b, {totals_, row * lanes_})}, lanes_,
+        1 / fold_lanes({load_of_row(b, {totals_, row * row_lanes_})}, row_lanes_,
                        [](const auto& x, const auto& y) { return Registers{x[0] + y[0]}; })[0];
     const Point query =
         enclosing.with(in_.tokens, b.let("token", u.first_token + row / group_, in_.tokens.extent))
@@ -297,6 +303,8 @@ class PagedSchedule {
   PagedOperands in_;
   const loops::Formula& finish_;
   int lanes_;
+  /// Of the vectors along a row of scores.
+  int row_lanes_;
   int registers_;
   int group_;
   int size_;

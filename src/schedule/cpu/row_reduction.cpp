@@ -19,10 +19,11 @@ class RowReduction {
  public:
   explicit RowReduction(const Job& job)
       : f_(job.formulas),
-        outer_(coalesce(job.order.reduction, f_.update.expressions())),
+        outer_(job.core.is_reproducible ? job.order.reduction
+                                        : coalesce(job.order.reduction, f_.update.expressions())),
         inner_(take_innermost(outer_)),
-        lanes_(std::bit_ceil<uint64_t>(
-            std::clamp<int64_t>(range(inner_.extent).high, 1, job.lanes()))),
+        lanes_(std::bit_ceil<uint64_t>(std::clamp<int64_t>(
+            range(inner_.extent).high, 1, job.core.partial_lanes(f_.identity[0].dtype())))),
         chains_(std::clamp<int64_t>(estimate(inner_.extent) / lanes_ / 2, 1, kMostChains)) {}
 
   Sym cost() const {

@@ -56,6 +56,8 @@ bool suits_matrix_unit(const Core& core, const Node& contraction, const Sym& row
 }
 
 int64_t longest_sum_in_cache(const Core& core) {
+  // That is what this gives for the usual cores with AVX2 or AVX-512.
+  if (core.is_reproducible) return 768;
   // It holds a panel, the next one that is being fetched, and a block of rows.
   constexpr int64_t kShareOfPanel = 7;
   constexpr int64_t kVectorsInPanel = 3;

@@ -109,7 +109,7 @@ def test_bad_requests_are_refused():
         (lambda: ingot.compile([kernels_with(1), kernels_with(2)]), "two kernels are named"),
         (lambda: ingot.module(int), "no function with @ingot.kernel"),
         (lambda: ingot.compile(kernels_with(1)).export_library("add.c"), "only the target 'c'"),
-        (lambda: ingot.compile(kernels_with(1)).export_library("add.dll"), "Windows"),
+        (lambda: ingot.compile(kernels_with(1)).export_library("add.wasm"), "WebAssembly"),
         (lambda: ingot.compile(kernels_with(1)).export_library("add.tar"), "firmware"),
         (lambda: ingot.tensor(A, device="micro"), "no 'micro' device"),
     ]:

@@ -4,6 +4,10 @@ import functools
 
 import numpy as np
 
+import ingot
+
+REAL_MODELS = ["mnist-8", "paddleocr-cls", "yunet-n-320", "magika-v3_3", "silero-vad"]
+
 
 @functools.cache
 def published_cases(kind):
@@ -31,3 +35,13 @@ def assert_outputs(actual, expected, *, rtol, atol):
 def load_folder(folder):
     arrays = (dict(np.load(folder / name)) for name in ("inputs.npz", "expected.npz"))
     return folder / "model.onnx", *arrays
+
+
+def compile_case(model, inputs, target, **options):
+    """Gives the executable, and the inputs that it takes. Some decide axes or ranks."""
+    try:
+        return ingot.compile(model, target, **options), inputs
+    except ingot.UserError:
+        integers = {name: x for name, x in inputs.items() if x.dtype.kind in "bi"}
+        others = {name: x for name, x in inputs.items() if name not in integers}
+        return ingot.compile(model, target, constants=integers, **options), others
