@@ -67,7 +67,7 @@ void add_target(emit::Hasher& hasher, const Target& target) {
   const auto& [vector_bytes, vector_registers, level2_cache_bytes, multiply_adds, dot_lhs, dot_rhs,
                processor, bytes_in_dot, shared_bytes, all_shared_bytes, multiprocessors,
                has_warpgroups, rounds_to_tf32, device, widens_float16, has_separate_adders,
-               multiplies_bfloat16, has_matrix_unit, is_reproducible] = target.core;
+               multiplies_bfloat16, has_matrix_unit, is_virtual, is_reproducible] = target.core;
   const auto& [cpu, architecture, system, tuned_for, required_features, variant, has_fallback, gpu,
                gpu_levels] = target.machine;
   hasher.add(vector_bytes).add(vector_registers).add(level2_cache_bytes).add(multiply_adds);
@@ -86,6 +86,7 @@ void add_target(emit::Hasher& hasher, const Target& target) {
       .add(has_separate_adders)
       .add(multiplies_bfloat16)
       .add(has_matrix_unit)
+      .add(is_virtual)
       .add(is_reproducible)
       .add(name_of(gpu))
       .add(std::as_bytes(std::span(gpu_levels)));

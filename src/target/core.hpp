@@ -52,6 +52,9 @@ struct Core {
   bool multiplies_bfloat16 = false;
   /// It multiplies small matrices of bytes or bfloat16 in one instruction, as AMX does.
   bool has_matrix_unit = false;
+  /// An engine compiles its code again, as for WebAssembly. That has no prefetches, and does all of
+  /// a loop's loads first, so unrolling only spills.
+  bool is_virtual = false;
   /// No result may depend on any of the above, nor on the count of rows in a batch.
   bool is_reproducible = false;
 

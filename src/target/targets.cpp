@@ -53,9 +53,11 @@ constexpr Core kNeon{.vector_bytes = 16,
                      .level2_cache_bytes = 512 << 10,
                      .widens_float16 = true};
 
-/// An engine keeps some of the CPU's 16 registers for itself.
-constexpr Core kSimd128{
-    .vector_bytes = 16, .vector_registers = 13, .level2_cache_bytes = 256 << 10};
+/// An engine leaves 15 of x86's registers, and a tile there takes one more for each of its rows.
+constexpr Core kSimd128{.vector_bytes = 16,
+                        .vector_registers = 11,
+                        .level2_cache_bytes = 256 << 10,
+                        .is_virtual = true};
 
 /// From the least to the best of each architecture.
 constexpr auto kLevels = std::to_array<Level>({

@@ -178,7 +178,15 @@ class FunctionTranslator {
     const Buffer& buffer = source_.buffers[at.buffer];
     llvm::Type* element = type_of(stored_as({buffer.dtype}));
     Value* base = buffers_[at.buffer] ? buffers_[at.buffer] : argument(buffer.place);
-    Value* first = indices_.element(element, base, at.offset);
+    // WebAssembly's loads can add a constant themselves, if that is known not to wrap.
+    const int64_t constant = at.offset.constant_term();
+    const bool adds_constant = machine_.system == System::Web && !at.displacement && constant > 0 &&
+                               provably_le(constant, at.offset);
+    Value* first =
+        indices_.element(element, base, adds_constant ? at.offset - constant : at.offset);
+    if (adds_constant)
+      return b_.CreateGEP(element, first, b_.getInt64(constant), "",
+                          llvm::GEPNoWrapFlags::noUnsignedWrap());
     return at.displacement ? b_.CreateGEP(element, first, registers_[*at.displacement]) : first;
   }
 

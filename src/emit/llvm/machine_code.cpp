@@ -94,6 +94,23 @@ void hide_extremes(llvm::Module& module) {
   }
 }
 
+/// Strength reduction would also forget that a constant offset can't wrap.
+void hide_bases_of_offsets(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    for (llvm::BasicBlock& block : function) {
+      llvm::DenseMap<llvm::Value*, llvm::Value*> frozen;
+      for (llvm::Instruction& instruction : block) {
+        auto* offset = llvm::dyn_cast<llvm::GetElementPtrInst>(&instruction);
+        if (!offset || !offset->hasNoUnsignedWrap() || !offset->hasAllConstantIndices()) continue;
+        llvm::Value*& base = frozen[offset->getPointerOperand()];
+        if (!base)
+          base = new llvm::FreezeInst(offset->getPointerOperand(), "", offset->getIterator());
+        offset->setOperand(0, base);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Object generate_code(llvm::Module& module, const Machine& machine, bool optimize) {
@@ -118,6 +135,7 @@ Object generate_code(llvm::Module& module, const Machine& machine, bool optimize
   if (optimize) {
     clean_up(module, *target);
     hide_extremes(module);
+    if (machine.system == System::Web) hide_bases_of_offsets(module);
   }
   if (machine.architecture == Architecture::X86_64)
     shield_masked_loads(module, machine.has("avx512f") ? 64 : 32);

@@ -54,7 +54,8 @@ class MatmulSchedule {
         dtype_(f_.identity[0].dtype()),
         lanes_(job.lanes()),
         is_paired_(job.stage.matmul()->is_paired),
-        steps_in_round_(is_paired_ ? 1 : kUnrolledSteps),
+        is_virtual_(job.core.is_virtual),
+        steps_in_round_(is_paired_ || is_virtual_ ? 1 : kUnrolledSteps),
         lhs_type_(job.stage.anchor->operands[0].dtype()),
         rhs_type_(job.stage.anchor->operands[1].dtype()),
         batch_(part(job.stage.axes, 0, job.stage.matmul()->batch_rank)),
@@ -276,6 +277,7 @@ class MatmulSchedule {
 
   void prefetch_for_round(Builder& b, const Tile& tile, const Point& point, const Axis& inner,
                           const Sym& k) const {
+    if (is_virtual_) return;
     if (unpacked_) {
       unpacked_->prefetch_panel(b, point, tile.first_column + width_, width_, tile.in_block,
                                 tiles_in_block_, k, steps_in_round_);
@@ -345,6 +347,7 @@ class MatmulSchedule {
   DType dtype_;
   int lanes_;
   bool is_paired_;
+  bool is_virtual_;
   int steps_in_round_;
   DType lhs_type_;
   DType rhs_type_;

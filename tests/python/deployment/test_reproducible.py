@@ -1,10 +1,12 @@
 """Real models give the same bits on every target that takes `reproducible`."""
 
 import numpy as np
+import onnx
 import pytest
 
 import ingot
 import platforms
+from bench import models
 from checkout import ROOT
 from onnx_cases import REAL_MODELS, assert_outputs, compile_case, load_folder
 
@@ -52,21 +54,25 @@ def test_real_model(test_data, name, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["resnet18", "minilm"])
-def test_a_large_model_in_any_batch(name, tmp_path):
-    from bench import models
+def test_resnets_on_each_target_and_in_a_batch(tmp_path):
+    same_everywhere(models.fetch("resnet18"), models.image_inputs(), tmp_path)
+    images = models.image_inputs(8)["image"]
+    one, eight = (
+        ingot.compile(models.fetch(x), reproducible=True)["main"]
+        for x in ("resnet50", "resnet50-batch8")
+    )
+    assert one(images[3:4]).tobytes() == eight(images)[3].tobytes()
 
-    path = models.fetch(name)
-    inputs = models.token_inputs(5, 40) if name == "minilm" else models.image_inputs(5)
-    if name == "minilm":
-        inputs["attention_mask"][:, 30:] = 0
-        inputs["attention_mask"][0, 9:] = 0
-    row = {name: x[3:4] for name, x in inputs.items()}
-    expected = bits(same_everywhere(path, row, tmp_path))
-    for batch in (5, "batch"):
-        shapes = {name: [batch, *x.shape[1:]] for name, x in inputs.items()}
-        outputs = ingot.compile(path, input_shapes=shapes, reproducible=True).jit().run(inputs)
-        assert bits({name: x[3:4] for name, x in outputs.items()}) == expected
+
+@pytest.mark.full
+def test_minilm_on_each_target_and_in_a_padded_batch(tmp_path):
+    path, inputs = models.fetch("minilm"), models.token_inputs(5, 70)
+    inputs["attention_mask"][3, 21:] = 0
+    (alone,) = same_everywhere(
+        path, {name: x[3:4, :21].copy() for name, x in inputs.items()}, tmp_path
+    ).values()
+    (together,) = ingot.compile(path, reproducible=True).jit().run(inputs).values()
+    assert alone.tobytes() == together[3, :21].tobytes()
 
 
 @pytest.mark.parametrize(
@@ -74,8 +80,6 @@ def test_a_large_model_in_any_batch(name, tmp_path):
     ["gcc -march=native -ffp-contract=fast", "clang-22 -march=native -ffp-contract=fast"],
 )
 def test_no_c_compiler_can_contract(compiler, monkeypatch):
-    import onnx
-
     model = onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["": 21]>
         net (float[n] x) => (float[n] y) { square = Mul(x, x) y = Sub(square, x) }""")
