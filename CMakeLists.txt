@@ -21,7 +21,7 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
 # libstdc++ 12's own stable_sort uses a function that it deprecates.
 add_compile_options(-Wno-deprecated-declarations)
 # Constants are then folded to the same bits wherever Ingot was built.
-add_compile_options(-ffp-contract=off)
+add_compile_options(-ffp-contract=off -fsigned-char)
 
 find_program(CCACHE ccache)
 if(CCACHE)

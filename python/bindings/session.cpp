@@ -32,11 +32,12 @@ struct OpenSession {
   std::vector<nb::object> texts;
 };
 
-std::unique_ptr<OpenSession> open_session(nb::handle model, int threads,
-                                          const nb::list& operators) {
-  const SessionOptions options = {.compile = {.operators = to_operators(operators)},
-                                  .module = {.threads = threads},
-                                  .activity = "ingot: compiling the model"};
+std::unique_ptr<OpenSession> open_session(nb::handle model, int threads, const nb::list& operators,
+                                          bool reproducible) {
+  const SessionOptions options = {
+      .compile = {.operators = to_operators(operators), .reproducible = reproducible},
+      .module = {.threads = threads},
+      .activity = "ingot: compiling the model"};
   return std::make_unique<OpenSession>(with_model(model, [&](const auto& source) {
     return std::make_unique<Session>(ModelSource(source), options);
   }));
@@ -135,7 +136,8 @@ void bind_session(nb::module_& scope) {
                    })
       .def_prop_ro("metadata", describe_metadata);
 
-  scope.def("open_session", open_session, "model"_a.none(), "threads"_a, "operators"_a);
+  scope.def("open_session", open_session, "model"_a.none(), "threads"_a, "operators"_a,
+            "reproducible"_a);
 }
 
 }  // namespace ingot::python

@@ -84,7 +84,12 @@ class InferenceSession:
         check_providers(providers, provider_options)
         model = as_path_or_bytes(path_or_bytes)
         check_settings(options, model)
-        self._session = _core.open_session(model, options.intra_op_num_threads, for_compile())
+        reproducible = options._entries.get("ingot.reproducible", "0")
+        if reproducible not in ("0", "1"):
+            raise InvalidValue(f"ingot.reproducible must be '0' or '1', not {reproducible!r}")
+        self._session = _core.open_session(
+            model, options.intra_op_num_threads, for_compile(), reproducible == "1"
+        )
         names = [name for name, *_ in self._session.outputs]
         self._output_positions = {name: i for i, name in enumerate(names)}
         self._all_outputs = list(range(len(names)))

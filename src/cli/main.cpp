@@ -126,7 +126,7 @@ constexpr const char* kModelOrProject = "A model, an artifact, or with --device 
 
 void add_flags(CLI::App& app, CompileCommand& command) {
   add_flag(app, "-o,--output", "OUT", command.output,
-           "The library, whose C header goes beside it; or the archive")
+           "Its suffix picks the kind: .so, .a, .o, .dll, .wasm, .c, or .tar for firmware")
       ->required();
   add_flag(app, "--name,--module-name", "NAME", command.name,
            "The library exports ingot_NAME; by default NAME is the stem of OUT");

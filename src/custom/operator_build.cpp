@@ -233,6 +233,9 @@ class BuildRun {
     execute(joined(compiler.command(), compiler.link_flags, Command{"-o", linked}, objects,
                    compiler.libraries));
     if (is_for_linux) {
+      // An artifact's own link would leave a missing function for the other machine to find.
+      execute(joined(compiler.command(),
+                     Command{"-shared", "-Wl,--no-undefined", "-o", work_ / "trial.so"}, objects));
       const std::string own_objcopy(
           trimmed(execute(joined(compiler.command(), Command{"-print-prog-name=objcopy"}))));
       execute({own_objcopy, "--keep-global-symbol=" + entry, linked});

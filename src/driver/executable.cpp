@@ -195,7 +195,8 @@ void Executable::export_library(const std::filesystem::path& path,
   } else if (state_->variants[0].machine.system == System::Hosted) {
     refuse_other_kinds(path, "portable C", ".c, and build that");
   }
-  if (options.external_weights) refuse_other_kinds(path, "a model with external weights", ".so");
+  if (options.external_weights)
+    refuse_other_kinds(path, "a model with external weights", ".so, or keep the weights inside");
 
   if (path.extension() == ".wasm") {
     if (state_->variants[0].machine.system != System::Web)
@@ -204,7 +205,7 @@ void Executable::export_library(const std::filesystem::path& path,
     return export_for_web(*state_, path, symbol);
   }
   check_not_same_file(header_path, state_->source);
-  if (path.extension() == ".dll") return export_for_windows(*state_, path, symbol);
+  if (suffix_of(path) == ".dll") return export_for_windows(*state_, path, symbol);
   check_not_users_own(header_path, kMarkOfIngot);
   const std::string description = description_of(*state_, symbol);
 

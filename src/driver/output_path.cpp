@@ -45,6 +45,13 @@ void check_library_suffix(const fs::path& path) {
         quote(path.string()));
 }
 
+std::string suffix_of(const fs::path& path) {
+  // Windows takes names in any case.
+  std::string lower = path.extension();
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower == ".dll" ? lower : path.extension().string();
+}
+
 bool names_static_code(const fs::path& path) {
   return path.extension() == ".a" || path.extension() == ".o";
 }
@@ -52,7 +59,7 @@ bool names_static_code(const fs::path& path) {
 void refuse_other_kinds(const fs::path& path, std::string_view what,
                         std::string_view usual_suffix) {
   for (const auto& [suffix, kind] : kOtherKinds) {
-    if (path.extension() == suffix)
+    if (suffix_of(path) == suffix)
       fail("{} names {}, which {} can't be; end the name in {}", quote(path.string()), kind, what,
            usual_suffix);
   }

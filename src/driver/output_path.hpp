@@ -8,6 +8,9 @@ namespace ingot {
 /// Each text that is written beside a library says so near its start.
 inline constexpr std::string_view kMarkOfIngot = "Written by Ingot";
 
+/// That which picks the kind of file.
+std::string suffix_of(const std::filesystem::path& path);
+
 /// The suffix picks the kind of file, so these refuse one that stands for another kind.
 void check_library_suffix(const std::filesystem::path& path);
 void check_firmware_suffix(const std::filesystem::path& path);

@@ -198,6 +198,8 @@ std::optional<Target> gpu_target(std::string_view names) {
 Target named_target(std::string_view name, const std::string& host_cpu) {
   if (name == "host" || name == "llvm") return host_target(host_cpu);
   if (name == "c") return portable_target();
+  if (name == "windows")
+    fail("for Windows, give a target such as x86-64-v3, and end the library's name in .dll");
   const auto level = std::ranges::find(kLevels, name, &Level::name);
   if (level == kLevels.end()) {
     fail(

@@ -24,6 +24,7 @@ template <int kLanes>
   Vector sums[kChains];
   for (Vector& sum : sums) sum = Vector{} + opaque;
   for (int64_t round = 0; round < kRounds; ++round) {
+#pragma clang fp contract(fast)
 #pragma GCC unroll kChains
     for (Vector& sum : sums) sum = sum * factor + factor;
   }

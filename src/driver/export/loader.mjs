@@ -25,10 +25,12 @@ function arrayFor(code, bits) {
 
 const partsOf = code => (code === COMPLEX ? 2 : 1);
 const product = dims => dims.reduce((a, b) => a * b, 1);
+const bytesOf = array => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+const overlap = (a, b) => a.buffer === b.buffer && a.byteOffset < b.byteOffset + b.byteLength && b.byteOffset < a.byteOffset + a.byteLength;
 const listNames = items => items.map(({ name }) => `'${name}'`).join(", ") || "none";
 
 async function openStream(source) {
-  if (source instanceof URL && source.protocol === "file:") source = (await nodeModule("url")).fileURLToPath(source);
+  if (IN_NODE && (typeof source === "string" || source instanceof URL) && /^file:/.test(source)) source = (await nodeModule("url")).fileURLToPath(source);
   if (typeof source === "string" && IN_NODE && !/^https?:/.test(source)) {
     return (await nodeModule("fs")).createReadStream(source, { highWaterMark: 1 << 20 })[Symbol.asyncIterator]();
   }
@@ -192,22 +194,29 @@ class Model {
       const address = array.byteLength < 2 ** 31 ? this.#wasm.malloc(array.byteLength || 1) >>> 0 : 0;
       if (!address) throw new Error("there is not enough memory for the inputs");
       blocks.push(address);
-      this.#bytes().set(new Uint8Array(array.buffer, array.byteOffset, array.byteLength), address);
+      this.#bytes().set(bytesOf(array), address);
       return address;
     };
     try {
       const table = new DataView(new ArrayBuffer(TENSOR.bytes * (inputs.length + outputs.length)));
+      const copies = new Map();
       inputs.forEach(({ name }, i) => {
         const { data, dims, code, bits } = this.#checked(name, feeds[name], this.#wasm.inputType(index, i));
         const set = (field, value) => table.setUint32(TENSOR.bytes * i + TENSOR[field], value, true);
-        set("data", copyIn(data));
+        if (!copies.has(data)) copies.set(data, copyIn(data));
+        set("data", copies.get(data));
         set("device", CPU);
         set("ndim", dims.length);
         set("dtype", code | (bits << 8) | (1 << 16));
         set("shape", copyIn(BigInt64Array.from(dims, BigInt)));
       });
+      const written = inputs.filter(input => input.written).map(({ name }) => feeds[name].data);
+      if (written.some(a => [...copies.keys()].some(b => a !== b && overlap(a, b)))) {
+        throw new Error("an input that is written overlaps another; give one array for both, or arrays that lie apart");
+      }
       const tensors = copyIn(table);
       const error = this.#wasm.callModel(index, tensors, inputs.length, outputs.length);
+      for (const data of written) bytesOf(data).set(this.#bytes().subarray(copies.get(data), copies.get(data) + data.byteLength));
       if (error) throw new Error(this.#textAt(error));
       return Object.fromEntries(outputs.map(({ name }, i) => [name, this.#copyOut(tensors + TENSOR.bytes * (inputs.length + i))]));
     } finally {

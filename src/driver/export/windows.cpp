@@ -32,6 +32,11 @@ void export_for_windows(Executable::State& state, const std::filesystem::path& p
                         const std::string& symbol) {
   const emit::Operators operators =
       operators_for(state.variants[0].programs, on_windows(state.variants[0].machine));
+  if (std::ranges::any_of(path.filename().string(), [](unsigned char c) { return c > 127; }))
+    fail(
+        "a program could not import {}, as Windows reads that name in its own code page; keep it "
+        "to ASCII",
+        quote(path.filename().string()));
   int64_t weight_bytes = 0;
   for (const Variant& variant : state.variants)
     weight_bytes += emit::room_for_weights(variant.programs);

@@ -86,6 +86,12 @@ void run_linker(const std::vector<std::string>& arguments) {
                              {lld::Wasm, &lld::wasm::link},
                              {lld::WinLink, &lld::coff::link}});
       }).get();
+  constexpr std::string_view kUndefined = "undefined symbol: ";
+  if (const size_t at = problems.find(kUndefined); result.retCode != 0 && at != std::string::npos) {
+    const std::string rest = problems.substr(at + kUndefined.size());
+    fail("the model needs {}, which neither its platform nor its custom operators define",
+         quote(rest.substr(0, rest.find('\n'))));
+  }
   if (result.retCode != 0) bug("linking failed: " + problems);
 }
 

@@ -22,7 +22,8 @@ HELPER = """
     #include <ingot/op.hpp>
     float NAME_helper(float x, const std::string& mode) {
       if (x < 0) throw std::domain_error("NAME needs no sign in the mode " + mode);
-      return FUNCTION(x);
+      thread_local std::vector<float> scratch(1);
+      return scratch[0] = FUNCTION(x);
     }"""
 MODEL = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21, "my": 1]>
     g (float[n] x) => (float[n] y) { a = my.Logarithm(x) y = my.Root<mode = "odd">(a) }""")
@@ -67,3 +68,23 @@ def test_a_library_for_this_machine_alone_says_what_to_do(ingot_cli, tmp_path):
         ingot.compile(MODEL, ops=libraries).export_library(tmp_path / "model.dll")
     with pytest.raises(ingot.UserError, match="wasm32, windows, and not for 'mac'"):
         ingot.custom.build_and_load("helper", tmp_path / "helper.cpp", targets="mac")
+
+
+def test_a_function_that_the_other_platform_lacks_is_named(ingot_cli, tmp_path):
+    source = (
+        DEFINITION.replace("NAME", "Root")
+        + """
+        #if defined(__x86_64__)
+        float Root_helper(float x, const std::string&) { return x; }
+        #endif"""
+    )
+    (tmp_path / "root.cpp").write_text(source)
+    command = ["op", "build", tmp_path / "root.cpp", "-o", tmp_path / "root.so", "--target"]
+    assert "Root_helper" in ingot_cli(*command, "aarch64", status=2).stderr
+    ingot_cli(*command, "wasm32")
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21, "my": 1]>
+        g (float[n] x) => (float[n] y) { y = my.Root(x) }""")
+    with pytest.raises(ingot.UserError, match="the model needs 'Root_helper"):
+        ingot.compile(model, "wasm32", ops=[tmp_path / "root.so"]).export_library(
+            tmp_path / "m.wasm"
+        )

@@ -21,6 +21,7 @@ from checkout import ROOT
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 DIGITS = ROOT / "examples/demo/digits.onnx"
+Vector = ingot.Buffer[("n",), "float32"]
 IMAGES = """{ image: {
     data: Float32Array.from({ length: 64 * 500 }, (_, i) => i % 7 / 7), dims: [500, 1, 8, 8] } }"""
 
@@ -140,6 +141,27 @@ def test_a_call_that_needs_too_much_memory_leaves_the_model_usable():
     assert small == [2, 2]
 
 
+def test_a_kernel_writes_into_its_arguments():
+    @ingot.module
+    class Kernels:
+        @ingot.kernel
+        def double(x: Vector, y: Vector):
+            for i in range(len(x)):
+                y[i] = 2 * x[i]
+
+    ingot.compile(Kernels, "wasm32").export_library("model.wasm")
+    x, y, refusal = evaluate("""
+        const model = await load({ source: new URL("model.wasm", import.meta.url).href });
+        const double = (x, y) =>
+            model.run({ x: { data: x, dims: [2] }, y: { data: y, dims: [2] } }, "double");
+        const x = Float32Array.of(1, 2), y = new Float32Array(3);
+        await double(x, y.subarray(1));
+        await double(x, x);
+        return [[...x], [...y], await failure(double(y.subarray(1), y.subarray(0, 2)))];""")
+    assert (x, y) == ([2, 4], [0, 2, 4])
+    assert "overlaps" in refusal
+
+
 def test_a_model_too_large_is_refused():
     model = parse("""g (float[30000,1] x, float[1,30000] y) => (float[30000,30000] z) {
         a = MatMul(x, y) z = MatMul(a, a) }""")
@@ -250,7 +272,7 @@ def test_the_example_reads_a_drawing(digits):
         const pause = () => new Promise(resolve => setTimeout(resolve, 50));
         while (!find("meter")) await pause();
         const answers = [];
-        for (const stroke of [[[60, 30], [200, 30], [110, 235]], [[130, 20], [130, 235]]]) {
+        for (const stroke of [[[20, 30], [90, 30], [45, 130]], [[130, 20], [130, 235]]]) {
           find("button").click();
           const { left, top } = find("canvas").getBoundingClientRect();
           stroke.forEach(([x, y], i) => find("canvas").dispatchEvent(new PointerEvent(

@@ -69,6 +69,14 @@ def test_it_gives_the_same_bytes_each_time_and_keeps_a_users_files():
     assert not Path("other.dll").exists()
 
 
+def test_names_are_taken_as_windows_takes_them():
+    executable = ingot.compile(DIGITS)
+    executable.export_library("MODEL.DLL")
+    assert Path("MODEL.DLL").read_bytes().startswith(b"MZ")
+    with pytest.raises(ingot.UserError, match="ASCII"):
+        executable.export_library("modèle.dll")
+
+
 @pytest.mark.parametrize(
     ("target", "run"), [("host", platforms.under_wine), ("wasm32", platforms.under_node)]
 )

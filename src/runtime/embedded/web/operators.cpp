@@ -1,5 +1,5 @@
-// The C++ library for WebAssembly can't unwind. So what a custom operator throws becomes a trap,
-// which the loader catches at the operator's edge.
+// What custom operators need that the C++ library for WebAssembly lacks. It can't unwind, so what
+// one throws becomes a trap, which the loader catches at the operator's edge.
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,6 +38,10 @@ using Action = void (*)(void*);
 /// It calls the next, and returns whether that trapped.
 IMPORTED_AS("traps") bool loader_traps(Action action, void* argument);
 EXPORTED_AS("runAction") void run_action(Action action, void* argument) { action(argument); }
+
+/// Operators run on one thread, which lasts as long as the memory does.
+int32_t embedded_at_thread_exit(void (*)(void*), void*, void*) asm("__cxa_thread_atexit");
+int32_t embedded_at_thread_exit(void (*)(void*), void*, void*) { return 0; }
 
 /// For ingot/op.hpp.
 int32_t ingot_guard_operator(Action action, void* argument, char* error) {
