@@ -26,7 +26,8 @@ std::string pasted_runtime() {
 /// Compilers read strings far faster than lists of numbers, but C99 promises only 4,095 characters.
 void define_bytes(std::string& text, std::string_view name, std::string_view attributes,
                   std::string_view bytes) {
-  constexpr size_t kRow = 2048;
+  // With its escapes, a longer row may pass 4 kB, and GCC then takes quadratic time over many.
+  constexpr size_t kRow = 1000;
   const size_t rows = bytes.size() / kRow + 1;
   text += fmt::format(
       "{}static const union {{\n  char rows[{}][{}];\n  double aligned;\n  int64_t too;\n}} {} = "
