@@ -60,8 +60,7 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
   };
   add("--target", "TARGET", flags.target,
       "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, wasm32, c, cuda, opencl, "
-      "cortex-m4, "
-      "cortex-m55 or avr");
+      "cortex-m0plus, cortex-m4, cortex-m7, cortex-m33, cortex-m55, rv32 or avr");
   add("--input-shapes", "SHAPES", flags.input_shapes,
       "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
   add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");

@@ -21,6 +21,8 @@ std::filesystem::path build_arduino(const Project& project) {
   const Board& board = project.board();
   const std::filesystem::path folder = project.build_folder() / "arduino";
   make_folder(folder);
+  // A sketch has no include path of its own. Arduino's tools build this copy of the model.
+  setenv("CPATH", (folder / "sketch/src/model").c_str(), 1);
   if (const std::string cli = arduino_cli(project); !cli.empty()) {
     run_program({cli, "compile", "--fqbn", board.arduino, "--build-path", folder,
                  project.folder() / "sketch"});

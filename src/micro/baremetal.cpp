@@ -1,8 +1,10 @@
 #include "base/check.hpp"
 #include "base/file.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
-#include "micro/footprint.hpp"
+#include "micro/frames.hpp"
 #include "micro/project.hpp"
+#include "micro/toolchain.hpp"
 
 namespace ingot::micro {
 namespace {
@@ -10,33 +12,67 @@ namespace {
 constexpr const char* kBaremetalPort =
 #include "baremetal.c.inc"
     ;
+constexpr const char* kStartUp =
+#include "start.c.inc"
+    ;
 constexpr const char* kLinkerScript =
 #include "baremetal.ld.inc"
-#include "base/text.hpp"
     ;
 
 std::string memory_regions(const Board& board) {
   const auto region = [](std::string_view name, const Board::Memory& x) {
-    return fmt::format("  {} : ORIGIN = {}, LENGTH = {}\n", name, x.start, x.bytes);
+    return fmt::format("  {} : ORIGIN = {:#x}, LENGTH = {}\n", name, x.start, x.bytes);
   };
-  return fmt::format("MEMORY {{\n{}{}{}}}\n{}", region("FLASH", board.flash),
+  return fmt::format("MEMORY {{\n{}{}{}{}}}\n{}", region("FLASH", board.flash),
+                     region("CONSTANTS", {board.constants_start, board.flash.bytes}),
                      region("RAM", board.ram),
-                     board.boot.empty() ? "" : region("BOOT", {board.boot, 1024}),
-                     board.boot.empty() ? "REGION_ALIAS(\"BOOT\", FLASH);\n" : "");
+                     board.boot ? region("BOOT", {*board.boot, 1024}) : "",
+                     board.boot ? "" : "REGION_ALIAS(\"BOOT\", FLASH);\n");
+}
+
+/// An RP2040's ROM runs the first 256 bytes of the flash only if they end in the CRC-32/MPEG-2 of
+/// the rest.
+void seal_rp2040_header(const Board& board, const std::filesystem::path& folder) {
+  constexpr size_t kSealedBytes = 252;
+  run_program({board.tool("objcopy"), "-O", "binary", "-j", ".boot_header", folder / "firmware.elf",
+               folder / "header.bin"});
+  const std::string header(MappedFile(folder / "header.bin").text().substr(0, kSealedBytes));
+  if (header.size() != kSealedBytes)
+    fail("the project has no start-up code for an RP2040; create it again");
+  uint32_t crc = UINT32_MAX;
+  for (const uint8_t byte : header) {
+    crc ^= uint32_t{byte} << 24;
+    for (int bit = 0; bit < 8; ++bit) crc = crc << 1 ^ (crc >> 31 ? 0x04c11db7 : 0);
+  }
+  write_file(folder / "header.bin", header + word_bytes(crc));
+  run_program({board.tool("objcopy"), "--update-section",
+               ".boot_header=" + (folder / "header.bin").string(), folder / "firmware.elf"});
 }
 
 std::filesystem::path build_baremetal(const Project& project) {
   const Board& board = project.board();
   const std::filesystem::path folder = project.build_folder();
-  Command command = joined(compile_command(board), Command{"-g", "-o", folder / "firmware.elf"},
-                           sources_in(project.source_folder()), sources_in(project.model_folder()),
-                           Command{"-lm"});
+  const Command objects = compile_sources(
+      board, joined(sources_in(project.source_folder()), sources_in(project.model_folder())),
+      project.model_folder(), folder, {"-g"});
+  Command link =
+      joined(link_command(board), objects, Command{"-o", folder / "firmware.elf", "-lm"});
   if (!board.is_avr()) {
     write_file(folder / "memory.ld", memory_regions(board));
-    command = joined(command,
-                     Command{"-T", folder / "memory.ld", "-T", project.folder() / "sections.ld"});
+    link =
+        joined(link, Command{"-T", folder / "memory.ld", "-T", project.folder() / "sections.ld"});
   }
-  run_program(command);
+  try {
+    run_program(link);
+  } catch (UserError& error) {
+    if (!board.serial && std::string_view(error.what()).find("ingot_port_") != std::string::npos)
+      error.add_context(fmt::format(
+          "the board {} has no field 'serial', so a file in the project's src/ must define "
+          "ingot_port_read and ingot_port_write",
+          board.name));
+    throw;
+  }
+  if (board.boot_rom == Board::BootRom::Rp2040) seal_rp2040_header(board, folder);
   return folder / "firmware.elf";
 }
 
@@ -58,12 +94,15 @@ void flash_with_programmer(const Project& project) {
       project.build_folder());
 }
 
-const Platform kBaremetal{
-    "baremetal",
-    "src",
-    [](const Board&) { return true; },
-    [] { return Files{{"src/port.c", kBaremetalPort}, {"sections.ld", kLinkerScript}}; },
-    build_baremetal,
-    flash_with_programmer};
+const Platform kBaremetal{"baremetal",
+                          "src",
+                          [](const Board&) { return true; },
+                          [] {
+                            return Files{{"src/port.c", kBaremetalPort},
+                                         {"src/start.c", kStartUp},
+                                         {"sections.ld", kLinkerScript}};
+                          },
+                          build_baremetal,
+                          flash_with_programmer};
 
 }  // namespace ingot::micro

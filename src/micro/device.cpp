@@ -15,10 +15,11 @@ using namespace std::chrono_literals;
 constexpr uint32_t kProtocolVersion = 1;
 enum Status : uint8_t { kDone, kDamaged };
 
-/// An Arduino restarts when its port is opened, and spends two seconds in its bootloader.
-constexpr auto kPatience = 5s;
+constexpr auto kLeastPatience = 5s;
 constexpr auto kRepeatAfter = 500ms;
+/// An Arduino restarts when its port is opened, and spends two seconds of these in its bootloader.
 constexpr int kCallSeconds = 10;
+constexpr size_t kKeptBytes = 4096;
 constexpr size_t kShownBytes = 24;
 
 std::unique_ptr<Line> connect(const Project& project) {
@@ -31,24 +32,37 @@ Clock::duration patience_for_call(const Project& project) {
       std::stoi(project.option("timeout_seconds", std::to_string(kCallSeconds))));
 }
 
-/// Fails if the board's text holds the line that firmware/baremetal.c prints when it crashes.
-void check_for_crash(std::string_view text) {
-  constexpr std::string_view kStart = "HardFault at 0x";
+/// Fails if the board's text holds a line that firmware/start.c prints when it crashes.
+void check_for_crash(std::string_view text, const Board& board) {
   constexpr size_t kDigits = 8;
-  const size_t start = text.find(kStart);
-  if (start == text.npos || text.size() < start + kStart.size() + kDigits) return;
-  fail(
-      "the firmware crashed with a {}; arm-none-eabi-addr2line finds that address in the project's "
-      "firmware.elf",
-      printable(text.substr(start, kStart.size() + kDigits)));
+  for (const std::string_view mark : {"HardFault at 0x", "trap at 0x"}) {
+    const size_t start = text.find(mark);
+    if (start == text.npos || text.size() < start + mark.size() + kDigits) continue;
+    fail("the firmware crashed with a {}; {} finds that address in the project's firmware.elf",
+         printable(text.substr(start, mark.size() + kDigits)), board.tool("addr2line"));
+  }
+}
+
+/// `unread` is what has come since the last sound reply.
+[[noreturn]] void fail_unanswered(const Project& project, char command, std::string_view unread,
+                                  Clock::duration patience) {
+  const char* advice = command == 'C'          ? "if the model takes longer"
+                       : project.is_emulated() ? "if the emulator is only slow"
+                                               : "check the port and its baud, and that the "
+                                                 "project is flashed; if the board is only slow";
+  const bool is_noise = !unread.empty() && !is_unfinished_frame(unread);
+  fail("the board {} {} s; {}, give --project-option timeout_seconds=N",
+       is_noise ? fmt::format("sends noise, such as {}, and no reply came in",
+                              quote(unread.substr(0, kShownBytes)))
+                : "stayed silent for",
+       patience / 1s, advice);
 }
 
 }  // namespace
 
 Device::Device(const Project& project, std::optional<uint64_t> seed)
-    : project_(project), line_(connect(project)) {
-  const std::string hello = ask('H', "", 4 * sizeof(uint32_t),
-                                std::min<Clock::duration>(kPatience, patience_for_call(project)));
+    : project_(project), line_(connect(project)), repeat_after_(kRepeatAfter) {
+  const std::string hello = ask('H', "", 4 * sizeof(uint32_t));
   if (word_at(hello, 0) != kProtocolVersion)
     fail("the firmware speaks version {} of the protocol, and this Ingot {}", word_at(hello, 0),
          kProtocolVersion);
@@ -58,48 +72,54 @@ Device::Device(const Project& project, std::optional<uint64_t> seed)
   arena_bytes_ = word_at(hello, 12);
   if (!project.interface().draws) return;
   if (!seed) seed = system_entropy();
-  ask('S', word_bytes(*seed) + word_bytes(*seed >> 32), 0, kPatience);
+  ask('S', word_bytes(*seed) + word_bytes(*seed >> 32), 0);
 }
 
-std::string Device::ask(char command, const std::string& data, size_t reply_bytes,
-                        Clock::duration patience) {
+std::string Device::ask(char command, const std::string& data, size_t reply_bytes) {
+  const Clock::duration patience =
+      command == 'H' || command == 'C'
+          ? patience_for_call(project_)
+          : std::max<Clock::duration>(patience_for_call(project_), kLeastPatience);
   const std::string request = frame(std::string{++sequence_, command} + data);
-  const Clock::time_point deadline = Clock::now() + patience;
-  std::string heard;
-  for (bool is_due = true; Clock::now() < deadline;) {
-    if (is_due) line_->write(request, deadline);
+  // When the board can have started on this request, and when that was last sent.
+  Clock::time_point start = Clock::now();
+  Clock::time_point sent = start;
+  int copies = 0;
+  std::string unread;
+  for (bool is_due = true; Clock::now() < start + patience;) {
+    if (std::exchange(is_due, false)) {
+      line_->write(request, start + patience);
+      sent = Clock::now();
+      ++copies;
+    }
     // A running model takes no bytes, so a call is repeated only for a damaged frame.
-    const Clock::time_point repeat =
-        command == 'C' ? deadline : std::min(deadline, Clock::now() + kRepeatAfter);
-    is_due = false;
-    for (std::string bytes; !is_due; is_due |= bytes.empty()) {
-      bytes = line_->read(repeat);
-      heard += bytes.substr(0, kShownBytes - heard.size());
-      if (command == 'C') check_for_crash(heard);
-      for (const char byte : bytes) {
-        const std::optional<std::string> reply = reader_.take(byte);
-        if (!reply) continue;
-        is_due |= reply->size() < 2 || (*reply)[1] == kDamaged;
-        if (reply->size() < 2 || (*reply)[1] == kDamaged || (*reply)[0] != sequence_) continue;
+    const std::string bytes = line_->read(
+        command == 'C' ? start + patience
+                       : std::min(start + patience, std::max(start, sent) + repeat_after_));
+    is_due = bytes.empty();
+    for (const char byte : bytes) {
+      if (unread.size() < kKeptBytes) unread += byte;
+      const std::optional<std::string> reply = reader_.take(byte);
+      if (!reply) continue;
+      if (reply->size() < 2 || (*reply)[1] == kDamaged) {
+        is_due = true;
+      } else if ((*reply)[0] == sequence_) {
         if ((*reply)[1] != kDone || reply->size() != 2 + reply_bytes)
           fail("the board's reply makes no sense; build and flash the project again");
+        unanswered_copies_ = copies - 1;
         return reply->substr(2);
+      } else if (unanswered_copies_ > 0) {
+        // The board was only slow, and is working through the copies of the request before. That
+        // time is not this request's, and more copies would put it ever further behind.
+        --unanswered_copies_;
+        repeat_after_ = std::max(repeat_after_, 4 * (Clock::now() - start));
+        start = Clock::now();
+        unread.clear();
       }
     }
+    check_for_crash(unread, project_.board());
   }
-  const int64_t seconds = patience / 1s;
-  if (!heard.empty())
-    fail(
-        "the board sends noise, such as {}, and no reply came in {} s; check the port's baud, and "
-        "that the project is flashed",
-        quote(heard), seconds);
-  if (command == 'C')
-    fail(
-        "the board stayed silent for {} s while it ran the model; if that takes longer, give "
-        "--project-option timeout_seconds=N",
-        seconds);
-  fail("the board stayed silent for {} s; check the port, and that the project is flashed",
-       seconds);
+  fail_unanswered(project_, command, unread, patience);
 }
 
 Device::Call Device::call(int function, const std::vector<Tensor>& inputs) {
@@ -112,13 +132,11 @@ Device::Call Device::call(int function, const std::vector<Tensor>& inputs) {
            fmt::join(wanted.shape, ","), inputs[i].dtype(), fmt::join(inputs[i].shape(), ","));
     const std::string_view bytes(static_cast<const char*>(inputs[i].data()), inputs[i].byte_size());
     for (size_t done = 0; done < bytes.size(); done += chunk_bytes_)
-      ask('W', word_bytes(offsets[i] + done).append(bytes.substr(done, chunk_bytes_)), 0,
-          kPatience);
+      ask('W', word_bytes(offsets[i] + done).append(bytes.substr(done, chunk_bytes_)), 0);
   }
 
   const Clock::time_point start = Clock::now();
-  const std::string reply =
-      ask('C', {static_cast<char>(function)}, 3 * sizeof(uint32_t), patience_for_call(project_));
+  const std::string reply = ask('C', {static_cast<char>(function)}, 3 * sizeof(uint32_t));
   Call made{{}, word_at(reply, 4), word_at(reply, 8), Clock::now() - start};
   if (const uint32_t fault = word_at(reply, 0))
     fail("{}", fault <= info.messages.size() ? printable(info.messages[fault - 1])
@@ -129,7 +147,7 @@ Device::Call Device::call(int function, const std::vector<Tensor>& inputs) {
     const Tensor& tensor = made.outputs.emplace_back(output.dtype, output.shape);
     for (size_t done = 0; done < tensor.byte_size(); done += chunk_bytes_) {
       const size_t count = std::min(chunk_bytes_, tensor.byte_size() - done);
-      ask('R', word_bytes(offset + done) + word_bytes(count), count, kPatience)
+      ask('R', word_bytes(offset + done) + word_bytes(count), count)
           .copy(static_cast<char*>(tensor.data()) + done, count);
     }
   }
@@ -146,7 +164,7 @@ void watch(const Project& project, const std::function<void(std::string_view lin
       if (byte != '\r' && byte != '\n') text += byte;
       if (byte != '\n' && text.size() < kLongestLine) continue;
       if (text == kLastLine) return;
-      check_for_crash(text);
+      check_for_crash(text, project.board());
       show(std::exchange(text, ""));
     }
   }

@@ -29,13 +29,16 @@ class Device {
 
  private:
   /// Sends a request again for as long as it or its reply is damaged. Returns the reply's data.
-  std::string ask(char command, const std::string& data, size_t reply_bytes,
-                  Clock::duration patience);
+  std::string ask(char command, const std::string& data, size_t reply_bytes);
 
   const Project& project_;
   std::unique_ptr<Line> line_;
   FrameReader reader_;
   char sequence_ = 0;
+  /// How long a silence shows that a request was lost.
+  Clock::duration repeat_after_;
+  /// Of the last request. The board may yet answer each.
+  int unanswered_copies_ = 0;
   size_t chunk_bytes_ = 0;
   uint32_t arena_bytes_ = 0;
 };

@@ -18,7 +18,7 @@ std::filesystem::path staged_image(const Project& project) {
 }  // namespace
 
 void stage_image(const Project& project) {
-  if (project.board().is_avr()) {
+  if (project.board().emulator[0] == "simavr") {
     write_file(project.build_folder() / "simavr.c", kSimavrMain);
     with_context(
         [] {
@@ -39,25 +39,16 @@ Command emulator_command(const Project& project) {
     fail(
         "nothing has been flashed to the {}; run `ingot micro build` and `ingot micro flash` first",
         board.name);
-  if (board.is_avr())
-    return {project.build_folder() / "simavr", board.emulated_as, staged_image(project)};
-  require_program("qemu-system-arm");
+  if (board.emulator[0] == "simavr")
+    return {project.build_folder() / "simavr", board.emulator[1], staged_image(project)};
+  require_program(board.emulator[0]);
+  Command command = board.emulator;
+  std::ranges::replace(command, std::string("IMAGE"), staged_image(project).string());
+  if (!std::filesystem::path(command[0]).filename().string().starts_with("qemu-system-"))
+    return command;
   // With -icount, the board's clock counts instructions.
-  return {"qemu-system-arm",
-          "-machine",
-          board.emulated_as,
-          "-kernel",
-          staged_image(project),
-          "-display",
-          "none",
-          "-monitor",
-          "none",
-          "-nic",
-          "none",
-          "-serial",
-          "stdio",
-          "-icount",
-          "shift=0,align=off,sleep=off"};
+  return joined(command, Command{"-display", "none", "-monitor", "none", "-nic", "none", "-serial",
+                                 "stdio", "-icount", "shift=0,align=off,sleep=off"});
 }
 
 }  // namespace ingot::micro

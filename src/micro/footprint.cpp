@@ -4,13 +4,17 @@
 #include <sstream>
 
 #include "base/check.hpp"
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "micro/toolchain.hpp"
 
 namespace ingot::micro {
 namespace {
 
 constexpr size_t kLargestSteps = 8;
+constexpr std::string_view kUnboundedMemory =
+    "SECTIONS { . = 0x80000000; .text : { *(.text .text.*) } /DISCARD/ : { *(.eh_frame) } }";
 
 using Rows = std::vector<std::pair<int64_t, std::string>>;
 
@@ -55,34 +59,18 @@ void check_total(std::string_view memory, std::string_view flag, std::optional<u
 
 }  // namespace
 
-Command compile_command(const Board& board) {
-  require_program(board.compiler[0]);
-  const Command common = joined(board.compiler, Command{"-std=gnu11", "-ffunction-sections",
-                                                        "-fdata-sections", "-Wl,--gc-sections"});
-  return joined(common, board.is_avr() ? Command{"-Os"}
-                                       : Command{"-O2", "-nostartfiles", "--specs=nano.specs"});
-}
-
-Command sources_in(const std::filesystem::path& folder) {
-  Command sources;
-  std::error_code missing;
-  for (const auto& entry : std::filesystem::directory_iterator(absolute(folder), missing)) {
-    if (entry.path().extension() == ".c") sources.push_back(entry.path());
-  }
-  std::ranges::sort(sources);
-  return sources;
-}
-
 Footprint measure_footprint(const std::filesystem::path& folder, const Interface& interface,
                             const Board& board) {
   const TemporaryFolder work;
-  Command link = joined(compile_command(board), Command{"-nostartfiles", "-o", work / "model.elf",
-                                                        "-Wl,--entry=" + interface.symbol(0)});
+  Command link = joined(
+      link_command(board),
+      compile_sources(board, sources_in(folder), folder, work / "", {"-fstack-usage"}),
+      Command{"-nostartfiles", "-o", work / "model.elf", "-Wl,--entry=" + interface.symbol(0)});
   for (const std::string& symbol : interface.symbols()) link.push_back("-Wl,--undefined=" + symbol);
-  for (const std::string& source : sources_in(folder)) {
-    link.push_back(work / (std::to_string(link.size()) + ".o"));
-    run_program(
-        joined(compile_command(board), Command{"-fstack-usage", "-c", source, "-o", link.back()}));
+  // The C library's own script would add a stack, and limits of its own.
+  if (board.family == Family::RiscV) {
+    write_file(work / "model.ld", kUnboundedMemory);
+    link = joined(link, Command{"-T", work / "model.ld"});
   }
   run_program(joined(link, Command{"-lm"}));
   std::istringstream sizes(run_program({board.tool("size"), work / "model.elf"}));
@@ -96,8 +84,9 @@ Footprint measure_footprint(const std::filesystem::path& folder, const Interface
 Files code_of(const Files& archive) {
   Files code;
   for (const auto& [path, content] : archive) {
-    if (path.starts_with(kSourceFolder) || path.starts_with(kIncludeFolder))
-      code[std::filesystem::path(path).filename()] = content;
+    for (const std::string_view folder : {kSourceFolder, kIncludeFolder}) {
+      if (path.starts_with(folder)) code[path.substr(folder.size())] = content;
+    }
   }
   return code;
 }

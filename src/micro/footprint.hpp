@@ -17,16 +17,11 @@ struct Footprint {
   int64_t stack_bytes;
 };
 
-/// The command that compiles firmware for a board, before its files.
-Command compile_command(const Board& board);
-/// The C files in a folder, in order.
-Command sources_in(const std::filesystem::path& folder);
-
 /// Links the model alone. The folder holds its sources and its header.
 Footprint measure_footprint(const std::filesystem::path& folder, const Interface& interface,
                             const Board& board);
 
-/// The sources and the header, by their bare names.
+/// The sources and the headers, by their paths within their folders.
 Files code_of(const Files& archive);
 
 /// A UserError has a table of what takes the room.

@@ -39,6 +39,8 @@ std::string frame(const std::string& message) {
   return bytes + kEnd;
 }
 
+bool is_unfinished_frame(std::string_view bytes) { return bytes.rfind(kEnd) == 0; }
+
 std::optional<std::string> FrameReader::take(char byte) {
   const bool was_escaped = std::exchange(is_escaped_, byte == kEscape);
   if (byte != kEnd) {

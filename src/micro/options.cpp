@@ -9,8 +9,8 @@ namespace ingot::micro {
 namespace {
 
 constexpr auto kOptions = std::to_array<std::string_view>(
-    {"board", "project_type", "port", "baud", "timeout_seconds", "zephyr_base", "zephyr_target",
-     "arduino_cli_cmd", "serial_number"});
+    {"board", "board_file", "project_type", "port", "baud", "timeout_seconds", "zephyr_base",
+     "zephyr_target", "arduino_cli_cmd", "serial_number"});
 constexpr auto kIgnored = std::to_array<std::string_view>(
     {"verbose", "warning_as_error", "config_main_stack_size", "heap_size_bytes",
      "workspace_size_bytes", "cmsis_path", "west_cmd", "compile_definitions", "extra_files_tar",
@@ -55,6 +55,8 @@ Options parse_options(const std::vector<std::string>& words, const Notice& notic
       fail("the project option {} is given as {} and as {}", key, quote(earlier->second),
            quote(value));
   }
+  if (options.contains("board") && options.contains("board_file"))
+    fail("the project options board and board_file each name a board; give one");
   return options;
 }
 

@@ -7,6 +7,8 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "micro/board_format.hpp"
+#include "micro/board_header.hpp"
 #include "micro/emulator.hpp"
 #include "micro/footprint.hpp"
 #include "micro/frames.hpp"
@@ -19,6 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr int kProjectFormatVersion = 1;
 constexpr const char* kManifest = "ingot-project.json";
+constexpr const char* kBoardCopy = "ingot-board.json";
 constexpr std::array kPlatforms{&kBaremetal, &kZephyr, &kArduino};
 
 const Platform& find_platform(const std::string& name) {
@@ -27,6 +30,10 @@ const Platform& find_platform(const std::string& name) {
     fail("unknown platform {}; the platforms are {}", quote(name),
          fmt::join(transformed(kPlatforms, std::mem_fn(&Platform::name)), ", "));
   return **found;
+}
+
+bool names_board(const Options& options) {
+  return options.contains("board") || options.contains("board_file");
 }
 
 /// With no slash at its end.
@@ -102,21 +109,21 @@ Project Project::create(const fs::path& folder, const fs::path& archive,
                  }
                });
   if (const Board* meant = board_named(project.interface_.board);
-      meant && project.platform_->supports(*meant))
+      meant && !names_board(options) && project.platform_->supports(*meant))
     project.options_.emplace("board", meant->name);
-  const bool has_board = project.options_.contains("board");
-  if (has_board) project.check_board();
+  project.choose_board("");
+  if (project.board_) project.check_board();
   check_replaceable(project.folder_, archive, replaces);
 
   for (const auto& [name, text] : code) project.model_id_ = 31 * project.model_id_ + checksum(text);
   Files sources = project.is_standalone()
                       ? standalone_sources(project.interface_)
                       : host_driven_sources(project.interface_, project.model_id_);
-  sources["board.h"] = board_header(has_board ? &project.board() : nullptr);
+  sources["board.h"] = board_header(project.board_, project.platform_ == &kBaremetal);
   for (const auto& [name, text] : code) sources["model/" + name] = text;
   for (const auto& [name, text] : sources)
     files[fs::path(project.platform_->source_folder) / name] = text;
-  files[kManifest] = project.manifest();
+  files.merge(project.kept_files());
   write_folder(project.folder_, files);
   return project;
 }
@@ -135,7 +142,11 @@ Project::Project(const fs::path& folder, const std::string& platform, const Opti
                  version, kProjectFormatVersion);
           platform_ = &find_platform(manifest.at("platform"));
           model_id_ = manifest.at("model_id");
-          const Options kept = parse_options(manifest.at("options"), [](const std::string&) {});
+          Options kept = parse_options(manifest.at("options"), [](const std::string&) {});
+          if (names_board(options)) {
+            kept.erase("board");
+            kept.erase("board_file");
+          }
           options_.insert(kept.begin(), kept.end());
           if (kept.contains("project_type") && kept.at("project_type") != option("project_type"))
             fail("its project_type is {}; create another project for {}", kept.at("project_type"),
@@ -147,22 +158,39 @@ Project::Project(const fs::path& folder, const std::string& platform, const Opti
           fail("it is a project for {}, and not for {}", platform_->name, platform);
         interface_ = Interface::read(MappedFile(folder_ / "metadata.json").text());
       });
+  choose_board(names_board(options) ? "" : folder_);
   check_board();
 }
 
-std::string Project::manifest() const {
+void Project::choose_board(const fs::path& from) {
+  if (options_.contains("board")) board_ = find_board(options_.at("board"));
+  if (!options_.contains("board_file")) return;
+  const fs::path file = from / options_.at("board_file");
+  board_text_ = MappedFile(file).text();
+  board_ = with_context([&] { return printable(file.string()); },
+                        [&] { return read_board_file(board_text_); });
+  // Later commands read the project's copy, so the file and the project may each move.
+  options_["board_file"] = kBoardCopy;
+}
+
+Files Project::kept_files() const {
   const auto words = transformed(options_, [](const auto& x) { return x.first + "=" + x.second; });
   const nlohmann::ordered_json fields{{"format_version", kProjectFormatVersion},
                                       {"platform", platform_->name},
                                       {"model_id", model_id_},
                                       {"options", words}};
-  return fields.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
+  Files files{
+      {kManifest,
+       fields.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n"}};
+  if (options_.contains("board_file")) files[kBoardCopy] = board_text_;
+  return files;
 }
 
 const Board& Project::board() const {
-  if (options_.contains("board")) return find_board(options_.at("board"));
-  fail("no board is named; give --project-option board=NAME, with one of {}",
-       fmt::join(transformed(all_boards(), std::mem_fn(&Board::name)), ", "));
+  if (board_) return *board_;
+  fail(
+      "no board is named; give --project-option board_file=FILE.json, or board=NAME with one of {}",
+      fmt::join(transformed(all_boards(), std::mem_fn(&Board::name)), ", "));
 }
 
 std::string Project::port() const {
@@ -176,8 +204,15 @@ int Project::baud() const {
       option("baud", std::to_string(platform_ == &kBaremetal ? board().baremetal_baud : 115200)));
 }
 
+double Project::instructions_in_tick() const {
+  return is_emulated() && board().counter ? board().counter->instructions_in_tick : 0;
+}
+
 void Project::check_board() const {
   if (platform_->supports(board())) return;
+  if (options_.contains("board_file"))
+    fail("the file of the board {} lacks the field '{}', which gives its name on that platform",
+         board().name, platform_->name);
   std::vector<std::string> names;
   for (const Board& each : all_boards()) {
     if (platform_->supports(each)) names.push_back(each.name);
@@ -206,7 +241,7 @@ void Project::build(bool from_scratch) const {
   std::error_code ignored;
   from_scratch ? void(fs::remove_all(build_folder(), ignored)) : void(fs::remove(image(), ignored));
   make_folder(build_folder());
-  write_file(source_folder() / "board.h", board_header(&board()));
+  write_file(source_folder() / "board.h", board_header(board_, platform_ == &kBaremetal));
   try {
     const fs::path built = platform_->build(*this);
     write_file(image(), MappedFile(built).text());
@@ -219,7 +254,7 @@ void Project::build(bool from_scratch) const {
     }
     throw;
   }
-  write_file(folder_ / kManifest, manifest());
+  write_files(folder_, kept_files());
 }
 
 void Project::flash() const {
@@ -230,7 +265,7 @@ void Project::flash() const {
         "Ingot can't pick a board by its serial number, and might overwrite another; connect only "
         "that board, and create the project without the option");
   is_emulated() ? stage_image(*this) : platform_->flash(*this);
-  write_file(folder_ / kManifest, manifest());
+  write_files(folder_, kept_files());
 }
 
 }  // namespace ingot::micro

@@ -30,8 +30,10 @@ class Project {
   /// These fail if none is named.
   const Board& board() const;
   std::string port() const;
-  bool is_emulated() const { return !board().emulated_as.empty() && !options_.contains("port"); }
+  bool is_emulated() const { return !board().emulator.empty() && !options_.contains("port"); }
   int baud() const;
+  /// Under an emulator that counts instructions; 0 where the board's counter counts cycles.
+  double instructions_in_tick() const;
 
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path source_folder() const { return folder_ / platform_->source_folder; }
@@ -41,13 +43,19 @@ class Project {
 
  private:
   Project() = default;
-  std::string manifest() const;
+  /// Finds the board that the options name. A relative board_file starts in `from`.
+  void choose_board(const std::filesystem::path& from);
+  /// The manifest, and the copy of a user's board file, by their paths within the project.
+  Files kept_files() const;
   void check_board() const;
   void check_fit() const;
 
   std::filesystem::path folder_;
   const Platform* platform_ = nullptr;
   Options options_;
+  std::optional<Board> board_;
+  /// The text of a user's board file.
+  std::string board_text_;
   Interface interface_;
   uint32_t model_id_ = 0;
 };

@@ -103,16 +103,4 @@ void ingot_main(void) {{
   return {{"port.h", kPortHeader}, {"print.h", kPrintHeader}, {"application.c", application}};
 }
 
-std::string board_header(const Board* board) {
-  std::string text = fmt::format("/* `ingot micro build` writes this anew. The board is {}. */\n",
-                                 board ? board->name : "not named yet");
-  if (!board) return text;
-  for (const auto& [name, value] : board->defines)
-    text += fmt::format("#define BOARD_{} {}\n", name, value);
-  std::string writes;
-  for (std::string write : board->setup)
-    writes += fmt::format("{{{}}}, ", write.insert(write.find(' '), ","));
-  return text + fmt::format("#define BOARD_SETUP {{{}}}\n", writes);
-}
-
 }  // namespace ingot::micro

@@ -1,7 +1,6 @@
 // The C around a model in a project.
 #pragma once
 
-#include "micro/boards.hpp"
 #include "micro/library.hpp"
 
 namespace ingot::micro {
@@ -12,8 +11,6 @@ std::vector<int64_t> port_offsets(const FunctionInfo& function);
 /// These give files by their names within the folder of sources. `id` tells models apart.
 Files host_driven_sources(const Interface& interface, uint32_t id);
 Files standalone_sources(const Interface& interface);
-/// The board may be null.
-std::string board_header(const Board* board);
 
 /// What a standalone program prints last.
 inline constexpr std::string_view kLastLine = "done";

@@ -1,7 +1,7 @@
 #include <fstream>
 
 #include "base/check.hpp"
-
+#include "base/text.hpp"
 #include "micro/project.hpp"
 
 namespace ingot::micro {
@@ -16,8 +16,10 @@ constexpr const char* kCMakeLists =
 constexpr const char* kConfiguration =
 #include "zephyr.conf.inc"
     ;
+constexpr const char* kCppConfiguration =
+#include "zephyr_cpp.conf.inc"
+    ;
 constexpr const char* kKconfig =
-#include "base/text.hpp"
 #include "zephyr.kconfig.inc"
     ;
 
@@ -34,14 +36,35 @@ std::filesystem::path zephyr_base(const Project& project) {
   return absolute(base);
 }
 
-/// Since Zephyr 3.7, a board's name has slashes.
-std::string zephyr_target(const Board& board, const std::filesystem::path& base) {
-  std::pair version{0, 0};
-  std::string word;
-  std::ifstream(base / "VERSION") >> word >> word >> version.first >> word >> word >>
-      version.second;
-  return version < std::pair(3, 7) && board.zephyr.find('/') != std::string::npos ? board.name
-                                                                                  : board.zephyr;
+/// The file VERSION has lines such as "VERSION_MAJOR = 3".
+Board::Release zephyr_release(const std::filesystem::path& base) {
+  constexpr int kUnreleased = 99;
+  std::map<std::string, int> numbers;
+  std::ifstream lines(base / "VERSION");
+  for (std::string key; std::getline(lines >> std::ws, key, '=');)
+    lines >> numbers[std::string(trimmed(key))];
+  if (!numbers.contains("VERSION_MINOR"))
+    fail(
+        "{} doesn't give Zephyr's version, so name the board as that tree does, with "
+        "--project-option zephyr_target=NAME",
+        quote((base / "VERSION").string()));
+  // A tree between two releases is taken for the later.
+  return {numbers["VERSION_MAJOR"],
+          numbers["VERSION_MINOR"] + (numbers["PATCHLEVEL"] == kUnreleased)};
+}
+
+/// Zephyr has renamed boards, in 3.7 and since.
+std::string zephyr_target(const Project& project, const std::filesystem::path& base) {
+  if (std::string named = project.option("zephyr_target"); !named.empty()) return named;
+  const Board& board = project.board();
+  const Board::Release release = zephyr_release(base);
+  const auto later = board.zephyr.upper_bound(release);
+  if (later == board.zephyr.begin())
+    fail(
+        "Zephyr has the board {} from {}.{} on, and this tree is older; choose another board, or "
+        "name it with --project-option zephyr_target=NAME",
+        board.name, later->first.first, later->first.second);
+  return std::prev(later)->second;
 }
 
 std::filesystem::path build_zephyr(const Project& project) {
@@ -50,7 +73,7 @@ std::filesystem::path build_zephyr(const Project& project) {
   setenv("ZEPHYR_BASE", base.c_str(), 1);
   const std::filesystem::path folder = project.build_folder() / "cmake";
   run_program({"cmake", "-GNinja", "-S", project.folder(), "-B", folder,
-               "-DBOARD=" + project.option("zephyr_target", zephyr_target(project.board(), base))});
+               "-DBOARD=" + zephyr_target(project, base)});
   run_program({"cmake", "--build", folder});
   return folder / "zephyr/zephyr.elf";
 }
@@ -68,6 +91,7 @@ const Platform kZephyr{"zephyr",
                          return Files{{"src/port.c", kZephyrPort},
                                       {"CMakeLists.txt", kCMakeLists},
                                       {"prj.conf", kConfiguration},
+                                      {"cpp.conf", kCppConfiguration},
                                       {"Kconfig", kKconfig}};
                        },
                        build_zephyr,

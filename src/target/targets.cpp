@@ -5,6 +5,7 @@
 #include <array>
 #include <charconv>
 #include <functional>
+#include <map>
 #include <set>
 
 #include "base/check.hpp"
@@ -148,9 +149,17 @@ std::vector<Target> microcontroller_targets(std::string_view name) {
   };
   const std::vector all{small("cortex-m55", Armv81m, 16, 16), small("cortex-m4", Armv7em, 4, 4),
                         small("micro", Any, 4, 1)};
-  return {std::ranges::find(all, name == "avr" ? "micro" : name,
-                            [](const Target& x) { return x.machine.cpu; }),
-          all.end()};
+  // These cores run another's code.
+  const std::map<std::string_view, std::string_view> alike{{"cortex-m7", "cortex-m4"},
+                                                           {"cortex-m33", "cortex-m4"},
+                                                           {"cortex-m0plus", "micro"},
+                                                           {"rv32", "micro"},
+                                                           {"avr", "micro"}};
+  std::vector<Target> targets(std::ranges::find(all, alike.contains(name) ? alike.at(name) : name,
+                                                [](const Target& x) { return x.machine.cpu; }),
+                              all.end());
+  if (!targets.empty()) targets[0].machine.cpu = name;
+  return targets;
 }
 
 /// "opencl", "cuda" or a list such as "sm_80,sm_90", each perhaps with "+tf32".
@@ -203,8 +212,8 @@ Target named_target(std::string_view name, const std::string& host_cpu) {
   const auto level = std::ranges::find(kLevels, name, &Level::name);
   if (level == kLevels.end()) {
     fail(
-        "unknown target {}; the targets are host, {}, c, and each alone, cortex-m4, cortex-m55, "
-        "avr, micro, cuda, opencl, auto",
+        "unknown target {}; the targets are host, {}, c, and each alone, cortex-m0plus, cortex-m4, "
+        "cortex-m7, cortex-m33, cortex-m55, rv32, avr, micro, cuda, opencl, auto",
         quote(name), fmt::join(transformed(kLevels, std::mem_fn(&Level::name)), ", "));
   }
   return target_of(*level);

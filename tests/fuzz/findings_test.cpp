@@ -19,6 +19,8 @@ TEST(Fuzz, FindingsStayMended) {
 TEST(Fuzz, TheReadersTakeSoundInput) {
   EXPECT_TRUE(is_read(all_readers().at("values"), "2x2xf32=[1 2][3 -inf]"));
   EXPECT_TRUE(is_read(all_readers().at("frames"), "\xc0\xdb\xdc noise \xdb"));
+  EXPECT_TRUE(is_read(all_readers().at("boards"),
+                      R"({"format_version": 1, "name": "own", "based_on": "rpi_pico"})"));
   EXPECT_FALSE(is_read(all_readers().at("onnx"), "noise"));
 }
 

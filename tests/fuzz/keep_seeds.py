@@ -51,3 +51,6 @@ def keeping_seeds(monkeypatch, tmp_path):
     for path in tmp_path.rglob("*.*"):
         if path.suffix in READERS and path.is_file() and path.stat().st_size <= LARGEST:
             keep(READERS[path.suffix], path.read_bytes())
+    for path in tmp_path.glob("*.json"):
+        if path.is_file() and b'"format_version"' in path.read_bytes():
+            keep("boards", path.read_bytes())

@@ -16,6 +16,8 @@
 #include "import/onnx/declarations.hpp"
 #include "import/onnx/import.hpp"
 #include "import/tflite/import.hpp"
+#include "micro/board_format.hpp"
+#include "micro/board_header.hpp"
 #include "micro/frames.hpp"
 
 namespace ingot::test {
@@ -88,6 +90,14 @@ void read_as_values(std::string_view text) {
             "a value reads back");
 }
 
+/// Nothing in the file can add a line or a comment to the C that is written for it.
+void read_as_board(std::string_view text) {
+  const std::string header = micro::board_header(micro::read_board_file(text), true);
+  const std::string macros = header.substr(header.find("*/\n") + 2);
+  invariant(macros.find_first_of("/*;\"\\") == std::string::npos,
+            "a board's header has only numbers");
+}
+
 /// Whatever noise came before it, a whole frame gets through.
 void read_as_frames(std::string_view noise) {
   const std::string message(noise.substr(0, 1000));
@@ -107,6 +117,7 @@ const std::map<std::string, Reader>& all_readers() {
                                                      {"safetensors", read_as_safetensors},
                                                      {"values", read_as_values},
                                                      {"frames", read_as_frames},
+                                                     {"boards", read_as_board},
                                                      {"gguf", read_as_gguf}};
   return readers;
 }

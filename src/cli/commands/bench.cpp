@@ -34,8 +34,9 @@ void print_steps(const Json& steps) {
 void print_board_report(const Json& report) {
   const bool is_emulated = report.at("emulated");
   const char* unit = report.contains("instructions") ? "instructions" : "cycles";
-  print_to(stdout, "{} {} on the {}{}; {} bytes of flash, {} of RAM\n", report.at(unit).dump(),
-           unit, is_emulated ? "emulated " : "", text_of(report.at("board")),
+  print_to(stdout, "{} {} on the {}{}; {} bytes of flash, {} of RAM\n",
+           report.at(unit).is_null() ? "uncounted" : report.at(unit).dump(), unit,
+           is_emulated ? "emulated " : "", text_of(report.at("board")),
            report.at("flash_bytes").dump(), report.at("ram_bytes").dump());
 }
 

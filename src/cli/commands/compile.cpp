@@ -7,6 +7,7 @@
 #include "cli/model_file.hpp"
 #include "driver/output_path.hpp"
 #include "driver/targets.hpp"
+#include "micro/cores.hpp"
 #include "micro/footprint.hpp"
 #include "session/byte_count.hpp"
 
@@ -19,13 +20,10 @@ std::optional<uint64_t> parse_limit(const char* flag, const std::string& text) {
 }
 
 /// The board whose compiler measures the code.
-const micro::Board& measuring_board(const CompileRequest& request) {
-  const std::string core =
-      request.model.target == "avr" ? "avr" : find_targets(request.model.target)[0].machine.cpu;
+micro::Board measuring_board(const CompileRequest& request) {
+  const std::string target = find_targets(request.model.target)[0].machine.cpu;
   const micro::Board* named = micro::board_named(request.board);
-  return named && named->core == core
-             ? *named
-             : *std::ranges::find(micro::all_boards(), core, &micro::Board::core);
+  return named && named->target == target ? *named : micro::board_for_target(target);
 }
 
 void compile_firmware(const CompileCommand& command, const CompileRequest& request) {

@@ -1,5 +1,7 @@
 #include "cli/commands/micro.hpp"
 
+#include <cmath>
+
 #include "base/check.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
@@ -92,14 +94,17 @@ nlohmann::ordered_json measure_on_board(const micro::Project& project, const Cal
   const uint32_t stack_bytes =
       std::ranges::max(transformed(calls, std::mem_fn(&micro::Device::Call::stack_bytes)));
   const bool is_emulated = project.is_emulated();
-  const int in_tick = is_emulated ? project.board().instructions_in_tick : 0;
+  const double in_tick = project.instructions_in_tick();
+  // A board without a counter gives no ticks.
+  nlohmann::ordered_json count;
+  if (ticks > 0 || in_tick > 0) count = std::llround(ticks * std::max(in_tick, 1.0));
   return {{"median_ms", times[kRuns / 2]},
           {"min_ms", times.front()},
           {"p99_ms", times.back()},
           {"runs", kRuns},
           {"board", project.board().name},
           {"emulated", is_emulated},
-          {in_tick > 0 ? "instructions" : "cycles", int64_t{ticks} * std::max(in_tick, 1)},
+          {in_tick > 0 ? "instructions" : "cycles", count},
           {"flash_bytes", footprint.flash_bytes},
           {"ram_bytes", device.arena_bytes() + micro::port_bytes(info) + stack_bytes},
           {"arena_bytes", device.arena_bytes()},

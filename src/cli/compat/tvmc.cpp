@@ -56,12 +56,24 @@ std::string target_of_core(const std::string& mcpu) {
     return contains(cores, core);
   };
   if (is_among({"cortex-m52", "cortex-m55", "cortex-m85"})) return "cortex-m55";
-  if (is_among({"cortex-m4", "cortex-m7", "cortex-m33", "cortex-m35p"})) return "cortex-m4";
+  if (is_among({"cortex-m33", "cortex-m35p"})) return "cortex-m33";
+  if (is_among({"cortex-m4", "cortex-m7"})) return core;
+  if (is_among({"cortex-m0", "cortex-m0plus", "cortex-m1", "cortex-m23"})) return "cortex-m0plus";
+  if (core.ends_with("rv32") || core.starts_with("sifive-e")) return "rv32";
   if (core.starts_with("atmega") || core.starts_with("avr")) return "avr";
-  if (!is_among({"cortex-m0", "cortex-m0plus", "cortex-m1", "cortex-m3", "cortex-m23"}))
+  if (core != "cortex-m3")
     print_note(fmt::format("Ingot has no code of its own for the core {}, so it writes plain C",
                            quote(mcpu)));
   return "micro";
+}
+
+/// Whether the target is a core's own, or the general one whose code that core runs.
+bool suits(const std::string& target, const std::string& own) {
+  const auto architecture = [](const std::string& x) {
+    return find_targets(x)[0].machine.architecture;
+  };
+  return target == own || ((target == "cortex-m4" || target == "micro") &&
+                           architecture(target) == architecture(own));
 }
 
 /// TVM's passes have capitals in their names, and Ingot's have none.
@@ -111,14 +123,16 @@ CompileRequest translate(const CompileCommand& command) {
     return request;
   }
   if (!is_small && !contains(std::array{"", "c", "llvm"}, name))
-    fail("the target {} makes no firmware; those that do are cortex-m4, cortex-m55, avr and c",
-         quote(name));
+    fail(
+        "the target {} makes no firmware; those that do are cortex-m0plus, cortex-m4, cortex-m7, "
+        "cortex-m33, cortex-m55, rv32, avr, micro and c",
+        quote(name));
   // The archive is C, so the user's own compiler decides these.
   if (!target.mtriple.empty()) ignore("the target's -mtriple");
   if (!target.mattr.empty()) ignore("the target's -mattr");
-  if (is_small && !mcpu.empty() && target_of_core(mcpu) != name)
+  if (is_small && !mcpu.empty() && !suits(name, target_of_core(mcpu)))
     fail("the target {} and the core {} differ; give one", quote(name), quote(mcpu));
-  if (!is_small) name = !mcpu.empty() ? target_of_core(mcpu) : board ? board->core : "micro";
+  if (!is_small) name = !mcpu.empty() ? target_of_core(mcpu) : board ? board->target : "micro";
   if (board) request.board = board->name;
   return request;
 }

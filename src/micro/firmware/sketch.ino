@@ -2,8 +2,7 @@
 #include "src/port.h"
 
 uint8_t ingot_port_read(void) {
-  while (!Serial.available()) {
-  }
+  while (!Serial.available()) yield();
   return Serial.read();
 }
 

@@ -5,37 +5,25 @@ import io
 import json
 import os
 import re
-import shlex
 import shutil
+import struct
 import subprocess
 import tarfile
 import threading
 import time
 import tty
+import zlib
 from pathlib import Path
 
 import pytest
 
 from checkout import ROOT
-from firmware import flashed_project
+from firmware import CALL, flashed_project
 from tflite_models import Op, T, constant, encode
-from tflite_samples import dense
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
-BOARDS = [row["name"] for row in json.loads((ROOT / "src/micro/boards.json").read_text())]
-CALL = ["--input", "1x4xi8=3 3 3 43", "--expected-output", "1x3xi8=3 7 11"]
-
-
-@pytest.fixture
-def run(ingot_cli):
-    Path("model.tflite").write_bytes(dense())
-    return lambda line, *more, **options: ingot_cli(*shlex.split(line), *more, **options)
-
-
-@pytest.fixture
-def archive(run):
-    run("compile model.tflite --target cortex-m55 -o model.tar")
+BOARDS = re.findall(r'"name": "(.*)"', (ROOT / "src/micro/boards.json").read_text())
 
 
 def emulators():
@@ -113,21 +101,28 @@ def test_a_fault_on_the_board_names_its_node(run, ingot_cli, tmp_path):
 
 
 @pytest.mark.parametrize("project_type", ["host_driven", "standalone"])
-def test_a_crash_on_the_board_names_its_instruction(run, project_type):
+@pytest.mark.parametrize(
+    ("board", "code", "instruction"),
+    [("mps2_an386", "dsp", "udf 0"), ("virt_rv32", "plain", "unimp")],
+)
+def test_a_crash_on_the_board_names_its_instruction(run, project_type, board, code, instruction):
     run("compile model.tflite --target cortex-m4 -o model.tar")
-    options = ["board=mps2_an386", f"project_type={project_type}"]
+    options = [f"board={board}", f"project_type={project_type}"]
     run("micro create-project p model.tar baremetal --project-option", *options)
-    source = Path("p/src/model/ingot_model_dsp.c")
+    source = Path(f"p/src/model/ingot_model_{code}.c")
     start = "int fault = 0;"
-    source.write_text(source.read_text().replace(start, f'__asm__ volatile("udf 0"); {start}'))
+    crash = f'__asm__ volatile("{instruction}"); {start}'
+    source.write_text(source.read_text().replace(start, crash))
     run("micro build p")
     run("micro flash p")
     call = CALL if project_type == "host_driven" else []
     error = run("run --device micro p", *call, status=2).stderr
-    address = re.search(r"crashed with a HardFault at (0x\w+)", error)[1]
-    command = ["arm-none-eabi-addr2line", "-e", "p/build/mps2_an386/firmware.elf", address]
-    line = int(re.search(r"dsp\.c:(\d+)", subprocess.check_output(command, text=True))[1])
-    assert "udf" in source.read_text().splitlines()[line - 1]
+    address, tool = re.search(
+        r"crashed with a (?:HardFault|trap) at (0x\w+); (\S+)", error
+    ).groups()
+    command = [tool, "-e", f"p/build/{board}/firmware.elf", address]
+    line = int(re.search(rf"{code}\.c:(\d+)", subprocess.check_output(command, text=True))[1])
+    assert instruction in source.read_text().splitlines()[line - 1]
 
 
 @pytest.mark.parametrize(
@@ -274,6 +269,63 @@ def test_a_board_that_does_not_answer(run, archive, board, message):
             "run --device micro p", *CALL, "--project-option", port, "timeout_seconds=1", status=2
         )
     assert message in result.stderr
+
+
+class SlowBoard:
+    """Answers each request in turn, as firmware does. `seconds_for` gives each command's time."""
+
+    def __init__(self, seconds_for):
+        self.seconds_for, self.held, self.commands = seconds_for, b"", []
+        self.model_id = json.loads(Path("p/ingot-project.json").read_text())["model_id"]
+
+    def __call__(self, line):
+        *requests, self.held = (self.held + os.read(line, 4096)).split(b"\xc0")
+        for escaped in filter(None, requests):
+            request = escaped.replace(b"\xdb\xdc", b"\xc0").replace(b"\xdb\xdd", b"\xdb")
+            command = chr(request[1])
+            is_first = command not in self.commands
+            self.commands.append(command)
+            if (seconds := self.seconds_for(command, is_first)) is None:
+                continue
+            time.sleep(seconds)
+            hello = struct.pack("<4I", 1, self.model_id, 1, 0)
+            data = {
+                "H": hello,
+                "W": b"",
+                "C": bytes(12),
+                "R": bytes([3, 7, 11])[request[2] - 8 :][:1],
+            }
+            reply = bytes([request[0], 0]) + data[command]
+            reply += struct.pack("<I", zlib.crc32(reply))
+            reply = reply.replace(b"\xdb", b"\xdb\xdd").replace(b"\xc0", b"\xdb\xdc")
+            os.write(line, b"\xc0" + reply + b"\xc0")
+
+
+def run_on_slow_board(run, seconds_for, timeout_seconds, **options):
+    run("micro create-project p model.tar baremetal --project-option board=nucleo_f746zg")
+    board = SlowBoard(seconds_for)
+    with serial_port(board) as port:
+        flags = ["--project-option", port, f"timeout_seconds={timeout_seconds}"]
+        return run("run --device micro p", *CALL, *flags, **options), board.commands
+
+
+def test_a_board_may_stall_for_as_long_as_the_timeout(run, archive):
+    _, commands = run_on_slow_board(run, lambda x, is_first: 5.5 * (x == "W" and is_first), 300)
+    assert commands.count("C") == 1
+
+
+def test_a_slow_board_is_not_buried_in_repeats(run, archive):
+    """Each byte is a request that takes longer than the first wait for a lost one."""
+    _, commands = run_on_slow_board(run, lambda x, _: 0.7 * (x == "W"), 300)
+    assert commands.count("W") < 12
+
+
+def test_late_replies_are_not_noise(run, archive):
+    def seconds_for(command, _):
+        return {"W": 0.6, "C": None}.get(command, 0)
+
+    error = run_on_slow_board(run, seconds_for, 3, status=2)[0].stderr
+    assert "stayed silent for 3 s; if the model takes longer" in error
 
 
 def test_damaged_frames_are_sent_again(run, ingot_cli, tmp_path):

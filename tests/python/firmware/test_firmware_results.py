@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ingot
-from firmware import BOARDS, flashed_project, random_inputs, run_on_board
+from firmware import BOARDS, MORE_BOARDS, flashed_project, random_inputs, run_on_board
 from tflite_models import RELU, SAME, Micro, Op, assert_same, constant, encode, options
 from tflite_operators import CASES, Maker, like, window
 from tflite_samples import MICRO_MODELS, branch_and_loop, dense, running_total
@@ -50,6 +50,12 @@ def test_operator(ingot_cli, tmp_path, name, target):
     check_on_board(ingot_cli, tmp_path, save(tmp_path, encode(build(Maker(dtype, 0)))), target)
 
 
+@pytest.mark.parametrize("target", ["cortex-m0plus", "rv32"])
+@pytest.mark.parametrize("name", mostly_full(QUICK_CASES, ["CONV_2D-int16", "CONV_2D-float32"]))
+def test_operator_on_a_core_without_floats(ingot_cli, tmp_path, name, target):
+    test_operator(ingot_cli, tmp_path, name, target)
+
+
 @pytest.mark.parametrize("target", ARM)
 @pytest.mark.parametrize("name", mostly_full(MICRO_MODELS, ["kws_int8"]))
 def test_published_model(ingot_cli, tmp_path, test_data, name, target):
@@ -82,7 +88,7 @@ def residual_network():
     return encode(*operators)
 
 
-@pytest.mark.parametrize("target", BOARDS)
+@pytest.mark.parametrize("target", BOARDS | MORE_BOARDS)
 def test_layers_stream_by_rows(ingot_cli, tmp_path, target):
     path = save(tmp_path, residual_network())
     inputs = random_inputs(ingot.compile(path).jit())

@@ -5,12 +5,21 @@ import numpy as np
 from tflite_models import random_array
 
 BOARDS = {"cortex-m4": "mps2_an386", "cortex-m55": "mps3_an547", "avr": "mega2560"}
+# These cores run the same code as one of those.
+MORE_BOARDS = {
+    "cortex-m0plus": "microbit",
+    "cortex-m7": "mps2_an500",
+    "cortex-m33": "mps2_an505",
+    "rv32": "virt_rv32",
+}
+# Checks what `tflite_samples.dense` computes.
+CALL = ["--input", "1x4xi8=3 3 3 43", "--expected-output", "1x3xi8=3 7 11"]
 
 
 def flashed_project(ingot_cli, folder, model, target, *options, platform="baremetal", board=None):
     archive, project = folder / "model.tar", folder / "project"
     ingot_cli("compile", model, "--target", target, "--output-format", "mlf", "-o", archive)
-    options = ["--project-option", f"board={board or BOARDS[target]}", *options]
+    options = ["--project-option", f"board={board or (BOARDS | MORE_BOARDS)[target]}", *options]
     ingot_cli("micro", "create-project", project, archive, platform, "--force", *options)
     ingot_cli("micro", "build", project, platform)
     ingot_cli("micro", "flash", project, platform)
