@@ -2,6 +2,7 @@
 // rest of the graph reads, and frees each intermediate one after its last use, so that a weight
 // that is widened, joined and packed is held just once.
 #include <map>
+#include <set>
 
 #include "base/mapped_pages.hpp"
 #include "base/vectors.hpp"
@@ -23,13 +24,30 @@ constexpr double kMaxProducts = 1e8;
 
 int64_t elements(const Shape& shape) { return *product(shape).constant(); }
 
+/// The casts to int64 that only give a gather or a scatter its positions as the model runs. Their
+/// operands take less room, and are widened as they are read.
+std::set<const Node*> widened_positions(const Graph& graph, const std::vector<int>& uses) {
+  std::set<const Node*> casts;
+  for (const Node& node : graph.nodes()) {
+    if (node.is_constant || !(node.as<prim::Gather>() || node.as<prim::Scatter>())) continue;
+    for (const Value& x : part(node.operands, node.as<prim::Gather>() ? 1 : 2)) {
+      const auto* map = x.node().as<prim::Map>();
+      if (map && uses[x.node().id] == 1 && map->function.steps.size() == 1 &&
+          map->function.steps[0].op == ScalarOp::Cast && is_integer(x.node().operands[0].dtype()))
+        casts.insert(&x.node());
+    }
+  }
+  return casts;
+}
+
 /// The folding of one graph, without its bodies.
 class Folding {
  public:
   Folding(const Graph& graph, FoldBudget& budget) : states_(graph.nodes().size()) {
     const std::vector<int> uses = count_uses(graph);
+    const std::set<const Node*> kept = widened_positions(graph, uses);
     for (const Node& node : graph.nodes()) {
-      if (uses[node.id] == 0) continue;
+      if (uses[node.id] == 0 || kept.contains(&node)) continue;
       if (const auto* own = node.as<prim::Constant>()) budget.earn(*own);
       state(node).is_folded = node.is_constant && is_worth_folding(node) && budget.spend(node);
     }

@@ -225,5 +225,12 @@ TEST(Rewrites, FoldingBuildsNoHugeTensorFromASmallOne) {
   EXPECT_THAT(print(*fold_constants(graph)), HasSubstr("exp"));
 }
 
+TEST(Rewrites, FoldingKeepsPositionsNarrow) {
+  Graph graph;
+  const Value positions = cast(iota(graph, {100}, 0) % 7, DType::U8);
+  graph.add_output("y", take(graph.add_input("x", {F32, {7}}), positions, 0));
+  EXPECT_THAT(print(*fold_constants(graph)), HasSubstr("ui8[100] = constant"));
+}
+
 }  // namespace
 }  // namespace ingot::test
