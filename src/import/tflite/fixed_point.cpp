@@ -99,6 +99,10 @@ Expr leading_zeros(Expr x) {
   return count;
 }
 
+Expr saturated_to_int16(Expr x) {
+  return cast(minimum(maximum(x, INT16_MIN), INT16_MAX), DType::I16);
+}
+
 Expr exp_of_negative(Expr x, int integer_bits) {
   const int point = 31 - integer_bits;
   const int32_t quarter = 1 << (point - 2);

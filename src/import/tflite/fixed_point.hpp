@@ -34,6 +34,7 @@ Expr rescale(Expr x, Multiplier multiplier, int headroom = 0);
 Expr rescale(Expr x, Expr fraction, Expr shift);
 
 Expr leading_zeros(Expr x);
+Expr saturated_to_int16(Expr x);
 
 // These give Q0.
 

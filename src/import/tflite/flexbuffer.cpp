@@ -1,6 +1,7 @@
 #include "import/tflite/flexbuffer.hpp"
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "base/check.hpp"
@@ -73,6 +74,14 @@ int32_t FlexMap::count(std::string_view key, int32_t least, std::optional<double
   const double value = number(key, otherwise);
   if (!(value >= least && value <= INT32_MAX))
     fail("its option {} is {}, and must be from {} to 2^31 - 1", quote(key), value, least);
+  return static_cast<int32_t>(value);
+}
+
+int32_t FlexMap::within(std::string_view key, int32_t least, int32_t most) const {
+  const double value = number(key);
+  if (!(value >= least && value <= most) || value != std::floor(value))
+    fail("its option {} is {}, and must be a whole number from {} to {}", quote(key), value, least,
+         most);
   return static_cast<int32_t>(value);
 }
 

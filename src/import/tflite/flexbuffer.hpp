@@ -18,6 +18,8 @@ class FlexMap {
   /// The same, but it must be at least `least`, and fit an int32.
   int32_t count(std::string_view key, int32_t least,
                 std::optional<double> otherwise = std::nullopt) const;
+  /// A whole number from `least` to `most`.
+  int32_t within(std::string_view key, int32_t least, int32_t most) const;
 
  private:
   /// An unsigned integer of `width` bytes.

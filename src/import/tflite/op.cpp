@@ -98,6 +98,12 @@ Value Op::input(int position, int rank) const {
   return x;
 }
 
+Value Op::input(int position, DType type, std::optional<int> rank) const {
+  const Value x = rank ? input(position, *rank) : input(position);
+  if (x.dtype() != type) fail("input {} must hold {}, but is {}", position, type, x.type());
+  return x;
+}
+
 Values Op::inputs() const {
   return transformed(sequence(0, input_count()), [&](int i) { return input(i); });
 }
@@ -223,6 +229,10 @@ Value Op::zero_point(int position, int axis) const {
   const Tensor tensor(x.dtype(), shape);
   for (size_t i = 0; i < each.size(); ++i) set_element(tensor, i, {x.dtype(), each[i]});
   return constant(graph(), tensor);
+}
+
+Value& Op::state(int position) const {
+  return scope_.variables[scope_.context().variables.of_operator(entry_) + position];
 }
 
 int Op::positive(int field, int otherwise) const {

@@ -30,6 +30,8 @@ class Op {
   Value input(int position) const;
   /// It must have this rank.
   Value input(int position, int rank) const;
+  /// It must have this type.
+  Value input(int position, DType type, std::optional<int> rank = std::nullopt) const;
   Values inputs() const;
   Value float_input(int position, std::optional<int> rank = std::nullopt) const;
   /// Integers, as int64.
@@ -58,6 +60,9 @@ class Op {
   std::vector<float> scales(int position, int axis) const;
   /// The same for their zero points, as a value that broadcasts to them.
   Value zero_point(int position, int axis) const;
+
+  /// A part of the state that its row in the table of operators declares.
+  Value& state(int position = 0) const;
 
   template <typename T>
   T option(int field, T otherwise = {}) const {

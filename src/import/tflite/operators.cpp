@@ -60,8 +60,10 @@ const std::map<std::string_view, Operator>& all_operators() {
          joined(activation_operators(), control_operators(), detection_operators(),
                 elementwise_operators(), gather_operators(), hash_operators(), product_operators(),
                 random_operators(), recurrent_operators(), reduce_operators(), resize_operators(),
-                segment_operators(), shape_operators(), slice_operators(), softmax_operators(),
-                spectral_operators(), stablehlo_operators(), window_operators())) {
+                segment_operators(), shape_operators(), signal_filter_bank_operators(),
+                signal_spectrum_operators(), signal_stream_operators(), slice_operators(),
+                softmax_operators(), spectral_operators(), stablehlo_operators(),
+                window_operators())) {
       by_name.emplace(op.name, op);
     }
     return by_name;

@@ -25,6 +25,8 @@ struct Operator {
   std::string_view name;
   std::variant<Value (*)(Op&), Values (*)(Op&), Contents (*)(Op&)> build;
   Quantized quantized = Quantized::Refused;
+  /// What it keeps from call to call, given its first input. That starts as zeros.
+  std::vector<TensorType> (*state)(const Options&, const TensorEntry& input) = nullptr;
 };
 
 using Family = std::vector<Operator>;
@@ -41,6 +43,9 @@ Family reduce_operators();
 Family resize_operators();
 Family segment_operators();
 Family shape_operators();
+Family signal_filter_bank_operators();
+Family signal_spectrum_operators();
+Family signal_stream_operators();
 Family slice_operators();
 Family softmax_operators();
 Family spectral_operators();

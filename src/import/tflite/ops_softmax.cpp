@@ -54,25 +54,23 @@ Value softmax_of_bytes(Value x, double scale, const Grid& to) {
 
 Value softmax_of_int16(Value x, double scale) {
   constexpr float kSteps = UINT16_MAX;
-  const auto saturated = [](Expr e) {
-    return cast(minimum(maximum(e, INT16_MIN), INT16_MAX), DType::I16);
-  };
   const Grid unit(DType::I16, 2 / kSteps, 0);
   const Multiplier to_table = Multiplier::of(scale / (10.0 / kSteps));
-  const Value arguments = map(below_maximum(x, DType::I32),
-                              [&](Expr e) { return saturated(rescale(-e, to_table) + INT16_MAX); });
+  const Value arguments = map(below_maximum(x, DType::I32), [&](Expr e) {
+    return saturated_to_int16(rescale(-e, to_table) + INT16_MAX);
+  });
   const Value weights = tabulate(arguments, {DType::I16, 10 / kSteps, INT16_MAX}, unit,
                                  [](float real) { return std::exp(real); });
 
   const Value total = sum(cast(weights, DType::I32), {-1}, true);
   const Value headroom = map(total, leading_zeros);
   const Value excess = map({total, headroom}, [&](const Exprs& e) {
-    return saturated(rounding_shift(e[0] << (e[1] - 1), 14) - (3 << 15));
+    return saturated_to_int16(rounding_shift(e[0] << (e[1] - 1), 14) - (3 << 15));
   });
   const Value reciprocal = tabulate(excess, {DType::I16, 1 / kSteps, INT16_MIN}, unit,
                                     [](float real) { return 1 / (1 + real); });
   return map({weights, reciprocal, headroom}, [&](const Exprs& e) {
-    return saturated(
+    return saturated_to_int16(
         maximum(((cast(e[0], DType::I32) * cast(e[1], DType::I32) >> (30 - e[2])) + 1) >> 1, 0));
   });
 }

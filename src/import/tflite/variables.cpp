@@ -4,6 +4,7 @@
 
 #include "base/check.hpp"
 #include "base/text.hpp"
+#include "import/tflite/operators.hpp"
 #include "import/tflite/schema.hpp"
 
 namespace ingot::tflite {
@@ -35,6 +36,8 @@ Variables::Variables(const Model& model) {
     std::map<int, const OperatorEntry*> handles;
     for (const OperatorEntry& op : subgraph.operators) {
       if (has_own_seed(op.options)) generators_[&op] = add({.type = kUInt64Type}, 0);
+      with_context([&] { return origin_of(op, subgraph).str(); },
+                   [&] { add_own_state(op, subgraph); });
       if (op.name == "VAR_HANDLE" && !op.outputs.empty()) handles[op.outputs[0]] = &op;
       const int held = op.name == "READ_VARIABLE" && !op.inputs.empty() && !op.outputs.empty()
                            ? op.outputs[0]
@@ -61,15 +64,29 @@ std::optional<int> Variables::of_generator(const OperatorEntry& entry) const {
 int Variables::add(const TensorEntry& like, int64_t each_byte) {
   if (like.is_complex())
     fail("the variable {} is complex, which is not supported", quote(like.name));
-  double bytes = size_of(like.dtype());
-  for (const int size : like.shape) bytes *= size;
+  return add(like.name, like.dtype(), {like.shape.begin(), like.shape.end()}, each_byte);
+}
+
+int Variables::add(std::string_view name, DType type, const std::vector<int64_t>& shape,
+                   int64_t each_byte) {
+  double bytes = size_of(type);
+  for (const int64_t size : shape) bytes *= size;
   if (bytes_ + bytes > kMostStateBytes)
-    fail("with the variable {}, the model's state is past the limit of 1 GiB", quote(like.name));
-  const Tensor& tensor = initial.emplace_back(
-      like.dtype(), std::vector<int64_t>(like.shape.begin(), like.shape.end()));
+    fail("with the variable {}, the model's state is past the limit of 1 GiB", quote(name));
+  const Tensor& tensor = initial.emplace_back(type, shape);
   bytes_ += tensor.byte_size();
   if (each_byte != 0) std::memset(tensor.data(), static_cast<int>(each_byte), tensor.byte_size());
   return initial.size() - 1;
+}
+
+void Variables::add_own_state(const OperatorEntry& entry, const Subgraph& subgraph) {
+  const auto declare = all_operators().at(entry.name).state;
+  if (!declare) return;
+  if (entry.inputs.empty() || entry.inputs[0] < 0) fail("input 0 is missing");
+  operators_[&entry] = initial.size();
+  for (const auto& [type, shape] : declare(entry.options, subgraph.tensors[entry.inputs[0]]))
+    add(origin_of(entry, subgraph).name, type, transformed(shape, std::mem_fn(&Sym::constant_term)),
+        0);
 }
 
 }  // namespace ingot::tflite
