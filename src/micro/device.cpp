@@ -43,18 +43,23 @@ void check_for_crash(std::string_view text, const Board& board) {
   }
 }
 
-/// `unread` is what has come since the last sound reply.
+/// `unread` is what has come since the last sound reply. A board that has since fallen silent, or
+/// that prints text as it boots, may be only slow.
 [[noreturn]] void fail_unanswered(const Project& project, char command, std::string_view unread,
-                                  Clock::duration patience) {
+                                  bool is_still_sending, Clock::duration patience) {
   const char* advice = command == 'C'          ? "if the model takes longer"
                        : project.is_emulated() ? "if the emulator is only slow"
                                                : "check the port and its baud, and that the "
                                                  "project is flashed; if the board is only slow";
-  const bool is_noise = !unread.empty() && !is_unfinished_frame(unread);
+  const std::string_view stray = without_unfinished_frame(unread);
+  const bool is_text = std::ranges::all_of(
+      stray, [](unsigned char c) { return std::isprint(c) || std::isspace(c); });
+  const std::string shown = quote(stray.substr(0, kShownBytes));
   fail("the board {} {} s; {}, give --project-option timeout_seconds=N",
-       is_noise ? fmt::format("sends noise, such as {}, and no reply came in",
-                              quote(unread.substr(0, kShownBytes)))
-                : "stayed silent for",
+       stray.empty() ? "stayed silent for"
+       : is_still_sending && !is_text
+           ? fmt::format("sends noise, such as {}, and no reply came in", shown)
+           : fmt::format("sent {}, but no reply in", shown),
        patience / 1s, advice);
 }
 
@@ -81,9 +86,10 @@ std::string Device::ask(char command, const std::string& data, size_t reply_byte
           ? patience_for_call(project_)
           : std::max<Clock::duration>(patience_for_call(project_), kLeastPatience);
   const std::string request = frame(std::string{++sequence_, command} + data);
-  // When the board can have started on this request, and when that was last sent.
+  // When the board can have started on this request, when that was last sent, and when it spoke.
   Clock::time_point start = Clock::now();
   Clock::time_point sent = start;
+  Clock::time_point heard = start;
   int copies = 0;
   std::string unread;
   for (bool is_due = true; Clock::now() < start + patience;) {
@@ -93,33 +99,39 @@ std::string Device::ask(char command, const std::string& data, size_t reply_byte
       ++copies;
     }
     // A running model takes no bytes, so a call is repeated only for a damaged frame.
-    const std::string bytes = line_->read(
-        command == 'C' ? start + patience
-                       : std::min(start + patience, std::max(start, sent) + repeat_after_));
-    is_due = bytes.empty();
-    for (const char byte : bytes) {
+    if (received_.empty())
+      received_ = line_->read(
+          command == 'C' ? start + patience
+                         : std::min(start + patience, std::max(start, sent) + repeat_after_));
+    is_due = received_.empty();
+    if (!is_due) heard = Clock::now();
+    while (!received_.empty()) {
+      const char byte = received_.front();
+      received_.erase(0, 1);
       if (unread.size() < kKeptBytes) unread += byte;
       const std::optional<std::string> reply = reader_.take(byte);
       if (!reply) continue;
       if (reply->size() < 2 || (*reply)[1] == kDamaged) {
         is_due = true;
-      } else if ((*reply)[0] == sequence_) {
+        continue;
+      }
+      if ((*reply)[0] == sequence_) {
         if ((*reply)[1] != kDone || reply->size() != 2 + reply_bytes)
           fail("the board's reply makes no sense; build and flash the project again");
         unanswered_copies_ = copies - 1;
         return reply->substr(2);
-      } else if (unanswered_copies_ > 0) {
-        // The board was only slow, and is working through the copies of the request before. That
-        // time is not this request's, and more copies would put it ever further behind.
-        --unanswered_copies_;
-        repeat_after_ = std::max(repeat_after_, 4 * (Clock::now() - start));
-        start = Clock::now();
-        unread.clear();
       }
+      unread.clear();
+      if (unanswered_copies_ == 0) continue;
+      // The board was only slow, and is working through the copies of the request before. That
+      // time is not this request's, and more copies would put it ever further behind.
+      --unanswered_copies_;
+      repeat_after_ = std::max(repeat_after_, 4 * (Clock::now() - start));
+      start = Clock::now();
     }
     check_for_crash(unread, project_.board());
   }
-  fail_unanswered(project_, command, unread, patience);
+  fail_unanswered(project_, command, unread, heard > start + patience / 2, patience);
 }
 
 Device::Call Device::call(int function, const std::vector<Tensor>& inputs) {

@@ -33,6 +33,8 @@ class Device {
 
   const Project& project_;
   std::unique_ptr<Line> line_;
+  /// What came together with the last reply, and after it.
+  std::string received_;
   FrameReader reader_;
   char sequence_ = 0;
   /// How long a silence shows that a request was lost.

@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace ingot::micro {
@@ -39,7 +40,9 @@ std::string frame(const std::string& message) {
   return bytes + kEnd;
 }
 
-bool is_unfinished_frame(std::string_view bytes) { return bytes.rfind(kEnd) == 0; }
+std::string_view without_unfinished_frame(std::string_view bytes) {
+  return std::ranges::count(bytes, kEnd) % 2 == 1 ? bytes.substr(0, bytes.rfind(kEnd)) : bytes;
+}
 
 std::optional<std::string> FrameReader::take(char byte) {
   const bool was_escaped = std::exchange(is_escaped_, byte == kEscape);

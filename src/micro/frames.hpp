@@ -13,8 +13,8 @@ std::string word_bytes(uint32_t word);
 uint32_t word_at(std::string_view bytes, size_t position);
 
 std::string frame(const std::string& message);
-/// Whether the bytes start a frame, and don't end it.
-bool is_unfinished_frame(std::string_view bytes);
+/// The bytes before a last frame that has started, and not yet ended.
+std::string_view without_unfinished_frame(std::string_view bytes);
 
 class FrameReader {
  public:

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import select
 import shutil
 import struct
 import subprocess
@@ -272,20 +273,33 @@ def test_a_board_that_does_not_answer(run, archive, board, message):
 
 
 class SlowBoard:
-    """Answers each request in turn, as firmware does. `seconds_for` gives each command's time."""
+    """Answers each request in turn, as firmware does.
 
-    def __init__(self, seconds_for):
-        self.seconds_for, self.held, self.commands = seconds_for, b"", []
+    `seconds_for` gives the time of a command, from how often it has come before. For None, the
+    board sends `instead`. `in_bursts` holds replies back until no request waits, as a busy host
+    does, and then cuts the last one in two.
+    """
+
+    def __init__(self, seconds_for, instead=b"", in_bursts=False):
+        self.seconds_for, self.instead, self.in_bursts = seconds_for, instead, in_bursts
+        self.held, self.unsent, self.commands = b"", b"", []
         self.model_id = json.loads(Path("p/ingot-project.json").read_text())["model_id"]
 
     def __call__(self, line):
+        if self.unsent and not select.select([line], [], [], 0)[0]:
+            os.write(line, self.unsent[:-3])
+            time.sleep(0.05)
+            os.write(line, self.unsent[-3:])
+            self.unsent = b""
         *requests, self.held = (self.held + os.read(line, 4096)).split(b"\xc0")
         for escaped in filter(None, requests):
             request = escaped.replace(b"\xdb\xdc", b"\xc0").replace(b"\xdb\xdd", b"\xdb")
             command = chr(request[1])
-            is_first = command not in self.commands
+            seconds = self.seconds_for(command, self.commands.count(command))
             self.commands.append(command)
-            if (seconds := self.seconds_for(command, is_first)) is None:
+            if seconds is None:
+                os.write(line, self.instead)
+                self.instead = b""
                 continue
             time.sleep(seconds)
             hello = struct.pack("<4I", 1, self.model_id, 1, 0)
@@ -298,19 +312,22 @@ class SlowBoard:
             reply = bytes([request[0], 0]) + data[command]
             reply += struct.pack("<I", zlib.crc32(reply))
             reply = reply.replace(b"\xdb", b"\xdb\xdd").replace(b"\xc0", b"\xdb\xdc")
-            os.write(line, b"\xc0" + reply + b"\xc0")
+            self.unsent += b"\xc0" + reply + b"\xc0"
+            if not self.in_bursts:
+                os.write(line, self.unsent)
+                self.unsent = b""
 
 
-def run_on_slow_board(run, seconds_for, timeout_seconds, **options):
+def run_on_slow_board(run, seconds_for, timeout_seconds, status=0, **habits):
     run("micro create-project p model.tar baremetal --project-option board=nucleo_f746zg")
-    board = SlowBoard(seconds_for)
+    board = SlowBoard(seconds_for, **habits)
     with serial_port(board) as port:
         flags = ["--project-option", port, f"timeout_seconds={timeout_seconds}"]
-        return run("run --device micro p", *CALL, *flags, **options), board.commands
+        return run("run --device micro p", *CALL, *flags, status=status), board.commands
 
 
 def test_a_board_may_stall_for_as_long_as_the_timeout(run, archive):
-    _, commands = run_on_slow_board(run, lambda x, is_first: 5.5 * (x == "W" and is_first), 300)
+    _, commands = run_on_slow_board(run, lambda *seen: 5.5 * (seen == ("W", 0)), 300)
     assert commands.count("C") == 1
 
 
@@ -326,6 +343,31 @@ def test_late_replies_are_not_noise(run, archive):
 
     error = run_on_slow_board(run, seconds_for, 3, status=2)[0].stderr
     assert "stayed silent for 3 s; if the model takes longer" in error
+
+
+def test_a_late_reply_may_arrive_with_the_one_before(run, archive):
+    """The last byte of the input is sent twice. A reply that was cut would repeat the call."""
+    _, commands = run_on_slow_board(
+        run, lambda *seen: 0.7 * (seen == ("W", 3)), 300, in_bursts=True
+    )
+    assert commands.count("C") == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "instead", "message"),
+    [
+        ("H", b"Booting", "sent 'Booting', but no reply in 2 s"),
+        ("C", b"\xc0damaged\xc0", "but no reply in 2 s; if the model takes longer"),
+        ("C", b"\xc0\x06\x00", "stayed silent for 2 s"),
+    ],
+    ids=["a banner", "one damaged frame", "half a reply"],
+)
+def test_a_board_that_stalls_is_not_noisy(run, archive, command, instead, message):
+    result, _ = run_on_slow_board(
+        run, lambda x, _: None if x == command else 0, 2, status=2, instead=instead
+    )
+    assert message in result.stderr
+    assert "noise" not in result.stderr
 
 
 def test_damaged_frames_are_sent_again(run, ingot_cli, tmp_path):
