@@ -18,6 +18,10 @@ FunctionWriter::FunctionWriter(const Function& source, const Program& program, D
       definitions_(source.registers.size()) {
   if (source.task.atom()) variables_[source.task.atom()] = "task";
   if (source.thread.atom()) variables_[source.thread.atom()] = "thread";
+  for_each_statement(source.body, [&](const Statement& x) {
+    if (const auto* load = std::get_if<Load>(&x.action)) loaded_.insert(load->from.buffer);
+    if (const auto* store = std::get_if<Store>(&x.action)) stored_.insert(store->to.buffer);
+  });
 }
 
 std::string FunctionWriter::finish() {
@@ -124,40 +128,57 @@ std::string FunctionWriter::whole_value(const Statement& statement) const {
   return fmt::format("{} ? {} : ({}){{0}}", name_of(*load->from.mask), value, holder_of(type));
 }
 
+bool FunctionWriter::needs_fences(const Statement& statement) const {
+  if (!instructions_ || instructions_->fence.empty()) return false;
+  const auto* load = std::get_if<Load>(&statement.action);
+  const auto* store = std::get_if<Store>(&statement.action);
+  if (!load && !store) return false;
+  const Address& at = load ? load->from : store->to;
+  const Buffer::Space space = source_.buffers[at.buffer].space;
+  if (space == Buffer::Space::Local ||
+      !moves_whole(at, type_of(load ? statement.result : store->value)))
+    return false;
+  return space == Buffer::Space::Scratch ||
+         (loaded_.contains(at.buffer) && stored_.contains(at.buffer));
+}
+
 void FunctionWriter::write(const Block& block) {
   for (const Statement& statement : block) {
-    if (statement.result >= 0) {
-      define(statement);
-      continue;
-    }
-    std::visit(
-        Overloaded{[&](const Store& s) { write(s); }, [](const Prefetch&) {},
-                   [&](const Let& s) { bind(s.variable, index(s.value)); },
-                   [&](const Adopt& s) { bind(s.variable, name_of(s.value)); },
-                   [&](const For& s) {
-                     const std::string extent = index(s.variable.atom()->a);
-                     write_in(fmt::format("for ({2} {0} = 0, {0}_end = {1}; {0} < {0}_end; ++{0})",
-                                          new_variable(s.variable), extent, index_type_),
-                              s.body);
-                   },
-                   [&](const If& s) {
-                     write_in(fmt::format("if ({})", name_of(s.condition)), s.then_body);
-                     if (!s.else_body.empty()) write_in("else", s.else_body);
-                   },
-                   [&](const While& s) {
-                     out_.open("for (;;)");
-                     write(s.test);
-                     out_.add(fmt::format("if (!{}) break;", name_of(s.condition)));
-                     write(s.body);
-                     out_.close();
-                   },
-                   [&](const Check& s) {
-                     out_.add(fmt::format("if (!({})) {}", fmt::join(names_[s.condition], " & "),
-                                          raise(s.fault)));
-                   },
-                   [&](const auto&) { write_call(statement); }},
-        statement.action);
+    const bool is_fenced = needs_fences(statement);
+    if (is_fenced) out_.add(std::string(instructions_->fence));
+    statement.result >= 0 ? define(statement) : perform(statement);
+    if (is_fenced) out_.add(std::string(instructions_->fence));
   }
+}
+
+void FunctionWriter::perform(const Statement& statement) {
+  std::visit(
+      Overloaded{[&](const Store& s) { write(s); }, [](const Prefetch&) {},
+                 [&](const Let& s) { bind(s.variable, index(s.value)); },
+                 [&](const Adopt& s) { bind(s.variable, name_of(s.value)); },
+                 [&](const For& s) {
+                   const std::string extent = index(s.variable.atom()->a);
+                   write_in(fmt::format("for ({2} {0} = 0, {0}_end = {1}; {0} < {0}_end; ++{0})",
+                                        new_variable(s.variable), extent, index_type_),
+                            s.body);
+                 },
+                 [&](const If& s) {
+                   write_in(fmt::format("if ({})", name_of(s.condition)), s.then_body);
+                   if (!s.else_body.empty()) write_in("else", s.else_body);
+                 },
+                 [&](const While& s) {
+                   out_.open("for (;;)");
+                   write(s.test);
+                   out_.add(fmt::format("if (!{}) break;", name_of(s.condition)));
+                   write(s.body);
+                   out_.close();
+                 },
+                 [&](const Check& s) {
+                   out_.add(fmt::format("if (!({})) {}", fmt::join(names_[s.condition], " & "),
+                                        raise(s.fault)));
+                 },
+                 [&](const auto&) { write_call(statement); }},
+      statement.action);
 }
 
 void FunctionWriter::define(const Statement& statement) {

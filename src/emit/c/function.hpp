@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -78,8 +79,10 @@ class FunctionWriter : protected Operands {
   bool is_aligned(const loops::Address& at, loops::Type type) const;
   bool moves_whole(const loops::Address& at, loops::Type type) const;
   std::string whole_value(const loops::Statement& statement) const;
+  bool needs_fences(const loops::Statement& statement) const;
 
   void write(const loops::Block& block);
+  void perform(const loops::Statement& statement);
   void define(const loops::Statement& statement);
   std::string lane_of(const loops::Statement& statement, int lane) const;
   void write(const loops::Store& store);
@@ -94,6 +97,8 @@ class FunctionWriter : protected Operands {
   std::vector<const loops::Statement*> definitions_;
   std::unordered_map<const Atom*, std::string> variables_;
   int variable_count_ = 0;
+  std::set<loops::BufferId> loaded_;
+  std::set<loops::BufferId> stored_;
 };
 
 }  // namespace ingot::emit::c

@@ -23,6 +23,9 @@ INLINE int32x4_t four_words(int32_t a, int32_t b, int32_t c, int32_t d) {
 }
 )";
 
+// GCC 12 takes each of these loads and stores for one of only its first element.
+constexpr std::string_view kFence = R"(__asm__ volatile("" ::: "memory");)";
+
 int lane_bits(Type type) { return 128 / type.lanes; }
 
 std::string holder(Type type) {
@@ -147,6 +150,7 @@ const InstructionSet kHelium{
     helium::extract,
     helium::assemble,
     helium::value,
-    helium::store};
+    helium::store,
+    helium::kFence};
 
 }  // namespace ingot::emit::c

@@ -50,6 +50,9 @@ struct InstructionSet {
   std::string (*value)(const Operands&, const loops::Statement&);
   /// A statement, or empty.
   std::string (*store)(const Operands&, const std::string& pointer, loops::RegisterId value);
+  /// If the compiler doesn't see all that a whole load or store touches, a statement across which
+  /// it moves no access to memory.
+  std::string_view fence = {};
 };
 
 /// Cortex-M4 and M7: pairs of int16 in a word.
