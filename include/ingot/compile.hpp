@@ -61,6 +61,8 @@ struct Calibration {
   double error = 0;
   /// Over the model in float32, on one thread.
   double speedup = 1;
+  /// All layers were to be in int8, with fixed scales. The model was then not timed.
+  bool is_static = false;
 
   /// All that in a few sentences.
   std::string str() const;
@@ -97,7 +99,8 @@ struct CompileOptions {
   /// A node that is no standard operator binds to the one of these that has its name.
   CustomOperators operators;
   /// "int8" or "int4" stores large weights in about so many bits, with a scale for each 32. What
-  /// they are multiplied by is then rounded to int8 in the same way.
+  /// they are multiplied by is then rounded to int8 in the same way. With `calibrate`, "int8" gives
+  /// weights and activations fixed scales instead, and the layers pass bytes to one another.
   std::string quantize;
   std::function<void(const QuantizedWeight&)> on_quantized;
   /// Gets what the user should know, such as that an operator stays on the host.

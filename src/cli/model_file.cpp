@@ -134,7 +134,8 @@ CompileOptions compile_options(const ModelFlags& flags) {
   if (flags.max_error && flags.calibrate.empty())
     fail("--max-error needs real inputs; give them with --calibrate SAMPLES.npz");
   if (!flags.calibrate.empty()) {
-    if (!flags.max_error) fail("--calibrate needs a bound, such as --max-error 0.02");
+    if (!flags.max_error && flags.quantize != "int8")
+      fail("--calibrate needs a bound, such as --max-error 0.02, or --quantize int8");
     options.calibrate = open_samples(flags.calibrate);
   }
   for (const std::string& library : flags.operator_libraries)
@@ -152,7 +153,7 @@ void compile_model(const ModelFlags& flags, const std::function<void(const Execu
   const Executable executable = compile(std::filesystem::path(flags.file), options);
   progress.start_stage("link");
   use(executable);
-  if (!flags.quantize.empty()) report_quantization(quantized);
+  if (!flags.quantize.empty() && flags.calibrate.empty()) report_quantization(quantized);
   if (flags.timing) progress.print_timing(flags.sorts_timing);
 }
 

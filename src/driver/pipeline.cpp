@@ -5,6 +5,7 @@
 #include "base/file.hpp"
 #include "base/vectors.hpp"
 #include "driver/calibration/calibrate.hpp"
+#include "driver/calibration/static_quantization.hpp"
 #include "driver/gpu_code.hpp"
 #include "driver/linked_operators.hpp"
 #include "driver/weights.hpp"
@@ -12,6 +13,7 @@
 #include "kernels/lower.hpp"
 #include "lower/lower.hpp"
 #include "ops/attention/softmax_product.hpp"
+#include "ops/quantized/quantization.hpp"
 #include "ops/weight_gradient.hpp"
 #include "plan/plan.hpp"
 #include "rewrite/gpu/passes.hpp"
@@ -173,8 +175,10 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
            [=](const Graph& graph, PassContext& context) {
              return quantize(graph, context.weights, core, context.options);
            },
-       .is_wanted = [](const Graph&,
-                       const PassContext& context) { return !context.options.quantize.empty(); },
+       .is_wanted =
+           [](const Graph&, const PassContext& context) {
+             return !context.options.quantize.empty() && context.options.calibrate.empty();
+           },
        .is_optional = false},
       {.name = "calibrate",
        .run_in_context =
@@ -231,6 +235,16 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
        .run = bound_keys,
        .concerns = is_composite,
        .not_for = {Microcontroller}},
+      // This comes while convolutions are whole, so that what it gives is the same for each target.
+      {.name = "fixed-point",
+       .run = use_fixed_point,
+       .is_wanted =
+           [](const Graph&, const PassContext& context) {
+             return !contains(context.options.disabled_passes, "integer-products");
+           },
+       .rounds_differently = true,
+       .concerns = [](const Node& x) { return x.as<composites::Quantize>() || x.control(); },
+       .not_for = {Gpu}},
       {.name = "integer-products",
        .run =
            [=](const Graph& graph) {
@@ -244,6 +258,13 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
        .run = simplify_quantization,
        .rounds_differently = true,
        .concerns = is_composite},
+      {.name = "round-in-integers",
+       .run =
+           [=](const Graph& graph) {
+             return round_in_integers(graph, core.lanes(DType::I32) == 1);
+           },
+       .concerns = is_composite,
+       .not_for = {Cpu, Gpu}},
       // This comes while convolutions, which have many rows, are still whole.
       {.name = "halve-weights",
        .run = [=](const Graph& graph) { return halve_weights(graph, core.widens_float16); },
@@ -518,11 +539,16 @@ Executable compile(const ImportedFunctions& functions, const std::vector<Pipelin
   check_precision_options(options);
   Observer observer(options);
   observer.dump(*functions[0].graph);
+  // This is the same for all targets, so it is done once.
+  const bool is_static = !options.quantize.empty() && !options.calibrate.empty();
+  if (is_static) observer.start("quantize");
+  const ImportedFunctions model =
+      is_static ? quantize_statically(functions, pipelines[0].core, options) : functions;
+  if (is_static) observer.dump(*model[0].graph);
   for (const Pipeline& pipeline : pipelines) {
-    add_variant(
-        *state,
-        lower_functions(functions, without_passes(pipeline, options.disabled_passes), observer),
-        pipeline.machine, pipelines.size(), observer);
+    add_variant(*state,
+                lower_functions(model, without_passes(pipeline, options.disabled_passes), observer),
+                pipeline.machine, pipelines.size(), observer);
   }
   return Executable(state);
 }

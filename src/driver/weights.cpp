@@ -67,7 +67,9 @@ std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>&
   if (options.quantize != "int8" && options.quantize != "int4")
     fail("weights can be quantised to int8 or int4, and not to {}", quote(options.quantize));
   if (core.is_microcontroller())
-    fail("firmware takes a model that is quantised already, as by TFLite's converter");
+    fail(
+        "firmware needs activations in int8 too, so quantise to int8 with samples to calibrate "
+        "with");
 
   const int bits = options.quantize == "int8" ? 8 : 4;
   // Of a table that is bound later, only the rows that are used are ever read from its file.

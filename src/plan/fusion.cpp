@@ -56,12 +56,15 @@ bool has_own_memory(const Node& node) {
 }
 
 /// A copy of such a value would take more room, and longer to read, than its source. That is in
-/// memory, or is of halves, which are better stored in its place.
+/// memory, or is of halves or bytes, which are better stored in its place.
 bool only_widens(const Node& node) {
   const auto* map = node.as<prim::Map>();
-  return map && map->function.steps.size() == 1 && map->function.steps[0].op == ScalarOp::Cast &&
-         size_of(node.types[0].dtype) > size_of(node.operands[0].dtype()) &&
-         (has_own_memory(node.operands[0].node()) || is_half(node.operands[0].dtype()));
+  if (!map || map->function.steps.size() != 1 || map->function.steps[0].op != ScalarOp::Cast)
+    return false;
+  const Value source = node.operands[0];
+  return size_of(node.types[0].dtype) > size_of(source.dtype()) &&
+         (has_own_memory(source.node()) || is_half(source.dtype()) ||
+          bit_width(source.dtype()) == 8);
 }
 
 /// The operand's axes in the order in which the view has them, if it only transposes.

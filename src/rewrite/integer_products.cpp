@@ -52,8 +52,8 @@ std::optional<Affine> as_affine(Value x, DType type) {
   const Node& node = x.node();
   if (is_affine(node)) {
     const Affine parts = affine_parts(node);
-    const bool is_bytes = parts.stored.dtype() == DType::U8 || parts.stored.dtype() == DType::I8;
-    if (!is_bytes || parts.zero_point.dtype() != parts.stored.dtype()) return std::nullopt;
+    if (!is_byte(parts.stored.dtype()) || parts.zero_point.dtype() != parts.stored.dtype())
+      return std::nullopt;
     return stored_as(parts, type);
   }
   const auto* outer = node.as<prim::View>();

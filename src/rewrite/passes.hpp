@@ -55,6 +55,15 @@ bool mask_hides_work(const Graph& graph, const std::string& mask);
 /// Changes the outputs to zeros at the positions where the input of this name is 0.
 std::unique_ptr<Graph> unpad(const Graph& graph, const std::string& mask);
 
+/// Computes in integers what a quantised model does in floats between its layers. A value within
+/// rounding of a tie may land on the other side.
+std::unique_ptr<Graph> use_fixed_point(const Graph& graph);
+
+/// Gives the bytes of each quantisation with integer instructions, as far as it can. With
+/// `branches`, the rare sums near a tie take a path of their own, which suits a core without
+/// vectors.
+std::unique_ptr<Graph> round_in_integers(const Graph& graph, bool branches);
+
 /// Multiplies quantised bytes as the narrow integers of these types, and sums them exactly. With
 /// int16, convolutions may use Winograd's method, which stays exact too.
 std::unique_ptr<Graph> use_integer_products(const Graph& graph, DType lhs_type, DType rhs_type,

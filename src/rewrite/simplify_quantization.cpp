@@ -15,15 +15,16 @@ namespace {
 
 bool is_plain_quantize(const Node& node) {
   const auto* quantization = node.as<composites::Quantize>();
-  return quantization && contains(std::array{DType::U8, DType::I8}, node.types[0].dtype) &&
-         quantization->precision == DType::F32 && node.operands[1].dtype() == DType::F32 &&
-         product(node.operands[1].shape()) == 1 && product(node.operands[2].shape()) == 1;
+  return quantization && is_byte(node.types[0].dtype) && quantization->precision == DType::F32 &&
+         node.operands[1].dtype() == DType::F32 && product(node.operands[1].shape()) == 1 &&
+         product(node.operands[2].shape()) == 1;
 }
 
 /// Such a value has been rounded otherwise than the model's floats would be, and a product with the
 /// reciprocal of a scale adds less to that.
 bool follows_integer_product(const Node& node, int& steps_left) {
   if (const auto* contract = node.as<prim::Contract>()) return contract->widens;
+  if (node.as<composites::Requantize>()) return true;
   const bool is_elementwise = node.as<prim::Map>() || node.as<prim::View>() ||
                               node.as<prim::Concat>() || node.as<composites::Quantize>() ||
                               node.as<composites::Dequantize>();

@@ -149,8 +149,9 @@ class Tuner {
     quiet.on_stage = nullptr;
     quiet.on_quantized = nullptr;
     quiet.on_note = nullptr;
+    quiet.on_calibrated = nullptr;
     // Each trial would calibrate anew, and might choose other types.
-    quiet.calibrate.clear();
+    if (quiet.max_error) quiet.calibrate.clear();
     quiet.max_error.reset();
     contestant.module = compile(*graph_, pipeline, quiet).load({.profile = true, .seed = 0});
     return contestant;

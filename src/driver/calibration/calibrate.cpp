@@ -317,8 +317,8 @@ void check_precision_options(const CompileOptions& options) {
   if (!contains(std::array{"", "fp32", "bf16"}, options.precision))
     fail("the precision can be fp32 or bf16, and not {}", quote(options.precision));
   if (!options.max_error) {
-    if (!options.calibrate.empty())
-      fail("samples to calibrate with need a largest error, such as 0.02");
+    if (!options.calibrate.empty() && options.quantize != "int8")
+      fail("samples to calibrate with need a largest error, such as 0.02, or quantisation to int8");
     return;
   }
   if (!(*options.max_error >= 0 && *options.max_error < 1))
@@ -336,8 +336,6 @@ std::unique_ptr<Graph> calibrate(const Graph& graph, const Target& target,
       !runs_here(target.machine))
     fail("calibration times the model as machine code on this CPU, so it can't be for {}",
          quote(options.target));
-  if (graph.state_count() > 0 || !graph.updated().empty())
-    fail("a model that keeps a state or changes its inputs can't be calibrated");
   if (std::ranges::none_of(graph.outputs(),
                            [](const NamedValue& x) { return is_float(x.value.dtype()); }))
     fail(

@@ -24,9 +24,12 @@ std::string Calibration::str() const {
     if (layer.type == DType::F32) left.push_back(layer.node);
   }
   return fmt::format(
-      "calibration made the model {:.2f} times as fast, with an error of at most {:.2g} on the {} "
-      "sample(s) that it held back. Of {} layer(s), it put {}, and left {} in float32{}{}",
-      speedup, error, held_back, layers.size(), fmt::join(counts, ", "), left.size(),
+      "calibration {}, with an error of at most {:.2g} on the {} sample(s) that it held back. Of "
+      "{} "
+      "layer(s), it put {}, and left {} in float32{}{}",
+      is_static ? "quantised the model"
+                : fmt::format("made the model {:.2f} times as fast", speedup),
+      error, held_back, layers.size(), fmt::join(counts, ", "), left.size(),
       left.empty() ? "" : ": ", fmt::join(left, ", "));
 }
 

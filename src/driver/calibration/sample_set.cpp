@@ -64,6 +64,8 @@ std::map<std::string, Samples> open_samples(const std::filesystem::path& path) {
 }
 
 SampleSet::SampleSet(const Graph& graph, const std::map<std::string, Samples>& samples) {
+  if (graph.state_count() > 0 || !graph.updated().empty())
+    fail("a model that keeps a state or changes its inputs can't be calibrated");
   const std::vector<NamedValue>& inputs = graph.inputs();
   const auto listed = [](const auto& items, auto name) {
     return fmt::to_string(

@@ -96,7 +96,7 @@ Value dequantize(Value x, const Quantization& quantization, DType type) {
 Value requantize(Value sums, Value multiplier, Value zero_point) {
   if (!is_integer(zero_point.dtype()))
     fail("the zero point {} must be an integer", zero_point.type());
-  return composite(Composite("requantize"), {sums, multiplier, zero_point}, [](const Values& in) {
+  return composite(composites::Requantize(), {sums, multiplier, zero_point}, [](const Values& in) {
     return Values{
         map(in, [](const Exprs& e) { return to_grid(cast(e[0], DType::F32) * e[1], e[2], true); })};
   })[0];

@@ -6,6 +6,8 @@
 
 namespace ingot {
 
+inline bool is_byte(DType type) { return type == DType::I8 || type == DType::U8; }
+
 /// Keeps the float `x` between the finite extremes of the narrow float `type`. NaN stays.
 template <Operand T>
 T clamp_to_range(const T& x, DType type) {
@@ -42,6 +44,10 @@ struct Dequantize final : Composite {
 
   int64_t axis;
   int64_t block_size;
+};
+
+struct Requantize final : Composite {
+  Requantize() : Composite("requantize") {}
 };
 
 struct LessZeroPoint final : Composite {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from checkout import ROOT
+from checkout import ROOT, code_blocks
 from tflite_samples import dense
 
 DOCS = ROOT / "docs"
@@ -30,17 +30,14 @@ DOCS = ROOT / "docs"
     ],
 )
 def test_guide(guide, cli_path, monkeypatch):
-    def blocks(language):
-        return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / guide).read_text(), re.M | re.S)
-
-    for source in blocks("cpp"):
+    for source in code_blocks(guide, "cpp"):
         Path(source.split()[1]).write_text(source)
-    program = "\n".join(blocks("python"))
+    program = "\n".join(code_blocks(guide, "python"))
     assert "assert " in program
     Path("guide.py").write_text(program)
     subprocess.run([sys.executable, "guide.py"], check=True)
     monkeypatch.setenv("PATH", str(cli_path.parent), prepend=os.pathsep)
-    subprocess.run(["sh", "-ec", "\n".join(blocks("sh"))], check=True)
+    subprocess.run(["sh", "-ec", "\n".join(code_blocks(guide, "sh"))], check=True)
 
 
 @pytest.mark.usefixtures("in_tmp_path")
@@ -65,9 +62,7 @@ def test_the_links_to_files_lead_somewhere():
 @pytest.mark.usefixtures("in_tmp_path")
 def test_the_way_to_a_board(cli_path, monkeypatch):
     Path("model.tflite").write_bytes(dense())
-    (commands,) = re.findall(
-        r"^```sh\n(.*?)^```", (DOCS / "microcontrollers.md").read_text(), re.M | re.S
-    )
+    commands = code_blocks("microcontrollers.md", "sh")[0]
     monkeypatch.setenv("PATH", str(cli_path.parent), prepend=os.pathsep)
     assert b"instructions on the emulated mps2_an386" in subprocess.check_output(
         ["sh", "-ec", commands]

@@ -16,9 +16,11 @@ MORE_BOARDS = {
 CALL = ["--input", "1x4xi8=3 3 3 43", "--expected-output", "1x3xi8=3 7 11"]
 
 
-def flashed_project(ingot_cli, folder, model, target, *options, platform="baremetal", board=None):
+def flashed_project(
+    ingot_cli, folder, model, target, *options, platform="baremetal", board=None, flags=()
+):
     archive, project = folder / "model.tar", folder / "project"
-    ingot_cli("compile", model, "--target", target, "--output-format", "mlf", "-o", archive)
+    ingot_cli("compile", model, "--target", target, "--output-format", "mlf", "-o", archive, *flags)
     options = ["--project-option", f"board={board or (BOARDS | MORE_BOARDS)[target]}", *options]
     ingot_cli("micro", "create-project", project, archive, platform, "--force", *options)
     ingot_cli("micro", "build", project, platform)

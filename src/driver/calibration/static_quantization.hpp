@@ -1,0 +1,12 @@
+// Weights and activations in int8, with ranges from the user's samples.
+#pragma once
+
+#include "driver/pipeline.hpp"
+
+namespace ingot {
+
+/// The result is the same for every target, and so are the bytes that it computes.
+ImportedFunctions quantize_statically(ImportedFunctions functions, const Core& core,
+                                      const CompileOptions& options);
+
+}  // namespace ingot
