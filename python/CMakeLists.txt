@@ -27,6 +27,8 @@ set_source_files_properties(${ir_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION 
 nanobind_add_module(ingot_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 ingot_program_internals(ingot_python)
 add_dependencies(ingot_python ingot_onnxruntime)
-target_link_libraries(ingot_python PRIVATE Python::NumPy)
+target_link_libraries(ingot_python PRIVATE Python::NumPy ingot_micro)
+# What libarchive exported could not be dropped, and would need its other libraries.
+target_link_options(ingot_python PRIVATE LINKER:--exclude-libs,libarchive.a)
 target_compile_definitions(ingot_python PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
 set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})

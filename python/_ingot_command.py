@@ -11,5 +11,5 @@ def main() -> None:
         sys.exit(run_language_model())
     folder = os.path.join(os.path.dirname(__file__), "ingot", "bin")
     # Without /proc, only this tells the loader where the program is, and so its libraries.
-    environment = os.environ | {"LD_ORIGIN_PATH": folder}
+    environment = os.environ | {"LD_ORIGIN_PATH": folder, "INGOT_PYTHON": sys.executable}
     os.execve(os.path.join(folder, "ingot"), ["ingot", *sys.argv[1:]], environment)

@@ -275,7 +275,7 @@ void bind_custom(nb::module_& scope) {
       .def_prop_ro("devices", [](const Operator& self) { return from_library(self).devices(); });
 
   scope.def("load_operators", [](const std::filesystem::path& library) {
-    return transformed(without_gil([&] { return load_operators(library); }),
+    return transformed(without_gil([&] { return open_operators(library); }),
                        [](const auto& x) { return Operator{x}; });
   });
   scope.def("kernel_operator", [](const std::string& text) {

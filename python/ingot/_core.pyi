@@ -107,7 +107,13 @@ class Compiled:
     def jit(self, force_recompile: bool, /) -> Module: ...
     def load(self, threads: int, /) -> Module: ...
     def export_library(
-        self, path: _Path, name: str, workspace_dir: _Path | None, external_weights: bool
+        self,
+        path: _Path,
+        name: str,
+        workspace_dir: _Path | None,
+        external_weights: bool,
+        max_flash: int | None,
+        max_ram: int | None,
     ) -> None: ...
 
 @final

@@ -74,14 +74,23 @@ class Executable:
         workspace_dir: _Path | None = None,
         name: str | None = None,
         external_weights: bool = False,
+        max_flash: int | None = None,
+        max_ram: int | None = None,
     ) -> None:
         """Writes the shared library, and its C header beside it.
 
         The library exports `ingot_<name>`, where the name is by default the file's stem.
         `workspace_dir` keeps the intermediate files. For the target "c", a path that ends in .c
         gets the source. `external_weights` go into a file beside it, which ends in .weights.
+        For a microcontroller, a path that ends in .tar gets the archive for firmware, unless the
+        model needs more bytes than `max_flash` or `max_ram`.
         """
-        self.mod.export_library(path, name or "", workspace_dir, external_weights)
+        for limit in max_flash, max_ram:
+            if limit is not None and not (isinstance(limit, int) and 0 <= limit < 2**64):
+                raise UserError(f"max_flash and max_ram are counts of bytes, and not {limit!r}")
+        self.mod.export_library(
+            path, name or "", workspace_dir, external_weights, max_flash, max_ram
+        )
 
 
 def compile(

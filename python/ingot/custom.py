@@ -26,7 +26,7 @@ def build_and_load(
     verbose: bool = False,
     targets: str | Iterable[str] | None = None,
 ) -> str:
-    """Builds .cpp and .cu files unless nothing has changed, loads the library, and gives its path.
+    """Builds C, C++ and CUDA files unless none has changed, loads the library, and gives its path.
 
     Each flag is one argument of the compiler. The default `build_dir` is in Ingot's cache.
     `targets` are other platforms to build for, such as "wasm32", so that their models can use it.

@@ -79,7 +79,8 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
   app.add_flag("--reproducible", flags.reproducible,
                "Give the same bits on every CPU, and in any batch")
       ->group("Compiling a model");
-  add("--ops", "LIB", flags.operator_libraries, "A library of custom operators");
+  add("--ops", "FILE", flags.operator_libraries,
+      "Custom operators: a library, its source, or kernels in a .py");
   add("--tune", "SECONDS", flags.tune_seconds,
       "Time other schedules, and keep the best in the cache")
       ->transform(whole_number_from(0));
@@ -121,7 +122,8 @@ void add_flags(CLI::App& app, CallFlags& flags, bool runs_on_boards = false) {
       ->check(CLI::IsMember({"zeros", "ones", "random"}));
 }
 
-constexpr const char* kModelOrArtifact = "A model, or an artifact that `ingot compile` wrote";
+constexpr const char* kModelOrArtifact =
+    "A model, or an artifact or an archive that `ingot compile` wrote";
 constexpr const char* kModelOrProject = "A model, an artifact, or with --device micro a project";
 
 void add_flags(CLI::App& app, CompileCommand& command) {
@@ -238,7 +240,7 @@ void add_flags(CLI::App& app, VerifyCommand& command) {
 }
 
 void add_flags(CLI::App& app, OpBuildCommand& command) {
-  add_flag(app, "SOURCE", "", command.sources, "C++ and CUDA files")
+  add_flag(app, "SOURCE", "", command.sources, "C, C++ and CUDA files")
       ->required()
       ->allow_extra_args();
   add_flag(app, "-o,--output", "LIB", command.output, "The library")->required();

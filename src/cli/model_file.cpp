@@ -7,6 +7,7 @@
 #include "base/vectors.hpp"
 #include "cli/compat/iree.hpp"
 #include "cli/console.hpp"
+#include "cli/operators.hpp"
 #include "cli/progress.hpp"
 #include "driver/formats.hpp"
 #include "driver/output_path.hpp"
@@ -138,8 +139,7 @@ CompileOptions compile_options(const ModelFlags& flags) {
       fail("--calibrate needs a bound, such as --max-error 0.02, or --quantize int8");
     options.calibrate = open_samples(flags.calibrate);
   }
-  for (const std::string& library : flags.operator_libraries)
-    options.operators = joined(options.operators, load_operators(library));
+  options.operators = operators_in(flags.operator_libraries);
   if (!flags.target.empty()) options.target = flags.target;
   return options;
 }
@@ -161,8 +161,7 @@ void check_output_path(const std::filesystem::path& path, const ModelFlags& flag
   check_not_part_of_model(path, flags.file);
   for (const std::string& library : flags.operator_libraries) {
     if (std::error_code missing; equivalent(path, library, missing))
-      fail("writing {} would replace a library of --ops; choose another path",
-           quote(path.string()));
+      fail("writing {} would replace a file of --ops; choose another path", quote(path.string()));
   }
   if (std::error_code missing; equivalent(path, flags.calibrate, missing))
     fail("writing {} would replace the samples; choose another path", quote(path.string()));

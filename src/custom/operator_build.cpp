@@ -17,10 +17,12 @@
 #include "base/vectors.hpp"
 #include "custom/cross_compilers.hpp"
 #include "custom/operator_library.hpp"
+#include "custom/operator_sources.hpp"
 #include "emit/llvm/bundled.hpp"
 #include "emit/llvm/hasher.hpp"
 #include "session/cache.hpp"
 #include "target/machine.hpp"
+#include "target/targets.hpp"
 
 namespace ingot {
 namespace {
@@ -33,6 +35,9 @@ std::string hex_digest(const emit::Hasher& hasher) {
 }
 
 bool is_cuda(const fs::path& source) { return source.extension() == ".cu"; }
+bool is_source(const fs::path& file) {
+  return contains(std::array<fs::path, 5>{".c", ".cpp", ".cc", ".cxx", ".cu"}, file.extension());
+}
 
 Command cxx() { return program_from("CXX", "c++"); }
 Command nvcc() { return program_from("CUDACXX", "nvcc"); }
@@ -41,7 +46,10 @@ Command objcopy() { return program_from("OBJCOPY", "objcopy"); }
 /// Covers the request and the files' contents.
 std::string stamp_digest(const OperatorBuild& build, const Files& files) {
   emit::Hasher hasher;
-  hasher.add(INGOT_VERSION).add(emit::bundled::op_abi_header()).add(emit::bundled::op_header());
+  hasher.add(INGOT_VERSION)
+      .add(kSourcesSection)
+      .add(emit::bundled::op_abi_header())
+      .add(emit::bundled::op_header());
   const auto texts = [](const std::vector<fs::path>& paths) {
     return Command(paths.begin(), paths.end());
   };
@@ -111,6 +119,7 @@ class BuildRun {
     });
     const std::string entry = embed(joined(objects, link(objects)));
     for (const std::string& target : build_.targets) embed_for(cross_compiler_for(target), entry);
+    record_sources();
     return work_ / "library.so";
   }
 
@@ -149,9 +158,13 @@ class BuildRun {
   }
 
   std::string compile(const fs::path& source, const std::string& object, const Command& for_cxx) {
-    Command command = is_cuda(source) ? joined(nvcc(), Command{"-Xcompiler=-fPIC"}) : for_cxx;
-    command = joined(command, Command{"-std=c++17", "-O2", "-I" + work_ / "", "-MD", "-MF",
-                                      work_ / "rule", "-c", "-o", object});
+    // An operator rounds as it is written, so that every host and every board agree.
+    Command command = is_cuda(source) ? joined(nvcc(), Command{"-Xcompiler=-fPIC"})
+                                      : joined(for_cxx, Command{"-ffp-contract=off"});
+    command = joined(
+        command,
+        source.extension() == ".c" ? Command{"-x", "c", "-std=gnu11"} : Command{"-std=c++17"},
+        Command{"-O2", "-I" + work_ / "", "-MD", "-MF", work_ / "rule", "-c", "-o", object});
     std::string input = source;
     if (is_cuda(source)) {
       const std::string folder = plain_link(source.parent_path());
@@ -243,6 +256,13 @@ class BuildRun {
     add_section(section_for(compiler.platform), linked);
   }
 
+  void record_sources() {
+    const OperatorSources sources(build_);
+    for (const OperatorSources::File& file : sources.files) note(file.path);
+    write_file(work_ / "sources", sources.record());
+    add_section(kSourcesSection, work_ / "sources");
+  }
+
   void add_section(std::string_view name, const std::string& file) {
     execute(joined(objcopy(),
                    Command{fmt::format("--add-section={}={}", name, file), work_ / "library.so"}));
@@ -275,6 +295,15 @@ class BuildLock {
   int descriptor_;
 };
 
+/// Firmware takes the sources, so there is nothing to build for one.
+bool names_microcontroller(const std::string& target) {
+  try {
+    return targets_named(target, "")[0].core.is_microcontroller();
+  } catch (const UserError&) {
+    return false;
+  }
+}
+
 void check_and_resolve(OperatorBuild& build) {
   if (build.name.empty() ||
       build.name.find_first_of(std::string_view("/\0", 2)) != std::string::npos)
@@ -282,15 +311,16 @@ void check_and_resolve(OperatorBuild& build) {
   if (build.sources.empty()) fail("a library of operators needs a source file");
   emit::Hasher hasher;
   for (fs::path& source : build.sources) {
-    if (!contains(std::array<fs::path, 4>{".cpp", ".cc", ".cxx", ".cu"}, source.extension()))
-      fail("{} is not a .cpp, .cc, .cxx or .cu file", quote(source.string()));
+    if (!is_source(source))
+      fail("{} is not a .cpp, .cc, .cxx, .c or .cu file", quote(source.string()));
     const MappedFile readable(source);
     source = fs::absolute(source);
     hasher.add(source.native());
   }
   std::set<std::string> platforms;
-  for (const std::string& target : build.targets)
-    platforms.emplace(cross_compiler_for(target).platform);
+  for (const std::string& target : build.targets) {
+    if (!names_microcontroller(target)) platforms.emplace(cross_compiler_for(target).platform);
+  }
   platforms.erase(std::string(host_platform()));
   build.targets.assign(platforms.begin(), platforms.end());
   for (fs::path& path : build.include_paths) path = fs::absolute(path.empty() ? "." : path);
@@ -329,6 +359,10 @@ fs::path build_operators(OperatorBuild build) {
     write_file(stamp, fmt::format("{}{}{}{}", stamp_digest(build, files), '\0',
                                   fmt::join(files, std::string_view("\0", 1)), '\0'));
   return library;
+}
+
+CustomOperators open_operators(const fs::path& file) {
+  return load_operators(is_source(file) ? build_operators({"operators", {file}}) : file);
 }
 
 }  // namespace ingot

@@ -6,11 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "ingot/compile.hpp"
+
 namespace ingot {
 
 struct OperatorBuild {
   std::string name;
-  /// C++ and CUDA.
+  /// C, C++ and CUDA.
   std::vector<std::filesystem::path> sources;
   std::vector<std::filesystem::path> include_paths;
   std::vector<std::string> cflags;
@@ -26,5 +28,8 @@ struct OperatorBuild {
 
 /// Builds the library unless it is up to date, and returns its path. Processes take turns.
 std::filesystem::path build_operators(OperatorBuild build);
+
+/// Those of a library, or of a lone source, which is built in the cache.
+CustomOperators open_operators(const std::filesystem::path& file);
 
 }  // namespace ingot

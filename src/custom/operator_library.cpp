@@ -135,6 +135,7 @@ std::shared_ptr<const LibraryOperator::Library> open_operator_library(
     try {
       code = {std::string(find_section(bytes, kEntrySection).value_or("")),
               std::string(find_section(bytes, kObjectSection).value_or(""))};
+      code.sources = find_section(bytes, kSourcesSection).value_or("");
       for (const CrossCompiler& compiler : cross_compilers()) {
         if (const auto found = find_section(bytes, section_for(compiler.platform)))
           code.for_other_platforms.emplace(compiler.platform, *found);
@@ -158,6 +159,11 @@ std::shared_ptr<const LibraryOperator::Library> open_operator_library(
       code.symbol.find_first_not_of("0123456789abcdef", std::strlen("ingot_operators_")) ==
           std::string::npos) {
     add_needs(code, library->handle.get());
+    for (const IngotOpInfo* info :
+         std::span(library->table->operators, library->table->operator_count))
+      code.operators[info->name] = {info->input_count,
+                                    transformed(std::span(info->attributes, info->attribute_count),
+                                                [](const auto& x) { return std::string(x.name); })};
     library->code = std::make_shared<loops::LinkedCode>(std::move(code));
   }
   return library;

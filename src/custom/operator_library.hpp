@@ -12,6 +12,8 @@ namespace ingot {
 /// point.
 inline constexpr std::string_view kObjectSection = ".ingot.object";
 inline constexpr std::string_view kEntrySection = ".ingot.entry";
+/// The one with its record of `OperatorSources`.
+inline constexpr std::string_view kSourcesSection = ".ingot.sources";
 /// And the one with its code for another platform.
 inline std::string section_for(std::string_view platform) {
   return fmt::format("{}.{}", kObjectSection, platform);

@@ -23,6 +23,11 @@ Json describe_port(const Program::Port& port) {
   if (port.is_written) described["written"] = true;
   if (port.is_number) described["number"] = true;
   if (port.may_share) described["may_share"] = *port.may_share;
+  if (const auto& [scales, zero_points, axis] = port.scales; scales.size() == 1) {
+    described.update({{"scale", scales[0]}, {"zero_point", zero_points[0]}});
+  } else if (!scales.empty()) {
+    described.update({{"scale", scales}, {"zero_point", zero_points}, {"axis", axis}});
+  }
   return described;
 }
 

@@ -73,8 +73,8 @@ void check_makes_library(const Executable::State& state) {
         "from JavaScript");
   if (state.variants[0].machine.system == System::BareMetal) {
     fail(
-        "code for a microcontroller makes no library; write it with `ingot compile --output-format "
-        "mlf`, and run it with `ingot micro`");
+        "code for a microcontroller makes no library; write it to a .tar, as `ingot compile "
+        "--output-format mlf` does, and run it with `ingot micro`");
   }
 }
 

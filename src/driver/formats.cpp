@@ -32,7 +32,9 @@ constexpr auto kFormats = std::to_array<Format>({
      [](Bytes bytes) { return onnx::read_declarations(onnx::read_model(bytes)); },
      [](Bytes bytes) { return onnx::external_locations(onnx::read_model(bytes)); },
      [](Bytes bytes, const Owner& owner, const ImportOptions& options) {
-       return ImportedFunctions{{"main", onnx::import_model(bytes, owner, options)}};
+       ImportedFunction main{"main"};
+       main.graph = onnx::import_model(bytes, owner, options, &main.scales);
+       return ImportedFunctions{main};
      }},
 });
 

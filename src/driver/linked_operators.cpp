@@ -12,7 +12,7 @@ emit::Operators operators_for(const loops::Programs& programs, const Machine& ma
       if (machine.is_source()) fail("a model of several processes can't be written as C");
       if (machine.system != System::Linux)
         fail("a model of several processes can't be compiled for {}", platform);
-    } else if (platform != host_platform()) {
+    } else if (platform != host_platform() && machine.system != System::BareMetal) {
       if (!code->for_other_platforms.contains(platform))
         fail(
             "the custom operators were not built for {0}; build them with `ingot op build --target "

@@ -40,8 +40,8 @@ std::vector<fs::path> external_files(const fs::path& model) {
 void check_library_suffix(const fs::path& path) {
   if (path.extension() == ".tar")
     fail(
-        "{} names an archive for firmware, which `ingot compile --output-format mlf` writes; end a "
-        "library's name in .so",
+        "{} names an archive for firmware, which `ingot compile` and Python's export_library write "
+        "for a target such as cortex-m4; end a library's name in .so",
         quote(path.string()));
 }
 

@@ -1,6 +1,8 @@
 // The way from an imported graph to machine code, from top to bottom.
 #include "driver/pipeline.hpp"
 
+#include <cmath>
+
 #include "base/complex.hpp"
 #include "base/file.hpp"
 #include "base/vectors.hpp"
@@ -437,7 +439,15 @@ loops::Program lower_model(const ImportedFunction& function, const Pipeline& pip
   if (context.binding) others.emplace_back(pipeline.lower(*context.binding)).name = "bind";
   if (!observer.options().dump_to.empty())
     observer.dump("plan", plan::make_plan(*graph, pipeline.core, schedule::kind_of));
-  return pipeline.lower(*graph);
+  loops::Program program = pipeline.lower(*graph);
+  if (pipeline.core.is_microcontroller()) program.graph = graph;
+  return program;
+}
+
+/// Converters leave a scale of 0 on integers that stand for themselves.
+bool is_usable(const PortScales& port) {
+  return !port.scales.empty() &&
+         std::ranges::all_of(port.scales, [](float x) { return std::isfinite(x) && x != 0; });
 }
 
 /// A function whose graph has come before shares that one's code and weights.
@@ -458,6 +468,9 @@ loops::Programs lower_functions(const ImportedFunctions& functions, const Pipeli
           port.type.dtype = complex_type(port.type.dtype);
           port.type.shape.pop_back();
         }
+        if (const auto found = functions[i].scales.find(port.name);
+            found != functions[i].scales.end() && is_usable(found->second))
+          port.scales = found->second;
         if (names.contains(port.name)) port.name = names.at(port.name);
       }
     };

@@ -29,7 +29,8 @@ loops::Register overlaps(lower::RunBuilder& run, const Definition& kernel,
 
 class KernelOperator : public lower::LoweredOperator {
  public:
-  explicit KernelOperator(Definition kernel) : kernel_(std::move(kernel)) {
+  KernelOperator(Definition kernel, KernelCall call)
+      : kernel_(std::move(kernel)), call_(std::move(call)) {
     name = kernel_.name;
     identity = kernel_.text;
     for (const Buffer& argument : part(kernel_.buffers, 0, kernel_.argument_count)) {
@@ -51,8 +52,13 @@ class KernelOperator : public lower::LoweredOperator {
     });
   }
 
-  void run(std::span<const Tensor>) const override {
-    fail("the interpreter can't run a kernel that is written in Python");
+  void run(std::span<const Tensor> tensors) const override {
+    if (!call_) fail("the interpreter can't run a kernel that is written in Python");
+    std::vector<Tensor> arguments(tensors.size());
+    for (size_t i = 0; i < order_.size(); ++i) arguments[order_[i]] = tensors[i];
+    for (const Tensor& output : tensors.last(outputs.size()))
+      std::ranges::fill(output.bytes(), std::byte());
+    call_(arguments);
   }
 
   void lower(lower::RunBuilder& run, const Core& target, const Node& node,
@@ -103,6 +109,7 @@ class KernelOperator : public lower::LoweredOperator {
   }
 
   Definition kernel_;
+  KernelCall call_;
   /// The arguments in the order of a node's operands and results.
   std::vector<int> order_;
 };
@@ -131,8 +138,8 @@ loops::Program lower(const Definition& kernel, const Core& target) {
   return program;
 }
 
-std::shared_ptr<const CustomOperator> as_operator(Definition kernel) {
-  return std::make_shared<KernelOperator>(std::move(kernel));
+std::shared_ptr<const CustomOperator> as_operator(Definition kernel, KernelCall call) {
+  return std::make_shared<KernelOperator>(std::move(kernel), std::move(call));
 }
 
 }  // namespace ingot::kernels

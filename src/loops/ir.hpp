@@ -299,6 +299,8 @@ struct Function {
   bool may_overlap = false;
   /// Its results may not depend on the machine. So an Fma rounds once, and no library approximates.
   bool is_reproducible = false;
+  /// Its time goes into sums of products, so on a core without the instruction an Fma rounds twice.
+  bool sums_products = false;
   /// On a GPU, a block of threads may share a task. Then this index variable tells them apart.
   Sym thread;
   /// So many blocks are to fit in one of a GPU's multiprocessors, which limits their registers.

@@ -6,10 +6,15 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/port_scales.hpp"
 #include "base/shape.hpp"
 #include "ingot/error.hpp"
 #include "ingot/tensor.hpp"
 #include "loops/ir.hpp"
+
+namespace ingot {
+class Graph;
+}
 
 namespace ingot::loops {
 
@@ -31,6 +36,12 @@ class DimTable {
 
 /// A user's operators, as object code to link in.
 struct LinkedCode {
+  /// An operator's tensors are its inputs, these attributes, and its outputs.
+  struct Operands {
+    int input_count;
+    std::vector<std::string> attributes;
+  };
+
   std::string symbol;
   /// Empty for the runtime's own operators.
   std::string object;
@@ -41,6 +52,9 @@ struct LinkedCode {
   /// By the platform's name. Each holds what it needs of the C++ library, and that for Windows is a
   /// DLL.
   std::map<std::string, std::string> for_other_platforms;
+  /// Firmware takes the sources instead. This record of them is empty if the library has none.
+  std::string sources;
+  std::map<std::string, Operands> operators;
 };
 
 /// A model or a user's kernel as loops: all that an emitter needs, and what the artifact tells of
@@ -54,10 +68,24 @@ struct Program {
     bool is_number = false;
     /// The position of the input whose memory a caller may give to this output.
     std::optional<int> may_share;
+    PortScales scales;
   };
   struct Weight {
     int64_t offset;
     Tensor tensor;
+  };
+  /// Elements of a node's result that a step has left in memory: at each point of the `axes`, the
+  /// one at `index` lies `offset` elements after `place`.
+  struct Written {
+    /// In the program's `graph`.
+    int node;
+    int result;
+    Index axes;
+    Index index;
+    Sym offset;
+    Address place;
+    /// If the step computes one row at a time, the dimension that tells which. Otherwise 0.
+    Sym row;
   };
   /// One launch of a kernel, or with a `kernel` of -1, one call of an operator.
   struct Step {
@@ -76,6 +104,7 @@ struct Program {
     Sym live_bytes;
     /// What slows its code, in the user's words.
     std::vector<std::string> hindrances;
+    std::vector<Written> written;
   };
 
   std::string name = "main";
@@ -113,6 +142,8 @@ struct Program {
   std::vector<std::shared_ptr<const LinkedCode>> linked;
   /// What the compile tells the user.
   std::vector<std::string> notes;
+  /// What it was lowered from. Only firmware keeps that, to check a board against.
+  std::shared_ptr<const Graph> graph;
 };
 
 /// The functions of one artifact.

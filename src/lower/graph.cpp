@@ -11,6 +11,7 @@
 #include "loops/memory_plan.hpp"
 #include "lower/lowered_operator.hpp"
 #include "lower/size_check.hpp"
+#include "lower/written.hpp"
 #include "ops/collectives.hpp"
 #include "schedule/kind.hpp"
 #include "schedule/micro/slide.hpp"
@@ -71,7 +72,8 @@ class GraphLowering {
         outputs_(outputs),
         binders_(graph),
         requirements_(requirements_by_binder(graph)),
-        plan_(plan) {
+        plan_(plan),
+        is_traced_(run.traced == &graph) {
     find_large_shapes(graph);
     find_lifetimes();
   }
@@ -288,8 +290,14 @@ class GraphLowering {
         .after = {after.begin(), after.end()},
         .stored_because = std::string(plan_.stages.storages[result.storage].reason),
         .live_bytes = live_bytes};
+    const int earlier_steps = run_.step_count();
     group.stages[0]->is_control() ? add_custom(*group.stages[0]->anchor, step)
                                   : add_kernel(group, step);
+    if (is_traced_ && run_.step_count() > earlier_steps) {
+      for (auto& written :
+           written_by(group, plan_.stages, [&](StorageId id) { return place_of(id); }))
+        run_.note_written(std::move(written));
+    }
     for (const Stage* stage : group.stages) {
       for (const Write& write : stage->writes) writer_[write.storage] = run_.step_count() - 1;
     }
@@ -319,6 +327,9 @@ class GraphLowering {
     schedule::Kernel kernel =
         schedule::build_kernel(group, plan_.stages, core_, run_.known_kernels(),
                                [&](StorageId id) { return place_of(id).offset; });
+    kernel.function.sums_products = std::ranges::any_of(group.stages, [](const Stage* x) {
+      return x->anchor && (x->anchor->as<prim::Contract>() || x->anchor->as<prim::Call>());
+    });
     Sym bytes;
     for (const StorageId id : kernel.arguments)
       bytes += bytes_touched(group, id, plan_.stages.storages[id]);
@@ -333,6 +344,7 @@ class GraphLowering {
   Binders binders_;
   std::unordered_map<const Node*, std::vector<const Requirement*>> requirements_;
   plan::Plan& plan_;
+  bool is_traced_;
   std::unordered_map<const Node*, Waiting> waiting_;
   std::unordered_map<StorageId, loops::Address> places_;
   /// The last step so far that writes each.

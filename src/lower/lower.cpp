@@ -43,6 +43,7 @@ class ModelLowering {
         holds_input_(graph.outputs().size()) {}
 
   void lower() {
+    if (core_.is_microcontroller()) run_.traced = &graph_;
     inputs_ =
         transformed(sequence(0, program_.inputs.size()), [&](int i) { return run_.input(i); });
     for (const Alias& alias : plan_.aliases) {

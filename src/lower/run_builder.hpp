@@ -41,6 +41,13 @@ class RunBuilder : public loops::Builder {
 
   void add_note(std::string text) { program_.notes.push_back(std::move(text)); }
 
+  /// The last step so far has written it.
+  void note_written(loops::Program::Written written) {
+    program_.steps.back().written.push_back(std::move(written));
+  }
+  /// The graph whose steps note that, or null.
+  const Graph* traced = nullptr;
+
   int step_count() const { return program_.steps.size(); }
   schedule::KnownKernels& known_kernels() { return known_kernels_; }
   void launch(schedule::Kernel kernel, std::vector<loops::Address> arguments, const Sym& bytes,

@@ -18,18 +18,23 @@ constexpr std::string_view kUnboundedMemory =
 
 using Rows = std::vector<std::pair<int64_t, std::string>>;
 
-/// GCC writes a line for each function: its place and name, its frame's bytes, and their kind.
-int64_t deepest_stack(const std::filesystem::path& folder) {
+/// GCC writes a line for each function: its place and name, its frame's bytes, and their kind. An
+/// operator's functions may call each other in any way, so they all count.
+int64_t deepest_stack(const std::filesystem::path& folder, const Command& sources,
+                      const Interface& interface) {
   int64_t run = 0;
   int64_t kernel = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    std::ifstream lines(entry.path());
-    for (std::string line; entry.path().extension() == ".su" && std::getline(lines, line);) {
+  int64_t operators = 0;
+  for (int i = 0; const std::filesystem::path source : sources) {
+    const bool is_operator = source.filename().string().starts_with(interface.prefix() + "_ops");
+    std::ifstream lines(folder / fmt::format("{}.su", i++));
+    for (std::string line; std::getline(lines, line);) {
+      const int64_t frame = std::stoll(line.substr(line.find('\t')));
       int64_t& deepest = line.find(":kernel_") == std::string::npos ? run : kernel;
-      deepest = std::max<int64_t>(deepest, std::stoll(line.substr(line.find('\t'))));
+      is_operator ? operators += frame : deepest = std::max(deepest, frame);
     }
   }
-  return run + kernel;
+  return run + std::max(kernel, operators);
 }
 
 /// The steps with the most `bytes`, largest first.
@@ -78,7 +83,7 @@ Footprint measure_footprint(const std::filesystem::path& folder, const Interface
   int64_t data = 0;
   int64_t zeros = 0;
   sizes.ignore(INT32_MAX, '\n') >> text >> data >> zeros;
-  return {text + data, data + zeros, deepest_stack(work / "")};
+  return {text + data, data + zeros, deepest_stack(work / "", sources_in(folder), interface)};
 }
 
 Files code_of(const Files& archive) {

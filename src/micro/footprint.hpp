@@ -13,7 +13,7 @@ struct Footprint {
   int64_t flash_bytes;
   /// The arena, and what those routines keep.
   int64_t static_bytes;
-  /// Of a function and its deepest kernel, without the library's routines.
+  /// Of a function and its deepest kernel or its operators, without the library's routines.
   int64_t stack_bytes;
 };
 

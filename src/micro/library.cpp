@@ -5,7 +5,10 @@
 #include "base/c_text.hpp"
 #include "base/check.hpp"
 #include "base/vectors.hpp"
+#include "custom/firmware_operators.hpp"
+#include "driver/description.hpp"
 #include "driver/pipeline.hpp"
+#include "runtime/c_header.hpp"
 
 namespace ingot::micro {
 namespace {
@@ -20,6 +23,8 @@ struct Code {
   std::string name;
   const emit::c::InstructionSet* instructions;
   emit::c::Firmware firmware;
+  /// As a library's description has them.
+  OrderedJson functions;
 };
 
 Interface::Function function_of(const loops::Program& program) {
@@ -27,8 +32,14 @@ Interface::Function function_of(const loops::Program& program) {
     return TensorInfo{x.name, x.type.dtype,
                       transformed(x.type.shape, std::mem_fn(&Sym::constant_term))};
   };
+  std::vector<std::string> messages = program.messages;
+  // On the host, the operator's own words would follow.
+  for_each_statement(program.run.body, [&](const loops::Statement& statement) {
+    if (const auto* invoke = std::get_if<loops::Invoke>(&statement.action))
+      messages[invoke->fault - 1] += "the operator failed";
+  });
   return {{program.name, transformed(program.inputs, port), transformed(program.outputs, port)},
-          program.messages};
+          messages};
 }
 
 Code code_of(const Variant& variant, const Interface& interface) {
@@ -38,21 +49,42 @@ Code code_of(const Variant& variant, const Interface& interface) {
                                                       : Code{"plain", nullptr};
   code.firmware = emit::c::firmware(variant.programs, interface.symbols(), interface.prefix(),
                                     code.instructions);
+  code.functions = OrderedJson::parse(describe(variant, {}, interface.prefix())).at("functions");
   return code;
 }
 
-std::string declaration(const Interface& interface, const loops::Program& program) {
+/// `port` is the start of their names.
+std::string scale_macros(const std::string& port, const PortScales& quantized) {
+  // The shortest digits that give the same float, and the point makes them a float of C's.
+  const auto scales =
+      transformed(quantized.scales, [](float x) { return fmt::format("{:#}f", x); });
+  if (scales.empty()) return "";
+  if (scales.size() == 1)
+    return fmt::format("#define {0}_SCALE ({1})\n#define {0}_ZERO_POINT ({2})\n", port, scales[0],
+                       quantized.zero_points[0]);
+  return fmt::format(
+      "#define {0}_AXIS {1}\n#define {0}_SCALES {{{2}}}\n#define {0}_ZERO_POINTS {{{3}}}\n", port,
+      quantized.axis, fmt::join(scales, ", "), fmt::join(quantized.zero_points, ", "));
+}
+
+std::string declaration(const Interface& interface, const loops::Program& program,
+                        const OrderedJson& described) {
   const Interface::Function& function = interface.functions[program.position];
   std::string comment = fmt::format("/* The function \"{}\".\n", c_comment(function.name));
   std::string sizes;
   for (const auto& [role, ports] :
        {std::pair("input", function.inputs), std::pair("output", function.outputs)}) {
     for (int i = 0; i < ports.size(); ++i) {
-      comment += fmt::format(" *   {}{} \"{}\": {}[{}]\n", role, i, c_comment(ports[i].name),
-                             long_name(ports[i].dtype), fmt::join(ports[i].shape, ","));
-      if (program.position == 0)
-        sizes += fmt::format("#define {} {}\n", interface.macro(fmt::format("{}{}_COUNT", role, i)),
-                             bytes_of(ports[i]) / size_of(ports[i].dtype));
+      const std::string scales = scales_as_text(described.at(role + std::string("s")).at(i));
+      comment += fmt::format(" *   {}{} \"{}\": {}[{}]{}\n", role, i, c_comment(ports[i].name),
+                             long_name(ports[i].dtype), fmt::join(ports[i].shape, ","),
+                             scales.empty() ? "" : ", " + scales);
+      if (program.position > 0) continue;
+      const std::string port = interface.macro(fmt::format("{}{}", role, i));
+      sizes +=
+          fmt::format("#define {}_COUNT {}\n", port, bytes_of(ports[i]) / size_of(ports[i].dtype)) +
+          scale_macros(port,
+                       (role == std::string("input") ? program.inputs : program.outputs)[i].scales);
     }
   }
   return fmt::format("{} */\n{};\n{}\n", comment,
@@ -79,6 +111,7 @@ std::string header(const Interface& interface, const std::vector<Code>& codes,
  *
  * Tensors are row-major, and an output overlaps no other. A function returns 0, or a number among
  * its "faults" in metadata.json, from 1 on. All share one static arena, so calls must take turns.
+ * Where a tensor has a scale, an element q stands for the real number (q - zero point) * scale.
  */
 #ifndef {0}
 #define {0}
@@ -101,9 +134,11 @@ void {3}_reset(void);
 #endif
 )",
       interface.macro("H"), choice,
-      fmt::join(
-          transformed(programs, [&](const loops::Program& x) { return declaration(interface, x); }),
-          ""),
+      fmt::join(transformed(programs,
+                            [&](const loops::Program& x) {
+                              return declaration(interface, x, codes[0].functions.at(x.position));
+                            }),
+                ""),
       interface.prefix(), interface.draws ? seeding : "");
 }
 
@@ -132,6 +167,14 @@ std::string parameters(const loops::Programs& programs) {
   return raw(kListMagic, uint64_t{0}, count) + names + raw(count) + arrays;
 }
 
+OrderedJson steps_of(const OrderedJson& function) {
+  return transformed(function.at("steps"), [](const OrderedJson& step) {
+    OrderedJson brief;
+    for (const char* key : {"kernel", "schedule", "result", "nodes"}) brief[key] = step.at(key);
+    return brief;
+  });
+}
+
 std::string metadata(const Interface& interface, const std::vector<Code>& codes,
                      const std::string& target) {
   const auto sizes = [](const std::vector<TensorInfo>& ports) {
@@ -156,21 +199,19 @@ std::string metadata(const Interface& interface, const std::vector<Code>& codes,
        {{"functions",
          {{"main", OrderedJson::array({memory})}, {"operator_functions", OrderedJson::array()}}}}}};
 
-  const auto port = [](const TensorInfo& x) {
-    return OrderedJson{{"name", x.name}, {"dtype", long_name(x.dtype)}, {"shape", x.shape}};
-  };
   const auto function = [&](int i) {
     const Interface::Function& x = interface.functions[i];
     return OrderedJson{{"name", x.name},
                        {"symbol", interface.symbol(i)},
-                       {"inputs", transformed(x.inputs, port)},
-                       {"outputs", transformed(x.outputs, port)},
+                       {"inputs", codes[0].functions[i].at("inputs")},
+                       {"outputs", codes[0].functions[i].at("outputs")},
                        {"faults", x.messages}};
   };
   const auto variant = [](const Code& x) {
     return OrderedJson{{"name", x.name},
                        {"arena_bytes", x.firmware.memory.total_bytes},
-                       {"weight_bytes", x.firmware.weight_bytes}};
+                       {"weight_bytes", x.firmware.weight_bytes},
+                       {"steps", transformed(x.functions, steps_of)}};
   };
   const OrderedJson own{
       {"format_version", kLibraryFormatVersion},
@@ -206,6 +247,8 @@ Library make_library(const Executable& executable, const std::string& name,
         "\"{}.h\"\n\n#ifdef {}\n{}#endif\n",
         interface.prefix(), interface.macro("USES_" + code.name), code.firmware.text);
   }
+  for (const auto& [file, text] : operators_for_firmware(programs, interface.prefix()))
+    files[fmt::format("{}{}", kSourceFolder, file)] = text;
   return {interface, files, codes[0].firmware, programs[0].steps};
 }
 

@@ -52,7 +52,12 @@ Interface read_interface(const nlohmann::json& metadata) {
 
 Interface Interface::read(std::string_view metadata) {
   try {
-    return read_interface(nlohmann::json::parse(metadata));
+    // Printing or copying JSON takes stack for each level.
+    constexpr int kDeepest = 32;
+    return read_interface(nlohmann::json::parse(metadata, [](int depth, auto, auto&) {
+      if (depth > kDeepest) fail("metadata.json is damaged: it nests too deeply");
+      return true;
+    }));
   } catch (const nlohmann::json::exception& error) {
     fail("metadata.json is damaged: {}", printable(error.what()));
   }

@@ -7,6 +7,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "micro/archive.hpp"
 #include "micro/board_format.hpp"
 #include "micro/board_header.hpp"
 #include "micro/emulator.hpp"
@@ -92,22 +93,11 @@ Project Project::create(const fs::path& folder, const fs::path& archive,
   project.options_.emplace("project_type", "host_driven");
   const MappedFile tar(archive);
   Files files = project.platform_->files();
-  Files code;
-  with_context([&] { return printable(archive.string()); },
-               [&] {
-                 const Files members = read_tar(tar.text());
-                 if (!members.contains("metadata.json"))
-                   fail(
-                       "the archive has no metadata.json; `ingot compile --output-format mlf` "
-                       "writes one that does");
-                 project.interface_ =
-                     Interface::read(files["metadata.json"] = members.at("metadata.json"));
-                 code = code_of(members);
-                 for (const char* ending : {".h", "_plain.c"}) {
-                   if (!code.contains(project.interface_.prefix() + ending))
-                     fail("the archive lacks {}{}", project.interface_.prefix(), ending);
-                 }
-               });
+  const Archive members = with_context([&] { return printable(archive.string()); },
+                                       [&] { return Archive(tar.text()); });
+  project.interface_ = members.interface;
+  files["metadata.json"] = members.files.at("metadata.json");
+  const Files code = code_of(members.files);
   if (const Board* meant = board_named(project.interface_.board);
       meant && !names_board(options) && project.platform_->supports(*meant))
     project.options_.emplace("board", meant->name);

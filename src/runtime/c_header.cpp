@@ -25,9 +25,10 @@ std::string list_tensors(std::string_view role, const Json& tensors) {
         tensors[i].contains("may_share")
             ? ", may share the memory of input " + comment_text(tensors[i].at("may_share"))
             : "";
-    lines +=
-        fmt::format(" *   {} {} \"{}\": {}[{}]{}\n", role, i, comment_text(tensors[i].at("name")),
-                    comment_text(tensors[i].at("dtype")), fmt::join(sizes, ","), sharing);
+    const std::string scales = scales_as_text(tensors[i]);
+    lines += fmt::format(" *   {} {} \"{}\": {}[{}]{}{}\n", role, i,
+                         comment_text(tensors[i].at("name")), comment_text(tensors[i].at("dtype")),
+                         fmt::join(sizes, ","), scales.empty() ? "" : ", " + scales, sharing);
   }
   return lines;
 }
@@ -60,6 +61,16 @@ const IngotArtifact* {symbol}(void);
 )";
 
 }  // namespace
+
+std::string scales_as_text(const Json& port) {
+  if (!port.contains("scale")) return "";
+  if (!port.contains("axis"))
+    return fmt::format("scale {}, zero point {}", port.at("scale").get<float>(),
+                       port.at("zero_point").get<int64_t>());
+  return fmt::format("along axis {}: scales {}, zero points {}", port.at("axis").get<int>(),
+                     fmt::join(port.at("scale").get<std::vector<float>>(), " "),
+                     fmt::join(port.at("zero_point").get<std::vector<int64_t>>(), " "));
+}
 
 std::string c_header(std::string_view description, std::string_view abi_h_text) {
   const Json parsed = Json::parse(description);

@@ -1,7 +1,8 @@
 find_package(ZLIB REQUIRED)
+find_library(ARCHIVE_LIBRARY libarchive.a REQUIRED)
 
 add_library(fuzz_readers STATIC readers.cpp ../../src/micro/frames.cpp)
-foreach(name board_format board_header cores json_field)
+foreach(name archive board_format board_header cores json_field metadata tar)
   target_sources(fuzz_readers PRIVATE ../../src/micro/${name}.cpp)
 endforeach()
 ingot_include_as_text(fuzz_readers ${PROJECT_SOURCE_DIR}/src/micro/boards.json)
@@ -10,7 +11,8 @@ target_include_directories(fuzz_readers PUBLIC .. ../../src)
 foreach(layer base formats graph ops import_interface import_mlir import_onnx import_tflite)
   target_link_libraries(fuzz_readers PUBLIC ingot_${layer})
 endforeach()
-target_link_libraries(fuzz_readers PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json)
+target_link_libraries(fuzz_readers PRIVATE ZLIB::ZLIB nlohmann_json::nlohmann_json ${ARCHIVE_LIBRARY}
+                                           -Wl,--gc-sections)
 
 add_executable(fuzz_test findings_test.cpp)
 target_link_libraries(fuzz_test PRIVATE fuzz_readers GTest::gtest_main)

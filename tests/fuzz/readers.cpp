@@ -16,6 +16,7 @@
 #include "import/onnx/declarations.hpp"
 #include "import/onnx/import.hpp"
 #include "import/tflite/import.hpp"
+#include "micro/archive.hpp"
 #include "micro/board_format.hpp"
 #include "micro/board_header.hpp"
 #include "micro/frames.hpp"
@@ -35,7 +36,8 @@ std::string as_file(std::string_view bytes) {
 
 void read_as_onnx(std::string_view bytes) {
   onnx::external_locations(onnx::read_model(bytes_of(bytes)));
-  onnx::import_model(bytes_of(bytes), nullptr, {});
+  ScalesByName scales;
+  onnx::import_model(bytes_of(bytes), nullptr, {}, &scales);
   onnx::read_declarations(onnx::read_model(bytes_of(bytes)));
 }
 
@@ -107,6 +109,12 @@ void read_as_frames(std::string_view noise) {
   invariant(last == message, "a frame reads back");
 }
 
+/// A tar's checksums would keep most changes from its metadata, so that is also read alone.
+void read_as_archive(std::string_view bytes) {
+  (bytes.starts_with('{') ? micro::Interface::read(bytes) : micro::Archive(bytes).interface)
+      .symbols();
+}
+
 }  // namespace
 
 const std::map<std::string, Reader>& all_readers() {
@@ -118,6 +126,7 @@ const std::map<std::string, Reader>& all_readers() {
                                                      {"values", read_as_values},
                                                      {"frames", read_as_frames},
                                                      {"boards", read_as_board},
+                                                     {"archive", read_as_archive},
                                                      {"gguf", read_as_gguf}};
   return readers;
 }

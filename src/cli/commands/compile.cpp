@@ -1,14 +1,11 @@
 #include "base/c_text.hpp"
 #include "base/check.hpp"
-#include "base/file.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/compat/tvmc.hpp"
 #include "cli/model_file.hpp"
 #include "driver/output_path.hpp"
-#include "driver/targets.hpp"
-#include "micro/cores.hpp"
-#include "micro/footprint.hpp"
+#include "micro/export.hpp"
 #include "session/byte_count.hpp"
 
 namespace ingot::cli {
@@ -19,28 +16,15 @@ std::optional<uint64_t> parse_limit(const char* flag, const std::string& text) {
   return with_context([&] { return flag; }, [&] { return parse_byte_count(text); });
 }
 
-/// The board whose compiler measures the code.
-micro::Board measuring_board(const CompileRequest& request) {
-  const std::string target = find_targets(request.model.target)[0].machine.cpu;
-  const micro::Board* named = micro::board_named(request.board);
-  return named && named->target == target ? *named : micro::board_for_target(target);
-}
-
 void compile_firmware(const CompileCommand& command, const CompileRequest& request) {
   check_c_name(command.name);
-  const std::string name =
-      command.name.empty() ? c_name(std::filesystem::path(command.output).stem()) : command.name;
-  const std::optional<uint64_t> most_flash = parse_limit("--max-flash", command.max_flash);
-  const std::optional<uint64_t> most_ram = parse_limit("--max-ram", command.max_ram);
+  const micro::ArchiveOptions options{.name = command.name,
+                                      .board = request.board,
+                                      .most_flash = parse_limit("--max-flash", command.max_flash),
+                                      .most_ram = parse_limit("--max-ram", command.max_ram)};
   compile_model(request.model, [&](const Executable& executable) {
     with_context([&] { return printable(request.model.file); },
-                 [&] {
-                   const micro::Library library =
-                       micro::make_library(executable, name, request.board);
-                   if (most_flash || most_ram)
-                     check_limits(library, measuring_board(request), most_flash, most_ram);
-                   write_file(command.output, micro::write_tar(library.files));
-                 });
+                 [&] { micro::export_archive(executable, command.output, options); });
   });
 }
 

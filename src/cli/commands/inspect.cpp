@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/check.hpp"
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "cli/commands.hpp"
@@ -8,6 +9,8 @@
 #include "cli/model_file.hpp"
 #include "cli/report/page.hpp"
 #include "cli/report/steps.hpp"
+#include "micro/archive.hpp"
+#include "runtime/c_header.hpp"
 
 namespace ingot::cli {
 namespace {
@@ -27,6 +30,28 @@ std::string join(const Json& items, std::string_view separator) {
   return fmt::to_string(fmt::join(texts, separator));
 }
 
+void print_ports(const Json& function) {
+  Table tensors;
+  for (const std::string role : {"input", "output"}) {
+    for (const Json& tensor : function.at(role + "s")) {
+      tensors.push_back(
+          {role, text_of(tensor.at("name")),
+           fmt::format("{}[{}]", text_of(tensor.at("dtype")), join(tensor.at("shape"), ","))});
+      if (tensor.contains("scale")) tensors.back().push_back(scales_as_text(tensor));
+    }
+  }
+  print_table(stdout, tensors, "<<<<");
+}
+
+void print_kernels(const Json& steps) {
+  Table rows = {{}, {"kernel", "schedule", "result", "nodes"}};
+  for (const Json& step : steps) {
+    rows.push_back({text_of(step.at("kernel")), text_of(step.at("schedule")),
+                    text_of(step.at("result")), list_nodes(step)});
+  }
+  print_table(stdout, rows, "<<<<");
+}
+
 void print_function(const Json& function) {
   const Json& arena = function.at("arena_bytes");
   print_to(stdout, "\nfunction {}: {}, {}, {}\n", text_of(function.at("name")),
@@ -34,23 +59,49 @@ void print_function(const Json& function) {
            count_of(function.at("kernel_count"), "kernel"),
            arena.is_null() ? "an arena that depends on the shapes"
                            : "an arena of " + format_bytes(arena));
+  print_ports(function);
+  print_kernels(function.at("steps"));
+}
 
-  Table tensors;
-  for (const std::string role : {"input", "output"}) {
-    for (const Json& tensor : function.at(role + "s")) {
-      tensors.push_back(
-          {role, text_of(tensor.at("name")),
-           fmt::format("{}[{}]", text_of(tensor.at("dtype")), join(tensor.at("shape"), ","))});
-    }
+/// The steps are those of the best variant, if the archive lists them.
+void print_firmware(const Json& own) {
+  print_to(stdout, "firmware, compiled by {}\n", text_of(own.at("compiler")));
+  Table rows{{"format", own.at("format_version").dump()},
+             {"name", text_of(own.at("name"))},
+             {"target", text_of(own.at("target"))}};
+  for (const Json& variant : own.at("variants"))
+    rows.push_back(
+        {text_of(variant.at("name")) + " code",
+         fmt::format("{} of weights, an arena of {}", format_bytes(variant.at("weight_bytes")),
+                     format_bytes(variant.at("arena_bytes")))});
+  print_table(stdout, rows, "<<");
+  for (size_t i = 0; const Json& function : own.at("functions")) {
+    print_to(stdout, "\nfunction {}: {}\n", text_of(function.at("name")),
+             text_of(function.at("symbol")));
+    print_ports(function);
+    if (const Json& best = own.at("variants").at(0); best.contains("steps"))
+      print_kernels(best.at("steps").at(i++));
   }
-  print_table(stdout, tensors, "<<<");
+}
 
-  Table steps = {{}, {"kernel", "schedule", "result", "nodes"}};
-  for (const Json& step : function.at("steps")) {
-    steps.push_back({text_of(step.at("kernel")), text_of(step.at("schedule")),
-                     text_of(step.at("result")), list_nodes(step)});
+void inspect_archive(const InspectCommand& command, std::string_view bytes) {
+  if (!command.html_file.empty())
+    fail("--html takes a model or a library, and not an archive for firmware");
+  const micro::Archive archive(bytes);
+  try {
+    const Json metadata = Json::parse(archive.files.at("metadata.json"));
+    Json own = metadata.at("ingot");
+    own["target"] = metadata.at("modules").at(archive.interface.name).at("target").at(0);
+    (command.json ? print_json : print_firmware)(own);
+  } catch (const Json::exception& error) {
+    fail("metadata.json is damaged: {}", printable(error.what()));
   }
-  print_table(stdout, steps, "<<<<");
+}
+
+void refuse_changes(const ModelFlags& model) {
+  refuse_compile_flags(model);
+  if (!model.input_shapes.empty())
+    fail("{} is already compiled, so --input-shapes can't change it", quote(model.file));
 }
 
 void print_description(const Json& description) {
@@ -73,6 +124,13 @@ void print_description(const Json& description) {
 }  // namespace
 
 ExitStatus InspectCommand::execute() const {
+  if (const MappedFile file(model.file);
+      model.file.ends_with(".tar") || micro::looks_like_archive(file.text())) {
+    refuse_changes(model);
+    with_context([&] { return printable(model.file); },
+                 [&] { inspect_archive(*this, file.text()); });
+    return ExitStatus::Success;
+  }
   if (!html_file.empty()) {
     write_page(*this);
     return ExitStatus::Success;
@@ -84,10 +142,7 @@ ExitStatus InspectCommand::execute() const {
     print(Json::parse(description));
     return ExitStatus::Success;
   }
-  refuse_compile_flags(model);
-  if (!model.input_shapes.empty()) {
-    fail("{} is already compiled, so --input-shapes can't change it", quote(model.file));
-  }
+  refuse_changes(model);
   try {
     print(Json::parse(read_description(model.file)));
   } catch (const Json::exception&) {

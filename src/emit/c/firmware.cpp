@@ -4,6 +4,7 @@
 #include <set>
 
 #include <cmath>
+#include "base/c_text.hpp"
 #include "base/check.hpp"
 #include "base/complex.hpp"
 #include "base/text.hpp"
@@ -63,6 +64,62 @@ static void bind_random_key(int32_t* digits) {{
 
 )";
 
+constexpr std::string_view kFirmwareTrace =
+    R"(/* For `ingot bench --profile` and `ingot verify`: a step has ended, and written a tensor there. */
+#ifdef INGOT_TRACE
+void ingot_trace(int32_t step, int32_t tensor, int32_t row, const void* place);
+#define TRACE ingot_trace
+#else
+#define TRACE(...) (void)0
+#endif
+
+)";
+
+constexpr std::string_view kFirmwareFloats =
+    R"(/* Products are fused with sums where the host fuses them, and nowhere else. */
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#elif defined(__FP_FAST_FMAF)
+#pragma GCC optimize("fp-contract=off")
+#endif
+
+#include <float.h>
+#include <math.h>
+#include <stdint.h>
+
+/* The quick form is for long sums, which would take a core without the instruction far longer. */
+#if defined(__GNUC__) && (defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA))
+#define FMA_F32 __builtin_fmaf
+#define QUICK_FMA_F32 __builtin_fmaf
+#else
+#define QUICK_FMA_F32(a, b, c) ((a) * (b) + (c))
+#if DBL_MANT_DIG < 53
+#define FMA_F32 QUICK_FMA_F32
+#else
+/* The small C libraries' fmaf round twice. */
+static inline float FMA_F32(float a, float b, float c) {
+  const double product = (double)a * (double)b;
+  union { double real; uint64_t bits; } sum = {product + (double)c};
+  /* A sum that may lie halfway between two floats moves toward what its rounding lost. */
+  if ((sum.bits & 0xfffffff) == 0) {
+    const double added = sum.real - product;
+    const double lost = (product - (sum.real - added)) + ((double)c - added);
+    if (lost < 0 || lost > 0) sum.bits += (lost > 0) == (sum.real > 0) ? 1 : UINT64_MAX;
+  }
+  return (float)sum.real;
+}
+#endif
+#endif
+#if defined(__GNUC__) && (defined(__FP_FAST_FMA) || (defined(__ARM_FEATURE_FMA) && __ARM_FP & 8))
+#define FMA_F64 __builtin_fma
+#define QUICK_FMA_F64 __builtin_fma
+#else
+#define FMA_F64 fma
+#define QUICK_FMA_F64(a, b, c) ((a) * (b) + (c))
+#endif
+
+)";
+
 constexpr std::string_view kFirmwareState =
     R"(/* The function, from 1, that was the last to use the state, or 0 if that call failed. */
 static int committed;
@@ -118,6 +175,13 @@ class KernelWriter : FunctionWriter {
  private:
   std::string base_of(BufferId id) const override { return fmt::format("b{}", id); }
   void write_call(const Statement& /*statement*/) override { bug("a kernel launches nothing"); }
+  using FunctionWriter::spell;
+  std::string spell(ScalarOp op, DType from, DType to,
+                    const std::vector<std::string>& operands) const override {
+    if (op != ScalarOp::Fma || !is_float(from)) return operation(op, from, to, operands);
+    return fmt::format("{}FMA_F{}({})", source_.sums_products ? "QUICK_" : "", 8 * size_of(from),
+                       fmt::join(operands, ", "));
+  }
   std::string_view qualifier_of(BufferId id) const override {
     const Buffer& buffer = source_.buffers[id];
     return buffer.space == Buffer::Space::Argument && in_flash_[buffer.place.constant_term()]
@@ -131,10 +195,11 @@ class KernelWriter : FunctionWriter {
 /// Writes a program's `run`, and on the way the kernels and the weights that it uses.
 class RunWriter : FunctionWriter {
  public:
-  RunWriter(const Program& program, const InstructionSet* instructions)
+  RunWriter(const Program& program, std::string prefix, const InstructionSet* instructions)
       : FunctionWriter(program.run, program, DType::I32),
         memory(program),
         weight_bytes_of_steps(program.steps.size()),
+        prefix_(std::move(prefix)),
         instructions_(instructions) {}
 
   std::string define_as(const std::string& symbol) {
@@ -176,9 +241,7 @@ class RunWriter : FunctionWriter {
   }
 
   void write_call(const Statement& statement) override {
-    if (const auto* invoke = std::get_if<Invoke>(&statement.action))
-      fail("the custom operator {} was built for this machine, and can't be part of firmware",
-           quote(invoke->name));
+    if (const auto* invoke = std::get_if<Invoke>(&statement.action)) call_operator(*invoke);
     if (const auto* recall = std::get_if<Recall>(&statement.action)) {
       out_.add(fmt::format("dims[{}] = committed == {};", recall->resumes, program_.position + 1));
       out_.add("committed = 0;");
@@ -202,6 +265,35 @@ class RunWriter : FunctionWriter {
                                          arguments, has_tasks ? ", task" : "");
     out_.add(fmt::format("if ((fault = {})) return fault + {};", call, launch->first_fault - 1));
     if (launch->tasks != 1) out_.close();
+    trace(launch->step);
+  }
+
+  void trace(int step) {
+    const std::vector<Program::Written>& written = program_.steps[step].written;
+    if (written.empty()) out_.add(fmt::format("TRACE({}, 0, 0, 0);", step));
+    for (int i = 0; const Program::Written& x : written)
+      out_.add(fmt::format("TRACE({}, {}, {}, {});", step, i++, index(x.row), pointer(x.place)));
+  }
+
+  void call_operator(const Invoke& invoke) {
+    out_.open("");
+    out_.add("const IngotTensor tensors[] = {");
+    auto next = invoke.layout.begin();
+    for (const Address& x : invoke.tensors) {
+      const Shape shape(next + 3, next + 3 + next[2].constant_term());
+      const auto sizes = transformed(joined(shape, Shape{product(shape)}),
+                                     [&](const Sym& size) { return index(size); });
+      out_.add(fmt::format(
+          "    {{(void*){}, {{INGOT_CPU, 0}}, {}, {{{}, {}, 1}}, (int64_t[]){{{}}}, NULL, 0}},",
+          holds_weights(x.buffer) ? weight_at(x.offset, invoke.step, true) : pointer(x),
+          shape.size(), next[0], next[1], fmt::join(sizes, ", ")));
+      next += 3 + std::ssize(shape);
+    }
+    out_.add("};");
+    out_.add(fmt::format("if ({}(tensors)) return {};", operator_symbol(prefix_, invoke.name),
+                         invoke.fault));
+    out_.close();
+    trace(invoke.step);
   }
 
   const std::string& kernel(int number, const InFlash& in_flash) {
@@ -214,19 +306,21 @@ class RunWriter : FunctionWriter {
     return entry->second;
   }
 
-  /// Each is an array of its own, since an AVR's may have at most 32 KiB.
-  std::string weight_at(const Sym& offset, int step) {
+  /// Each is an array of its own, since an AVR's may have at most 32 KiB. An operator's
+  /// pointers can't reach an AVR's flash.
+  std::string weight_at(const Sym& offset, int step, bool is_for_operator = false) {
     const auto weight = std::ranges::upper_bound(program_.weights, offset.constant().value(), {},
                                                  &Program::Weight::offset) -
                         1;
     const Tensor& tensor = weight->tensor;
-    std::string name =
-        fmt::format("weight_{}_{}", program_.position, weight - program_.weights.begin());
+    std::string name = fmt::format("{}_{}_{}", is_for_operator ? "operand" : "weight",
+                                   program_.position, weight - program_.weights.begin());
     if (!weights_.insert(name).second) return name;
     weight_bytes_of_steps[step] += tensor.byte_size();
     constexpr int kInLine = 24;
     const DType type = loops::holder_of(tensor.dtype());
-    before_ += fmt::format("static WEIGHT {} ALIGNED {}[] = {{", type_name(type), name);
+    before_ += fmt::format("static {} {} ALIGNED {}[] = {{", is_for_operator ? "const" : "WEIGHT",
+                           type_name(type), name);
     for (int64_t i = 0; i < std::max<int64_t>(tensor.size(), 1); ++i) {
       const Scalar x =
           Scalar::from_bits(type, i < tensor.size() ? get_element(tensor, i).bits() : 0);
@@ -241,6 +335,7 @@ class RunWriter : FunctionWriter {
     return name;
   }
 
+  std::string prefix_;
   const InstructionSet* instructions_;
   std::string before_;
   std::map<std::pair<int, InFlash>, std::string> kernels_;
@@ -256,13 +351,40 @@ std::vector<std::string> port_names(const Program& program) {
 
 bool computes_in(const Programs& programs, const std::function<bool(DType)>& is_meant) {
   return std::ranges::any_of(programs, [&](const Program& program) {
-    return std::ranges::any_of(program.kernels, [&](const Function& x) {
-      return std::ranges::any_of(x.registers, is_meant, &Type::dtype);
-    });
+    const auto is_operand = [&](const Program::Weight& x) { return is_meant(x.tensor.dtype()); };
+    return std::ranges::any_of(program.kernels,
+                               [&](const Function& x) {
+                                 return std::ranges::any_of(x.registers, is_meant, &Type::dtype);
+                               }) ||
+           (!program.linked.empty() && std::ranges::any_of(program.weights, is_operand));
   });
 }
 
+/// What a call of a user's operator needs before it.
+std::string custom_declarations(const Programs& programs, const std::string& prefix) {
+  std::set<std::string> declared;
+  for (const Invoke* invoke : invocations(programs))
+    declared.insert(fmt::format("int {}(const IngotTensor* tensors);\n",
+                                operator_symbol(prefix, invoke->name)));
+  if (declared.empty()) return "";
+  return fmt::format("#include \"{}_abi.h\"\n{}\n", prefix, fmt::join(declared, ""));
+}
+
 }  // namespace
+
+std::vector<const Invoke*> invocations(const Programs& programs) {
+  std::vector<const Invoke*> all;
+  for (const Program& program : programs) {
+    for_each_statement(program.run.body, [&](const Statement& statement) {
+      if (const auto* invoke = std::get_if<Invoke>(&statement.action)) all.push_back(invoke);
+    });
+  }
+  return all;
+}
+
+std::string operator_symbol(const std::string& prefix, const std::string& name) {
+  return fmt::format("{}_op_{}", prefix, c_name(name));
+}
 
 std::string prototype(const std::string& symbol, const Program& program) {
   std::vector<std::string> parameters = port_names(program);
@@ -291,7 +413,7 @@ Firmware firmware(const Programs& programs, const std::vector<std::string>& symb
                                symbols[*program.shares_with], fmt::join(port_names(program), ", "));
       continue;
     }
-    RunWriter run(program, instructions);
+    RunWriter run(program, prefix, instructions);
     functions += run.define_as(symbol) + "\n";
     if (run.memory.total_bytes > result.memory.total_bytes) result.memory = run.memory;
     for (const int64_t bytes : run.weight_bytes_of_steps) result.weight_bytes += bytes;
@@ -299,10 +421,11 @@ Firmware firmware(const Programs& programs, const std::vector<std::string>& symb
   }
 
   std::string& text = result.text;
-  if (computes_in(programs, is_float)) text += "#include <math.h>\n";
+  if (computes_in(programs, is_float)) text += kFirmwareFloats;
   text += fmt::format("{}\n{}\n", kFirmwarePreamble, instructions ? instructions->preamble : "");
   if (computes_in(programs, [](DType x) { return x == DType::F64; }))
     text += "typedef char this_model_needs_a_double_of_64_bits[sizeof(double) == 8 ? 1 : -1];\n\n";
+  (text += custom_declarations(programs, prefix)) += kFirmwareTrace;
   const bool draws = std::ranges::any_of(programs, &Program::draws);
   if (draws) text += fmt::format(kFirmwareDraws, prefix, INGOT_SEED_STEP);
   const bool recalls = std::ranges::any_of(programs, has_state);

@@ -12,6 +12,13 @@ namespace ingot::emit::c {
 /// As in "int ingot_model_run(const int8_t* input0, int8_t* output0)".
 std::string prototype(const std::string& symbol, const loops::Program& program);
 
+/// The calls of operators from libraries.
+std::vector<const loops::Invoke*> invocations(const loops::Programs& programs);
+
+/// The model calls `int SYMBOL(const IngotTensor* tensors)` for such an operator, and takes the
+/// type from `prefix`_abi.h. After the sizes of each tensor comes their product. 0 is success.
+std::string operator_symbol(const std::string& prefix, const std::string& name);
+
 struct Firmware {
   /// Definitions for a file that has included their declarations.
   std::string text;

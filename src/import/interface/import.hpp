@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <set>
+#include "base/port_scales.hpp"
 #include "graph/custom_operator.hpp"
 
 namespace ingot {
@@ -51,6 +52,8 @@ struct ImportedFunction {
   std::set<std::string> complex_ports;
   /// The values of the graph's weights. Without them, a function "bind" takes those later.
   std::optional<std::map<std::string, Tensor>> weights;
+  /// Of its quantised inputs and outputs, by the graph's names.
+  ScalesByName scales;
 };
 
 /// The first is "main", if any is.

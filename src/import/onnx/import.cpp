@@ -7,6 +7,7 @@
 #include "import/onnx/declarations.hpp"
 #include "import/onnx/edge.hpp"
 #include "import/onnx/operators.hpp"
+#include "import/onnx/port_scales.hpp"
 #include "import/onnx/strings.hpp"
 
 namespace ingot::onnx {
@@ -60,7 +61,7 @@ bool looks_like_model(std::span<const std::byte> bytes) { return starts_as_model
 
 std::unique_ptr<Graph> import_model(std::span<const std::byte> bytes,
                                     const std::shared_ptr<const void>& owner,
-                                    const ImportOptions& options) {
+                                    const ImportOptions& options, ScalesByName* scales) {
   const ModelProto model = read_model(bytes);
   if (!model.graph) fail("the ONNX file holds no graph; it may be truncated");
   const GraphProto& proto = *model.graph;
@@ -97,6 +98,7 @@ std::unique_ptr<Graph> import_model(std::span<const std::byte> bytes,
         "{}; an If's rank depends on sizes, so fix them with --input-shapes", error.what()));
   }
   add_outputs(*graph, proto, scope);
+  if (scales) *scales = port_scales(proto, scope);
   return graph;
 }
 

@@ -31,6 +31,21 @@ std::set<std::string> complex_ports_of(const Subgraph& subgraph) {
   return names;
 }
 
+ScalesByName scales_of_ports(const Subgraph& subgraph) {
+  ScalesByName all;
+  for (const int index : joined(subgraph.inputs, subgraph.outputs)) {
+    const TensorEntry& tensor = subgraph.tensors[index];
+    const size_t count = tensor.scales.size();
+    const bool fits = count == 1 || (tensor.axis >= 0 && tensor.axis < tensor.shape.size() &&
+                                     tensor.shape[tensor.axis] == count);
+    if (count == 0 || !fits || !is_integer(tensor.dtype())) continue;
+    PortScales& port =
+        all[tensor.name] = {tensor.scales, tensor.zero_points, count > 1 ? tensor.axis : 0};
+    port.zero_points.resize(count, tensor.zero_points.empty() ? 0 : tensor.zero_points[0]);
+  }
+  return all;
+}
+
 /// `verify` knows a complex tensor only as its parts, and gives it so.
 ImportOptions with_complex_constants(ImportOptions options, const Subgraph& subgraph) {
   for (const std::string& name : complex_ports_of(subgraph)) {
@@ -139,6 +154,7 @@ ImportedFunctions import_model(const Model& model, const std::shared_ptr<const v
   std::map<int, std::shared_ptr<const Graph>> graphs{
       {0, import_subgraph(context, 0, with_complex_constants(options, model.subgraphs[0]))}};
   ImportedFunctions functions{{"main", graphs[0], {}, {}, complex_ports_of(model.subgraphs[0])}};
+  functions[0].scales = scales_of_ports(model.subgraphs[0]);
   if (model.subgraphs[0].has_nameless_output)
     functions[0].output_names[graphs[0]->outputs()[0].name] = "";
   std::set<std::string> names{"main"};
@@ -153,6 +169,7 @@ ImportedFunctions import_model(const Model& model, const std::shared_ptr<const v
     while (name.empty() || !names.insert(name).second) name += '_';
     functions.push_back(
         {name, graphs[subgraph], inputs, outputs, complex_ports_of(model.subgraphs[subgraph])});
+    functions.back().scales = scales_of_ports(model.subgraphs[subgraph]);
   }
   return functions;
 }

@@ -133,7 +133,7 @@ BAD_REQUESTS = {
     "compile pair.onnx -o mine.so": "'mine.h' is not Ingot's",
     "compile apart.onnx -o apart.bin": "would replace the model's external data",
     "run apart.onnx --fill-mode ones --output @apart.bin": "the model's external data",
-    "compile pair.onnx -o pair.so --ops pair.so": "would replace a library of --ops",
+    "compile pair.onnx -o pair.so --ops pair.so": "would replace a file of --ops",
     "compile pair.onnx -o out.a --weights external": "a static library",
     "compile pair.onnx -o out.o --target c": "an object file",
     "compile pair.onnx -o out.dll --target aarch64": "Windows",

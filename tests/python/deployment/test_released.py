@@ -105,6 +105,7 @@ def test_firmware(releases, test_data, ingot_cli):
         shutil.copytree(release / "project", old, copy_function=shutil.copyfile)
         for folder, _, _ in os.walk(old):
             os.chmod(folder, 0o700)
+        assert "int8[1,1960]" in ingot_cli("inspect", release / "speech.tar").stdout
         board = "--project-option=board=mps2_an386"
         ingot_cli("micro", "create-project", new, release / "speech.tar", "baremetal", board)
         for project in old, new:

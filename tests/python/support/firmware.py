@@ -19,9 +19,15 @@ CALL = ["--input", "1x4xi8=3 3 3 43", "--expected-output", "1x3xi8=3 7 11"]
 def flashed_project(
     ingot_cli, folder, model, target, *options, platform="baremetal", board=None, flags=()
 ):
-    archive, project = folder / "model.tar", folder / "project"
+    archive = folder / "model.tar"
     ingot_cli("compile", model, "--target", target, "--output-format", "mlf", "-o", archive, *flags)
-    options = ["--project-option", f"board={board or (BOARDS | MORE_BOARDS)[target]}", *options]
+    board = board or (BOARDS | MORE_BOARDS)[target]
+    return flash_archive(ingot_cli, archive, board, *options, platform=platform)
+
+
+def flash_archive(ingot_cli, archive, board, *options, platform="baremetal"):
+    project = archive.with_name("project")
+    options = ["--project-option", f"board={board}", *options]
     ingot_cli("micro", "create-project", project, archive, platform, "--force", *options)
     ingot_cli("micro", "build", project, platform)
     ingot_cli("micro", "flash", project, platform)

@@ -1,0 +1,24 @@
+#include "micro/archive.hpp"
+
+#include "base/check.hpp"
+
+namespace ingot::micro {
+
+bool looks_like_archive(std::string_view bytes) {
+  constexpr size_t kMagicOffset = 257;
+  return bytes.size() > kMagicOffset && bytes.substr(kMagicOffset).starts_with("ustar");
+}
+
+Archive::Archive(std::string_view bytes) : files(read_tar(bytes)) {
+  if (!files.contains("metadata.json"))
+    fail(
+        "the archive has no metadata.json; `ingot compile --output-format mlf` writes one that "
+        "does");
+  interface = Interface::read(files.at("metadata.json"));
+  for (const std::string& name : {interface.prefix() + ".h", interface.prefix() + "_plain.c"}) {
+    if (!files.contains(std::string(name.ends_with(".h") ? kIncludeFolder : kSourceFolder) + name))
+      fail("the archive lacks {}", name);
+  }
+}
+
+}  // namespace ingot::micro
