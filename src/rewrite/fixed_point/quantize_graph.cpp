@@ -2,6 +2,9 @@
 // join the one rounding of the convolution before them.
 #include "rewrite/fixed_point/quantize_graph.hpp"
 
+#include <ranges>
+#include <unordered_set>
+
 #include "ops/quantized/quantization.hpp"
 #include "rewrite/fixed_point/constants.hpp"
 #include "rewrite/fixed_point/rounder.hpp"
@@ -49,10 +52,27 @@ int channel_axis(const Node& product, int operand) {
   return rank - 1 - (operand == 0 ? matmul->reduce_rank : 0);
 }
 
+/// What a gather's or a scatter's positions are computed from, element by element. A grid of bytes
+/// doesn't hold whole numbers, so these would be off by one.
+std::unordered_set<Value> find_coordinates(const Graph& graph) {
+  std::unordered_set<Value> found;
+  for (const Node& node : std::views::reverse(graph.nodes())) {
+    const size_t first = node.as<prim::Gather>() ? 1 : node.as<prim::Scatter>() ? 2 : 0;
+    const bool passes_on = node.as<prim::Map>() || node.as<prim::View>() || node.as<prim::Concat>();
+    if (first > 0 || (passes_on && found.contains({&node, 0})))
+      found.insert(node.operands.begin() + first, node.operands.end());
+  }
+  return found;
+}
+
 class Quantizer {
  public:
   Quantizer(const Graph& graph, const Ranges& ranges, const OnProduct& on_product)
-      : graph_(graph), ranges_(ranges), on_product_(on_product), uses_(count_uses(graph)) {}
+      : graph_(graph),
+        ranges_(ranges),
+        on_product_(on_product),
+        uses_(count_uses(graph)),
+        coordinates_(find_coordinates(graph)) {}
 
   std::unique_ptr<Graph> run() {
     const auto declare = [&](Graph& target) {
@@ -65,7 +85,8 @@ class Quantizer {
       for (int i = 0; const Value& x : results) copies_[{&node, i++}] = x;
       // What is used twice is kept in memory, where bytes take a quarter of the room.
       const Value first(&node, 0);
-      if (uses_[node.id] > 1 && varies(first) && rounder_.comes_from_bytes(results[0]))
+      if (uses_[node.id] > 1 && varies(first) && !coordinates_.contains(first) &&
+          rounder_.comes_from_bytes(results[0]))
         copies_[first] = rounded(first);
       return std::optional(results);
     };
@@ -94,8 +115,9 @@ class Quantizer {
       if (const Values result = with(as_it_is); stays_in_integers(result[0])) return result;
       // Other floats may have any range, as a mask does.
       const auto is_roundable = [&](Value x) {
-        return !varies(x) || rounder_.comes_from_bytes(as_it_is(x)) ||
-               rounded_.contains(behind_views(x));
+        return !varies(x) ||
+               (!coordinates_.contains(behind_views(x)) &&
+                (rounder_.comes_from_bytes(as_it_is(x)) || rounded_.contains(behind_views(x))));
       };
       if (std::ranges::all_of(node.operands, is_roundable)) {
         const Values result = with([&](Value x) { return varies(x) ? rounded(x) : as_it_is(x); });
@@ -138,13 +160,14 @@ class Quantizer {
     const Value x = copies_.at(old);
     if (!varies(old)) return x;
     const std::optional<Value> exact = rounder_.evaluate(x);
-    return exact ? *exact : rounded(old);
+    return exact ? *exact : coordinates_.contains(behind_views(old)) ? x : rounded(old);
   }
 
   const Graph& graph_;
   const Ranges& ranges_;
   const OnProduct& on_product_;
   const std::vector<int> uses_;
+  const std::unordered_set<Value> coordinates_;
   Rounder rounder_{Accuracy::Compact};
   /// Both have values of the old graph as keys.
   std::unordered_map<Value, Value> copies_;

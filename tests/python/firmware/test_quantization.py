@@ -178,6 +178,17 @@ def test_what_has_no_integer_form_stays_in_floats():
     assert relative_error(small["main"](x[0, :4], mask[0, :4]), expected) < 0.05
 
 
+def test_coordinates_are_not_rounded_to_bytes():
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
+        g (float{list(IMAGE)} x) => (float{list(IMAGE)} y)
+        <float[2, 3, 1, 1] w = {{0.5, -0.3, 0.2, 0.1, 0.4, -0.6}}> {{
+            a = Conv(x, w)  b = Tanh(a)  c = Transpose<perm = [0, 2, 3, 1]>(b)
+            y = GridSample(x, c) }}""")
+    reports = []
+    ingot.compile(model, quantize="int8", calibrate={"x": images(12)}, on_calibrated=reports.append)
+    assert reports[0].error < 0.06
+
+
 def test_a_large_error_is_not_kept_quiet(tmp_path):
     samples = images(12)
     samples[0, 0, 0, 0, 0] = 1e4
