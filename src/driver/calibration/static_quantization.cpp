@@ -4,6 +4,7 @@
 #include "driver/calibration/sample_set.hpp"
 #include "driver/weights.hpp"
 #include "graph/builder.hpp"
+#include "rewrite/fixed_point/conditions.hpp"
 #include "rewrite/fixed_point/quantize_graph.hpp"
 #include "rewrite/rebuild.hpp"
 
@@ -72,8 +73,9 @@ std::unique_ptr<Graph> quantize_and_report(const Graph& graph, const Core& core,
   const SampleSet samples(graph, options.calibrate);
   const Target host = find_target(CompileOptions{.reproducible = core.is_reproducible});
   Calibration report{.held_back = samples.count() / 3, .is_static = true};
+  const std::unique_ptr<Graph> plain = fixed_point::absorb_conditions(graph);
   auto quantized = fixed_point::quantize_graph(
-      graph, measure_ranges(graph, samples, host), [&](const Node& product, bool is_quantized) {
+      *plain, measure_ranges(*plain, samples, host), [&](const Node& product, bool is_quantized) {
         report.layers.push_back({product.origin ? product.origin->str() : "a product",
                                  is_quantized ? DType::I8 : DType::F32});
       });

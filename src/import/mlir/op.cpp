@@ -4,6 +4,7 @@
 #include "base/complex.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "graph/call_function.hpp"
 #include "graph/not_static.hpp"
 #include "import/mlir/elements.hpp"
 
@@ -24,12 +25,8 @@ Exprs ScalarRegion::operator()(const Exprs& parameters) const {
     } else if (moved && !moved->fill) {
       known.emplace(Value(&node, 0), of(node.operands[0]));
     } else if (const auto* mapped = node.as<prim::Map>()) {
-      Exprs slots = transformed(node.operands, of);
-      for (const ScalarFunction::Step& step : mapped->function.steps)
-        slots.push_back(step.operands.empty()
-                            ? parameters[0].literal(step.literal)
-                            : Expr::apply(step.op, step.dtype(), picked(slots, step.operands)));
-      known.emplace(Value(&node, 0), slots[mapped->function.results[0]]);
+      known.emplace(Value(&node, 0),
+                    call_function(mapped->function, transformed(node.operands, of))[0]);
     } else {
       fail("its region may only compute with scalars");
     }

@@ -72,7 +72,11 @@ class Quantizer {
         ranges_(ranges),
         on_product_(on_product),
         uses_(count_uses(graph)),
-        coordinates_(find_coordinates(graph)) {}
+        coordinates_(find_coordinates(graph)) {
+    for (const Node& node : graph.nodes()) {
+      if (!node.as<prim::Map>()) read_whole_.insert(node.operands.begin(), node.operands.end());
+    }
+  }
 
   std::unique_ptr<Graph> run() {
     const auto declare = [&](Graph& target) {
@@ -83,11 +87,7 @@ class Quantizer {
     const Rule rule = [&](Graph& target, const Node& node, const Values&) {
       const Values results = translate(target, node);
       for (int i = 0; const Value& x : results) copies_[{&node, i++}] = x;
-      // What is used twice is kept in memory, where bytes take a quarter of the room.
-      const Value first(&node, 0);
-      if (uses_[node.id] > 1 && varies(first) && !coordinates_.contains(first) &&
-          rounder_.comes_from_bytes(results[0]))
-        copies_[first] = rounded(first);
+      if (const Value first(&node, 0); is_kept_as_bytes(first)) copies_[first] = rounded(first);
       return std::optional(results);
     };
     size_t output = 0;
@@ -96,6 +96,14 @@ class Quantizer {
   }
 
  private:
+  /// What is used twice is kept in memory, where bytes take a quarter of the room. But all steps of
+  /// an activation are to end up in one table.
+  bool is_kept_as_bytes(Value old) {
+    if (uses_[old.node().id] < 2 || !varies(old) || coordinates_.contains(old)) return false;
+    const Value x = copies_.at(old);
+    return rounder_.comes_from_bytes(x) && (read_whole_.contains(old) || !rounder_.has_table(x));
+  }
+
   Values translate(Graph& target, const Node& node) {
     const auto with = [&](const std::function<Value(Value)>& form) {
       return copy_with(target, node, transformed(node.operands, form));
@@ -168,6 +176,8 @@ class Quantizer {
   const OnProduct& on_product_;
   const std::vector<int> uses_;
   const std::unordered_set<Value> coordinates_;
+  /// The operands of all nodes but maps.
+  std::unordered_set<Value> read_whole_;
   Rounder rounder_{Accuracy::Compact};
   /// Both have values of the old graph as keys.
   std::unordered_map<Value, Value> copies_;

@@ -12,6 +12,7 @@ class Rounder {
   explicit Rounder(Accuracy accuracy) : accuracy_(accuracy) {}
 
   const std::optional<Linear>& linear_form(Value x) { return forms_.of(x); }
+  bool has_table(Value x) { return tables_.of(x).has_value(); }
   bool comes_from_bytes(Value x);
   /// `grid.quantize(x)`, with floats only where they can't be avoided.
   Value quantize(Value x, const ByteGrid& grid);

@@ -1,7 +1,6 @@
 """Models in int8, from Ingot's quantiser and from ONNX Runtime's, on the host and on boards."""
 
 import json
-import re
 
 import numpy as np
 import onnx
@@ -10,7 +9,7 @@ import pytest
 from onnxruntime import quantization
 
 import ingot
-from firmware import flashed_project, run_on_board
+from firmware import flashed_project, run_on_board, stages_with_floats
 
 SAME = "pads = [1, 1, 1, 1]"
 IMAGE = (1, 3, 12, 12)
@@ -62,13 +61,6 @@ def images(count, seed=1):
 
 def relative_error(actual, expected):
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
-
-
-def stages_with_floats(dump):
-    graph = next(dump.glob("*-fold-constants.txt")).read_text()
-    nodes = set(re.findall(r"^(%\d+): (?=.*f32).* = (?:map|reduce|contract)", graph, re.M))
-    stages = re.findall(r"^  stage (.*)", next(dump.glob("*-plan.txt")).read_text(), re.M)
-    return [x for x in stages if nodes & set(x.split())]
 
 
 def quantized_by_onnx_runtime(source, path, form):

@@ -1,5 +1,7 @@
 """Takes a model to an emulated board through the command line."""
 
+import re
+
 import numpy as np
 
 from tflite_models import random_array
@@ -44,3 +46,10 @@ def run_on_board(ingot_cli, project, inputs, *flags):
 def random_inputs(module, seed=0):
     random = np.random.default_rng(seed)
     return {x.name: random_array(random, x.dtype, x.shape) for x in module.inputs}
+
+
+def stages_with_floats(dump):
+    graph = next(dump.glob("*-fold-constants.txt")).read_text()
+    nodes = set(re.findall(r"^(%\d+): (?=.*f32).* = (?:map|reduce|contract)", graph, re.M))
+    stages = re.findall(r"^  stage (.*)", next(dump.glob("*-plan.txt")).read_text(), re.M)
+    return [x for x in stages if nodes & set(x.split())]
