@@ -102,12 +102,18 @@ Executable compile_kernels(const std::vector<std::string>& texts, std::string ta
 
 void export_library(const Executable& executable, const Path& path, const std::string& name,
                     const std::optional<Path>& workspace_dir, bool external_weights,
-                    std::optional<uint64_t> most_flash, std::optional<uint64_t> most_ram) {
-  if (path.extension() == ".tar" && micro::is_for_firmware(executable)) {
+                    std::optional<uint64_t> most_flash, std::optional<uint64_t> most_ram,
+                    const std::string& format) {
+  const bool names_firmware =
+      format.empty() ? path.extension() == ".tar" || path.extension() == ".zip" : format != "so";
+  if (names_firmware && micro::is_for_firmware(executable)) {
     if (external_weights) fail("firmware holds its weights in flash; leave out external_weights");
-    return micro::export_archive(executable, path,
-                                 {.name = name, .most_flash = most_flash, .most_ram = most_ram});
+    return micro::export_archive(
+        executable, path,
+        {.format = format, .name = name, .most_flash = most_flash, .most_ram = most_ram});
   }
+  if (names_firmware && !format.empty())
+    fail("an output_format other than so is for firmware; compile for a target such as cortex-m4");
   if (most_flash || most_ram)
     fail("max_flash and max_ram are for firmware: a target such as cortex-m4, and a .tar");
   executable.export_library(path, {.name = name,
@@ -173,7 +179,8 @@ void bind_compile(nb::module_& scope) {
              new (self) Executable(Executable::from_library({library.c_str(), library.size()}));
            })
       .def("export_library", export_library, "path"_a, "name"_a, "workspace_dir"_a.none(),
-           "external_weights"_a, "max_flash"_a.none(), "max_ram"_a.none(), releases_gil);
+           "external_weights"_a, "max_flash"_a.none(), "max_ram"_a.none(), "output_format"_a,
+           releases_gil);
 
   scope.def("check_target", [](const std::string& name) { find_targets(name); });
   nb::class_<QuantizedWeight>(scope, "QuantizedWeight")

@@ -114,6 +114,7 @@ class Compiled:
         external_weights: bool,
         max_flash: int | None,
         max_ram: int | None,
+        output_format: str,
     ) -> None: ...
 
 @final

@@ -76,6 +76,7 @@ class Executable:
         external_weights: bool = False,
         max_flash: int | None = None,
         max_ram: int | None = None,
+        output_format: str | None = None,
     ) -> None:
         """Writes the shared library, and its C header beside it.
 
@@ -83,13 +84,20 @@ class Executable:
         `workspace_dir` keeps the intermediate files. For the target "c", a path that ends in .c
         gets the source. `external_weights` go into a file beside it, which ends in .weights.
         For a microcontroller, a path that ends in .tar gets the archive for firmware, unless the
-        model needs more bytes than `max_flash` or `max_ram`.
+        model needs more bytes than `max_flash` or `max_ram`. The `output_format`s "cmake",
+        "arduino" and "platformio" write it as a .zip of that tool's kind of library.
         """
         for limit in max_flash, max_ram:
             if limit is not None and not (isinstance(limit, int) and 0 <= limit < 2**64):
                 raise UserError(f"max_flash and max_ram are counts of bytes, and not {limit!r}")
         self.mod.export_library(
-            path, name or "", workspace_dir, external_weights, max_flash, max_ram
+            path,
+            name or "",
+            workspace_dir,
+            external_weights,
+            max_flash,
+            max_ram,
+            output_format or "",
         )
 
 

@@ -133,8 +133,9 @@ void add_flags(CLI::App& app, CompileCommand& command) {
   add_flag(app, "--name,--module-name", "NAME", command.name,
            "The library exports ingot_NAME; by default NAME is the stem of OUT");
   add_flag(app, "-f,--output-format", "FORMAT", command.output_format,
-           "so for a library; mlf for firmware, as a tar of C")
-      ->check(CLI::IsMember({"so", "mlf"}));
+           "so for a library; mlf for firmware, as a tar of C; cmake, arduino or platformio for a "
+           "zip of that C")
+      ->check(CLI::IsMember({"so", "mlf", "cmake", "arduino", "platformio"}));
   add_flag(app, "--weights", "WHERE", command.weights,
            "external puts them beside the library, in a file that it maps")
       ->check(CLI::IsMember({"embed", "external"}));

@@ -158,11 +158,7 @@ class SliceReader {
   std::optional<Tensor> whole_;
 };
 
-void add_member(zip_t* archive, const std::string& name, std::string_view content) {
-  const std::string file_name = name + std::string(kSuffix);
-  if (name.find('\0') != std::string::npos || file_name.size() > UINT16_MAX) {
-    fail("a .npz file can't hold the name {}", quote(name));
-  }
+void add_member(zip_t* archive, const std::string& file_name, std::string_view content) {
   const Source source = memory_source(content);
   const int64_t index = zip_file_add(archive, file_name.c_str(), source.get(), ZIP_FL_OVERWRITE);
   if (index < 0) bug(zip_strerror(archive));
@@ -212,13 +208,22 @@ std::vector<NpzSlices> open_npz(const std::filesystem::path& path) {
 
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays) {
   if (arrays.empty()) fail("there are no arrays to write to {}", quote(path.string()));
-  PendingFile file(path);
-  std::vector<std::string> contents;
-  for (const NamedTensor& array : arrays) contents.push_back(encode_npy(array.tensor));
+  std::vector<std::pair<std::string, std::string>> members;
+  for (const auto& [name, tensor] : arrays) {
+    if (name.find('\0') != std::string::npos || name.size() + kSuffix.size() > UINT16_MAX) {
+      fail("a .npz file can't hold the name {}", quote(name));
+    }
+    members.emplace_back(name + std::string(kSuffix), encode_npy(tensor));
+  }
+  write_zip(path, members);
+}
 
+void write_zip(const std::filesystem::path& path,
+               const std::vector<std::pair<std::string, std::string>>& members) {
+  PendingFile file(path);
   const Source packed = memory_source({});
   Archive archive = open_archive(packed, ZIP_TRUNCATE);
-  for (size_t i = 0; i < arrays.size(); ++i) add_member(archive.get(), arrays[i].name, contents[i]);
+  for (const auto& [name, content] : members) add_member(archive.get(), name, content);
   if (zip_close(archive.get()) != 0) {
     fail("can't write {}: {}", quote(path.string()), zip_strerror(archive.get()));
   }

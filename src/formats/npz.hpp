@@ -30,4 +30,8 @@ std::vector<NpzSlices> open_npz(const std::filesystem::path& path);
 /// Writes the whole file or nothing. Of arrays that share a name, the last is kept.
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays);
 
+/// The same for any files, by their names and contents. Equal files give an equal archive.
+void write_zip(const std::filesystem::path& path,
+               const std::vector<std::pair<std::string, std::string>>& members);
+
 }  // namespace ingot

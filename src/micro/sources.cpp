@@ -20,6 +20,44 @@ constexpr const char* kPrintHeader =
 #include "print.h.inc"
     ;
 
+/// The arrays of a program that calls the first function.
+struct PortArrays {
+  struct Output {
+    std::string name;
+    std::string count;
+    bool is_real;
+  };
+
+  explicit PortArrays(const Interface& interface) {
+    const FunctionInfo& main = interface.functions[0];
+    std::vector<std::string> names;
+    for (const TensorInfo& port : joined(main.inputs, main.outputs)) {
+      const bool is_input = names.size() < main.inputs.size();
+      const std::string name = is_input
+                                   ? fmt::format("input{}", names.size())
+                                   : fmt::format("output{}", names.size() - main.inputs.size());
+      const std::string count = interface.macro(name + "_COUNT");
+      const DType type = loops::holder_of(port.dtype);
+      names.push_back(name);
+      definitions += fmt::format("static {} {}[{}]; /* \"{}\" */\n", emit::c::type_name(type), name,
+                                 count, c_comment(port.name));
+      if (!is_input) outputs.push_back({name, count, is_float(type)});
+    }
+    call = fmt::format("{}({})", interface.symbol(0), fmt::join(names, ", "));
+  }
+
+  std::string definitions;
+  std::string call;
+  std::vector<Output> outputs;
+};
+
+std::string first_seed(const Interface& interface) {
+  if (!interface.draws) return "";
+  return fmt::format(
+      "  /* Give it noise from the board, for other draws after each boot. */\n  {}_set_seed(0);\n",
+      interface.prefix());
+}
+
 }  // namespace
 
 std::vector<int64_t> port_offsets(const FunctionInfo& function) {
@@ -64,28 +102,13 @@ static inline int model_call(uint8_t function, uint8_t* ports) {{
 }
 
 Files standalone_sources(const Interface& interface) {
-  const FunctionInfo& main = interface.functions[0];
-  std::string arrays;
+  const PortArrays arrays(interface);
   std::string prints;
-  std::vector<std::string> names;
-  for (const TensorInfo& port : joined(main.inputs, main.outputs)) {
-    const bool is_input = names.size() < main.inputs.size();
-    const std::string name = is_input ? fmt::format("input{}", names.size())
-                                      : fmt::format("output{}", names.size() - main.inputs.size());
-    const std::string count = interface.macro(name + "_COUNT");
-    const DType type = loops::holder_of(port.dtype);
-    names.push_back(name);
-    arrays += fmt::format("static {} {}[{}]; /* \"{}\" */\n", emit::c::type_name(type), name, count,
-                          c_comment(port.name));
-    if (is_input) continue;
+  for (const auto& [name, count, is_real] : arrays.outputs)
     prints += fmt::format(
         "  print_text(\"{0}:\");\n  for (int32_t i = 0; i < {1}; ++i) print_{2}({0}[i]);\n  "
         "print_text(\"\\r\\n\");\n",
-        name, count, is_float(type) ? "real" : "integer");
-  }
-  const std::string seeding = fmt::format(
-      "  /* Give it noise from the board, for other draws after each boot. */\n  {}_set_seed(0);\n",
-      interface.prefix());
+        name, count, is_real ? "real" : "integer");
   const std::string application = fmt::format(
       R"(/* Runs the model once, and prints its outputs. Make it your own. */
 #include "model/{}.h"
@@ -94,13 +117,44 @@ Files standalone_sources(const Interface& interface) {
 {}
 void ingot_main(void) {{
 {}  /* Fill the inputs here. They start as zeros. */
-  if ({}({}) != 0) print_text("the model met a fault\r\n");
+  if ({} != 0) print_text("the model met a fault\r\n");
 {}  print_text("{}\r\n");
 }}
 )",
-      interface.prefix(), arrays, interface.draws ? seeding : "", interface.symbol(0),
-      fmt::join(names, ", "), prints, kLastLine);
+      interface.prefix(), arrays.definitions, first_seed(interface), arrays.call, prints,
+      kLastLine);
   return {{"port.h", kPortHeader}, {"print.h", kPrintHeader}, {"application.c", application}};
+}
+
+std::string example_sketch(const Interface& interface) {
+  const PortArrays arrays(interface);
+  std::string prints;
+  for (const auto& [name, count, is_real] : arrays.outputs)
+    prints += fmt::format(R"(  Serial.print("{0}:");
+  for (long i = 0; i < {1}; ++i) {{
+    Serial.print(' ');
+    Serial.print({2});
+  }}
+  Serial.println();
+)",
+                          name, count, is_real ? name + "[i], 5" : "(long)" + name + "[i]");
+  return fmt::format(R"(/* Runs the model once, and prints its outputs. */
+#include <{}.h>
+
+{}
+void setup() {{
+  Serial.begin(115200);
+  while (!Serial) {{
+  }}
+{}  /* Fill the inputs here. They start as zeros. */
+  if ({} != 0) Serial.println("the model met a fault");
+{}  Serial.println("{}");
+}}
+
+void loop() {{}}
+)",
+                     interface.prefix(), arrays.definitions, first_seed(interface), arrays.call,
+                     prints, kLastLine);
 }
 
 }  // namespace ingot::micro

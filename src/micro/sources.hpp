@@ -12,6 +12,9 @@ std::vector<int64_t> port_offsets(const FunctionInfo& function);
 Files host_driven_sources(const Interface& interface, uint32_t id);
 Files standalone_sources(const Interface& interface);
 
+/// The example of an Arduino library.
+std::string example_sketch(const Interface& interface);
+
 /// What a standalone program prints last.
 inline constexpr std::string_view kLastLine = "done";
 

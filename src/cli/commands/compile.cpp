@@ -18,7 +18,8 @@ std::optional<uint64_t> parse_limit(const char* flag, const std::string& text) {
 
 void compile_firmware(const CompileCommand& command, const CompileRequest& request) {
   check_c_name(command.name);
-  const micro::ArchiveOptions options{.name = command.name,
+  const micro::ArchiveOptions options{.format = command.output_format,
+                                      .name = command.name,
                                       .board = request.board,
                                       .most_flash = parse_limit("--max-flash", command.max_flash),
                                       .most_ram = parse_limit("--max-ram", command.max_ram)};
@@ -33,7 +34,8 @@ void compile_firmware(const CompileCommand& command, const CompileRequest& reque
 ExitStatus CompileCommand::execute() const {
   if (is_artifact(model)) fail("{} is already compiled; give the model", quote(model.file));
   const CompileRequest request = translate(*this);
-  (request.is_firmware ? check_firmware_suffix : check_library_suffix)(output);
+  request.is_firmware ? micro::check_archive_path(output, output_format)
+                      : check_library_suffix(output);
   check_output_path(output, model);
   if (request.is_firmware) {
     if (weights == "external") fail("firmware holds its weights in flash; leave out --weights");

@@ -108,7 +108,7 @@ CompileRequest translate(const CompileCommand& command) {
       target.kinds.empty() && !command.model.target.empty() ? "c" : target.kinds;
   const bool is_small = !name.empty() && find_targets(name)[0].core.is_microcontroller();
   request.is_firmware = command.output_format.empty() ? is_small || command.output.ends_with(".tar")
-                                                      : command.output_format == "mlf";
+                                                      : command.output_format != "so";
   if (!request.is_firmware) {
     const bool names_machine = !target.mtriple.empty() || !target.mattr.empty();
     if (names_machine && name != "llvm")
