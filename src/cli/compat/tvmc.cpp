@@ -51,7 +51,7 @@ struct TvmTarget {
 
 /// The target for a core as GCC names it, such as "cortex-m33+nodsp".
 std::string target_of_core(const std::string& mcpu) {
-  const std::string core = mcpu.substr(0, mcpu.find('+'));
+  std::string core = mcpu.substr(0, mcpu.find('+'));
   const auto is_among = [&](std::initializer_list<std::string_view> cores) {
     return contains(cores, core);
   };
