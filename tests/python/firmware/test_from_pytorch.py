@@ -22,7 +22,16 @@ def weight_bytes(archive):
     return max(x["weight_bytes"] for x in metadata["ingot"]["variants"])
 
 
-@pytest.mark.usefixtures("in_tmp_path")
+@pytest.fixture
+def one_thread():
+    """On a busy machine, OpenMP's threads make such small layers many times slower."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("in_tmp_path", "one_thread")
 def test_from_pytorch_to_a_board(ingot_cli, cli_path, monkeypatch):
     def instructions(project):
         report = ingot_cli("bench", "--device=micro", project, "--json").stdout
