@@ -7,8 +7,8 @@
 #include "graph/builder.hpp"
 #include "ops/quantized/quantization.hpp"
 
+#include "graph/compact.hpp"
 #include "graph/static_values.hpp"
-#include "rewrite/compact.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/winograd/integers.hpp"

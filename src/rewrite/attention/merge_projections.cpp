@@ -6,8 +6,8 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
+#include "graph/compact.hpp"
 #include "ops/attention/softmax_product.hpp"
-#include "rewrite/compact.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/widening.hpp"

@@ -6,10 +6,10 @@
 #include "base/narrow_float.hpp"
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
+#include "graph/compact.hpp"
 #include "ops/attention/attention.hpp"
 #include "ops/attention/softmax_product.hpp"
 #include "ops/composites.hpp"
-#include "rewrite/compact.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
 

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/vectors.hpp"
-#include "rewrite/compact.hpp"
+#include "graph/compact.hpp"
 
 namespace ingot {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/vectors.hpp"
-#include "rewrite/compact.hpp"
+#include "graph/compact.hpp"
 
 namespace ingot::fixed_point {
 

@@ -1,7 +1,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
+#include "graph/compact.hpp"
 #include "rewrite/attention/absorbed.hpp"
-#include "rewrite/compact.hpp"
 #include "rewrite/gpu/passes.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/widening.hpp"

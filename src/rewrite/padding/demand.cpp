@@ -7,8 +7,8 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
+#include "graph/compact.hpp"
 #include "rewrite/attention/absorbed.hpp"
-#include "rewrite/compact.hpp"
 #include "rewrite/slicing.hpp"
 
 namespace ingot::padding {

@@ -4,7 +4,7 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "rewrite/compact.hpp"
+#include "graph/compact.hpp"
 
 namespace ingot::padding {
 namespace {

@@ -4,7 +4,7 @@
 // that is.
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
-#include "rewrite/compact.hpp"
+#include "graph/compact.hpp"
 #include "rewrite/padding/live_tokens.hpp"
 #include "rewrite/passes.hpp"
 #include "rewrite/rebuild.hpp"
