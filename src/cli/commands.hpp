@@ -108,6 +108,8 @@ struct InspectCommand {
 struct VerifyCommand {
   ModelFlags model;
   CallFlags call;
+  /// Only with the device "micro".
+  std::string project;
   std::string activations_file;
   std::string reproducer;
   bool json = false;

@@ -232,7 +232,8 @@ void add_flags(CLI::App& app, InspectCommand& command) {
 
 void add_flags(CLI::App& app, VerifyCommand& command) {
   add_flags(app, command.model, "The model");
-  add_flags(app, command.call);
+  add_flag(app, "PROJECT", "", command.project, "With --device micro, the model's project");
+  add_flags(app, command.call, true);
   add_flag(app, "--activations", "FILE", command.activations_file,
            "Another system's tensors by name, as .npz or safetensors; find the first that differs");
   add_flag(app, "--reproducer", "DIR", command.reproducer,

@@ -22,6 +22,8 @@ constexpr int kCallSeconds = 10;
 constexpr size_t kKeptBytes = 4096;
 constexpr size_t kShownBytes = 24;
 
+bool runs_model(char command) { return command == 'C' || command == 'N'; }
+
 std::unique_ptr<Line> connect(const Project& project) {
   return project.is_emulated() ? std::make_unique<Line>(emulator_command(project))
                                : std::make_unique<Line>(project.port(), project.baud());
@@ -47,7 +49,7 @@ void check_for_crash(std::string_view text, const Board& board) {
 /// that prints text as it boots, may be only slow.
 [[noreturn]] void fail_unanswered(const Project& project, char command, std::string_view unread,
                                   bool is_still_sending, Clock::duration patience) {
-  const char* advice = command == 'C'          ? "if the model takes longer"
+  const char* advice = runs_model(command)     ? "if the model takes longer"
                        : project.is_emulated() ? "if the emulator is only slow"
                                                : "check the port and its baud, and that the "
                                                  "project is flashed; if the board is only slow";
@@ -64,6 +66,19 @@ void check_for_crash(std::string_view text, const Board& board) {
 }
 
 }  // namespace
+
+void fail_senseless() {
+  fail("the board's reply makes no sense; build and flash the project again");
+}
+
+void check_inputs(const FunctionInfo& function, const std::vector<Tensor>& inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorInfo& wanted = function.inputs[i];
+    if (inputs[i].dtype() != wanted.dtype || inputs[i].shape() != wanted.shape)
+      fail("input {} must be {}[{}], but is {}[{}]", quote(wanted.name), wanted.dtype,
+           fmt::join(wanted.shape, ","), inputs[i].dtype(), fmt::join(inputs[i].shape(), ","));
+  }
+}
 
 Device::Device(const Project& project, std::optional<uint64_t> seed)
     : project_(project), line_(connect(project)), repeat_after_(kRepeatAfter) {
@@ -82,7 +97,7 @@ Device::Device(const Project& project, std::optional<uint64_t> seed)
 
 std::string Device::ask(char command, const std::string& data, size_t reply_bytes) {
   const Clock::duration patience =
-      command == 'H' || command == 'C'
+      command == 'H' || runs_model(command)
           ? patience_for_call(project_)
           : std::max<Clock::duration>(patience_for_call(project_), kLeastPatience);
   const std::string request = frame(std::string{++sequence_, command} + data);
@@ -101,8 +116,8 @@ std::string Device::ask(char command, const std::string& data, size_t reply_byte
     // A running model takes no bytes, so a call is repeated only for a damaged frame.
     if (received_.empty())
       received_ = line_->read(
-          command == 'C' ? start + patience
-                         : std::min(start + patience, std::max(start, sent) + repeat_after_));
+          runs_model(command) ? start + patience
+                              : std::min(start + patience, std::max(start, sent) + repeat_after_));
     is_due = received_.empty();
     if (!is_due) heard = Clock::now();
     while (!received_.empty()) {
@@ -116,8 +131,7 @@ std::string Device::ask(char command, const std::string& data, size_t reply_byte
         continue;
       }
       if ((*reply)[0] == sequence_) {
-        if ((*reply)[1] != kDone || reply->size() != 2 + reply_bytes)
-          fail("the board's reply makes no sense; build and flash the project again");
+        if ((*reply)[1] != kDone || reply->size() != 2 + reply_bytes) fail_senseless();
         unanswered_copies_ = copies - 1;
         return reply->substr(2);
       }
@@ -134,36 +148,48 @@ std::string Device::ask(char command, const std::string& data, size_t reply_byte
   fail_unanswered(project_, command, unread, heard > start + patience / 2, patience);
 }
 
-Device::Call Device::call(int function, const std::vector<Tensor>& inputs) {
+std::string Device::read(char command, int64_t offset, size_t count) {
+  std::string bytes;
+  while (bytes.size() < count) {
+    const size_t chunk = std::min(chunk_bytes_, count - bytes.size());
+    bytes += ask(command, word_bytes(offset + bytes.size()) + word_bytes(chunk), chunk);
+  }
+  return bytes;
+}
+
+void Device::write_inputs(int function, const std::vector<Tensor>& inputs) {
   const Interface::Function& info = project_.interface().functions[function];
+  check_inputs(info, inputs);
   const std::vector<int64_t> offsets = port_offsets(info);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const TensorInfo& wanted = info.inputs[i];
-    if (inputs[i].dtype() != wanted.dtype || inputs[i].shape() != wanted.shape)
-      fail("input {} must be {}[{}], but is {}[{}]", quote(wanted.name), wanted.dtype,
-           fmt::join(wanted.shape, ","), inputs[i].dtype(), fmt::join(inputs[i].shape(), ","));
     const std::string_view bytes(static_cast<const char*>(inputs[i].data()), inputs[i].byte_size());
     for (size_t done = 0; done < bytes.size(); done += chunk_bytes_)
       ask('W', word_bytes(offsets[i] + done).append(bytes.substr(done, chunk_bytes_)), 0);
   }
+}
 
-  const Clock::time_point start = Clock::now();
-  const std::string reply = ask('C', {static_cast<char>(function)}, 3 * sizeof(uint32_t));
-  Call made{{}, word_at(reply, 4), word_at(reply, 8), Clock::now() - start};
-  if (const uint32_t fault = word_at(reply, 0))
+std::vector<Tensor> Device::read_outputs(int function, uint32_t fault) {
+  const Interface::Function& info = project_.interface().functions[function];
+  if (fault != 0)
     fail("{}", fault <= info.messages.size() ? printable(info.messages[fault - 1])
                                              : fmt::format("the model met the fault {}", fault));
-
+  const std::vector<int64_t> offsets = port_offsets(info);
+  std::vector<Tensor> outputs;
   for (const TensorInfo& output : info.outputs) {
-    const int64_t offset = offsets[inputs.size() + made.outputs.size()];
-    const Tensor& tensor = made.outputs.emplace_back(output.dtype, output.shape);
-    for (size_t done = 0; done < tensor.byte_size(); done += chunk_bytes_) {
-      const size_t count = std::min(chunk_bytes_, tensor.byte_size() - done);
-      ask('R', word_bytes(offset + done) + word_bytes(count), count)
-          .copy(static_cast<char*>(tensor.data()) + done, count);
-    }
+    const int64_t offset = offsets[info.inputs.size() + outputs.size()];
+    const Tensor& tensor = outputs.emplace_back(output.dtype, output.shape);
+    read('R', offset, tensor.byte_size())
+        .copy(static_cast<char*>(tensor.data()), tensor.byte_size());
   }
-  return made;
+  return outputs;
+}
+
+Device::Call Device::call(int function, const std::vector<Tensor>& inputs) {
+  write_inputs(function, inputs);
+  const Clock::time_point start = Clock::now();
+  const std::string reply = ask('C', {static_cast<char>(function)}, 3 * sizeof(uint32_t));
+  const Clock::duration time = Clock::now() - start;
+  return {read_outputs(function, word_at(reply, 0)), word_at(reply, 4), word_at(reply, 8), time};
 }
 
 void watch(const Project& project, const std::function<void(std::string_view line)>& show) {

@@ -7,6 +7,10 @@
 
 namespace ingot::micro {
 
+/// It is a UserError unless they have the function's types.
+void check_inputs(const FunctionInfo& function, const std::vector<Tensor>& inputs);
+[[noreturn]] void fail_senseless();
+
 class Device {
  public:
   struct Call {
@@ -28,6 +32,13 @@ class Device {
   uint32_t arena_bytes() const { return arena_bytes_; }
 
  private:
+  friend class TracedDevice;
+
+  void write_inputs(int function, const std::vector<Tensor>& inputs);
+  /// A `fault` other than 0 is a UserError with its message.
+  std::vector<Tensor> read_outputs(int function, uint32_t fault);
+  /// In as many requests as it takes.
+  std::string read(char command, int64_t offset, size_t count);
   /// Sends a request again for as long as it or its reply is damaged. Returns the reply's data.
   std::string ask(char command, const std::string& data, size_t reply_bytes);
 

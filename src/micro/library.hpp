@@ -36,6 +36,7 @@ struct Interface {
   /// The least that any of its variants needs.
   int64_t arena_bytes = 0;
   int64_t weight_bytes = 0;
+  std::string target;
 };
 
 int64_t bytes_of(const TensorInfo& tensor);

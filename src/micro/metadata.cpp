@@ -36,6 +36,7 @@ Interface read_interface(const nlohmann::json& metadata) {
                       .arena_bytes = INT32_MAX,
                       .weight_bytes = INT32_MAX};
   check_c_name(interface.name);
+  interface.target = metadata.at("modules").at(interface.name).at("target").at(0);
   for (const nlohmann::json& x : own.at("functions"))
     interface.functions.push_back({{x.at("name"), transformed(x.at("inputs"), read_port),
                                     transformed(x.at("outputs"), read_port)},

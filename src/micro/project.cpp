@@ -84,6 +84,12 @@ void write_folder(const fs::path& folder, const Files& files) {
 
 }  // namespace
 
+uint32_t model_id_of(const Files& code) {
+  uint32_t id = 0;
+  for (const auto& [name, text] : code) id = 31 * id + checksum(text);
+  return id;
+}
+
 Project Project::create(const fs::path& folder, const fs::path& archive,
                         const std::string& platform, const Options& options, bool replaces) {
   Project project;
@@ -105,7 +111,7 @@ Project Project::create(const fs::path& folder, const fs::path& archive,
   if (project.board_) project.check_board();
   check_replaceable(project.folder_, archive, replaces);
 
-  for (const auto& [name, text] : code) project.model_id_ = 31 * project.model_id_ + checksum(text);
+  project.model_id_ = model_id_of(code);
   Files sources = project.is_standalone()
                       ? standalone_sources(project.interface_)
                       : host_driven_sources(project.interface_, project.model_id_);
@@ -150,6 +156,26 @@ Project::Project(const fs::path& folder, const std::string& platform, const Opti
       });
   choose_board(names_board(options) ? "" : folder_);
   check_board();
+}
+
+Project Project::copy_to(const fs::path& folder) const {
+  Project copy = *this;
+  copy.folder_ = whole_path(folder);
+  write_files(folder, kept_files());
+  try {
+    for (const fs::path& path : fs::directory_iterator(folder_)) {
+      const std::string name = path.filename();
+      if (name == "build" || name.starts_with('.') || is_within(copy.folder_, path)) continue;
+      fs::copy(path, folder / name, fs::copy_options::recursive | fs::copy_options::skip_existing);
+    }
+  } catch (const fs::filesystem_error& error) {
+    fail("can't copy {}: {}", quote(error.path1().string()), error.code().message());
+  }
+  return copy;
+}
+
+nlohmann::ordered_json Project::metadata() const {
+  return nlohmann::ordered_json::parse(MappedFile(folder_ / "metadata.json").text());
 }
 
 void Project::choose_board(const fs::path& from) {

@@ -1,11 +1,16 @@
 // A folder that builds into firmware for one model.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "micro/library.hpp"
 #include "micro/options.hpp"
 #include "micro/platform.hpp"
 
 namespace ingot::micro {
+
+/// What the firmware tells the host, so that it knows that the board runs this code.
+uint32_t model_id_of(const Files& code);
 
 class Project {
  public:
@@ -20,6 +25,10 @@ class Project {
   /// For an emulated board, this only stages the image.
   void flash() const;
 
+  /// Without what has been built, and with the options that are in force.
+  Project copy_to(const std::filesystem::path& folder) const;
+
+  nlohmann::ordered_json metadata() const;
   const Interface& interface() const { return interface_; }
   uint32_t model_id() const { return model_id_; }
   std::string option(const std::string& key, const std::string& otherwise = "") const {

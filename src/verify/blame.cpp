@@ -1,6 +1,7 @@
 #include "verify/blame.hpp"
 
 #include "base/vectors.hpp"
+#include "verify/exposed.hpp"
 
 namespace ingot::verify {
 namespace {
@@ -8,24 +9,6 @@ namespace {
 using Step = loops::Program::Step;
 
 constexpr int kMaxStepTrials = 24;
-
-/// A copy of the graph up to `last`, whose results are its outputs.
-std::unique_ptr<Graph> graph_up_to(const Node& last) {
-  auto copy = std::make_unique<Graph>(last.graph);
-  std::unordered_map<Value, Value> copies;
-  for (const auto& [name, value] : last.graph->inputs())
-    copies[value] = copy->add_input(name, value.type());
-  for (const Node& node : last.graph->nodes()) {
-    if (node.id > last.id || node.as<prim::Input>()) continue;
-    copy->set_origin(node.origin);
-    const Node& added = copy->add(
-        node.primitive, transformed(node.operands, [&](Value x) { return copies.at(x); }));
-    for (const Value result : node.results()) copies[result] = {&added, result.result()};
-  }
-  for (const Value result : last.results())
-    copy->add_output(std::to_string(result.result()), copies.at(result));
-  return copy;
-}
 
 /// One node can take several steps, as a matmul that packs its operand does. This gives the step
 /// of the first primitive that goes wrong without those after it.
@@ -36,7 +19,7 @@ std::optional<Step> first_wrong_step(const Subject& lowering, const Graph& graph
     const auto* view = node.as<prim::View>();
     if (uses[node.id] == 0 || node.operands.empty() || (view && !view->stored)) continue;
     if (++trials > kMaxStepTrials) break;
-    const auto start = graph_up_to(node);
+    const auto start = graph_giving(graph, node.results());
     Reference reference(*start, inputs);
     const Trial trial = run_trial(lowering, reference);
     if (trial.failure && !trial.steps.empty()) return trial.steps.back();

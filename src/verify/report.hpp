@@ -104,20 +104,33 @@ struct ActivationReport {
   bool agrees() const { return !first && mismatches.empty(); }
 };
 
+/// A board's steps, beside the interpreter.
+struct Layers {
+  std::string board;
+  bool is_emulated = false;
+  int count = 0;
+  /// Those that were compared, before any that is wrong.
+  int agreeing = 0;
+  std::optional<int> first_wrong;
+  /// Of the steps in branches and loops, since the last that was compared.
+  std::vector<Origin> unchecked;
+};
+
 struct Report {
   /// Inputs that had to become constants.
   std::vector<std::string> specialized;
   std::vector<OutputSummary> outputs;
   /// In the whole model.
   std::optional<Failure> failure;
-  /// None if the failure does not come again.
+  /// None if the failure does not come again. On a board, the first step that is wrong.
   std::optional<Fault> fault;
   std::optional<Rounding> rounding;
   std::optional<NonFinite> first_nan;
   std::optional<NonFinite> first_infinity;
   std::optional<ActivationReport> activations;
+  std::optional<Layers> layers;
 
-  bool agrees() const { return !failure && (!activations || activations->agrees()); }
+  bool agrees() const { return !failure && !fault && (!activations || activations->agrees()); }
 };
 
 }  // namespace ingot::verify

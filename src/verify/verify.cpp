@@ -14,18 +14,6 @@ void start_stage(const Request& request, std::string_view name) {
   if (request.options.on_stage) request.options.on_stage(name);
 }
 
-std::vector<OutputSummary> summarize(Reference& reference, const Trial& trial) {
-  const Tensors& exact = reference.float64_outputs();
-  return transformed(sequence(0, reference.outputs().size()), [&](int k) {
-    const auto error_of = [&](const Tensors& run) {
-      return run.empty() || exact.empty() ? std::nullopt
-                                          : std::optional(worst_error(run[k], exact[k]).error);
-    };
-    return OutputSummary{reference.graph().outputs()[k].name, type_of(reference.outputs()[k]),
-                         error_of(trial.outputs), error_of(reference.outputs())};
-  });
-}
-
 /// For the first output in which the compiled model or the interpreter is notably far from float64.
 std::optional<Rounding> explain_rounding(const Model& model, Reference& reference,
                                          const Trial& trial,
@@ -66,10 +54,12 @@ Report examine(const Model& model, const Request& request) {
                       std::bind_front(&NonFiniteTrace::observe, &non_finite));
   const Trial trial = run_trial(request.subject, reference, request.options);
 
-  Report report{.outputs = summarize(reference, trial),
-                .failure = trial.failure,
-                .first_nan = non_finite.first_nan(),
-                .first_infinity = non_finite.first_infinity()};
+  Report report{
+      .outputs = transformed(sequence(0, reference.outputs().size()),
+                             [&](int k) { return summarize(reference, k, trial.outputs); }),
+      .failure = trial.failure,
+      .first_nan = non_finite.first_nan(),
+      .first_infinity = non_finite.first_infinity()};
   if (report.failure) {
     start_stage(request, "locate");
     if (auto& difference = report.failure->difference)
@@ -114,6 +104,17 @@ Report import_and_examine(const ModelFile& file, const Request& request) {
 }
 
 }  // namespace
+
+OutputSummary summarize(Reference& reference, int output, const Tensors& actual) {
+  const Tensors& exact = reference.float64_outputs();
+  const auto error_of = [&](const Tensors& run) {
+    return run.empty() || exact.empty()
+               ? std::nullopt
+               : std::optional(worst_error(run[output], exact[output]).error);
+  };
+  return {reference.graph().outputs()[output].name, type_of(reference.outputs()[output]),
+          error_of(actual), error_of(reference.outputs())};
+}
 
 Report verify_model(const Request& request) {
   const auto file = ModelFile::open(request.model);

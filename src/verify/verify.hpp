@@ -24,6 +24,9 @@ struct Request {
   std::filesystem::path reproducer;
 };
 
+/// `actual` are the compiled model's outputs, or none if it stopped.
+OutputSummary summarize(Reference& reference, int output, const Tensors& actual);
+
 Report verify_model(const Request& request);
 
 }  // namespace ingot::verify

@@ -31,9 +31,22 @@ void print_steps(const Json& steps) {
   print_table(stdout, rows, ">>>>><<<<");
 }
 
+void print_board_steps(const Json& steps, const std::string& unit) {
+  Table rows = {{"step", unit, "time", "launches", "kernel", "schedule", "result", "nodes"}};
+  for (const Json& step : steps) {
+    rows.push_back({std::to_string(rows.size() - 1),
+                    step.at(unit).is_null() ? "" : step.at(unit).dump(),
+                    fmt::format("{:.1f}%", 100 * step.at("share_of_time").get<double>()),
+                    step.at("launches").dump(), text_of(step.at("kernel")),
+                    text_of(step.at("schedule")), text_of(step.at("result")), list_nodes(step)});
+  }
+  print_table(stdout, rows, ">>>><<<<");
+}
+
 void print_board_report(const Json& report) {
   const bool is_emulated = report.at("emulated");
   const char* unit = report.contains("instructions") ? "instructions" : "cycles";
+  if (report.contains("steps")) print_board_steps(report.at("steps"), unit);
   print_to(stdout, "{} {} on the {}{}; {} bytes of flash, {} of RAM\n",
            report.at(unit).is_null() ? "uncounted" : report.at(unit).dump(), unit,
            is_emulated ? "emulated " : "", text_of(report.at("board")),
@@ -58,10 +71,11 @@ void print_report(const Json& report) {
 ExitStatus BenchCommand::execute() const {
   const Inputs inputs(call, input_shapes(model));
   if (const auto project = open_project(model, call)) {
-    if (profile) fail("--profile is not for a microcontroller");
     if (repetitions > 0 || !google_format.empty())
       fail("the --benchmark flags are not for a microcontroller");
-    (json ? print_json : print_board_report)(measure_on_board(*project, call, inputs));
+    Json report = measure_on_board(*project, call, inputs);
+    if (profile) report["steps"] = profile_on_board(*project, call, inputs);
+    (json ? print_json : print_board_report)(report);
     return ExitStatus::Success;
   }
   Callable callable(model, call, profile);

@@ -89,9 +89,8 @@ void inspect_archive(const InspectCommand& command, std::string_view bytes) {
     fail("--html takes a model or a library, and not an archive for firmware");
   const micro::Archive archive(bytes);
   try {
-    const Json metadata = Json::parse(archive.files.at("metadata.json"));
-    Json own = metadata.at("ingot");
-    own["target"] = metadata.at("modules").at(archive.interface.name).at("target").at(0);
+    Json own = Json::parse(archive.files.at("metadata.json")).at("ingot");
+    own["target"] = archive.interface.target;
     (command.json ? print_json : print_firmware)(own);
   } catch (const Json::exception& error) {
     fail("metadata.json is damaged: {}", printable(error.what()));

@@ -9,6 +9,7 @@
 #include "cli/model_file.hpp"
 #include "micro/device.hpp"
 #include "micro/footprint.hpp"
+#include "micro/trace.hpp"
 
 namespace ingot::cli {
 namespace {
@@ -17,16 +18,15 @@ micro::Project project_of(const ProjectFlags& flags) {
   return {flags.folder, flags.platform, micro::parse_options(flags.options, print_note)};
 }
 
-int position_of(const micro::Project& project, const std::string& function) {
-  if (project.is_standalone())
-    fail(
-        "a standalone project takes no calls; create one with --project-option "
-        "project_type=host_driven");
-  const auto names = transformed(project.interface().functions, std::mem_fn(&FunctionInfo::name));
-  if (!contains(names, function))
-    fail("there is no function {}; the functions are {}", quote(function),
-         fmt::join(transformed(names, quote), ", "));
-  return std::ranges::find(names, function) - names.begin();
+/// Instructions or cycles. It is null for a board without a counter.
+nlohmann::ordered_json counted(const micro::Project& project, int64_t ticks) {
+  const double in_tick = project.instructions_in_tick();
+  if (ticks == 0 && in_tick == 0) return {};
+  return std::llround(static_cast<double>(ticks) * std::max(in_tick, 1.0));
+}
+
+const char* unit_of(const micro::Project& project) {
+  return project.instructions_in_tick() > 0 ? "instructions" : "cycles";
 }
 
 }  // namespace
@@ -47,6 +47,23 @@ ExitStatus FlashProjectCommand::execute() const {
   return ExitStatus::Success;
 }
 
+int position_of(const micro::Project& project, const std::string& function) {
+  if (project.is_standalone())
+    fail(
+        "a standalone project takes no calls; create one with --project-option "
+        "project_type=host_driven");
+  const auto names = transformed(project.interface().functions, std::mem_fn(&FunctionInfo::name));
+  if (!contains(names, function))
+    fail("there is no function {}; the functions are {}", quote(function),
+         fmt::join(transformed(names, quote), ", "));
+  return std::ranges::find(names, function) - names.begin();
+}
+
+void refuse_flags_of_hosts(const CallFlags& call) {
+  if (call.threads > 1 || !call.max_memory.empty())
+    fail("--threads and --max-memory are not for a microcontroller");
+}
+
 std::optional<micro::Project> open_project(const ModelFlags& model, const CallFlags& call) {
   if (call.device != "micro") {
     if (!call.project_options.empty()) fail("--project-option needs --device micro");
@@ -54,8 +71,7 @@ std::optional<micro::Project> open_project(const ModelFlags& model, const CallFl
   }
   micro::Project project = project_of({model.file, "", call.project_options});
   refuse_compile_flags(model);
-  if (call.threads > 1 || !call.max_memory.empty())
-    fail("--threads and --max-memory are not for a microcontroller");
+  refuse_flags_of_hosts(call);
   return project;
 }
 
@@ -93,22 +109,41 @@ nlohmann::ordered_json measure_on_board(const micro::Project& project, const Cal
       std::ranges::min(transformed(calls, std::mem_fn(&micro::Device::Call::ticks)));
   const uint32_t stack_bytes =
       std::ranges::max(transformed(calls, std::mem_fn(&micro::Device::Call::stack_bytes)));
-  const bool is_emulated = project.is_emulated();
-  const double in_tick = project.instructions_in_tick();
-  // A board without a counter gives no ticks.
-  nlohmann::ordered_json count;
-  if (ticks > 0 || in_tick > 0) count = std::llround(ticks * std::max(in_tick, 1.0));
   return {{"median_ms", times[kRuns / 2]},
           {"min_ms", times.front()},
           {"p99_ms", times.back()},
           {"runs", kRuns},
           {"board", project.board().name},
-          {"emulated", is_emulated},
-          {in_tick > 0 ? "instructions" : "cycles", count},
+          {"emulated", project.is_emulated()},
+          {unit_of(project), counted(project, ticks)},
           {"flash_bytes", footprint.flash_bytes},
           {"ram_bytes", device.arena_bytes() + micro::port_bytes(info) + stack_bytes},
           {"arena_bytes", device.arena_bytes()},
           {"stack_bytes", stack_bytes}};
+}
+
+nlohmann::ordered_json profile_on_board(const micro::Project& project, const CallFlags& call,
+                                        const Inputs& inputs) {
+  const int position = position_of(project, call.function);
+  const std::vector<Tensor> arguments = inputs.arrange_for(project.interface().functions[position]);
+  nlohmann::ordered_json steps;
+  std::vector<int64_t> ticks;
+  std::vector<int64_t> launches;
+  with_traced_device(project, call.seed, print_note, [&](micro::TracedDevice& device) {
+    steps = device.steps(position);
+    ticks = launches = std::vector<int64_t>(steps.size());
+    device.call(position, arguments, [&](const micro::TracedDevice::Stop& stop) {
+      if (stop.tensor > 0) return;
+      ticks[stop.step] += stop.ticks;
+      ++launches[stop.step];
+    });
+  });
+  const double total = std::max(std::accumulate(ticks.begin(), ticks.end(), 0.0), 1.0);
+  for (size_t i = 0; i < ticks.size(); ++i)
+    steps.at(i).update({{unit_of(project), counted(project, ticks[i])},
+                        {"share_of_time", static_cast<double>(ticks[i]) / total},
+                        {"launches", launches[i]}});
+  return steps;
 }
 
 }  // namespace ingot::cli

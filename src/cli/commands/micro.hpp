@@ -1,4 +1,4 @@
-// `run` and `bench` on a board.
+// `run`, `bench` and `verify` on a board.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -6,8 +6,14 @@
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
 #include "micro/project.hpp"
+#include "verify/report.hpp"
 
 namespace ingot::cli {
+
+/// Of a function that the host can call.
+int position_of(const micro::Project& project, const std::string& function);
+
+void refuse_flags_of_hosts(const CallFlags& call);
 
 /// None unless the device is "micro".
 std::optional<micro::Project> open_project(const ModelFlags& model, const CallFlags& call);
@@ -20,5 +26,11 @@ void watch_board(const micro::Project& project);
 
 nlohmann::ordered_json measure_on_board(const micro::Project& project, const CallFlags& call,
                                         const Inputs& inputs);
+
+/// The function's steps, each with what it takes.
+nlohmann::ordered_json profile_on_board(const micro::Project& project, const CallFlags& call,
+                                        const Inputs& inputs);
+
+verify::Report verify_on_board(const VerifyCommand& command);
 
 }  // namespace ingot::cli

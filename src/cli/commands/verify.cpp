@@ -6,6 +6,7 @@
 
 #include "base/vectors.hpp"
 #include "cli/commands.hpp"
+#include "cli/commands/micro.hpp"
 #include "cli/console.hpp"
 #include "cli/inputs.hpp"
 #include "cli/model_file.hpp"
@@ -78,6 +79,26 @@ std::string replay_command(const VerifyCommand& command) {
   return text;
 }
 
+void check_flags_for_host(const VerifyCommand& command) {
+  if (!command.project.empty() || !command.call.project_options.empty())
+    fail("verify takes one model; a project or --project-option needs --device micro");
+  const std::pair<std::string_view, bool> lossy[] = {
+      {"--quantize", !command.model.quantize.empty()},
+      {"--unpad", !command.model.unpad.empty()},
+      {"--precision", command.model.precision == "bf16"},
+      {"--max-error", command.model.max_error.has_value()}};
+  for (const auto& [flag, is_given] : lossy) {
+    if (is_given)
+      fail(
+          "{} changes the results on purpose, so verify can't take it; compare with `ingot run "
+          "--expected-output`",
+          flag);
+  }
+  if (command.call.function != "main")
+    fail("there is no function {}; a model has only 'main'", quote(command.call.function));
+  if (!command.reproducer.empty()) check_reproducer_folder(command);
+}
+
 verify::Report make_report(const VerifyCommand& command) {
   const Inputs inputs(command.call, input_shapes(command.model));
   verify::Request request{
@@ -104,26 +125,15 @@ verify::Report make_report(const VerifyCommand& command) {
 }  // namespace
 
 ExitStatus VerifyCommand::execute() const {
+  if (std::error_code missing; call.device == "micro" && fs::is_directory(model.file, missing))
+    fail("the interpreter needs the model; write `ingot verify MODEL --device micro PROJECT`");
   if (is_artifact(model)) {
     fail("{} is already compiled; give the model itself, which the interpreter needs",
          quote(model.file));
   }
-  const std::pair<std::string_view, bool> lossy[] = {{"--quantize", !model.quantize.empty()},
-                                                     {"--unpad", !model.unpad.empty()},
-                                                     {"--precision", model.precision == "bf16"},
-                                                     {"--max-error", model.max_error.has_value()}};
-  for (const auto& [flag, is_given] : lossy) {
-    if (is_given)
-      fail(
-          "{} changes the results on purpose, so verify can't take it; compare with `ingot run "
-          "--expected-output`",
-          flag);
-  }
-  if (call.function != "main")
-    fail("there is no function {}; a model has only 'main'", quote(call.function));
-  if (!reproducer.empty()) check_reproducer_folder(*this);
-
-  const verify::Report report = make_report(*this);
+  if (call.device != "micro") check_flags_for_host(*this);
+  const verify::Report report =
+      call.device == "micro" ? verify_on_board(*this) : make_report(*this);
   const std::string replay = report.fault && !reproducer.empty() ? replay_command(*this) : "";
   json ? print_json(report_as_json(report, replay))
        : write_to(stdout, report_as_text(report, replay));

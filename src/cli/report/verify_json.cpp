@@ -80,6 +80,14 @@ struct JsonOf {
             {"compiled_error", (*this)(x.compiled_error)},
             {"interpreter_error", (*this)(x.interpreter_error)}};
   }
+  ordered_json operator()(const verify::Layers& x) const {
+    return {{"name", x.board},
+            {"emulated", x.is_emulated},
+            {"steps", x.count},
+            {"agreeing_steps", x.agreeing},
+            {"first_wrong_step", x.first_wrong ? ordered_json(*x.first_wrong) : ordered_json()},
+            {"unchecked", (*this)(x.unchecked)}};
+  }
   ordered_json operator()(const verify::ActivationReport::Mismatch& x) const {
     return {{"tensor", x.tensor},
             {"actual_type", x.in_file.str()},
@@ -99,16 +107,18 @@ struct JsonOf {
 
 ordered_json report_as_json(const verify::Report& report, const std::string& replay) {
   const JsonOf json_of;
-  return {{"agrees", report.agrees()},
-          {"outputs", json_of(report.outputs)},
-          {"failure", json_of(report.failure)},
-          {"fault", json_of(report.fault)},
-          {"reproduce_with", json_of(replay)},
-          {"rounding", json_of(report.rounding)},
-          {"first_nan", json_of(report.first_nan)},
-          {"first_infinity", json_of(report.first_infinity)},
-          {"specialized_inputs", report.specialized},
-          {"activations", json_of(report.activations)}};
+  ordered_json whole{{"agrees", report.agrees()},
+                     {"outputs", json_of(report.outputs)},
+                     {"failure", json_of(report.failure)},
+                     {"fault", json_of(report.fault)},
+                     {"reproduce_with", json_of(replay)},
+                     {"rounding", json_of(report.rounding)},
+                     {"first_nan", json_of(report.first_nan)},
+                     {"first_infinity", json_of(report.first_infinity)},
+                     {"specialized_inputs", report.specialized},
+                     {"activations", json_of(report.activations)}};
+  if (report.layers) whole["board"] = json_of(report.layers);
+  return whole;
 }
 
 }  // namespace ingot::cli

@@ -38,8 +38,9 @@ std::string difference_lines(const Difference& difference, std::string_view labe
                           whose, worst->actual, worst->expected, exact));
 }
 
-std::string failure_lines(const verify::Failure& failure, std::string_view label) {
-  return failure.difference ? difference_lines(*failure.difference, label, "the compiled model")
+std::string failure_lines(const verify::Failure& failure, std::string_view label,
+                          std::string_view whose = "the compiled model") {
+  return failure.difference ? difference_lines(*failure.difference, label, whose)
                             : line(label, "it stops: " + failure.error);
 }
 
@@ -69,8 +70,8 @@ std::string fault_text(const verify::Report& report, const std::string& replay) 
               : fmt::format("Please report it with the reproducer:\n  {}\n", printable(replay)));
 }
 
-std::string agreement_text(const verify::Report& report) {
-  std::string text = "The compiled model agrees with the interpreter.\n";
+std::string outputs_text(const verify::Report& report) {
+  std::string text;
   for (const auto& [name, type, compiled, interpreted] : report.outputs) {
     text += fmt::format("  {}: {}", printable(name), type);
     if (compiled && interpreted) {
@@ -82,6 +83,34 @@ std::string agreement_text(const verify::Report& report) {
     text += '\n';
   }
   return text;
+}
+
+std::string board_text(const verify::Report& report) {
+  const verify::Layers& layers = *report.layers;
+  const std::string board =
+      fmt::format("The {}{}", layers.is_emulated ? "emulated " : "", printable(layers.board));
+  if (report.agrees())
+    return fmt::format("{} agrees with the interpreter, in its outputs and after {} of {}.\n{}",
+                       board, layers.agreeing, count_of(layers.count, "step"),
+                       outputs_text(report));
+  std::string text = board + " differs from the interpreter, by more than rounding explains.\n";
+  text += report.failure ? failure_lines(*report.failure, "output", "the board")
+                         : line("output", "these inputs hide the fault from the outputs");
+  const std::string unchecked =
+      layers.unchecked.empty()
+          ? ""
+          : line("or before", first_few(transformed(layers.unchecked, std::mem_fn(&Origin::str))) +
+                                  ", in steps that can't be compared");
+  if (!report.fault)
+    return text + fmt::format("\nThe fault comes after {} that agree{}.\n{}",
+                              count_of(layers.agreeing, "step"), layers.agreeing == 1 ? "s" : "",
+                              unchecked);
+  const verify::Fault& fault = *report.fault;
+  text += fmt::format("\nThe fault starts at {}.\n", fault.node);
+  text +=
+      line("step", fmt::format("{}, with {}", *layers.first_wrong, culprit_text(fault.culprit)));
+  text += line("covers", first_few(transformed(fault.nodes, std::mem_fn(&Origin::str))));
+  return text + failure_lines(fault.failure, "there", "the board") + unchecked;
 }
 
 std::string rounding_text(const verify::Rounding& rounding) {
@@ -139,7 +168,10 @@ std::string activations_text(const verify::ActivationReport& report) {
 }  // namespace
 
 std::string report_as_text(const verify::Report& report, const std::string& replay) {
-  std::string text = report.failure ? fault_text(report, replay) : agreement_text(report);
+  if (report.layers) return board_text(report);
+  std::string text =
+      report.failure ? fault_text(report, replay)
+                     : "The compiled model agrees with the interpreter.\n" + outputs_text(report);
   if (report.rounding) text += rounding_text(*report.rounding);
   text +=
       non_finite_text(report.first_nan, "NaN") + non_finite_text(report.first_infinity, "infinity");

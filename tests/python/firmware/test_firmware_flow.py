@@ -10,16 +10,14 @@ import shutil
 import struct
 import subprocess
 import tarfile
-import threading
 import time
-import tty
 import zlib
 from pathlib import Path
 
 import pytest
 
 from checkout import ROOT
-from firmware import CALL, flashed_project
+from firmware import CALL, flashed_project, serial_port
 from tflite_models import Op, T, constant, encode
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
@@ -229,30 +227,6 @@ def test_arduino_cli_is_preferred(run, archive):
     flash = "micro flash p --project-option nrfjprog_snr=7"
     assert "serial number" in run(flash, env={"PATH": os.getcwd()}, status=2).stderr
     assert Path("calls").read_text().count("upload") == 1
-
-
-@contextlib.contextmanager
-def serial_port(board):
-    """A pseudo-terminal, at whose other end `board` is called again and again."""
-    far, near = os.openpty()
-    tty.setraw(near)
-    os.set_blocking(far, False)
-    is_over = threading.Event()
-
-    def serve():
-        while not is_over.wait(0.001):
-            with contextlib.suppress(BlockingIOError):
-                board(far)
-
-    thread = threading.Thread(target=serve)
-    thread.start()
-    try:
-        yield f"port={os.ttyname(near)}"
-    finally:
-        is_over.set()
-        thread.join()
-        os.close(far)
-        os.close(near)
 
 
 @pytest.mark.parametrize(

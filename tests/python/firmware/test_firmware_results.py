@@ -8,9 +8,16 @@ import numpy as np
 import pytest
 
 import ingot
-from firmware import BOARDS, MORE_BOARDS, flashed_project, random_inputs, run_on_board
-from tflite_models import RELU, SAME, Micro, Op, assert_same, constant, encode, options
-from tflite_operators import CASES, Maker, like, window
+from firmware import (
+    BOARDS,
+    MORE_BOARDS,
+    flashed_project,
+    random_inputs,
+    residual_network,
+    run_on_board,
+)
+from tflite_models import Micro, assert_same, encode
+from tflite_operators import CASES, Maker
 from tflite_samples import MICRO_MODELS, branch_and_loop, dense, running_total
 
 ARM = ["cortex-m4", "cortex-m55"]
@@ -60,32 +67,6 @@ def test_operator_on_a_core_without_floats(ingot_cli, tmp_path, name, target):
 @pytest.mark.parametrize("name", mostly_full(MICRO_MODELS, ["kws_int8"]))
 def test_published_model(ingot_cli, tmp_path, test_data, name, target):
     check_on_board(ingot_cli, tmp_path, test_data / f"micro/models/{name}.tflite", target)
-
-
-def residual_network():
-    t = Maker("int8", 1)
-
-    def convolve(x, channels, size=3, stride=1, kind="Conv2D"):
-        is_depthwise = kind != "Conv2D"
-        shape = (1, size, size, channels) if is_depthwise else (channels, size, size, x.shape[3])
-        weights = t.weights(shape, 3 * is_depthwise)
-        y = t((1, x.shape[1] // stride, x.shape[2] // stride, channels), 6)
-        table = window(kind, SAME, (stride, stride))
-        if is_depthwise:
-            table.depthMultiplier = 1
-        name = "DEPTHWISE_CONV_2D" if is_depthwise else "CONV_2D"
-        operators.append(Op(name, [x, weights, t.bias(channels, x, weights)], [y], table))
-        return y
-
-    operators = []
-    a = convolve(t((1, 32, 24, 3)), 16)
-    b = convolve(convolve(a, 16, kind="DepthwiseConv2D"), 16, 1)
-    operators.append(
-        Op("ADD", [a, b], [c := t(a.shape, 9)], options("Add", fusedActivationFunction=RELU))
-    )
-    d = convolve(c, 10, stride=2)
-    operators.append(Op("MEAN", [d, constant([1, 2])], [like(d, (1, 10))], options("Reducer")))
-    return encode(*operators)
 
 
 @pytest.mark.parametrize("target", BOARDS | MORE_BOARDS)
