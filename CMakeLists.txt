@@ -82,6 +82,7 @@ set(portable_headers program.h message.h runtime.h artifact.h)
 list(TRANSFORM portable_headers PREPEND src/runtime/portable/)
 ingot_include_as_one_text(ingot_emit_c runtime ${portable_headers} ${portable_sources}
                           src/emit/c/platform.c)
+ingot_include_as_text(ingot_emit_c src/emit/c/firmware_floats.h)
 ingot_layer(emit/gpu USES ingot_emit_c)
 ingot_include_as_text(ingot_emit_gpu src/emit/gpu/instructions.cu)
 ingot_include_as_text(ingot_emit_gpu src/emit/gpu/prelude.cl)

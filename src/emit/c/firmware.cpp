@@ -75,50 +75,9 @@ void ingot_trace(int32_t step, int32_t tensor, int32_t row, const void* place);
 
 )";
 
-constexpr std::string_view kFirmwareFloats =
-    R"(/* Products are fused with sums where the host fuses them, and nowhere else. */
-#ifdef __clang__
-#pragma STDC FP_CONTRACT OFF
-#elif defined(__FP_FAST_FMAF)
-#pragma GCC optimize("fp-contract=off")
-#endif
-
-#include <float.h>
-#include <math.h>
-#include <stdint.h>
-
-/* The quick form is for long sums, which would take a core without the instruction far longer. */
-#if defined(__GNUC__) && (defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA))
-#define FMA_F32 __builtin_fmaf
-#define QUICK_FMA_F32 __builtin_fmaf
-#else
-#define QUICK_FMA_F32(a, b, c) ((a) * (b) + (c))
-#if DBL_MANT_DIG < 53
-#define FMA_F32 QUICK_FMA_F32
-#else
-/* The small C libraries' fmaf round twice. */
-static inline float FMA_F32(float a, float b, float c) {
-  const double product = (double)a * (double)b;
-  union { double real; uint64_t bits; } sum = {product + (double)c};
-  /* A sum that may lie halfway between two floats moves toward what its rounding lost. */
-  if ((sum.bits & 0xfffffff) == 0) {
-    const double added = sum.real - product;
-    const double lost = (product - (sum.real - added)) + ((double)c - added);
-    if (lost < 0 || lost > 0) sum.bits += (lost > 0) == (sum.real > 0) ? 1 : UINT64_MAX;
-  }
-  return (float)sum.real;
-}
-#endif
-#endif
-#if defined(__GNUC__) && (defined(__FP_FAST_FMA) || (defined(__ARM_FEATURE_FMA) && __ARM_FP & 8))
-#define FMA_F64 __builtin_fma
-#define QUICK_FMA_F64 __builtin_fma
-#else
-#define FMA_F64 fma
-#define QUICK_FMA_F64(a, b, c) ((a) * (b) + (c))
-#endif
-
-)";
+constexpr const char* kFirmwareFloats =
+#include "firmware_floats.h.inc"
+    ;
 
 constexpr std::string_view kFirmwareState =
     R"(/* The function, from 1, that was the last to use the state, or 0 if that call failed. */

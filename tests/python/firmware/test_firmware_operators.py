@@ -201,6 +201,33 @@ def test_floats_are_fused_as_on_the_host(ingot_cli, target, board):
     same_bits(z, ingot.compile(model)["main"](X)[1])
 
 
+def test_the_multiply_add_of_a_core_without_one_rounds_once():
+    """Operands with few digits make ties, and those near 1 cancel."""
+    Path("main.c").write_text("""
+        #include <stdlib.h>
+        #include <string.h>
+        #undef __FP_FAST_FMAF
+        #undef __ARM_FEATURE_FMA
+        #include "firmware_floats.h"
+        static float drawn(void) {
+          uint32_t bits = (uint32_t)mrand48() & ~0u << lrand48() % 25;
+          if (lrand48() % 2) bits = (bits & 0x807fffff) | (uint32_t)(110 + lrand48() % 34) << 23;
+          bits |= lrand48() % 4 == 0;
+          float x;
+          return memcpy(&x, &bits, sizeof x), x;
+        }
+        int main(void) {
+          for (int i = 0; i < 2000000; ++i) {
+            const float a = drawn(), b = drawn(), c = i % 8 ? drawn() : -a * b;
+            const float own = FMA_F32(a, b, c), right = fmaf(a, b, c);
+            if (right == right ? memcmp(&own, &right, sizeof own) : own == own) return 1;
+          }
+        }""")
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/src/emit/c"]
+    subprocess.run(["cc", *flags, "main.c", "-lm", "-o", "check"], check=True)
+    subprocess.run(["./check"], check=True)
+
+
 def test_two_models_share_operators(blend):
     for name in "one", "two":
         ingot.compile(parse(BLENDING), "micro", ops=[blend, LEAKY]).export_library(f"{name}.tar")
