@@ -64,7 +64,7 @@ Texts shared_headers(const std::string& prefix) {
 std::string as_directive(const std::string& flag) {
   const size_t equals = std::min(flag.find('='), flag.size());
   const std::string name = flag.substr(2, equals - 2);
-  const std::string removal = fmt::format("#undef {}\n", name.substr(0, name.find('(')));
+  std::string removal = fmt::format("#undef {}\n", name.substr(0, name.find('(')));
   if (flag.starts_with("-U")) return removal;
   const std::string value = equals < flag.size() ? flag.substr(equals + 1) : "1";
   return fmt::format("{}#define {} {}\n", removal, name, value.substr(0, value.find('\n')));

@@ -98,7 +98,7 @@ class ScaleSearch {
   /// None unless it is a constant. An input that is left out is a lone 0.
   std::optional<Tensor> constant_at(const NodeProto& node, size_t position) {
     if (position >= node.inputs.size() || node.inputs[position].empty()) {
-      const Tensor zero(DType::I64, {});
+      Tensor zero(DType::I64, {});
       set_element(zero, 0, {DType::I64, 0});
       return zero;
     }
