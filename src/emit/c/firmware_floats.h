@@ -20,6 +20,10 @@
 #if defined(__GNUC__) && (defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA))
 #define FMA_F32 __builtin_fmaf
 #define QUICK_FMA_F32 __builtin_fmaf
+#elif defined(__AVR__)
+/* On 8 bits, the function below would make exp and tanh ten times slower. */
+#define FMA_F32 QUICK_FMA_F32
+#define QUICK_FMA_F32(a, b, c) ((a) * (b) + (c))
 #else
 #define QUICK_FMA_F32(a, b, c) ((a) * (b) + (c))
 
