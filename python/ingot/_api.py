@@ -5,8 +5,8 @@ from ingot._core import CudaTensor, Function, Module, cuda_stream, set_seed
 from ingot._devices import Target, Tensor, device_count, tensor
 from ingot._errors import Error, InternalError, UserError
 from ingot._executable import Executable, build, compile, load_module
-from ingot._kernel import Kernel, kernel, module
-from ingot._kernel_language import Buffer, alloc_buffer, grid, parallel
+from ingot._kernels.kernel import Kernel, kernel, module
+from ingot._kernels.language import Buffer, alloc_buffer, grid, parallel
 from ingot._session import InferenceSession, ModelMetadata, NodeArg
 from ingot._session_options import (
     ExecutionMode,

@@ -16,7 +16,7 @@ from typing import (
 
 from ingot import _core
 from ingot._errors import UserError
-from ingot._kernel import Kernel, kernels_in
+from ingot._kernels.kernel import Kernel, kernels_in
 from ingot._options import Options, for_core
 from ingot.nn._platform import Platform, Trace
 from ingot.nn._weights import Weights

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict
 
 from ingot import _core
 from ingot._errors import UserError
-from ingot._kernel import kernels_in
+from ingot._kernels.kernel import kernels_in
 from ingot._operators import Operator, all_loaded
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ingot import _core, _operators
 from ingot._errors import UserError
-from ingot._kernel import Kernel
+from ingot._kernels.kernel import Kernel
 from ingot._operators import Operator
 
 __all__ = ["Operator", "autograd_function", "build_and_load", "list_ops", "load", "unload"]

@@ -27,7 +27,7 @@ CustomOperators kernels_in(const std::string& file) {
   const TemporaryFolder work;
   with_context([&] { return printable(file); },
                [&] {
-                 run_program(joined(python_module("ingot._kernels_of_file"),
+                 run_program(joined(python_module("ingot._kernels.of_file"),
                                     Command{file, work / "kernels"}));
                });
   CustomOperators operators;

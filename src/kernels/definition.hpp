@@ -93,7 +93,7 @@ struct Definition {
   Statements body;
 };
 
-/// Reads the JSON that python/ingot/_kernel_reader.py writes.
+/// Reads the JSON that python/ingot/_kernels/reader.py writes.
 Definition parse_definition(std::string_view text);
 
 }  // namespace ingot::kernels

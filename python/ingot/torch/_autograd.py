@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ingot._errors import UserError
-from ingot._kernel import Kernel
+from ingot._kernels.kernel import Kernel
 from ingot._operators import Operator
 from ingot.torch._library import Registered, no_backward, register
 

@@ -15,9 +15,9 @@ import numpy as np
 
 from ingot import _core
 from ingot._errors import UserError
-from ingot._kernel_reader import read_kernel
-from ingot._kernel_source import Source
-from ingot._kernel_values import Unsupported, type_named
+from ingot._kernels.reader import read_kernel
+from ingot._kernels.source import Source
+from ingot._kernels.values import Unsupported, type_named
 from ingot._operators import Operator
 
 _Class = TypeVar("_Class", bound=type)

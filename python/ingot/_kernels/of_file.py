@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from ingot._errors import UserError
-from ingot._kernel import Kernel, kernels_in
+from ingot._kernels.kernel import Kernel, kernels_in
 
 
 def main(source: str, destination: str) -> None:

@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ingot._kernel_expressions import Array, ExpressionReader
-from ingot._kernel_language import Buffer, alloc_buffer, grid, parallel
-from ingot._kernel_source import Source
-from ingot._kernel_values import (
+from ingot._kernels.expressions import Array, ExpressionReader
+from ingot._kernels.language import Buffer, alloc_buffer, grid, parallel
+from ingot._kernels.source import Source
+from ingot._kernels.values import (
     BOOL,
     INT,
     Json,

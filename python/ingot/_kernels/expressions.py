@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ingot._kernel_functions import COMPARISONS, FUNCTIONS, OPERATORS, choose, truth
-from ingot._kernel_source import Source
-from ingot._kernel_values import (
+from ingot._kernels.functions import COMPARISONS, FUNCTIONS, OPERATORS, choose, truth
+from ingot._kernels.source import Source
+from ingot._kernels.values import (
     BOOL,
     Type,
     Unsupported,

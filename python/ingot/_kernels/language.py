@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ingot._errors import UserError
-from ingot._kernel_values import Unsupported, type_named
+from ingot._kernels.values import Unsupported, type_named
 
 _MAX_RANK = 32
 _MAX_SIZE = 2**31 - 1

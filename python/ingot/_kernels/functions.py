@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ingot._kernel_values import (
+from ingot._kernels.values import (
     BOOL,
     INT,
     Unsupported,

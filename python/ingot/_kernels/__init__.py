@@ -1,0 +1,1 @@
+"""Kernels that are written in Python, and the reader of their source."""
