@@ -48,7 +48,7 @@ Items Scope::run(const Region& region, const Items& arguments) {
   if (arguments.size() != region.arguments.size())
     fail("a function or a region takes {} arguments, and is given {}", region.arguments.size(),
          arguments.size());
-  if (region.operations.empty() || !region.operations.back().name.ends_with(".return"))
+  if (region.operations.empty() || !is_terminator(region.operations.back().name))
     fail("a function or a region must end with a return");
   if (++context_.depth > 2 * kDeepestNesting)
     fail("calls and regions are nested more than {} deep", 2 * kDeepestNesting);

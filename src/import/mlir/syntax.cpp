@@ -38,6 +38,10 @@ std::string_view Operation::callee() const {
   return word(0);
 }
 
+bool is_terminator(std::string_view name) {
+  return name.ends_with(".return") || name.ends_with(".yield") || name == "scf.condition";
+}
+
 Lines::Lines(std::string_view text) : starts_{text.data()} {
   for (size_t end = 0; (end = text.find('\n', end)) != std::string_view::npos;)
     starts_.push_back(text.data() + ++end);

@@ -12,7 +12,7 @@
 namespace ingot::mlir {
 
 struct Type {
-  /// A token is a tuple of nothing.
+  /// A scalar is a tensor of rank 0, and a token is a tuple of nothing.
   enum class Kind : uint8_t { Tensor, Tuple, Unsupported };
 
   Kind kind = Kind::Unsupported;
@@ -71,6 +71,9 @@ struct Operation {
   /// The function that a call or a custom call names.
   std::string_view callee() const;
 };
+
+/// Whether it ends a region, and its operands are what that gives.
+bool is_terminator(std::string_view name);
 
 struct Function {
   std::string_view name;

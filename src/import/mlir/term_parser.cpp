@@ -48,8 +48,9 @@ Type TermParser::type() {
     nested([&] { list_until(">", [&] { result.members.push_back(type()); }); });
   } else if (accept("!stablehlo.token")) {
     result.kind = Type::Kind::Tuple;
-  } else {
-    element_type();
+  } else if (const std::optional<DType> element = element_type()) {
+    result.kind = Type::Kind::Tensor;
+    result.element = *element;
   }
   result.text = {start, end()};
   result.text = result.text.substr(0, result.text.find_first_of("\r\n"));
