@@ -61,8 +61,9 @@ Panel choose_panel(const Core& core, Chooser* chooser, const Node& node, const S
                    const Sym& columns) {
   if (core.is_gpu()) return {.width = schedule::kWarp, .is_tiled = true};
   if (core.is_microcontroller()) {
-    const auto [width, depth] = schedule::choose_small_panel(core, node, rows, columns);
-    return {width, depth};
+    const auto [width, depth, takes_pairs] =
+        schedule::choose_small_panel(core, node, rows, columns);
+    return {.width = width, .depth = depth, .takes_pairs = takes_pairs};
   }
   if (schedule::suits_matrix_unit(core, node, rows, columns))
     return {.width = loops::MatrixProduct::kSize};

@@ -127,6 +127,10 @@ struct Contract {
   bool is_paired = false;
   /// The operands are int16, rhs is a constant, and the sum of an element of each fits that type.
   bool has_headroom = false;
+  /// It widens, and rhs is a constant of int8. An element of an odd n stands for one more if that
+  /// of the n before is negative, so the two, read as an int16, are the even weight plus 256 times
+  /// the odd. Every sum of an odd n fits 24 bits. It must be packed.
+  bool is_folded = false;
 
   const Packed* packed() const { return std::get_if<Packed>(&form); }
   bool is_tiled() const { return std::holds_alternative<Tiled>(form); }

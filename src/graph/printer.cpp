@@ -56,6 +56,7 @@ struct Describe {
       text += fmt::format(" panel={}{}", panels->width,
                           panels->depth ? fmt::format("x{}", panels->depth) : "");
     if (contract.is_paired) text += " paired";
+    if (contract.is_folded) text += " folded";
     return text + (contract.is_absorbed() ? " absorbed" : contract.is_tiled() ? " tiled" : "");
   }
   std::string operator()(const prim::View& view) const {

@@ -102,6 +102,8 @@ struct Rules {
     invariant(
         !contract.is_paired || (contract.packed() && lhs.end()[contract.widens ? -2 : -1] == 3),
         "a paired contraction is packed, and sums triples");
+    invariant(!contract.is_folded || (contract.packed() && contract.widens),
+              "a folded contraction is packed, and widens");
     const DType dtype = is_narrow_float(operands[0].dtype()) ? DType::F32 : operands[0].dtype();
     return {{contract.widens && !is_float(dtype) ? DType::I32 : dtype,
              joined(part(lhs, 0, kept), part(rhs, shared))}};

@@ -112,6 +112,11 @@ void Builder::multiply_matrices(MatrixProduct product) {
   append(std::move(product));
 }
 
+Register Builder::multiply_panel(PanelProduct product) {
+  const int lanes = product.rows.size() * product.columns;
+  return define({DType::I32, lanes}, std::move(product));
+}
+
 Register Builder::broadcast(Register x, int lanes) {
   invariant(x.lanes() == 1 || x.lanes() == lanes, "vectors that meet have one length");
   return x.lanes() == lanes ? x : shuffle(x, std::vector(lanes, 0));

@@ -59,6 +59,7 @@ class Builder {
   Register shuffle(Register first, Register second, std::vector<int> lanes);
   Register dot(Register group, Register groups, Register sums);
   void multiply_matrices(MatrixProduct product);
+  Register multiply_panel(PanelProduct product);
   Register broadcast(Register x, int lanes);
   /// Whether any lane of these bools is true.
   Register any_lane(Register flags);

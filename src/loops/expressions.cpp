@@ -21,6 +21,10 @@ std::vector<Sym> expressions_of(const Function& kernel) {
                              for (const MatrixProduct::Part& x : s.parts)
                                add({x.lhs.offset, x.rhs.offset});
                            },
+                           [&](const PanelProduct& s) {
+                             add({s.panel.offset, s.steps});
+                             for (const Address& row : s.rows) add({row.offset});
+                           },
                            [&](const Let& s) { add({s.value}); },
                            [&](const Adopt& s) { add({s.variable}); },
                            [&](const For& s) { add({s.variable.atom()->a}); },

@@ -115,6 +115,32 @@ struct MatrixProduct {
   int64_t row_bytes;
   BufferId sums;
 };
+/// A small core's inner loop, whose registers a C compiler allocates badly: the int32 sums of
+/// products of a few rows with a panel of int8. Lane r * columns + c is for row r and column c.
+struct PanelProduct {
+  /// How the `depth` elements of each column lie in a step of the panel.
+  enum class Layout : uint8_t {
+    /// One column after the other.
+    Columns,
+    /// The depth is 4. A word holds elements k and k + 2 of two neighbouring columns, with the
+    /// columns taking turns. The words for k = 0 come before those for k = 1.
+    Pairs,
+    /// The same with the weights of a folded prim::Contract.
+    FoldedPairs,
+  };
+
+  /// Each is consecutive int8, unless they are widened.
+  std::vector<Address> rows;
+  /// Pairs start at a multiple of 4 bytes.
+  Address panel;
+  int columns;
+  int depth;
+  Sym steps;
+  Layout layout;
+  /// The rows are int16, and take turns by words. A step has a word of each row with its elements
+  /// 0 and 2, and then one with 1 and 3.
+  bool has_widened_rows = false;
+};
 /// Masked-off lanes are 0.
 struct Load {
   Address from;
@@ -276,10 +302,10 @@ struct Parameter {
 };
 
 struct Statement {
-  std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, MatrixProduct, Load, Store,
-               Prefetch, Let, Adopt, AddressOf, For, If, While, Barrier, ReadPartner, CopyChunk,
-               EndCopies, AwaitCopies, TileProduct, AwaitProducts, Check, GoesOn, Launch, Invoke,
-               Reserve, ReserveScratch, Recall, Commit, Provide, Parameter>
+  std::variant<Literal, Evaluate, Test, Compute, Pack, Shuffle, Dot, MatrixProduct, PanelProduct,
+               Load, Store, Prefetch, Let, Adopt, AddressOf, For, If, While, Barrier, ReadPartner,
+               CopyChunk, EndCopies, AwaitCopies, TileProduct, AwaitProducts, Check, GoesOn, Launch,
+               Invoke, Reserve, ReserveScratch, Recall, Commit, Provide, Parameter>
       action;
   /// -1 if it defines none.
   RegisterId result = -1;

@@ -64,6 +64,13 @@ struct Printer {
     return fmt::format("@{} = matrices with rows of {} bytes: {}", s.sums, s.row_bytes,
                        fmt::join(parts, " + "));
   }
+  std::string operator()(const PanelProduct& s) const {
+    constexpr std::array kLayouts{"columns", "pairs", "folded pairs"};
+    return fmt::format("{}rows {} times {} steps of {}x{} {} at {}",
+                       s.has_widened_rows ? "widened " : "",
+                       fmt::join(transformed(s.rows, text_of), ", "), s.steps, s.columns, s.depth,
+                       kLayouts[static_cast<int>(s.layout)], text_of(s.panel));
+  }
   std::string operator()(const Load& s) const { return "load " + text_of(s.from); }
   std::string operator()(const Store& s) const {
     return fmt::format("store %{} to {}", s.value, text_of(s.to));

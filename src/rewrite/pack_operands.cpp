@@ -1,6 +1,7 @@
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 
+#include "rewrite/column_pairs.hpp"
 #include "rewrite/operand_layout.hpp"
 #include "rewrite/panels.hpp"
 #include "rewrite/passes.hpp"
@@ -177,8 +178,14 @@ class Packer {
                     joined(batch, depth, group, Shape{product(columns)}));
     }
     contract.reduce_rank = depth.size() + group.size();
-    rhs = panel.depth == 0 ? through_panels(rhs, batch, depth, group, panel.width)
-                           : through_flat_panels(rhs, batch, depth, panel);
+    if (panel.takes_pairs) {
+      const std::optional<Value> in_pairs = with_folded_columns(rhs, depth);
+      contract.is_folded = in_pairs.has_value();
+      rhs = through_column_pairs(in_pairs.value_or(rhs), batch, depth, panel.width);
+    } else {
+      rhs = panel.depth == 0 ? through_panels(rhs, batch, depth, group, panel.width)
+                             : through_flat_panels(rhs, batch, depth, panel);
+    }
     const Node& packed = lhs.graph().add(contract, {lhs, rhs});
     return reshape({&packed, 0}, joined(batch, rows, columns));
   }

@@ -120,6 +120,8 @@ struct Panel {
   bool reads_inputs = false;
   /// Then neither its width nor the count of rows may decide which kernel takes the product.
   bool is_reproducible = false;
+  /// It takes bytes as the pairs of a loops::PanelProduct, which are folded where they can be.
+  bool takes_pairs = false;
 };
 using ChoosePanel =
     std::function<Panel(const Node& contraction, const Sym& rows, const Sym& columns)>;

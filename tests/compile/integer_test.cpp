@@ -45,6 +45,20 @@ TEST_P(IntegerProducts, MatmulOfEachTypeAndZeroPoint) {
   EXPECT_THAT(check(results, {0, 1, 13}), HasSubstr(" int"));
 }
 
+TEST_P(IntegerProducts, ColumnsAreFoldedOnlyWhereTheirSumsFit) {
+  const auto multiplied = [&](int rows, int64_t depth, int8_t even, int8_t odd) {
+    const Tensor weights(I8, {depth, 7});
+    for (int i = 0; int8_t& weight : weights.elements<int8_t>())
+      weight = i++ % 7 % 2 == 1 ? odd : random() % 2 == 1 ? even : static_cast<int8_t>(random());
+    return integer_matmul(input({rows, depth}, I8), {}, constant(graph, weights), {});
+  };
+  const std::string schedules = check({multiplied(5, 516, -128, -127), multiplied(1, 35, -1, 127),
+                                       multiplied(2, 517, 1, 127), multiplied(2, 9, -1, -128)});
+  if (target.core.bytes_in_dot != 4) return;
+  EXPECT_THAT(schedules, testing::AllOf(HasSubstr("3x2 int8 folded"), HasSubstr("1x4 int8 folded"),
+                                        testing::Not(HasSubstr("2x2 int8 folded"))));
+}
+
 TEST_P(IntegerProducts, WinogradsMethodStaysExact) {
   const auto convolved = [&](const Shape& image, const Tensor& weights, const Window& window) {
     return integer_convolution(input(image, U8), number(U8, 255), constant(graph, weights),

@@ -3,6 +3,7 @@
 #include "base/check.hpp"
 #include "base/vectors.hpp"
 #include "emit/c/expressions.hpp"
+#include "emit/c/panel_product.hpp"
 
 namespace ingot::emit::c {
 
@@ -87,7 +88,10 @@ std::string FunctionWriter::element_as(DType type, const Address& at, int lane) 
                      element(at, lane - within), within);
 }
 
+/// Vectors of floats take subnormal numbers for zero. So they serve only sums of products, whose
+/// bits differ from the host's anyway.
 std::string FunctionWriter::holder_of(Type type) const {
+  if (is_float(type.dtype) && !source_.sums_products) return "";
   return instructions_ && type.lanes > 1 ? instructions_->holder(type) : "";
 }
 
@@ -98,19 +102,10 @@ bool FunctionWriter::is_held_whole(BufferId id) const {
          !holder_of({dtype, 4}).empty();
 }
 
-/// A tensor is only known to be aligned to its elements. Scratch memory starts at a multiple of 8.
-bool FunctionWriter::is_aligned(const Address& at, Type type) const {
-  const int bytes = instructions_->alignment(type);
-  if (bytes <= size_of(type.dtype)) return true;
-  const auto& [space, dtype, place] = source_.buffers[at.buffer];
-  return space == Buffer::Space::Scratch && !at.displacement &&
-         (place + at.offset * size_of(dtype)) % bytes == 0;
-}
-
 bool FunctionWriter::moves_whole(const Address& at, Type type) const {
   const Buffer& buffer = source_.buffers[at.buffer];
   const bool has_one_mask = !at.mask || !uniform(*at.mask).empty();
-  return !holder_of(type).empty() && !is_scattered(at) && has_one_mask && is_aligned(at, type) &&
+  return !holder_of(type).empty() && !is_scattered(at) && has_one_mask &&
          (buffer.space != Buffer::Space::Local ||
           (is_held_whole(at.buffer) && buffer.dtype == type.dtype && type.lanes == 4));
 }
@@ -185,6 +180,7 @@ void FunctionWriter::define(const Statement& statement) {
   const RegisterId id = statement.result;
   const Type type = type_of(id);
   definitions_[id] = &statement;
+  if (const auto* product = std::get_if<PanelProduct>(&statement.action)) define(id, *product);
   const std::string value = whole_value(statement);
   const auto define_whole = [&](const std::string& x) {
     out_.add(fmt::format("{} {} = {};", holder_of(type), whole(id), x), whole(id));
@@ -211,6 +207,15 @@ void FunctionWriter::define(const Statement& statement) {
   if (value.empty() && !holder_of(type).empty()) define_whole(instructions_->assemble(*this, id));
 }
 
+void FunctionWriter::define(RegisterId id, const PanelProduct& product) {
+  names_[id] = transformed(sequence(0, type_of(id).lanes),
+                           [&](int lane) { return fmt::format("r{}_{}", id, lane); });
+  out_.add(fmt::format("int32_t {};", fmt::join(names_[id], ", ")));
+  if (instructions_ && product.steps.is_constant())
+    return instructions_->multiply_panel(*this, product, names_[id], out_);
+  multiply_panel_portably(*this, product, index(product.steps), names_[id], out_);
+}
+
 std::string FunctionWriter::lane_of(const Statement& statement, int lane) const {
   const DType type = type_of(statement.result).dtype;
   return std::visit(
@@ -221,6 +226,11 @@ std::string FunctionWriter::lane_of(const Statement& statement, int lane) const 
           [&](const Test& s) { return index(s.non_negative) + " >= 0"; },
           [&](const AddressOf& s) { return "(int64_t)(uintptr_t)" + pointer(s.at); },
           [&](const Compute& s) {
+            if (instructions_ && instructions_->lane) {
+              if (std::string own = instructions_->lane(*this, statement.result, lane);
+                  !own.empty())
+                return own;
+            }
             return spell(s.op, type_of(s.operands[0]).dtype, type,
                          transformed(s.operands, [&](RegisterId x) { return name_of(x, lane); }));
           },

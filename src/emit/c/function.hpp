@@ -76,7 +76,6 @@ class FunctionWriter : protected Operands {
 
   std::string holder_of(loops::Type type) const;
   bool is_held_whole(loops::BufferId id) const;
-  bool is_aligned(const loops::Address& at, loops::Type type) const;
   bool moves_whole(const loops::Address& at, loops::Type type) const;
   std::string whole_value(const loops::Statement& statement) const;
   bool needs_fences(const loops::Statement& statement) const;
@@ -84,6 +83,7 @@ class FunctionWriter : protected Operands {
   void write(const loops::Block& block);
   void perform(const loops::Statement& statement);
   void define(const loops::Statement& statement);
+  void define(loops::RegisterId id, const loops::PanelProduct& product);
   std::string lane_of(const loops::Statement& statement, int lane) const;
   void write(const loops::Store& store);
   void bind(const Sym& variable, const std::string& value);

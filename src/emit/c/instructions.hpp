@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "emit/c/lines.hpp"
 #include "loops/ir.hpp"
 
 namespace ingot::emit::c {
@@ -27,11 +28,32 @@ class Operands {
     }
     return lane(id);
   }
+  /// What all its lanes are known to be.
+  std::optional<Scalar> known(loops::RegisterId id) const {
+    const auto& action = definition(id).action;
+    if (const auto* shuffle = std::get_if<loops::Shuffle>(&action))
+      return shuffle->second ? std::nullopt : known(shuffle->source);
+    const auto* literal = std::get_if<loops::Literal>(&action);
+    return literal ? std::optional(literal->value) : std::nullopt;
+  }
+  std::optional<int64_t> known_integer(loops::RegisterId id) const {
+    const std::optional<Scalar> x = known(id);
+    return x && is_integer(x->dtype()) ? std::optional(x->to_int()) : std::nullopt;
+  }
   /// The operands of its definition, if that is `op`.
   std::span<const loops::RegisterId> operands_of(ScalarOp op, loops::RegisterId id) const {
     const auto* compute = std::get_if<loops::Compute>(&definition(id).action);
     return compute && compute->op == op ? compute->operands : std::span<const loops::RegisterId>();
   }
+};
+
+/// min(max(source, low), high), where the bounds are those of an integer type of `bits`.
+struct Saturation {
+  static std::optional<Saturation> of(const Operands& x, loops::RegisterId id);
+
+  loops::RegisterId source;
+  int bits;
+  bool is_signed;
 };
 
 /// A register whose type has a holder exists both whole and lane by lane, and whichever form is not
@@ -42,14 +64,17 @@ struct InstructionSet {
   std::string_view preamble;
   /// The C type that holds all lanes, or empty.
   std::string (*holder)(loops::Type);
-  /// The alignment in bytes that loading or storing a holder needs. Elsewhere, lanes move alone.
-  int (*alignment)(loops::Type);
   std::string (*extract)(loops::Type, const std::string& whole, int lane);
   std::string (*assemble)(const Operands&, loops::RegisterId);
   /// An expression for all of a statement's result, or empty. A load's mask is no concern of it.
   std::string (*value)(const Operands&, const loops::Statement&);
+  /// The same for one lane of an operation's result. It may be null.
+  std::string (*lane)(const Operands&, loops::RegisterId, int lane);
   /// A statement, or empty.
   std::string (*store)(const Operands&, const std::string& pointer, loops::RegisterId value);
+  /// Writes statements that assign a product's lanes to the variables `sums`. Its steps are fixed.
+  void (*multiply_panel)(const Operands&, const loops::PanelProduct&,
+                         const std::vector<std::string>& sums, Lines& out);
   /// If the compiler doesn't see all that a whole load or store touches, a statement across which
   /// it moves no access to memory.
   std::string_view fence = {};

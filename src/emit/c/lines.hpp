@@ -14,6 +14,8 @@ class Lines {
   void add(std::string text, std::string defined = "") {
     lines_.push_back({depth_, std::move(text), std::move(defined)});
   }
+  /// Its words aren't names of C, as in assembly, so it keeps no definition.
+  void add_foreign(std::string text) { lines_.push_back({depth_, std::move(text), "", true}); }
   void open(const std::string& head) {
     add(head.empty() ? "{" : head + " {");
     ++depth_;
@@ -29,6 +31,7 @@ class Lines {
     for (auto line = lines_.rbegin(); line != lines_.rend(); ++line) {
       if (!line->defined.empty() && !used.contains(line->defined)) continue;
       kept.push_back(&*line);
+      if (line->is_foreign) continue;
       const auto in_name = [](unsigned char c) { return std::isalnum(c) || c == '_'; };
       for (auto word = line->text.begin(); word != line->text.end();) {
         const auto end = std::find_if_not(word, line->text.end(), in_name);
@@ -47,6 +50,7 @@ class Lines {
     int depth;
     std::string text;
     std::string defined;
+    bool is_foreign = false;
   };
 
   std::vector<Line> lines_;

@@ -405,7 +405,7 @@ class FunctionTranslator {
   }
 
   static void emit(const Parameter&) { bug("a formula is instantiated before it is emitted"); }
-  static void emit(const auto&) { bug("only a GPU's threads work together"); }
+  static void emit(const auto&) { bug("the statement is for a GPU or a microcontroller"); }
 
   llvm::Function& target_;
   const Function& source_;

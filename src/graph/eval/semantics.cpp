@@ -157,10 +157,12 @@ struct Semantics {
       return elements;
     };
     const std::vector<Sum> lhs = widened(in[0]);
-    const std::vector<Sum> rhs = widened(in[1]);
+    std::vector<Sum> rhs = widened(in[1]);
     const int shared = contract.batch_rank + contract.reduce_rank;
     const int64_t depth = count(part(in[1].shape(), contract.batch_rank, shared));
     const int64_t columns = count(part(in[1].shape(), shared));
+    for (int64_t i = 0; contract.is_folded && i < in[1].size(); ++i)
+      rhs[i] += i % columns % 2 == 1 && get_element(in[1], i - 1).to_int() < 0;
     const int64_t rows = out[0].size() / columns;
     const int64_t rows_in_batch = rows / count(part(in[1].shape(), 0, contract.batch_rank));
     for (int64_t m = 0; m < rows; ++m) {

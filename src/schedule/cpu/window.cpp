@@ -1,6 +1,7 @@
 // A tile is a few neighbouring results along one axis, times a vector along the innermost. Its
 // windows overlap, so the tile loads each input and each weight once for all of them.
 #include "base/vectors.hpp"
+#include "loops/lower_scalar.hpp"
 #include "schedule/cpu/schedules.hpp"
 
 namespace ingot::schedule {
@@ -11,8 +12,9 @@ using loops::Lanes;
 
 /// Enough independent accumulators to keep two multiply-add units busy.
 constexpr int64_t kWidestTile = 8;
-/// A small core has registers for no more.
-constexpr int64_t kWidestSmallTile = 4;
+/// A small core has registers for no more sums beside a row of weights, an input and a product.
+constexpr int64_t kWidestSmallTile = 6;
+constexpr int64_t kWidestSmallTileOfVectors = 3;
 constexpr int64_t kMostFlatRows = 3;
 /// With an unknown extent, the last tile overlaps the one before, so they should be small.
 constexpr int64_t kDynamicTile = 4;
@@ -28,6 +30,11 @@ bool reduces_columns(const Job& job, const Axis& along) {
          job.formulas.update.tests().empty() &&
          estimate(product(extents_of(job.order.reduction))) >= kFewestTermsOfColumn &&
          estimate(along.extent) >= kDynamicTile * job.lanes();
+}
+
+int64_t widest_tile(const Job& job) {
+  if (!job.core.is_microcontroller()) return kWidestTile;
+  return job.lanes() > 1 ? kWidestSmallTileOfVectors : kWidestSmallTile;
 }
 
 class WindowSchedule {
@@ -46,9 +53,7 @@ class WindowSchedule {
     }
     const int64_t instructions = taps() * f_.update.cost() + f_.finish.cost();
     const int64_t widest = std::max<int64_t>(
-        std::min(kMostInstructions / instructions,
-                 (is_small_ ? kWidestSmallTile : kWidestTile) / std::ssize(f_.identity)),
-        1);
+        std::min(kMostInstructions / instructions, widest_tile(job) / std::ssize(f_.identity)), 1);
     const auto extent = across_.extent.constant();
     width_ = extent ? *ceil_div(*extent, ceil_div(*extent, widest)).constant()
                     : std::min(widest, kDynamicTile);
@@ -86,9 +91,8 @@ class WindowSchedule {
     return extent.is_constant() ? ceil_div(extent, width_) : max(extent / width_, min(extent, 1));
   }
   int taps() const { return unrolled_.extent.constant_term(); }
-  /// On a small core, a loop over a short window's rows costs as much as they do. Where none
-  /// is padding, it is written out.
-  bool can_be_flat() const {
+  /// On a small core, a loop over a short window's rows would cost as much as they do.
+  bool is_flat() const {
     return is_small_ && looped_.size() == 1 &&
            looped_[0].extent.constant().value_or(INT64_MAX) <= kMostFlatRows;
   }
@@ -140,19 +144,10 @@ class WindowSchedule {
   }
 
   void tiles(Builder& b, const Point& point, const Sym& start, const Sym& first, int width) const {
-    const auto vectors = [&](const Sym& length, bool is_flat) {
-      for_each_vector(b, length, lanes_, [&](const Sym& offset, const Lanes& lanes) {
-        tile(b, point.with(along_, start + offset + lanes.index), lanes, first, width, is_flat);
-      });
-    };
     const auto cover = [&](const Sym& length) {
-      if (!can_be_flat()) return vectors(length, false);
-      const auto tests_at = [&](const Sym& row) {
-        return tests_outside(f_.update, point.with(looped_[0], row), {along_, across_, unrolled_});
-      };
-      b.branch(
-          joined(tests_at(0), tests_at(looped_[0].extent - 1)), [&] { vectors(length, true); },
-          [&] { vectors(length, false); });
+      for_each_vector(b, length, lanes_, [&](const Sym& offset, const Lanes& lanes) {
+        tile(b, point.with(along_, start + offset + lanes.index), lanes, first, width);
+      });
     };
     if (!is_cut()) return cover(along_.extent);
     b.branch(
@@ -160,37 +155,58 @@ class WindowSchedule {
         [&] { cover(along_.extent % lanes_); });
   }
 
-  void tile(Builder& b, const Point& corner, const Lanes& lanes, const Sym& first, int width,
-            bool is_flat) const {
+  /// Each result and tap of a tile's row. A small core takes those of one input together, so that
+  /// it holds no other input meanwhile.
+  std::vector<std::pair<int, int>> terms_of_row(int width) const {
+    std::vector<std::pair<int, int>> terms;
+    for (int i = 0; i < width * taps(); ++i) terms.emplace_back(i / taps(), i % taps());
+    for (const loops::Address& address : f_.update.addresses()) {
+      const auto step = [&](const Axis& axis) {
+        return slope(address.offset, axis.variable).value_or(0).constant().value_or(0);
+      };
+      if (!is_small_ || step(across_) <= 0 || step(unrolled_) <= 0) continue;
+      std::ranges::stable_sort(terms, {}, [&](const auto& term) {
+        return term.first * step(across_) + term.second * step(unrolled_);
+      });
+    }
+    return terms;
+  }
+
+  void tile(Builder& b, const Point& corner, const Lanes& lanes, const Sym& first,
+            int width) const {
     const auto results = transformed(
         sequence(0, width), [&](int) { return Accumulators(b, f_.identity, lanes.count()); });
     const LongSums sums = long_sums(b, f_, results, product(extents_of(looped_)) * taps());
-    const auto add_row = [&](const Point& point) {
+    const std::vector<std::pair<int, int>> terms = terms_of_row(width);
+    const auto add_row = [&](const Point& point, bool starts) {
       sums.make_room(taps());
       specialize(b, tests_outside(f_.update, point, {along_, across_, unrolled_}), [&] {
-        for (int i = 0; i < width; ++i) {
-          loops::Registers values = results[i].get();
-          for (int tap = 0; tap < taps(); ++tap) {
-            values = instantiate(b, f_.update,
-                                 point.with(across_, first + i).with(unrolled_, tap).bindings(),
-                                 lanes, values);
-          }
-          results[i].set(values);
+        std::vector<loops::Registers> values(width);
+        for (const auto [i, tap] : terms) {
+          if (tap == 0) values[i] = starts ? identity(b, lanes) : results[i].get();
+          values[i] = instantiate(b, f_.update,
+                                  point.with(across_, first + i).with(unrolled_, tap).bindings(),
+                                  lanes, values[i]);
+          if (tap == taps() - 1) results[i].set(values[i]);
         }
       });
     };
-    for (int row = 0; is_flat && row < looped_[0].extent.constant_term(); ++row)
-      add_row(corner.with(looped_[0], row));
-    if (!is_flat) for_each_point(b, looped_, corner, add_row);
+    for (int row = 0; is_flat() && row < looped_[0].extent.constant_term(); ++row)
+      add_row(corner.with(looped_[0], row), row == 0);
+    if (!is_flat()) for_each_point(b, looped_, corner, [&](const Point& x) { add_row(x, false); });
     sums.finish();
-    instantiate_interleaved(b, f_.finish,
-                            transformed(sequence(0, width),
-                                        [&](int i) {
-                                          return loops::Instance{
-                                              corner.with(across_, first + i).bindings(),
-                                              results[i].get()};
-                                        }),
-                            lanes);
+    const auto instances = transformed(sequence(0, width), [&](int i) {
+      return loops::Instance{corner.with(across_, first + i).bindings(), results[i].get()};
+    });
+    if (!is_small_) return instantiate_interleaved(b, f_.finish, instances, lanes);
+    // A small core has no registers for the steps of several at once.
+    for (const loops::Instance& x : instances)
+      instantiate(b, f_.finish, x.bindings, lanes, x.parameters);
+  }
+
+  loops::Registers identity(Builder& b, const Lanes& lanes) const {
+    return transformed(f_.identity,
+                       [&](Scalar x) { return b.broadcast(loops::hold(b, x), lanes.count()); });
   }
 
   const Formulas& f_;

@@ -4,9 +4,15 @@
 
 namespace ingot::schedule {
 
-/// The width and the depth of a contraction's panels on a small core.
-std::pair<int, int> choose_small_panel(const Core& core, const Node& contraction, const Sym& rows,
-                                       const Sym& columns);
+struct SmallPanel {
+  int width;
+  int depth;
+  /// Its bytes lie as the pairs of a loops::PanelProduct.
+  bool takes_pairs = false;
+};
+
+SmallPanel choose_small_panel(const Core& core, const Node& contraction, const Sym& rows,
+                              const Sym& columns);
 
 /// Matmul and convolution through im2col, a row or a few at a time.
 Work schedule_patches(const Job& job);
