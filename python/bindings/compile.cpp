@@ -93,9 +93,8 @@ Executable compile_model(nb::handle model, const nb::dict& given) {
   return with_model(model, [&](const auto& source) { return compile(source, options); });
 }
 
-Executable compile_kernels(const std::vector<std::string>& texts, std::string target,
-                           const std::optional<Path>& dump_to) {
-  const CompileOptions options = {.target = std::move(target), .dump_to = dump_to.value_or(Path())};
+Executable compile_kernels(const std::vector<std::string>& texts, const nb::dict& given) {
+  const CompileOptions options = to_compile_options(given);
   return without_gil(
       [&] { return compile(transformed(texts, kernels::parse_definition), options); });
 }
@@ -200,7 +199,7 @@ void bind_compile(nb::module_& scope) {
       .def_ro("speedup", &Calibration::speedup)
       .def("__str__", &Calibration::str);
   scope.def("compile", compile_model, "model"_a.none(), "options"_a);
-  scope.def("compile_kernels", compile_kernels, "kernels"_a, "target"_a, "dump_to"_a.none());
+  scope.def("compile_kernels", compile_kernels, "kernels"_a, "options"_a);
 }
 
 }  // namespace ingot::python

@@ -130,15 +130,14 @@ def build(
             or from its annotations.
     """
     if kernels := kernels_in(model):
-        for_core(target, options)
-        if weights is not None or any(x for name, x in options.items() if name != "dump_to"):
-            raise UserError("kernels take no options but `target` and `dump_to`")
+        given = for_core(target, options)
+        taken = {"dump_to", "disabled_passes"}
+        if weights is not None or any(x for name, x in options.items() if name not in taken):
+            raise UserError("kernels take no options but `target`, `disabled_passes` and `dump_to`")
         [(name, count)] = Counter(x.name for x in kernels).most_common(1)
         if count > 1:
             raise UserError(f"two kernels are named '{name}'")
-        return _core.compile_kernels(
-            [x.definition for x in kernels], target, options.get("dump_to")
-        )
+        return _core.compile_kernels([x.definition for x in kernels], given)
     if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
         raise UserError("give torch.export.export(model, inputs), or use torch.compile's backend")
     export = sys.modules.get("torch.export")

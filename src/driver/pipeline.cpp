@@ -154,6 +154,21 @@ bool has_weights(const Graph& graph) {
                              [](const NamedValue& x) { return x.value.node().is_fixed; });
 }
 
+bool quantizes_statically(const CompileOptions& options) {
+  return !options.quantize.empty() && !options.calibrate.empty();
+}
+
+/// The rewrites, for the graphs that come up while a kernel is lowered.
+kernels::Optimize optimizer(const Target& target, const std::vector<std::string>& disabled = {}) {
+  return [=](std::shared_ptr<const Graph> graph) {
+    for (const Pass& pass : without_passes(standard_pipeline(target), disabled).rewrites()) {
+      if (!pass.concerns || std::ranges::any_of(graph->nodes(), pass.concerns))
+        graph = pass.run(*graph);
+    }
+    return graph;
+  };
+}
+
 std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
   const Core& core = target.core;
   const auto tile = std::bind_front(winograd_tile, core, chooser);
@@ -172,6 +187,16 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
              return std::ranges::any_of(graph.nodes(), is_sharding_mark);
            },
        .is_optional = false},
+      // Where sums keep their order, a board and its host give a quantised model the same bits.
+      {.name = "raise-kernels",
+       .run = [=](const Graph& graph) { return kernels::raise_kernels(graph, optimizer(target)); },
+       .is_wanted =
+           [](const Graph&, const PassContext& context) {
+             return !quantizes_statically(context.options);
+           },
+       .rounds_differently = true,
+       .concerns = [](const Node& x) { return kernels::is_kernel(x) || x.control(); },
+       .not_for = {Microcontroller}},
       // This comes before the rewrites, which would transform and pack the weights as floats.
       {.name = "quantize",
        .run_in_context =
@@ -554,7 +579,7 @@ Executable compile(const ImportedFunctions& functions, const std::vector<Pipelin
   Observer observer(options);
   observer.dump(*functions[0].graph);
   // This is the same for all targets, so it is done once.
-  const bool is_static = !options.quantize.empty() && !options.calibrate.empty();
+  const bool is_static = quantizes_statically(options);
   if (is_static) observer.start("quantize");
   const ImportedFunctions model =
       is_static ? quantize_statically(functions, pipelines[0].core, options) : functions;
@@ -585,11 +610,19 @@ Executable compile(const std::vector<kernels::Definition>& definitions,
   const std::vector<Target> targets = find_targets(options);
   for (const Target& target : targets) {
     observer.start("schedule");
-    add_variant(
-        *state,
-        transformed(definitions,
-                    [&](const kernels::Definition& x) { return kernels::lower(x, target.core); }),
-        target.machine, targets.size(), observer);
+    const bool raises = contains(
+        transformed(without_passes(standard_pipeline(target), options.disabled_passes).rewrites(),
+                    std::mem_fn(&Pass::name)),
+        "raise-kernels");
+    add_variant(*state,
+                transformed(definitions,
+                            [&](const kernels::Definition& x) {
+                              return kernels::lower(x, target.core,
+                                                    raises
+                                                        ? optimizer(target, options.disabled_passes)
+                                                        : kernels::Optimize());
+                            }),
+                target.machine, targets.size(), observer);
   }
   return Executable(state);
 }

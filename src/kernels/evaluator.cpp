@@ -1,7 +1,7 @@
 #include "kernels/evaluator.hpp"
 
-#include "base/limits.hpp"
 #include "base/vectors.hpp"
+#include "kernels/exact.hpp"
 #include "loops/lower_scalar.hpp"
 
 namespace ingot::kernels {
@@ -11,27 +11,6 @@ using loops::Builder;
 using loops::Formula;
 using loops::Register;
 using loops::Registers;
-
-/// Such expressions can be added and multiplied as Syms, which don't wrap.
-bool is_modest(const std::optional<Sym>& x, int bits) {
-  return x && complexity(*x) < kMaxSizeComplexity && range(*x).low > -(int64_t{1} << bits) &&
-         range(*x).high < int64_t{1} << bits;
-}
-
-std::optional<Sym> exact_result(ScalarOp op, const std::vector<Computed>& x) {
-  if (op == ScalarOp::Mul) {
-    const auto fit = [&](int bits) {
-      return is_modest(x[0].exact, bits) && is_modest(x[1].exact, 62 - bits);
-    };
-    return std::ranges::any_of(sequence(1, 62), fit) ? std::optional(*x[0].exact * *x[1].exact)
-                                                     : std::nullopt;
-  }
-  if (!std::ranges::all_of(x, [](const Computed& y) { return y.exact && is_modest(y.exact, 62); }))
-    return std::nullopt;
-  if (op == ScalarOp::Add) return *x[0].exact + *x[1].exact;
-  if (op == ScalarOp::Sub) return *x[0].exact - *x[1].exact;
-  return op == ScalarOp::Neg ? std::optional(-*x[0].exact) : std::nullopt;
-}
 
 Register operate(ScalarOp op, DType result, DType type, const Registers& operands) {
   return loops::lower(op, result, std::vector(operands.size(), type), operands);
@@ -115,9 +94,10 @@ Register Evaluator::combine(const Expression& x, Register a, Register b) {
 Computed Evaluator::apply(const Expression& x) const {
   const auto operands =
       transformed(x.operands, [&](const Expression& operand) { return compute(operand); });
-  if (const std::optional<Sym> exact = exact_result(x.op, operands)) return exactly(*exact);
+  const auto exacts = transformed(operands, std::mem_fn(&Computed::exact));
+  if (const std::optional<Sym> exact = exact_result(x.op, exacts)) return exactly(*exact);
   if (x.op == ScalarOp::Less || x.op == ScalarOp::LessEqual) {
-    if (const std::optional<Sym> excess = exact_result(ScalarOp::Sub, operands))
+    if (const std::optional<Sym> excess = exact_result(ScalarOp::Sub, exacts))
       return {test_lanes(b_, -*excess - (x.op == ScalarOp::Less ? 1 : 0), scope_.lanes)};
   }
   return {operate(x.op, x.dtype, x.operands[0].dtype,

@@ -1,8 +1,9 @@
 #include "kernels/lower.hpp"
 
 #include "base/vectors.hpp"
-#include "kernels/steps.hpp"
+#include "kernels/nests/find.hpp"
 #include "lower/lowered_operator.hpp"
+#include "rewrite/rebuild.hpp"
 
 namespace ingot::kernels {
 namespace {
@@ -63,14 +64,51 @@ class KernelOperator : public lower::LoweredOperator {
 
   void lower(lower::RunBuilder& run, const Core& target, const Node& node,
              const lower::Addresses& tensors, const loops::Program::Step& step) const override {
-    const auto types =
-        transformed(part(node.operands, 0, inputs.size()), [](Value x) { return x.type(); });
-    Placement placement{dims_from(types), tensors, step, node.explain(""), true};
+    Placement placement{
+        dims_of(node.operands), tensors, step, node.explain(""), true, false, optimize_};
     for (size_t i = 0; i < order_.size(); ++i) placement.arguments[order_[i]] = tensors[i];
     add_steps(run, target, kernel_, placement);
   }
 
+  Values raise(Graph& graph, const Node& node, const Values& operands,
+               const Optimize& optimize) const {
+    const std::vector<Nests> found = find_nests(kernel_, dims_of(operands));
+    const auto& results = node.as<prim::Extern>()->results;
+    if (found.size() != 1 || found[0].statements.size() < kernel_.body.size() ||
+        !found[0].conditions.empty()) {
+      const auto copy = std::make_shared<KernelOperator>(*this);
+      copy->optimize_ = optimize;
+      return graph.add(prim::Extern{copy, results}, operands).results();
+    }
+    Values buffers = joined(operands, transformed(results, [&](const TensorType& x) {
+                              return full(graph, x.shape, {x.dtype, 0});
+                            }));
+    const Nests& nests = found[0];
+    const auto buffer_of = [&](const Nests::Place& x) -> Value& {
+      return buffers[std::ranges::find(order_, x.number) - order_.begin()];
+    };
+    // No path on which a variable is read leaves it unset, so any first value will do.
+    const Values inputs = transformed(sequence(0, nests.inputs.size()), [&](int i) {
+      const auto& [dtype, shape] = nests.graph->inputs()[i].value.type();
+      return nests.inputs[i].is_variable ? constant(graph, Scalar(dtype, 0))
+                                         : reshape(buffer_of(nests.inputs[i]), shape);
+    });
+    const Values updates =
+        splice(*nests.graph, graph, inputs, [&](Graph&, const Node&, const Values&) {
+          graph.set_origin(node.origin);
+          return std::nullopt;
+        });
+    for (size_t i = 0; const int input : nests.graph->updated())
+      buffer_of(nests.inputs[input]) = updates[i++];
+    return part(buffers, operands.size());
+  }
+
  private:
+  Shape dims_of(const Values& operands) const {
+    return dims_from(
+        transformed(part(operands, 0, inputs.size()), [](Value x) { return x.type(); }));
+  }
+
   const Shape& shape_of(size_t operand) const {
     return kernel_.buffers[order_[operand]].type.shape;
   }
@@ -110,13 +148,19 @@ class KernelOperator : public lower::LoweredOperator {
 
   Definition kernel_;
   KernelCall call_;
+  Optimize optimize_;
   /// The arguments in the order of a node's operands and results.
   std::vector<int> order_;
 };
 
+const KernelOperator* kernel_of(const Node& node) {
+  const auto* call = node.as<prim::Extern>();
+  return call ? dynamic_cast<const KernelOperator*>(call->custom.get()) : nullptr;
+}
+
 }  // namespace
 
-loops::Program lower(const Definition& kernel, const Core& target) {
+loops::Program lower(const Definition& kernel, const Core& target, const Optimize& optimize) {
   loops::Program program{.name = kernel.name};
   for (const Buffer& argument : part(kernel.buffers, 0, kernel.argument_count))
     program.inputs.push_back(
@@ -130,6 +174,7 @@ loops::Program lower(const Definition& kernel, const Core& target) {
       kernel.dims,
       transformed(sequence(0, kernel.argument_count), [&](int i) { return run.input(i); }),
       {.result = written == kernel.buffers.end() ? TensorType{} : written->type}};
+  placement.optimize = optimize;
   const auto add = [&](bool may_overlap) {
     placement.may_overlap = may_overlap;
     add_steps(run, target, kernel, placement);
@@ -140,6 +185,15 @@ loops::Program lower(const Definition& kernel, const Core& target) {
 
 std::shared_ptr<const CustomOperator> as_operator(Definition kernel, KernelCall call) {
   return std::make_shared<KernelOperator>(std::move(kernel), std::move(call));
+}
+
+bool is_kernel(const Node& node) { return kernel_of(node) != nullptr; }
+
+std::unique_ptr<Graph> raise_kernels(const Graph& graph, const Optimize& optimize) {
+  return rebuild(graph, [&](Graph& target, const Node& node, const Values& in) {
+    const KernelOperator* kernel = kernel_of(node);
+    return kernel ? std::optional(kernel->raise(target, node, in, optimize)) : std::nullopt;
+  });
 }
 
 }  // namespace ingot::kernels

@@ -4,9 +4,11 @@
 #include "base/vectors.hpp"
 #include "kernels/body.hpp"
 #include "kernels/dataflow.hpp"
+#include "kernels/nests/find.hpp"
 #include "loops/lower_scalar.hpp"
 #include "loops/memory_plan.hpp"
 #include "lower/size_check.hpp"
+#include "lower/updates.hpp"
 
 namespace ingot::kernels {
 namespace {
@@ -27,19 +29,26 @@ class StepWriter {
         target_(target),
         kernel_(kernel),
         placement_(placement),
+        types_(buffer_types(kernel, placement.dims)),
         places_(placement.arguments),
         known_(kernel.variables.size()) {
-    for (const Buffer& buffer : kernel.buffers) {
-      Shape shape = substitute(buffer.type.shape, bind_all(kernel.dims, placement.dims));
-      if (types_.size() >= kernel.argument_count) {
-        for (Sym& size : shape) size = max(size, 0);
-        run.require(lower::is_within_limit(run, shape),
-                    fmt::format("{}the buffer {} has more than 2^40 elements", placement.prefix,
-                                quote(buffer.name)));
-      }
-      types_.push_back({buffer.type.dtype, shape});
+    for (size_t i = kernel.argument_count; i < types_.size(); ++i) {
+      run.require(lower::is_within_limit(run, types_[i].shape),
+                  fmt::format("{}the buffer {} has more than 2^40 elements", placement.prefix,
+                              quote(kernel.buffers[i].name)));
     }
+    if (placement.optimize && !placement.may_overlap) nests_ = find_nests(kernel, placement.dims);
     reserve_memory();
+  }
+
+  void write_body() {
+    const Statement* next = kernel_.body.data();
+    for (const Nests& nests : nests_) {
+      write({next, nests.statements.data()});
+      write_nests(nests);
+      next = std::to_address(nests.statements.end());
+    }
+    write({next, std::to_address(kernel_.body.end())});
   }
 
   void write(std::span<const Statement> block) {
@@ -121,8 +130,8 @@ class StepWriter {
     /// Where a variable is kept between steps.
     loops::Address home_of(int number) {
       if (!homes.contains(number))
-        homes[number] = add_argument(writer.kernel_.variables[number].dtype,
-                                     {writer.frame_.buffer, number * sizeof(int64_t)});
+        homes[number] =
+            add_argument(writer.kernel_.variables[number].dtype, writer.place_of_variable(number));
       return {homes[number], 0};
     }
 
@@ -138,7 +147,7 @@ class StepWriter {
 
   /// The variables' homes, and then the local buffers.
   void reserve_memory() {
-    const bool has_steps = any_statement(kernel_.body, is_parallel);
+    const bool has_steps = !nests_.empty() || any_statement(kernel_.body, is_parallel);
     if (!has_steps && types_.size() == kernel_.argument_count) return;
     const int arena = run_.add_arenas(1);
     frame_ = run_.arena(arena);
@@ -169,6 +178,32 @@ class StepWriter {
       has_effect = true;
     }
     if (has_effect) launch(step, "kernel");
+  }
+
+  void write_nests(const Nests& nests) {
+    VariableSet read;
+    const auto inputs = transformed(nests.inputs, [&](const Nests::Place& x) {
+      if (x.is_variable) read.insert(x.number);
+      return x.is_variable ? place_of_variable(x.number) : places_[x.number];
+    });
+    settle(read, nests.statements.front().live_before);
+    const auto as_graph = [&] {
+      lower::lower_updates(run_, *placement_.optimize(nests.graph), target_, inputs);
+    };
+    const VariableSet changing = assigned_in(nests.statements);
+    if (nests.conditions.empty()) {
+      as_graph();
+    } else {
+      run_.branch(nests.conditions, as_graph, [&] {
+        write(nests.statements);
+        settle(changing, nests.statements.back().live_after);
+      });
+    }
+    for (const int number : changing) known_[number] = nests.known_after[number];
+  }
+
+  loops::Address place_of_variable(int number) const {
+    return {frame_.buffer, number * sizeof(int64_t)};
   }
 
   /// A loop whose count is not a size runs in order.
@@ -237,7 +272,8 @@ class StepWriter {
   std::vector<TensorType> types_;
   lower::Addresses places_;
   loops::Address frame_{};
-  std::vector<std::optional<Sym>> known_;
+  Known known_;
+  std::vector<Nests> nests_;
 };
 
 }  // namespace
@@ -246,7 +282,7 @@ void add_steps(lower::RunBuilder& run, const Core& target, const Definition& ker
                const Placement& placement) {
   StepWriter writer(run, target, kernel, placement);
   if (placement.clears_outputs) writer.clear_outputs();
-  writer.write(kernel.body);
+  writer.write_body();
 }
 
 }  // namespace ingot::kernels

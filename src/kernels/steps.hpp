@@ -5,6 +5,9 @@
 
 namespace ingot::kernels {
 
+/// Applies the compiler's rewrites for the core at hand.
+using Optimize = std::function<std::shared_ptr<const Graph>(std::shared_ptr<const Graph>)>;
+
 /// One use of a kernel.
 struct Placement {
   /// The values of its dimensions.
@@ -15,6 +18,8 @@ struct Placement {
   std::string prefix;
   bool clears_outputs = false;
   bool may_overlap = false;
+  /// Without it, reductions and contractions run as they are written.
+  Optimize optimize = {};
 };
 
 /// Each parallel loop becomes a step, and so does each run of statements between them.

@@ -1,32 +1,13 @@
 #include "lower/lower.hpp"
 
 #include "base/vectors.hpp"
-#include "lower/graph.hpp"
+#include "lower/updates.hpp"
 
 namespace ingot::lower {
 namespace {
 
 using loops::Address;
 using plan::Alias;
-
-/// Outputs that replace their inputs, but can't be computed there. Each is copied over at the end.
-class Replacements {
- public:
-  void add(const TensorType& type, const Address& output, const Address& input) {
-    copies_.add_output("", copies_.add_input("", type));
-    outputs_.push_back(output);
-    inputs_.push_back(input);
-  }
-
-  void copy(RunBuilder& run, const Core& core) const {
-    lower_graph(run, copies_, core, outputs_, [&](int k) { return inputs_[k]; });
-  }
-
- private:
-  Graph copies_;
-  Addresses outputs_;
-  Addresses inputs_;
-};
 
 /// Where the inputs and outputs of a model's graph lie. Its outputs are the caller's, then the
 /// next state, and then the new values of arguments. Each kind may alias an input, and they differ

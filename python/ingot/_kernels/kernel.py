@@ -46,7 +46,10 @@ class Kernel:
 
     @functools.cached_property
     def _compiled(self) -> _core.Function:
-        function = _core.compile_kernels([self.definition], "host", None).jit(False)[self.name]
+        from ingot._options import for_core  # It imports this module.
+
+        compiled = _core.compile_kernels([self.definition], for_core("host", {}))
+        function = compiled.jit(False)[self.name]
         written = [x["is_written"] for x in json.loads(self.definition)["buffers"]]
         return function._with_binder(
             functools.partial(_in_order, self.name, self._signature, written)

@@ -20,7 +20,7 @@ std::unique_ptr<Graph> with_extremes(const Graph& graph, const Values& values) {
   auto probe = rebuild(
       graph, [&](Graph& target, const Node& node, const Values& in) -> std::optional<Values> {
         if (node.graph != &graph || node.as<prim::View>()) return std::nullopt;
-        const Values results = target.add(node.primitive, in).results();
+        Values results = target.add(node.primitive, in).results();
         for (int i = 0; const Value& x : results) copies[{&node, i++}] = x;
         return results;
       });

@@ -6,16 +6,6 @@
 namespace ingot {
 namespace {
 
-bool is_filled_with(Value x, Scalar element) {
-  for (; x.node().as<prim::View>(); x = x.node().operands[0]) {
-    if (x.node().as<prim::View>()->fill) return false;
-  }
-  const auto* known = x.node().as<prim::Constant>();
-  return known && known->tensor.size() == 1 &&
-         get_element(known->tensor, 0).to_double() == element.to_double() &&
-         (is_float(x.dtype()) || get_element(known->tensor, 0) == element);
-}
-
 /// The loop that runs along each axis of `shape`, or -1 for one of size 1, if `index` visits each
 /// element once.
 std::optional<Axes> loops_along(const Index& index, const Shape& shape, const LoopNest& nest) {
@@ -35,6 +25,17 @@ std::optional<Axes> loops_along(const Index& index, const Shape& shape, const Lo
 }
 
 }  // namespace
+
+bool is_identity(Value x, ScalarOp op) {
+  for (; x.node().as<prim::View>(); x = x.node().operands[0]) {
+    if (x.node().as<prim::View>()->fill) return false;
+  }
+  const auto* known = x.node().as<prim::Constant>();
+  if (!known || known->tensor.size() != 1) return false;
+  const Scalar element = get_element(known->tensor, 0);
+  const Scalar identity = identity_of(op, x.dtype());
+  return is_float(x.dtype()) ? element.to_double() == identity.to_double() : element == identity;
+}
 
 Axes LoopNest::loops_outside(const Index& index) const {
   Axes loops = sequence(0, extents_.size());
@@ -106,8 +107,7 @@ Value LoopNest::write(Value data, const Index& index, Value elements,
     }
     return counts;
   });
-  return !op || is_filled_with(data, identity_of(*op, data.dtype())) ? all
-                                                                     : compute(*op, data, all);
+  return !op || is_identity(data, *op) ? all : compute(*op, data, all);
 }
 
 }  // namespace ingot

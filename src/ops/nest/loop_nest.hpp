@@ -44,4 +44,7 @@ class LoopNest {
   Index counters_;
 };
 
+/// Whether `x` is known to be filled with the identity of a reduction.
+bool is_identity(Value x, ScalarOp op);
+
 }  // namespace ingot

@@ -12,6 +12,7 @@ from small_kernels import Matrix, Vector, saxpy, softmax
 
 Integers = Buffer[("n",), "int32"]
 SCALE = 3
+AS_WRITTEN = {"disabled_passes": ["raise-kernels"]}
 
 
 @ingot.kernel
@@ -162,7 +163,7 @@ EXACT = [
 def module(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CC", "cc -Wall -Wextra -Wpedantic -Werror")
-        return ingot.compile([*EXACT, softmax], request.param).jit()
+        return ingot.compile([*EXACT, softmax], request.param, **AS_WRITTEN).jit()
 
 
 def arguments_for(function, sizes, random):
@@ -246,14 +247,14 @@ def test_a_long_loop_gives_the_same_at_any_alignment(kernel):
     ],
 )
 def test_only_safe_loops_become_vectors(kernel, has_vectors, tmp_path):
-    ingot.compile(kernel, "x86-64-v3", dump_to=tmp_path)
+    ingot.compile(kernel, "x86-64-v3", dump_to=tmp_path, **AS_WRITTEN)
     assert ("f32x8" in next(tmp_path.iterdir()).read_text()) == has_vectors
 
 
 def test_only_an_index_that_is_not_proved_is_checked(tmp_path):
     def checks(kernel):
         """Apart from those that look for an interrupt."""
-        ingot.compile(kernel, dump_to=(folder := tmp_path / kernel.__name__))
+        ingot.compile(kernel, dump_to=(folder := tmp_path / kernel.__name__), **AS_WRITTEN)
         text = "".join(dump.read_text() for dump in folder.iterdir())
         return text.count("check %") - text.count("goes on")
 
