@@ -57,7 +57,7 @@ Tensor copy_of(nb::handle array) {
 /// Anything with a length and items, such as an array or a list of arrays.
 Samples to_samples(nb::handle items) {
   const Py_ssize_t count = PyObject_Length(items.ptr());
-  if (count < 0 || !PySequence_Check(items.ptr())) {
+  if (count < 0 || (!PySequence_Check(items.ptr()) && !nb::hasattr(items, "__dlpack__"))) {
     PyErr_Clear();
     fail("give an array whose first axis counts the samples, or a list of arrays");
   }
@@ -67,7 +67,7 @@ Samples to_samples(nb::handle items) {
   });
   return {count, [kept](int64_t sample) {
             const nb::gil_scoped_acquire gil;
-            return copy_of(nb::object(nb::handle(kept.get())[sample]));
+            return copy_of(nb::object(nb::handle(kept.get())[nb::int_(sample)]));
           }};
 }
 

@@ -136,7 +136,9 @@ CompileOptions compile_options(const ModelFlags& flags) {
     fail("--max-error needs real inputs; give them with --calibrate SAMPLES.npz");
   if (!flags.calibrate.empty()) {
     if (!flags.max_error && flags.quantize != "int8")
-      fail("--calibrate needs a bound, such as --max-error 0.02, or --quantize int8");
+      fail("{}", flags.quantize.empty()
+                     ? "--calibrate needs a bound, such as --max-error 0.02, or --quantize int8"
+                     : "--calibrate goes with --quantize int8, and no other type");
     options.calibrate = open_samples(flags.calibrate);
   }
   options.operators = operators_in(flags.operator_libraries);

@@ -69,7 +69,7 @@ std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>&
   if (core.is_microcontroller())
     fail(
         "firmware needs activations in int8 too, so quantise to int8 with samples to calibrate "
-        "with");
+        "with, as in --quantize int8 --calibrate SAMPLES.npz");
 
   const int bits = options.quantize == "int8" ? 8 : 4;
   // Of a table that is bound later, only the rows that are used are ever read from its file.

@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "base/vectors.hpp"
-#include "ingot/compile.hpp"
+#include "driver/calibration/static_quantization.hpp"
 
 namespace ingot {
 
@@ -26,11 +26,14 @@ std::string Calibration::str() const {
   return fmt::format(
       "calibration {}, with an error of at most {:.2g} on the {} sample(s) that it held back. Of "
       "{} "
-      "layer(s), it put {}, and left {} in float32{}{}",
+      "layer(s), it put {}, and left {} in float32{}{}{}",
       is_static ? "quantised the model"
                 : fmt::format("made the model {:.2f} times as fast", speedup),
       error, held_back, layers.size(), fmt::join(counts, ", "), left.size(),
-      left.empty() ? "" : ": ", fmt::join(left, ", "));
+      left.empty() ? "" : ": ", fmt::join(left, ", "),
+      is_static && error > kLargeStaticError
+          ? ". That error is large: look for outliers among the samples, or give more of them"
+          : "");
 }
 
 }  // namespace ingot

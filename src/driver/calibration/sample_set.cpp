@@ -77,6 +77,7 @@ SampleSet::SampleSet(const Graph& graph, const std::map<std::string, Samples>& s
            listed(samples, [](auto& x) { return x.first; }));
     }
     inputs_.push_back(&samples.at(input.name));
+    dtypes_.push_back(input.value.dtype());
     if (inputs_.back()->count != count()) {
       fail("there are {} samples of {}, but {} of {}", count(), quote(inputs[0].name),
            inputs_.back()->count, quote(input.name));
@@ -114,7 +115,14 @@ std::vector<int64_t> SampleSet::spread(int64_t most) const {
 
 std::vector<Tensor> SampleSet::read(int64_t sample) const {
   check_for_interrupt();
-  return transformed(inputs_, [&](const Samples* input) { return input->read(sample); });
+  return transformed(sequence(0, inputs_.size()), [&](int i) {
+    const Tensor given = inputs_[i]->read(sample);
+    if (given.dtype() != DType::F64 || dtypes_[i] != DType::F32) return given;
+    // That is NumPy's default, which arithmetic on samples readily gives.
+    Tensor rounded(DType::F32, given.shape());
+    std::ranges::copy(given.elements<double>(), rounded.elements<float>().begin());
+    return rounded;
+  });
 }
 
 std::vector<Tensor> SampleSet::call(Module& module, int64_t sample,

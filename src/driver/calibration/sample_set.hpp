@@ -24,6 +24,7 @@ class SampleSet {
 
  private:
   std::vector<const Samples*> inputs_;
+  std::vector<DType> dtypes_;
 };
 
 /// Refuses a sample for which the float32 model gives NaN or +infinity.

@@ -11,9 +11,6 @@
 namespace ingot {
 namespace {
 
-/// A model that suits int8 stays well below this.
-constexpr double kErrorToWarnOf = 0.25;
-
 /// The graph with two more outputs, which hold the least and the greatest element of each value.
 std::unique_ptr<Graph> with_extremes(const Graph& graph, const Values& values) {
   std::unordered_map<Value, Value> copies;
@@ -36,34 +33,43 @@ std::unique_ptr<Graph> with_extremes(const Graph& graph, const Values& values) {
   return probe;
 }
 
-fixed_point::Ranges measure_ranges(const Graph& graph, const SampleSet& samples,
-                                   const Target& host) {
+/// Those of the samples that aren't held back, and those of all.
+std::array<fixed_point::Ranges, 2> measure_ranges(const Graph& graph, const SampleSet& samples,
+                                                  const Target& host) {
   const Values values = fixed_point::values_to_measure(graph);
   if (values.empty()) return {};
   const std::shared_ptr<Module> probe = compile(*with_extremes(graph, values), host).load({});
-  fixed_point::Ranges ranges;
-  for (const int64_t sample : samples.spread(samples.count())) {
+  std::array<fixed_point::Ranges, 2> found;
+  for (int64_t sample = 0; sample < samples.count(); ++sample) {
     const std::vector<Tensor> outputs = samples.call(*probe, sample);
     const size_t own = graph.outputs().size();
     check_measurable(part(outputs, 0, own), sample);
-    for (size_t i = 0; i < values.size(); ++i) {
-      ranges[values[i]].include(outputs[own].elements<float>()[i],
-                                outputs[own + 1].elements<float>()[i]);
+    for (fixed_point::Ranges& ranges :
+         std::span(found).subspan(SampleSet::is_held_back(sample) ? 1 : 0)) {
+      for (size_t i = 0; i < values.size(); ++i) {
+        ranges[values[i]].include(outputs[own].elements<float>()[i],
+                                  outputs[own + 1].elements<float>()[i]);
+      }
     }
   }
-  return ranges;
+  return found;
 }
 
-double error_on_held_back(const Graph& quantized, const Graph& graph, const SampleSet& samples,
+/// A label's distance from another means nothing, so integers count only if there are no floats.
+std::vector<Tensor> measured(std::vector<Tensor> outputs) {
+  const auto is_real = [](const Tensor& x) { return is_float(x.dtype()); };
+  if (std::ranges::any_of(outputs, is_real)) std::erase_if(outputs, std::not_fn(is_real));
+  return outputs;
+}
+
+double error_on_held_back(const Graph& quantized, Module& reference, const SampleSet& samples,
                           const Target& host) {
-  const std::shared_ptr<Module> reference = compile(graph, host).load({});
   const std::shared_ptr<Module> module = compile(quantized, host).load({});
   double largest = 0;
   for (int64_t sample = 0; sample < samples.count(); ++sample) {
     if (!SampleSet::is_held_back(sample)) continue;
-    const std::vector<Tensor> expected = samples.call(*reference, sample);
-    check_measurable(expected, sample);
-    largest = std::max(largest, relative_error(samples.call(*module, sample), expected));
+    largest = std::max(largest, relative_error(measured(samples.call(*module, sample)),
+                                               measured(samples.call(reference, sample))));
   }
   return largest;
 }
@@ -74,8 +80,9 @@ std::unique_ptr<Graph> quantize_and_report(const Graph& graph, const Core& core,
   const Target host = find_target(CompileOptions{.reproducible = core.is_reproducible});
   Calibration report{.held_back = samples.count() / 3, .is_static = true};
   const std::unique_ptr<Graph> plain = fixed_point::absorb_conditions(graph);
-  auto quantized = fixed_point::quantize_graph(
-      *plain, measure_ranges(*plain, samples, host), [&](const Node& product, bool is_quantized) {
+  const auto [of_most, of_all] = measure_ranges(*plain, samples, host);
+  auto quantized =
+      fixed_point::quantize_graph(*plain, of_all, [&](const Node& product, bool is_quantized) {
         report.layers.push_back({product.origin ? product.origin->str() : "a product",
                                  is_quantized ? DType::I8 : DType::F32});
       });
@@ -85,10 +92,14 @@ std::unique_ptr<Graph> quantize_and_report(const Graph& graph, const Core& core,
              ? "the model has no matmul or convolution of float32 to quantise, outside its loops "
                "and branches"
              : "no layer can be quantised, since the samples give their inputs no finite range");
-  report.error = error_on_held_back(*quantized, graph, samples, host);
+  // The model covers all samples. One that has not seen them all shows what new inputs will meet.
+  const auto trial = fixed_point::quantize_graph(*plain, of_most, [](const Node&, bool) {});
+  const std::shared_ptr<Module> reference = compile(graph, host).load({});
+  report.error = std::max(error_on_held_back(*trial, *reference, samples, host),
+                          error_on_held_back(*quantized, *reference, samples, host));
   if (options.on_calibrated) {
     options.on_calibrated(report);
-  } else if (options.on_note && report.error > kErrorToWarnOf) {
+  } else if (options.on_note && report.error > kLargeStaticError) {
     options.on_note(report.str());
   }
   return quantized;

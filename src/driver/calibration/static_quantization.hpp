@@ -5,6 +5,9 @@
 
 namespace ingot {
 
+/// A model that suits int8 stays well below this.
+inline constexpr double kLargeStaticError = 0.25;
+
 /// The result is the same for every target, and so are the bytes that it computes.
 ImportedFunctions quantize_statically(ImportedFunctions functions, const Core& core,
                                       const CompileOptions& options);

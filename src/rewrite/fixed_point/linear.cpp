@@ -33,6 +33,18 @@ std::optional<Linear> of_dequantization(const Node& node) {
                 in_float64(parts.scale), bound});
 }
 
+/// As of a camera's pixels, or a microphone's samples.
+std::optional<Linear> of_conversion(const Node& node) {
+  const auto* map = node.as<prim::Map>();
+  if (!map || node.is_constant || map->function.steps.size() != 1 ||
+      map->function.steps[0].op != ScalarOp::Cast)
+    return std::nullopt;
+  const Value x = node.operands[0];
+  if (!is_integer(x.dtype()) || size_of(x.dtype()) > 2) return std::nullopt;
+  return alone({Kind::Other, cast(x, DType::I32), x.literal({DType::F64, 1}),
+                Scalar::highest(x.dtype()).to_double() + 1});
+}
+
 /// What a view makes of a constant that broadcasts to its operand.
 Value constant_through(const prim::View& outer, Value x) {
   if (x.rank() == 0) return x;
@@ -252,6 +264,7 @@ const std::optional<Linear>& LinearForms::of(Value x) {
 
 std::optional<Linear> LinearForms::derive(const Node& node) {
   if (node.as<composites::Dequantize>()) return of_dequantization(node);
+  if (const std::optional<Linear> integers = of_conversion(node)) return integers;
   if (node.as<prim::Map>()) return node.is_constant ? std::nullopt : of_map(node);
   if (node.as<prim::Contract>() || node.as<composites::Convolution>()) return of_product(node);
   if (reduction_of(node) == ScalarOp::Add) return of_sum(node);

@@ -2,12 +2,10 @@
 // join the one rounding of the convolution before them.
 #include "rewrite/fixed_point/quantize_graph.hpp"
 
-#include <ranges>
-#include <unordered_set>
-
 #include "ops/quantized/quantization.hpp"
 #include "rewrite/fixed_point/constants.hpp"
 #include "rewrite/fixed_point/rounder.hpp"
+#include "rewrite/fixed_point/survey.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace ingot::fixed_point {
@@ -19,6 +17,16 @@ bool is_float_product(const Node& node) {
   const auto is_float32 = [](Value x) { return x.dtype() == DType::F32; };
   return (node.as<prim::Contract>() || node.as<composites::Convolution>()) && !node.is_constant &&
          std::ranges::all_of(node.operands, is_float32);
+}
+
+bool hides_float_product(const Node& node) {
+  const auto has_one = [](const std::shared_ptr<const Graph>& body) {
+    return std::ranges::any_of(
+        body->nodes(), [](const Node& x) { return is_float_product(x) || hides_float_product(x); });
+  };
+  if (node.control()) return std::ranges::any_of(node.control()->bodies, has_one);
+  const auto* call = node.as<prim::Call>();
+  return call && !is_float_product(node) && has_one(call->body);
 }
 
 /// Zero lies on it, for the sake of padding and of ReLUs.
@@ -52,31 +60,10 @@ int channel_axis(const Node& product, int operand) {
   return rank - 1 - (operand == 0 ? matmul->reduce_rank : 0);
 }
 
-/// What a gather's or a scatter's positions are computed from, element by element. A grid of bytes
-/// doesn't hold whole numbers, so these would be off by one.
-std::unordered_set<Value> find_coordinates(const Graph& graph) {
-  std::unordered_set<Value> found;
-  for (const Node& node : std::views::reverse(graph.nodes())) {
-    const size_t first = node.as<prim::Gather>() ? 1 : node.as<prim::Scatter>() ? 2 : 0;
-    const bool passes_on = node.as<prim::Map>() || node.as<prim::View>() || node.as<prim::Concat>();
-    if (first > 0 || (passes_on && found.contains({&node, 0})))
-      found.insert(node.operands.begin() + first, node.operands.end());
-  }
-  return found;
-}
-
 class Quantizer {
  public:
   Quantizer(const Graph& graph, const Ranges& ranges, const OnProduct& on_product)
-      : graph_(graph),
-        ranges_(ranges),
-        on_product_(on_product),
-        uses_(count_uses(graph)),
-        coordinates_(find_coordinates(graph)) {
-    for (const Node& node : graph.nodes()) {
-      if (!node.as<prim::Map>()) read_whole_.insert(node.operands.begin(), node.operands.end());
-    }
-  }
+      : graph_(graph), ranges_(ranges), on_product_(on_product), survey_(graph, ranges) {}
 
   std::unique_ptr<Graph> run() {
     const auto declare = [&](Graph& target) {
@@ -99,9 +86,10 @@ class Quantizer {
   /// What is used twice is kept in memory, where bytes take a quarter of the room. But all steps of
   /// an activation are to end up in one table.
   bool is_kept_as_bytes(Value old) {
-    if (uses_[old.node().id] < 2 || !varies(old) || coordinates_.contains(old)) return false;
+    if (!varies(old) || !survey_.is_shared_by_layers(old) || survey_.needs_floats(old))
+      return false;
     const Value x = copies_.at(old);
-    return rounder_.comes_from_bytes(x) && (read_whole_.contains(old) || !rounder_.has_table(x));
+    return rounder_.comes_from_bytes(x) && (survey_.is_read_whole(old) || !rounder_.has_table(x));
   }
 
   Values translate(Graph& target, const Node& node) {
@@ -110,6 +98,7 @@ class Quantizer {
     };
     const auto as_it_is = [&](Value x) { return copies_.at(x); };
     if (node.is_constant || node.as<prim::View>()) return with(as_it_is);
+    if (hides_float_product(node)) on_product_(node, false);
     if (is_float_product(node)) {
       const Values result =
           copy_with(target, node, transformed(sequence(0, 2), [&](int i) {
@@ -123,9 +112,8 @@ class Quantizer {
       if (const Values result = with(as_it_is); stays_in_integers(result[0])) return result;
       // Other floats may have any range, as a mask does.
       const auto is_roundable = [&](Value x) {
-        return !varies(x) ||
-               (!coordinates_.contains(behind_views(x)) &&
-                (rounder_.comes_from_bytes(as_it_is(x)) || rounded_.contains(behind_views(x))));
+        return !varies(x) || (!survey_.needs_floats(x) && (rounder_.comes_from_bytes(as_it_is(x)) ||
+                                                           rounded_.contains(behind_views(x))));
       };
       if (std::ranges::all_of(node.operands, is_roundable)) {
         const Values result = with([&](Value x) { return varies(x) ? rounded(x) : as_it_is(x); });
@@ -166,18 +154,20 @@ class Quantizer {
 
   Value in_floats(Value old) {
     const Value x = copies_.at(old);
-    if (!varies(old)) return x;
+    if (!varies(old) || behind_views(x).node().as<composites::Dequantize>()) return x;
     const std::optional<Value> exact = rounder_.evaluate(x);
-    return exact ? *exact : coordinates_.contains(behind_views(old)) ? x : rounded(old);
+    if (exact) return *exact;
+    // Each part keeps a scale of its own.
+    if (old.node().as<prim::View>() || old.node().as<prim::Concat>())
+      return copy_with(x.graph(), old.node(),
+                       transformed(old.node().operands, [&](Value y) { return in_floats(y); }))[0];
+    return survey_.needs_floats(old) ? x : rounded(old);
   }
 
   const Graph& graph_;
   const Ranges& ranges_;
   const OnProduct& on_product_;
-  const std::vector<int> uses_;
-  const std::unordered_set<Value> coordinates_;
-  /// The operands of all nodes but maps.
-  std::unordered_set<Value> read_whole_;
+  const Survey survey_;
   Rounder rounder_{Accuracy::Compact};
   /// Both have values of the old graph as keys.
   std::unordered_map<Value, Value> copies_;

@@ -86,7 +86,7 @@ def with_nan(number=np.nan):
             r"sample 0 of 'x' is f32\[128,9\], but the model takes f32\[n,512\]",
         ),
         ({"x": inputs(1)[0]}, "one more leading axis"),
-        ({"x": inputs(6).astype(np.float64)}, "is f64"),
+        ({"x": inputs(6).astype(np.int64)}, "is i64"),
         ({"x": with_nan()}, "sample 4 of 'x' holds a NaN"),
         ({"x": inputs(3)}, "too few samples to check a bound: 3"),
         ({"x": inputs(6) * 0 + 0}, "1 that differ from one another"),

@@ -74,7 +74,7 @@ def test_an_activation_leaves_no_floats_between_layers(name, tmp_path):
         torch.export.export(torch.nn.Sequential(*layers), (samples[0],)),
         target="micro",
         quantize="int8",
-        calibrate={"input": samples.numpy()},
+        calibrate={"input": samples},
         on_calibrated=reports.append,
         dump_to=tmp_path,
     )

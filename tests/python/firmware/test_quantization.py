@@ -170,15 +170,72 @@ def test_what_has_no_integer_form_stays_in_floats():
     assert relative_error(small["main"](x[0, :4], mask[0, :4]), expected) < 0.05
 
 
-def test_coordinates_are_not_rounded_to_bytes():
-    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
-        g (float{list(IMAGE)} x) => (float{list(IMAGE)} y)
-        <float[2, 3, 1, 1] w = {{0.5, -0.3, 0.2, 0.1, 0.4, -0.6}}> {{
-            a = Conv(x, w)  b = Tanh(a)  c = Transpose<perm = [0, 2, 3, 1]>(b)
-            y = GridSample(x, c) }}""")
+def quantized(graph, samples, **options):
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {graph}')
     reports = []
-    ingot.compile(model, quantize="int8", calibrate={"x": images(12)}, on_calibrated=reports.append)
-    assert reports[0].error < 0.06
+    small = ingot.compile(
+        model, quantize="int8", calibrate={"x": samples}, on_calibrated=reports.append, **options
+    )
+    return small, ingot.compile(model), reports[0]
+
+
+FILTERS = "float[2, 3, 1, 1] w = {0.5, -0.3, 0.2, 0.1, 0.4, -0.6}"
+
+
+@pytest.mark.parametrize("last", ["Identity", "Neg"])
+def test_scores_keep_their_bits_beside_boxes(last):
+    small, exact, _ = quantized(
+        f"""g (float{list(IMAGE)} x) => (float[1, 4, 12, 12] y) <{FILTERS}, float side = {{320}}> {{
+            a = Conv(x, w)  scores = Sigmoid(a)  boxes = Mul(scores, side)
+            b = Concat<axis = 1>(boxes, scores)  y = {last}(b) }}""",
+        images(12),
+    )
+    x = images(1)[0]
+    np.testing.assert_allclose(small["main"](x)[:, 2:], exact["main"](x)[:, 2:], atol=0.01)
+
+
+def test_coordinates_are_not_rounded_to_bytes():
+    *_, report = quantized(
+        f"""g (float{list(IMAGE)} x) => (float{list(IMAGE)} y) <{FILTERS}> {{
+            a = Conv(x, w)  b = Tanh(a)  c = Transpose<perm = [0, 2, 3, 1]>(b)
+            y = GridSample(x, c) }}""",
+        images(12),
+    )
+    assert report.error < 0.06
+
+
+def test_a_sample_that_is_held_back_does_not_saturate():
+    samples = np.float64(images(12))
+    samples[2] *= 8
+    graph = f"g (float{list(IMAGE)} x) => (float[1, 2, 12, 12] y) <{FILTERS}> {{ y = Conv(x, w) }}"
+    small, exact, report = quantized(graph, samples)
+    x = np.float32(samples[2])
+    assert relative_error(small["main"](x), exact["main"](x)) < 0.02
+    assert "That error is large" in str(report)
+
+
+def test_pixels_reach_the_first_layer_as_integers(tmp_path):
+    *_, report = quantized(
+        f"""g (uint8{list(IMAGE)} x) => (float[1, 2, 12, 12] y, int64[1, 1, 12, 12] labels)
+        <{FILTERS}, float half = {{127.5}}> {{
+            a = Cast<to = 1>(x)  b = Sub(a, half)  c = Div(b, half)  y = Conv(c, w)
+            labels = ArgMax<axis = 1>(y) }}""",
+        np.uint8(images(12) * 127 + 128),
+        target="micro",
+        dump_to=tmp_path,
+    )
+    assert report.error < 0.02
+    assert "call quantize" not in next(tmp_path.glob("*-quantize.txt")).read_text()
+
+
+def test_a_recurrent_layer_is_reported_as_left():
+    *_, report = quantized(
+        """g (float[9, 1, 1] x) => (float[9, 1, 1, 1] y)
+        <float[1, 2] u = {1, 2}, float[1, 1, 2] w = {0.3, 0.1}, float[1, 1, 1] r = {0.5}> {
+            a = MatMul(x, u)  y = RNN<hidden_size = 1>(a, w, r) }""",
+        images(6)[:, 0, 0, :9, :1, None],
+    )
+    assert "left 1 in float32: node 'y' (RNN)" in str(report)
 
 
 def test_a_large_error_is_not_kept_quiet(tmp_path):
