@@ -11,7 +11,7 @@ Scalar identity_of(ScalarOp op, DType type) {
     case ScalarOp::Add:
     case ScalarOp::Or: return {type, 0};
     case ScalarOp::Mul: return {type, 1};
-    case ScalarOp::And:
+    case ScalarOp::And: return {type, -1};
     case ScalarOp::Min: return Scalar::highest(type);
     case ScalarOp::Max: return Scalar::lowest(type);
     default: bug("not a reduction");

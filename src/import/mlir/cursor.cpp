@@ -62,6 +62,15 @@ std::string_view Cursor::word(std::string_view what) {
   return found;
 }
 
+std::string_view Cursor::local_name() {
+  size_t size = 0;
+  while (size < rest_.size() && (is_in_name(rest_[size]) || rest_[size] == '-') &&
+         !rest_.substr(size).starts_with("->"))
+    ++size;
+  if (size == 0) fail_expecting("a value's name");
+  return take(size);
+}
+
 std::optional<int64_t> Cursor::accept_size() {
   int64_t size = -1;
   if (!accept("?")) {

@@ -28,6 +28,8 @@ class Cursor {
   /// A name or a number. It is empty if none comes next.
   std::string_view accept_word();
   std::string_view word(std::string_view what);
+  /// What follows a "%". Unlike a word, it may hold "-".
+  std::string_view local_name();
   /// A size before an "x", or -1 for a "?".
   std::optional<int64_t> accept_size();
   /// Without its quotes, and with its escapes as they are.

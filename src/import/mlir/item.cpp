@@ -53,6 +53,7 @@ Item with_shape(const Item& x, const Shape& shape) {
 }
 
 Item conform(Item x, const Type& type) {
+  if (type.kind == Type::Kind::Implied) return x;
   if (type.kind == Type::Kind::Unsupported)
     fail("the type {} is not supported", printable(type.text));
   const auto fits = [](const Sym& size, int64_t declared) {

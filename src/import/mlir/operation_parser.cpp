@@ -21,8 +21,32 @@ std::string numbered(std::string_view name, std::string_view number) {
 
 std::string OperationParser::value_name() {
   expect("%");
-  const std::string_view name = word("a value's name");
+  const std::string_view name = local_name();
   return numbered(name, accept("#") ? word("a result's number") : "0");
+}
+
+void OperationParser::read_operands(Operation& op, std::string_view closer) {
+  list_until(closer, [&] { op.operands.push_back(value_name()); });
+}
+
+void OperationParser::read_mixed(Operation& op, std::string_view key) {
+  Attribute list{Attribute::Kind::List, "", key};
+  expect("[");
+  list_until("]", [&] {
+    const bool is_value = peek() == '%';
+    if (is_value) op.operands.push_back(value_name());
+    list.items.push_back({Attribute::Kind::Word, is_value ? kDynamic : word("a number")});
+  });
+  op.attributes.push_back(std::move(list));
+}
+
+void OperationParser::accept_dictionary(Operation& op) {
+  if (peek() == '{') read_dictionary(op);
+}
+
+void OperationParser::read_attribute(Operation& op, std::string_view key) {
+  op.attributes.push_back(attribute(false));
+  op.attributes.back().name = key;
 }
 
 void OperationParser::read_argument(Region& region) {
@@ -51,7 +75,7 @@ void OperationParser::read_results(Operation& op) {
   constexpr int kMostResults = 1 << 16;
   list_until("=", [&] {
     expect("%");
-    const std::string_view name = word("a value's name");
+    const std::string_view name = local_name();
     const std::string_view digits = accept(":") ? word("a count") : "1";
     int count = 0;
     std::from_chars(digits.begin(), digits.end(), count);
@@ -92,7 +116,7 @@ Operation OperationParser::operation() {
 void OperationParser::read_generic(Operation& op) {
   op.name = string();
   expect("(");
-  list_until(")", [&] { op.operands.push_back(value_name()); });
+  read_operands(op, ")");
   if (peek() == '<') read_properties(op);
   if (accept("(")) list_until(")", [&] { read_block(op.regions.emplace_back()); });
   read_generic_end(op);

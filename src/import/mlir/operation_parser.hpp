@@ -14,11 +14,19 @@ class OperationParser : public TermParser {
 
   Operation operation();
   std::string value_name();
+  /// Values with commas between them, up to `closer`.
+  void read_operands(Operation& op, std::string_view closer);
+  /// Values and numbers in square brackets. The values become operands, and in the attribute `key`
+  /// each leaves a kDynamic.
+  void read_mixed(Operation& op, std::string_view key);
   /// As in "%name: type".
   void read_argument(Region& region);
   /// In braces. Its label's arguments follow those that `region` has.
   void read_block(Region& region);
   void read_dictionary(Operation& op);
+  /// Reads one if it comes next.
+  void accept_dictionary(Operation& op);
+  void read_attribute(Operation& op, std::string_view key);
   /// Without an arrow, the last types are the results'. An operation with none has its operands'.
   void read_types(Operation& op);
   /// An operand, a key with its value, a bare word, or several in brackets.

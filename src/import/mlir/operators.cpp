@@ -14,6 +14,10 @@ const std::map<std::string_view, Operator>& all_operators() {
                 math_operators(), product_operators(), random_operators(), reduce_operators(),
                 shape_operators(), sort_operators()))
       by_name.emplace(op.name, op);
+    for (const Operator& op :
+         joined(arith_operators(), linalg_operators(), named_linalg_operators(),
+                scalar_math_operators(), scf_operators(), tensor_operators()))
+      by_name.emplace(op.name, op);
     return by_name;
   }();
   return table;
@@ -34,7 +38,8 @@ bool asks_for_accuracy(const Op& op) {
 
 bool is_known(std::string_view name) {
   return all_operators().contains(name) || name == "stablehlo.custom_call" ||
-         name == "stablehlo.return" || name == "func.return";
+         name == "stablehlo.return" || name == "func.return" || name == "linalg.yield" ||
+         name == "tensor.yield" || name == "scf.yield" || name == "scf.condition";
 }
 
 void for_each_operation(const Region& region, const std::function<void(const Operation&)>& visit) {

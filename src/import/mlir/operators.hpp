@@ -17,18 +17,24 @@ struct Operator {
 using Family = std::vector<Operator>;
 
 Family arithmetic_operators();
+Family arith_operators();
 Family bits_operators();
 Family check_operators();
 Family collective_operators();
 Family control_operators();
 Family gather_operators();
+Family linalg_operators();
 Family linear_algebra_operators();
 Family math_operators();
+Family named_linalg_operators();
 Family product_operators();
 Family random_operators();
 Family reduce_operators();
+Family scalar_math_operators();
+Family scf_operators();
 Family shape_operators();
 Family sort_operators();
+Family tensor_operators();
 
 bool is_known(std::string_view name);
 /// Names all operations and custom calls that Ingot lacks, in one error.

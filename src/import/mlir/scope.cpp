@@ -53,7 +53,7 @@ Items Scope::run(const Region& region, const Items& arguments) {
   if (++context_.depth > 2 * kDeepestNesting)
     fail("calls and regions are nested more than {} deep", 2 * kDeepestNesting);
   for (size_t i = 0; i < arguments.size(); ++i)
-    define(region.arguments[i].first, conform(arguments[i], region.arguments[i].second));
+    define(region.arguments[i].first, fit(arguments[i], region.arguments[i].second));
   const OriginRef enclosing = graph_.origin();
   Items results;
   for (const Operation& operation : region.operations) {
@@ -93,6 +93,11 @@ Item Scope::find(const std::string& name) {
   return each(outer_->find(name), [&](Value x) { return body_ ? body_->capture(x) : x; });
 }
 
+Item Scope::fit(const Item& x, const Type& type) const {
+  const bool varies = type.is_scalar && x.real && x.rank() == points_.extents.size();
+  return varies && x.dtype() == type.element ? x : conform(x, type);
+}
+
 void Scope::define(const std::string& name, const Item& item) {
   if (!items_.emplace(name, item).second) fail("{} is defined twice", quote(name));
   if (listener_ && item.real && !item.imag) listener_(name, item.real);
@@ -102,7 +107,7 @@ Items Scope::operands_of(const Operation& operation) {
   Items operands =
       transformed(operation.operands, [&](const std::string& name) { return find(name); });
   for (size_t i = 0; i < operands.size() && operation.operand_types.size() == operands.size(); ++i)
-    operands[i] = conform(operands[i], operation.operand_types[i]);
+    operands[i] = fit(operands[i], operation.operand_types[i]);
   return operands;
 }
 
@@ -114,7 +119,7 @@ void Scope::add(const Operation& operation) {
       !(operation.results.empty() && operation.result_types.empty()))
     fail("it gives {} results, and declares {}", results.size(), operation.result_types.size());
   for (size_t i = 0; i < operation.results.size(); ++i)
-    define(operation.results[i], conform(results[i], operation.result_types[i]));
+    define(operation.results[i], fit(results[i], operation.result_types[i]));
 }
 
 }  // namespace ingot::mlir

@@ -20,6 +20,16 @@ struct Context {
   int depth = 0;
 };
 
+/// The points of a loop nest that a region of scalars is computed for, all at once. Its scalars are
+/// as a LoopNest's over `extents`.
+struct Points {
+  Shape extents;
+  /// Of all the loops, of which some may run one iteration at a time.
+  Index counters;
+  /// In an arm of a branch, which points take it.
+  Value mask;
+};
+
 class Scope {
  public:
   using Listener = std::function<void(std::string_view name, Value)>;
@@ -32,7 +42,9 @@ class Scope {
       : context_(outer.context_),
         graph_(body ? body->graph() : outer.graph_),
         outer_(&outer),
-        body_(body) {}
+        body_(body),
+        points_(outer.points_) {}
+  Scope(Scope& outer, Points points) : Scope(outer, nullptr) { points_ = std::move(points); }
 
   Context& context() const { return context_; }
   Graph& graph() const { return graph_; }
@@ -40,9 +52,12 @@ class Scope {
   /// Imports the operations, and returns what the last one returns.
   Items run(const Region& region, const Items& arguments);
   Items call(const Function& function, const Items& arguments);
+  Item find(const std::string& name);
+  /// Outside any loop nest, there are no extents and no counters.
+  const Points& points() const { return points_; }
 
  private:
-  Item find(const std::string& name);
+  Item fit(const Item& x, const Type& type) const;
   void define(const std::string& name, const Item& item);
   Items operands_of(const Operation& operation);
   void add(const Operation& operation);
@@ -52,6 +67,7 @@ class Scope {
   Listener listener_;
   Scope* outer_ = nullptr;
   Body* body_ = nullptr;
+  Points points_;
   std::unordered_map<std::string_view, Item> items_;
 };
 

@@ -12,8 +12,9 @@
 namespace ingot::mlir {
 
 struct Type {
-  /// A scalar is a tensor of rank 0, and a token is a tuple of nothing.
-  enum class Kind : uint8_t { Tensor, Tuple, Unsupported };
+  /// A scalar is a tensor of rank 0, and a token is a tuple of nothing. An operation's own form
+  /// may leave its result's type Implied.
+  enum class Kind : uint8_t { Tensor, Tuple, Implied, Unsupported };
 
   Kind kind = Kind::Unsupported;
   std::string_view text;
@@ -23,6 +24,7 @@ struct Type {
   std::vector<Type> members;
   /// Of a function's argument or result, from its attribute ingot.name.
   std::string_view port_name;
+  bool is_scalar = false;
 };
 
 struct Attribute {
@@ -40,6 +42,9 @@ struct Attribute {
   /// Whether its operation has been asked for it by its key.
   mutable bool is_read = false;
 };
+
+/// In a list of sizes or offsets, it stands for the next operand.
+inline constexpr std::string_view kDynamic = "-9223372036854775808";
 
 struct Operation;
 

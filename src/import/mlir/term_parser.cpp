@@ -40,7 +40,7 @@ void TermParser::read_tensor_type(Type& type) {
 Type TermParser::type() {
   Type result;
   const char* start = place();
-  if (accept("tensor")) {
+  if (accept("tensor") || accept("vector")) {
     read_tensor_type(result);
   } else if (accept("tuple")) {
     result.kind = Type::Kind::Tuple;
@@ -51,6 +51,7 @@ Type TermParser::type() {
   } else if (const std::optional<DType> element = element_type()) {
     result.kind = Type::Kind::Tensor;
     result.element = *element;
+    result.is_scalar = true;
   }
   result.text = {start, end()};
   result.text = result.text.substr(0, result.text.find_first_of("\r\n"));
@@ -130,7 +131,7 @@ Attribute TermParser::dialect_attribute() {
   expect("#");
   const std::string_view name = word("an attribute");
   if (peek() == '<')
-    return name.starts_with("stablehlo") || name.starts_with("chlo")
+    return name.starts_with("stablehlo") || name.starts_with("chlo") || name.starts_with("linalg.")
                ? fields()
                : Attribute{Kind::Opaque, skip_brackets()};
   const auto alias = attribute_aliases_.find(name);

@@ -14,6 +14,9 @@ constexpr auto kHints = std::to_array<std::string_view>({
     // These allow a result that is less exact, or promise something of the operands.
     "algorithm", "precision", "precision_config", "is_stable", "indices_are_sorted",
     "unique_indices", "known_expanding_dimensions", "known_nonexpanding_dimensions",
+    "fastmath", "overflowFlags", "isExact", "nonNeg", "nofold",
+    // These describe an operation, or repeat what its types and lists say.
+    "doc", "library_call", "operandSegmentSizes",
     // A composite means what its decomposition does.
     "name", "version", "composite_attributes",
     // These tell how to call a function, and where to keep a tensor.

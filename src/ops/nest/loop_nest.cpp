@@ -26,15 +26,20 @@ std::optional<Axes> loops_along(const Index& index, const Shape& shape, const Lo
 
 }  // namespace
 
-bool is_identity(Value x, ScalarOp op) {
+std::optional<Scalar> filling_of(Value x) {
   for (; x.node().as<prim::View>(); x = x.node().operands[0]) {
-    if (x.node().as<prim::View>()->fill) return false;
+    if (x.node().as<prim::View>()->fill) return std::nullopt;
   }
   const auto* known = x.node().as<prim::Constant>();
-  if (!known || known->tensor.size() != 1) return false;
-  const Scalar element = get_element(known->tensor, 0);
+  if (!known || known->tensor.size() != 1) return std::nullopt;
+  return get_element(known->tensor, 0);
+}
+
+bool is_identity(Value x, ScalarOp op) {
+  const std::optional<Scalar> element = filling_of(x);
+  if (!element) return false;
   const Scalar identity = identity_of(op, x.dtype());
-  return is_float(x.dtype()) ? element.to_double() == identity.to_double() : element == identity;
+  return is_float(x.dtype()) ? element->to_double() == identity.to_double() : *element == identity;
 }
 
 Axes LoopNest::loops_outside(const Index& index) const {

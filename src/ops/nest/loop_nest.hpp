@@ -44,6 +44,8 @@ class LoopNest {
   Index counters_;
 };
 
+/// The number that `x` is filled with, if it is a constant of one element, or views of that.
+std::optional<Scalar> filling_of(Value x);
 /// Whether `x` is known to be filled with the identity of a reduction.
 bool is_identity(Value x, ScalarOp op);
 

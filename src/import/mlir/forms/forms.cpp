@@ -6,7 +6,11 @@ Form::Read form_of(std::string_view name) {
   static const auto table = [] {
     std::map<std::string_view, Form::Read> by_name;
     for (const Forms& dialect : {
+             arith_forms(),
+             linalg_forms(),
+             scf_forms(),
              stablehlo_forms(),
+             tensor_forms(),
          }) {
       for (const Form& form : dialect) by_name.emplace(form.name, form.read);
     }

@@ -12,11 +12,16 @@ struct Form {
 
   /// An operation's, or a dialect's for those of its operations that have no row.
   std::string_view name;
+  /// Null for the usual form.
   Read read;
 };
 using Forms = std::vector<Form>;
 
+Forms arith_forms();
+Forms linalg_forms();
+Forms scf_forms();
 Forms stablehlo_forms();
+Forms tensor_forms();
 
 /// Null for the usual form.
 Form::Read form_of(std::string_view name);
