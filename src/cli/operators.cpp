@@ -8,19 +8,10 @@
 #include "base/vectors.hpp"
 #include "cli/python.hpp"
 #include "custom/operator_build.hpp"
-#include "driver/pipeline.hpp"
 #include "kernels/lower.hpp"
 
 namespace ingot::cli {
 namespace {
-
-/// It is compiled only if the interpreter asks for it.
-kernels::KernelCall on_host(const kernels::Definition& kernel) {
-  return [kernel, function = Executable::Function()](const std::vector<Tensor>& arguments) mutable {
-    if (!function) function = compile(std::vector{kernel}, {})[kernel.name];
-    function(arguments);
-  };
-}
 
 CustomOperators kernels_in(const std::string& file) {
   const MappedFile readable(file);
@@ -36,7 +27,7 @@ CustomOperators kernels_in(const std::string& file) {
     kernels::Definition kernel = kernels::parse_definition(line);
     if (std::ranges::any_of(part(kernel.buffers, 0, kernel.argument_count),
                             &kernels::Buffer::is_written))
-      operators.push_back(kernels::as_operator(kernel, on_host(kernel)));
+      operators.push_back(kernels::as_operator(std::move(kernel)));
   }
   if (operators.empty())
     fail("{} has no function with @ingot.kernel that writes a buffer", quote(file));

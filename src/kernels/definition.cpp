@@ -1,10 +1,13 @@
 #include "kernels/definition.hpp"
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "base/check.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "kernels/dataflow.hpp"
+#include "kernels/sizes.hpp"
 
 namespace ingot::kernels {
 namespace {
@@ -62,6 +65,21 @@ Sym as_size(const Expression& x, const Shape& dims) {
   return x.op == ScalarOp::Add ? a + b : x.op == ScalarOp::Sub ? a - b : a * b;
 }
 
+/// Its bytes are in hexadecimal.
+std::optional<Tensor> parse_table(const Json& node, const Shape& shape) {
+  if (!node.contains("table")) return std::nullopt;
+  const auto& digits = node.at("table").get_ref<const std::string&>();
+  Tensor table(dtype_in(node),
+               transformed(shape, [](const Sym& x) { return x.constant().value(); }));
+  invariant(digits.size() == 2 * table.bytes().size(), "a table has all its elements");
+  for (const char* next = digits.data(); std::byte& byte : table.bytes()) {
+    uint8_t value = 0;
+    next = std::from_chars(next, next + 2, value, 16).ptr;
+    byte = std::byte{value};
+  }
+  return table;
+}
+
 }  // namespace
 
 Definition parse_definition(std::string_view text) {
@@ -78,9 +96,13 @@ Definition parse_definition(std::string_view text) {
                   node.at("is_number"),
                   node.at("default").is_null()
                       ? std::nullopt
-                      : std::optional(parse_expression(node.at("default")).literal)};
+                      : std::optional(parse_expression(node.at("default")).literal),
+                  parse_table(node, shape)};
   });
   kernel.argument_count = root.at("argument_count");
+  with_context(
+      [&] { return fmt::format("kernel {}", quote(kernel.name)); },
+      [&] { dims_from(kernel, sequence(0, kernel.argument_count), argument_shapes(kernel)); });
   kernel.variables = transformed(root.at("variables"), [](const Json& node) {
     return Variable{node.at("name"), dtype_in(node)};
   });

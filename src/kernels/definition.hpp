@@ -10,6 +10,7 @@
 
 #include "base/scalar_op.hpp"
 #include "base/shape.hpp"
+#include "ingot/tensor.hpp"
 
 namespace ingot::kernels {
 
@@ -74,6 +75,8 @@ struct Buffer {
   /// An argument that is a plain number, and its default.
   bool is_number = false;
   std::optional<Scalar> default_value;
+  /// The elements of a constant table, which nothing writes.
+  std::optional<Tensor> table;
 };
 
 struct Variable {
@@ -86,7 +89,7 @@ struct Definition {
   /// What it was read from.
   std::string text;
   Shape dims;
-  /// The arguments, and then the local buffers.
+  /// The arguments, and then the local buffers and the tables.
   std::vector<Buffer> buffers;
   int argument_count = 0;
   std::vector<Variable> variables;

@@ -1,8 +1,11 @@
 #include "kernels/lower.hpp"
 
 #include "base/vectors.hpp"
+#include "kernels/interpreter.hpp"
 #include "kernels/nests/find.hpp"
+#include "kernels/sizes.hpp"
 #include "lower/lowered_operator.hpp"
+#include "lower/size_check.hpp"
 #include "rewrite/rebuild.hpp"
 
 namespace ingot::kernels {
@@ -10,11 +13,10 @@ namespace {
 
 /// Whether a buffer that is written shares memory with another.
 loops::Register overlaps(lower::RunBuilder& run, const Definition& kernel,
-                         const lower::Addresses& arguments) {
+                         const std::vector<Shape>& shapes, const lower::Addresses& arguments) {
   const auto start = [&](int i) { return run.address_of(arguments[i]); };
   const auto end = [&](int i) {
-    const TensorType& type = kernel.buffers[i].type;
-    return start(i) + run.evaluate(product(type.shape) * size_of(type.dtype));
+    return start(i) + run.evaluate(product(shapes[i]) * size_of(kernel.buffers[i].type.dtype));
   };
   loops::Register any = run.literal({DType::Bool, false});
   for (int i = 0; i < kernel.argument_count; ++i) {
@@ -28,10 +30,26 @@ loops::Register overlaps(lower::RunBuilder& run, const Definition& kernel,
   return any;
 }
 
+/// The runtime has checked the sizes that are numbers or names.
+void check_expressions(lower::RunBuilder& run, const Definition& kernel,
+                       const std::vector<Shape>& shapes, const Shape& dims) {
+  for (int i = 0; i < kernel.argument_count; ++i) {
+    const Buffer& argument = kernel.buffers[i];
+    const std::string why = fmt::format("input {} must have the shape {}", quote(argument.name),
+                                        shape_text(argument.type.shape));
+    for (size_t axis = 0;
+         const Sym& size : substitute(argument.type.shape, bind_all(kernel.dims, dims))) {
+      const Sym& given = shapes[i][axis++];
+      if (size == given) continue;
+      run.require(lower::is_within_limit(run, {size}), why);
+      run.require(equal(run.evaluate(size), run.evaluate(given)), why);
+    }
+  }
+}
+
 class KernelOperator : public lower::LoweredOperator {
  public:
-  KernelOperator(Definition kernel, KernelCall call)
-      : kernel_(std::move(kernel)), call_(std::move(call)) {
+  explicit KernelOperator(Definition kernel) : kernel_(std::move(kernel)) {
     name = kernel_.name;
     identity = kernel_.text;
     for (const Buffer& argument : part(kernel_.buffers, 0, kernel_.argument_count)) {
@@ -54,12 +72,11 @@ class KernelOperator : public lower::LoweredOperator {
   }
 
   void run(std::span<const Tensor> tensors) const override {
-    if (!call_) fail("the interpreter can't run a kernel that is written in Python");
     std::vector<Tensor> arguments(tensors.size());
     for (size_t i = 0; i < order_.size(); ++i) arguments[order_[i]] = tensors[i];
     for (const Tensor& output : tensors.last(outputs.size()))
       std::ranges::fill(output.bytes(), std::byte());
-    call_(arguments);
+    interpret(kernel_, arguments);
   }
 
   void lower(lower::RunBuilder& run, const Core& target, const Node& node,
@@ -114,13 +131,8 @@ class KernelOperator : public lower::LoweredOperator {
   }
 
   Shape dims_from(std::span<const TensorType> input_types) const {
-    return transformed(kernel_.dims, [&](const Sym& dim) {
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        const auto axis = std::ranges::find(shape_of(i), dim);
-        if (axis != shape_of(i).end()) return input_types[i].shape[axis - shape_of(i).begin()];
-      }
-      fail("no input tells the size {}", quote(dim.str()));
-    });
+    return kernels::dims_from(kernel_, part(order_, 0, inputs.size()),
+                              transformed(input_types, std::mem_fn(&TensorType::shape)));
   }
 
   std::vector<TensorType> infer(std::span<const TensorType> input_types, std::span<const Tensor>,
@@ -147,7 +159,6 @@ class KernelOperator : public lower::LoweredOperator {
   }
 
   Definition kernel_;
-  KernelCall call_;
   Optimize optimize_;
   /// The arguments in the order of a node's operands and results.
   std::vector<int> order_;
@@ -162,29 +173,37 @@ const KernelOperator* kernel_of(const Node& node) {
 
 loops::Program lower(const Definition& kernel, const Core& target, const Optimize& optimize) {
   loops::Program program{.name = kernel.name};
-  for (const Buffer& argument : part(kernel.buffers, 0, kernel.argument_count))
+  const std::vector<Shape> shapes = argument_shapes(kernel);
+  for (int i = 0; i < kernel.argument_count; ++i) {
+    const Buffer& argument = kernel.buffers[i];
     program.inputs.push_back(
-        {argument.name, argument.type, argument.is_written, argument.is_number});
-  for (const Sym& dim : kernel.dims) program.dims.add(dim.atom()->name);
-  program.input_dim_count = kernel.dims.size();
+        {argument.name, {argument.type.dtype, shapes[i]}, argument.is_written, argument.is_number});
+    for (const Sym& size : shapes[i]) {
+      if (!size.constant()) program.dims.add(size.atom()->name);
+    }
+  }
+  program.input_dim_count = program.dims.names().size();
 
   lower::RunBuilder run(program);
-  const auto written = std::ranges::find_if(kernel.buffers, &Buffer::is_written);
+  const Shape dims = dims_from(kernel, sequence(0, kernel.argument_count), shapes);
+  check_expressions(run, kernel, shapes, dims);
+  const auto written = std::ranges::find_if(program.inputs, &loops::Program::Port::is_written);
   Placement placement{
-      kernel.dims,
+      dims,
       transformed(sequence(0, kernel.argument_count), [&](int i) { return run.input(i); }),
-      {.result = written == kernel.buffers.end() ? TensorType{} : written->type}};
+      {.result = written == program.inputs.end() ? TensorType{} : written->type}};
   placement.optimize = optimize;
   const auto add = [&](bool may_overlap) {
     placement.may_overlap = may_overlap;
     add_steps(run, target, kernel, placement);
   };
-  run.branch(overlaps(run, kernel, placement.arguments), [&] { add(true); }, [&] { add(false); });
+  run.branch(
+      overlaps(run, kernel, shapes, placement.arguments), [&] { add(true); }, [&] { add(false); });
   return program;
 }
 
-std::shared_ptr<const CustomOperator> as_operator(Definition kernel, KernelCall call) {
-  return std::make_shared<KernelOperator>(std::move(kernel), std::move(call));
+std::shared_ptr<const CustomOperator> as_operator(Definition kernel) {
+  return std::make_shared<KernelOperator>(std::move(kernel));
 }
 
 bool is_kernel(const Node& node) { return kernel_of(node) != nullptr; }

@@ -13,10 +13,8 @@ namespace ingot::kernels {
 loops::Program lower(const Definition& kernel, const Core& target, const Optimize& optimize);
 
 /// The kernel as an operator. Its numbers are attributes, the buffers that it writes are outputs
-/// that start as zeros, and the others are inputs. The interpreter runs it with `call`, which gets
-/// the kernel's own arguments.
-using KernelCall = std::function<void(const std::vector<Tensor>&)>;
-std::shared_ptr<const CustomOperator> as_operator(Definition kernel, KernelCall call = {});
+/// that start as zeros, and the others are inputs.
+std::shared_ptr<const CustomOperator> as_operator(Definition kernel);
 
 bool is_kernel(const Node& node);
 

@@ -97,7 +97,7 @@ class StepWriter {
         if (!buffers.contains(buffer))
           buffers[buffer] = parallel && any_statement(parallel->body, makes_it)
                                 ? add_scratch(type)
-                                : add_argument(type.dtype, this->writer.places_[buffer]);
+                                : add_argument(type.dtype, this->writer.place_of(buffer));
         return buffers[buffer];
       };
       scope.fault = [this](const std::string& message) {
@@ -148,13 +148,16 @@ class StepWriter {
   /// The variables' homes, and then the local buffers.
   void reserve_memory() {
     const bool has_steps = !nests_.empty() || any_statement(kernel_.body, is_parallel);
-    if (!has_steps && types_.size() == kernel_.argument_count) return;
+    const auto is_table = [](const Buffer& x) { return x.table.has_value(); };
+    if (!has_steps && std::ranges::all_of(part(kernel_.buffers, kernel_.argument_count), is_table))
+      return;
     const int arena = run_.add_arenas(1);
     frame_ = run_.arena(arena);
     Sym bytes = loops::aligned_size(kernel_.variables.size() * sizeof(int64_t));
     for (const TensorType& type : part(types_, kernel_.argument_count)) {
+      const bool takes_room = !is_table(kernel_.buffers[places_.size()]);
       places_.push_back({frame_.buffer, bytes});
-      bytes += loops::aligned_size(product(type.shape) * size_of(type.dtype));
+      if (takes_room) bytes += loops::aligned_size(product(type.shape) * size_of(type.dtype));
     }
     run_.reserve(arena, bytes);
   }
@@ -200,6 +203,12 @@ class StepWriter {
       });
     }
     for (const int number : changing) known_[number] = nests.known_after[number];
+  }
+
+  /// A table becomes a weight only once a step reads it.
+  loops::Address place_of(int buffer) {
+    const std::optional<Tensor>& table = kernel_.buffers[buffer].table;
+    return table ? run_.weight(*table) : places_[buffer];
   }
 
   loops::Address place_of_variable(int number) const {

@@ -90,16 +90,18 @@ OPERATORS: dict[type, tuple[Callable[..., object], Function]] = {
     ast.UAdd: (operator.pos, numeric),
 }
 
-COMPARISONS: dict[type, Function] = {
-    ast.Lt: lambda a, b: apply("less", a, b),
-    ast.LtE: lambda a, b: apply("less_equal", a, b),
-    ast.Gt: lambda a, b: apply("less", b, a),
-    ast.GtE: lambda a, b: apply("less_equal", b, a),
-    ast.Eq: lambda a, b: apply("equal", a, b),
-    ast.NotEq: lambda a, b: apply("not_equal", a, b),
+COMPARISONS: dict[type, tuple[Callable[..., object], Function]] = {
+    ast.Lt: (operator.lt, lambda a, b: apply("less", a, b)),
+    ast.LtE: (operator.le, lambda a, b: apply("less_equal", a, b)),
+    ast.Gt: (operator.gt, lambda a, b: apply("less", b, a)),
+    ast.GtE: (operator.ge, lambda a, b: apply("less_equal", b, a)),
+    ast.Eq: (operator.eq, lambda a, b: apply("equal", a, b)),
+    ast.NotEq: (operator.ne, lambda a, b: apply("not_equal", a, b)),
 }
 
-_REAL = "sqrt exp expm1 log log1p erf sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+_REAL = (
+    "sqrt cbrt exp expm1 log1p erf erfc sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+)
 
 FUNCTIONS: dict[object, Function] = {
     **{
@@ -111,7 +113,7 @@ FUNCTIONS: dict[object, Function] = {
     **dict.fromkeys((abs, np.abs), lambda x: apply("abs", numeric(x))),
     **dict.fromkeys((math.fabs, np.fabs), _on_reals("abs")),
     **dict.fromkeys((pow, np.power), power),
-    **dict.fromkeys((math.isnan, np.isnan), lambda x: apply("not_equal", x, x)),
+    np.log: _on_reals("log"),
     **dict.fromkeys((math.isinf, np.isinf), _magnitude_against_infinity("equal")),
     **dict.fromkeys((math.isfinite, np.isfinite), _magnitude_against_infinity("less")),
     math.pow: lambda a, b: apply("pow", real(a), b),
@@ -121,6 +123,7 @@ FUNCTIONS: dict[object, Function] = {
     np.floor: _on_reals("floor"),
     np.ceil: _on_reals("ceil"),
     np.rint: _on_reals("round"),
+    np.round: lambda x: apply("round", x) if x.type.is_float else x,
     max: _extreme("larger"),
     min: _extreme("smaller"),
     np.maximum: lambda a, b: apply("max", a, b),

@@ -1,13 +1,11 @@
 """Kernels that are written in Python, and classes of them."""
 
-import builtins
 import contextlib
 import functools
 import inspect
 import json
 import operator
 import sys
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,8 +13,10 @@ import numpy as np
 
 from ingot import _core
 from ingot._errors import UserError
+from ingot._kernels.expressions import UnfinishedClass
 from ingot._kernels.reader import read_kernel
-from ingot._kernels.source import Source
+from ingot._kernels.source import Source, outer_names
+from ingot._kernels.splice import Defined
 from ingot._kernels.values import Unsupported, type_named
 from ingot._operators import Operator
 
@@ -24,7 +24,7 @@ _Class = TypeVar("_Class", bound=type)
 _KERNELS = "__ingot_kernels__"
 
 
-class Kernel:
+class Kernel(Defined):
     """What `@ingot.kernel` gives. Calling it compiles it for this machine, the first time.
 
     Its `operator` returns the buffers that the kernel writes, as a custom operator does.
@@ -32,14 +32,17 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None], surroundings: Mapping[str, Any]) -> None:
         source = Source(function)
-        outer = ChainMap(_enclosing_values(function), function.__globals__, vars(builtins))
-        self._signature = inspect.signature(function)
+        outer = outer_names(function)
+        signature = inspect.signature(function)
         parameters = [
             x.replace(annotation=_evaluated(x.annotation, {**outer, **surroundings}, source))
-            for x in self._signature.parameters.values()
+            for x in signature.parameters.values()
         ]
+        self._signature = signature.replace(parameters=parameters)
         self.name = source.name
-        self.definition = read_kernel(source, parameters, outer)
+        self.definition = read_kernel(
+            source, parameters, _as_once_defined(function, outer, surroundings)
+        )
         _core.check_kernel(self.definition)
         functools.update_wrapper(self, function)
         self.operator = _KernelOperator(self)
@@ -124,12 +127,16 @@ def _in_order(
     return bound.args
 
 
-def _enclosing_values(function: Callable[..., None]) -> dict[str, Any]:
-    values = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # It has no value yet.
-            values[name] = cell.cell_contents
-    return values
+def _as_once_defined(
+    function: Callable[..., None], outer: Mapping[str, Any], surroundings: Mapping[str, Any]
+) -> Mapping[str, Any]:
+    """A notebook may still hold an older kernel or class of the name that is being defined."""
+    names = dict(outer)
+    if isinstance(names.get(function.__qualname__), Kernel):
+        del names[function.__qualname__]
+    if "__qualname__" in surroundings:
+        names[surroundings["__qualname__"].rpartition(".")[2]] = UnfinishedClass(**surroundings)
+    return names
 
 
 def _evaluated(annotation: Any, names: dict[str, Any], source: Source) -> Any:

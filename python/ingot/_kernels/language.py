@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ingot._errors import UserError
+from ingot._kernels.sizes import MAX_SIZE, parse_size
 from ingot._kernels.values import Unsupported, type_named
 
 _MAX_RANK = 32
-_MAX_SIZE = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class Buffer:
-    """The annotation `Buffer[("n", 3), "float32"]`. Sizes of one name must be equal in a call."""
+    """The annotation `Buffer[("n", "n + 1", 3), "float32"]`. A name has one value in a call."""
 
     shape: tuple[int | str, ...]
     dtype: np.dtype[Any]
@@ -28,14 +28,17 @@ class Buffer:
         sizes, dtype = parameters
         shape = tuple(sizes) if isinstance(sizes, tuple | list) else (sizes,)
         for size in shape:
-            is_name = isinstance(size, str) and size.isidentifier()
-            if not is_name and not (isinstance(size, int | np.integer) and 0 <= size <= _MAX_SIZE):
+            is_number = isinstance(size, int | np.integer) and 0 <= size <= MAX_SIZE
+            if not is_number and not isinstance(size, str):
                 raise UserError(
-                    f"a Buffer's size is a name or a number from 0 to {_MAX_SIZE}, and not {size!r}"
+                    f"a Buffer's size is a name or a number from 0 to {MAX_SIZE}, or a text such "
+                    f'as "n + 1", and not {size!r}'
                 )
         if len(shape) > _MAX_RANK:
             raise UserError(f"a Buffer has at most {_MAX_RANK} axes")
         try:
+            for text in (x for x in shape if isinstance(x, str)):
+                parse_size(text)
             return cls(
                 tuple(x if isinstance(x, str) else int(x) for x in shape), type_named(dtype).dtype
             )

@@ -4,16 +4,22 @@ Each `for` comes to count from 0, and `break`, `continue` and `return` become fl
 """
 
 import ast
+import copy
 import inspect
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from ingot._kernels.expressions import Array, ExpressionReader
-from ingot._kernels.language import Buffer, alloc_buffer, grid, parallel
-from ingot._kernels.source import Source
+import numpy as np
+
+from ingot._kernels.calls import CallReader
+from ingot._kernels.elements import row_of, wrong_rank
+from ingot._kernels.expressions import Closure, as_number, negated
+from ingot._kernels.iterables import iterable
+from ingot._kernels.language import Buffer
+from ingot._kernels.meanings import Array, is_same
+from ingot._kernels.sizes import names_in, parse_size, value_of
+from ingot._kernels.source import Source, own_nodes
 from ingot._kernels.values import (
     BOOL,
     INT,
@@ -23,42 +29,46 @@ from ingot._kernels.values import (
     Value,
     apply,
     cast,
-    divide,
-    integer,
     join,
     literal,
     node,
     type_named,
 )
+from ingot._kernels.writer import (
+    Frame,
+    Loop,
+    Memory,
+    assignment,
+    read_only,
+    statement,
+    writes_memory,
+)
 
-_MAX_NESTED_LOOPS = 12
+# No name of the user's is a keyword.
+_RESULT = "return"
 
 
 def read_kernel(
     source: Source, parameters: Sequence[inspect.Parameter], outer: Mapping[str, Any]
 ) -> str:
     """A variable's type holds all its values, so the kernel is read until no type changes."""
-    types: dict[str, Type] = {}
-    while True:
-        before = dict(types)
-        definition = _Reader(source, outer, types).read(parameters)
-        if types == before:
-            return json.dumps(definition)
-
-
-def _statement(kind: str, *expressions: Value, **fields: Any) -> Json:
-    return {"kind": kind, "expressions": [x.json for x in expressions], **fields}
-
-
-def _set(variable: Value, value: Value | bool) -> Json:
-    value = value if isinstance(value, Value) else literal(value)
-    return _statement("assign", cast(value, variable.type), number=variable.json["number"])
+    memory = Memory()
+    try:
+        while True:
+            before = dict(memory.types)
+            definition = _Reader(Frame(source, outer), memory).read(parameters)
+            if memory.types == before:
+                return json.dumps(definition)
+    except RecursionError:
+        raise source.error(source.tree, "its calls, branches or lists nest too deeply") from None
 
 
 def _jumps(trees: Sequence[ast.AST]) -> set[type]:
     """The kinds of statement by which control may leave these."""
     found: set[type] = set()
     for tree in trees:
+        if isinstance(tree, ast.FunctionDef | ast.expr):
+            continue
         inner = _jumps(list(ast.iter_child_nodes(tree))) | {type(tree)}
         found |= inner & (
             {ast.Return}
@@ -69,38 +79,38 @@ def _jumps(trees: Sequence[ast.AST]) -> set[type]:
 
 
 def _always_jumps(block: Sequence[ast.stmt]) -> bool:
-    last = block[-1] if block else None
-    if isinstance(last, ast.If):
-        return _always_jumps(last.body) and _always_jumps(last.orelse)
-    return isinstance(last, ast.Return | ast.Break | ast.Continue)
+    match block:
+        case [*_, ast.If(_, body, otherwise)]:
+            return _always_jumps(body) and _always_jumps(otherwise)
+        case [*_, ast.While(ast.Constant(endless), body)]:
+            return bool(endless) and ast.Break not in _jumps(body)
+        case [*_, ast.Return() | ast.Break() | ast.Continue() | ast.Raise()]:
+            return True
+    return False
 
 
-@dataclass(frozen=True)
-class _Loop:
-    """Or the function itself."""
+def _with_rest(tree: ast.stmt, rest: Sequence[ast.stmt]) -> ast.If | None:
+    """An `if` of which one arm returns, with what follows it in the other. That needs no flag."""
+    if not isinstance(tree, ast.If):
+        return None
+    whole = copy.copy(tree)
+    if _always_jumps(tree.body):
+        whole.orelse = [*tree.orelse, *rest]
+    elif _always_jumps(tree.orelse):
+        whole.body = [*tree.body, *rest]
+    else:
+        return None
+    return whole
 
-    skips: Value  # The rest of this iteration.
-    stops: Value
+
+def _holds_closure(meaning: Any) -> bool:
+    is_tuple = isinstance(meaning, tuple)
+    return any(map(_holds_closure, meaning)) if is_tuple else isinstance(meaning, Closure)
 
 
-class _Reader(ExpressionReader):
-    def __init__(self, source: Source, outer: Mapping[str, Any], types: dict[str, Type]) -> None:
-        super().__init__(source, outer)
-        self.types = types
-        self.declared: dict[str, Type] = {}
-        self.variables: dict[str, int] = {}
-        self.arrays: list[Array] = []
-        self.loops: list[_Loop] = []
-        self.assignments = Counter(
-            x.id
-            for x in ast.walk(source.tree)
-            if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)
-        )
-        self.own_names = set(self.assignments)
-
+class _Reader(CallReader):
     def read(self, parameters: Sequence[inspect.Parameter]) -> Json:
-        dims: list[str] = []
-        body = []
+        dims: dict[str, Value] = {}
         for parameter in parameters:
             place = next(
                 x
@@ -108,15 +118,15 @@ class _Reader(ExpressionReader):
                 if isinstance(x, ast.arg) and x.arg == parameter.name
             )
             with self.at(place):
-                body += self._parameter(parameter, dims)
-        for number, name in enumerate(dims):
-            self.names.setdefault(name, node("size", INT, number=number))
-        self.assignments.update(self.names.keys())
-        self.loops.append(_Loop(self._temporary(BOOL), self._temporary(BOOL)))
-        body += [_set(self.loops[0].skips, False), *self._block(self.source.tree.body)]
+                self._parameter(parameter, dims)
+        self.frame.names = dims | self.frame.names
+        self.frame.assignments.update(self.frame.names.keys())
+        self.frame.loops.append(Loop(self.temporary(BOOL), self.temporary(BOOL)))
+        self.set(self.frame.loops[0].skips, False)
+        self._statements(self.source.tree.body)
         return {
             "name": self.source.name,
-            "dims": dims,
+            "dims": list(dims),
             "argument_count": len(parameters),
             "buffers": [
                 {
@@ -127,15 +137,16 @@ class _Reader(ExpressionReader):
                     "is_number": x.is_number,
                     "default": x.default and x.default.json,
                 }
+                | ({} if x.table is None else {"table": x.table.tobytes().hex()})
                 for x in self.arrays
             ],
             "variables": [
                 {"name": name, "dtype": self.types[name].dtype.name} for name in self.variables
             ],
-            "body": body,
+            "body": self.block,
         }
 
-    def _parameter(self, parameter: inspect.Parameter, dims: list[str]) -> list[Json]:
+    def _parameter(self, parameter: inspect.Parameter, dims: dict[str, Value]) -> None:
         name, annotation = parameter.name, parameter.annotation
         if parameter.kind not in {parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD}:
             raise Unsupported(f"the argument '{name}' must be a plain one, without a star")
@@ -145,279 +156,283 @@ class _Reader(ExpressionReader):
                 'ingot.Buffer[("n",), "float32"]'
             )
         if isinstance(annotation, Buffer):
-            dims.extend(
-                dict.fromkeys(x for x in annotation.shape if isinstance(x, str) and x not in dims)
-            )
-            shape = (
-                node("size", INT, number=dims.index(x)) if isinstance(x, str) else literal(x)
-                for x in annotation.shape
-            )
-            self.names[name] = self._add_array(name, Type(annotation.dtype), tuple(shape))
-            return []
-        array = self._add_array(name, type_named(annotation), ())
+            sizes = [*map(parse_size, annotation.shape)]
+            for dim in (x for size in sizes for x in names_in(size)):
+                dims.setdefault(dim, node("size", INT, number=len(dims)))
+            shape = tuple(value_of(size, dims) for size in sizes)
+            self.frame.names[name] = self.add_array(name, Type(annotation.dtype), shape)
+            return
+        array = self.add_array(name, type_named(annotation), ())
         array.is_number = True
         if parameter.default is not parameter.empty:
             array.default = literal(parameter.default, array.type)
-        return self._assign_name(name, node("load", array.type, number=array.number))
+        self._assign_name(name, node("load", array.type, number=array.number))
 
-    def _add_array(self, name: str, element: Type, shape: tuple[Value, ...]) -> Array:
-        self.arrays.append(Array(len(self.arrays), name, element, shape))
-        return self.arrays[-1]
-
-    def _variable(self, name: str, held: Type) -> Value:
-        self.types[name] = self.declared.get(name) or join(self.types.get(name, held), held)
-        return node(
-            "variable",
-            self.types[name],
-            number=self.variables.setdefault(name, len(self.variables)),
-        )
-
-    def _temporary(self, held: Type) -> Value:
-        name = f"?{len(self.variables)}"
-        self.types[name] = held
-        return self._variable(name, held)
-
-    def _once(self, value: Value, block: list[Json]) -> Value:
-        """The value as it is now, whatever changes later."""
-        if value.is_size or value.constant is not None:
-            return value
-        block.append(_set(kept := self._temporary(value.type), value))
-        return kept
+    def read_helper(self, tree: ast.FunctionDef) -> Any:
+        frame, last = self.frame, tree.body[-1]
+        exits = [x for x in own_nodes(tree) if isinstance(x, ast.Return | ast.Raise)]
+        parameters = {name for _, name in frame.assigned}
+        with self.apart() as block:
+            if isinstance(last, ast.Return) and sum(isinstance(x, ast.Return) for x in exits) == 1:
+                self._statements(tree.body[:-1])
+                with self.at(last):
+                    frame.results.append(last.value and self.meaning(last.value))
+            else:
+                self._statements(tree.body)
+        if exits and exits != [last]:
+            self.block += self.zeroed(x for _, x in frame.assigned if x not in parameters)
+            self.set(frame.loops[0].skips, False)
+        self.block += block
+        result = frame.results[-1] if frame.results else None
+        if result is not None and not _always_jumps(tree.body):
+            raise self.source.error(last, "it may end here without returning a value")
+        if _holds_closure(result):
+            raise self.source.error(last, "a helper can't return a function that a kernel defines")
+        return result
 
     def _block(self, trees: Sequence[ast.stmt]) -> list[Json]:
-        block: list[Json] = []
-        for position, tree in enumerate(trees):
-            with self.at(tree):
-                block += self._read_statement(tree)
-            if _jumps([tree]) and (rest := self._block(trees[position + 1 :])):
-                block.append(_statement("if", apply("not", self.loops[-1].skips), body=rest))
-            if _jumps([tree]):
-                break
+        with self.apart() as block:
+            self._statements(trees)
         return block
 
-    def _read_statement(self, tree: ast.stmt) -> list[Json]:
-        block: list[Json] = []
+    def _statements(self, trees: Sequence[ast.stmt]) -> None:
+        loops = self.frame.loops
+        for position, tree in enumerate(trees):
+            rest = trees[position + 1 :]
+            whole = _with_rest(tree, rest) if len(self.frames) > 1 and len(loops) == 1 else None
+            with self.at(tree):
+                self._statement(whole or tree)
+            if whole or isinstance(tree, ast.Return | ast.Break | ast.Continue):
+                break
+            if _jumps([tree]):
+                if block := self._block(rest):
+                    self.write("if", negated(loops[-1].skips), body=block)
+                break
+
+    def _statement(self, tree: ast.stmt) -> None:
         match tree:
             case ast.Pass() | ast.Expr(ast.Constant()):
                 pass
-            case ast.Assign([ast.Name(name)], ast.Call() as call) if (
-                self.meaning(call.func) is alloc_buffer
-            ):
-                block = self._allocate(name, call)
+            case ast.Expr(ast.Call() as call):
+                self.once(self.meaning(call), lambda x: x.is_pure)
+            case ast.FunctionDef(name, decorator_list=[]):
+                self._assign_name(name, self.closure(tree))
             case ast.Assign(targets, value):
-                block = self._assign(targets, self.meaning(value))
+                self._assign(targets, self.meaning(value))
             case ast.AnnAssign(ast.Name(name) as target, annotation, value) if value:
-                self.declared[name] = Type(type_named(self.meaning(annotation)).dtype)
-                block = self._assign([target], cast(self.value(value), self.declared[name]))
-            case ast.AugAssign(target, op, value):
-                block = self._assign(
-                    [target], self.operate(op, tree, self.value(target), self.value(value))
-                )
+                declared = Type(type_named(self.meaning(annotation)).dtype)
+                self.declared[self.frame.prefix + name] = declared
+                self._assign([target], cast(self.value(value), declared))
+            case ast.AugAssign():
+                self._update(tree)
             case ast.Assert(test):
-                block = [
-                    _statement(
-                        "assert", self.condition(test), message=self.source.fault(tree, "fails")
-                    )
-                ]
+                self.write("assert", self.condition(test), message=self.source.fault(tree, "fails"))
+            case ast.Raise():
+                self.write("assert", literal(False), message=self.source.fault(tree, "is reached"))
             case ast.If():
-                block = self._if(tree)
+                self._if(tree)
             case ast.For(orelse=[]) | ast.While(orelse=[]):
-                block = self._loop(tree)
+                self._loop(tree)
             case ast.Continue():
-                block = [_set(self.loops[-1].skips, True)]
-            case ast.Break() | ast.Return(None | ast.Constant(None)):
-                left = self.loops if isinstance(tree, ast.Return) else self.loops[-1:]
-                block = [_set(flag, True) for loop in left for flag in (loop.skips, loop.stops)]
-            case ast.Return():
-                raise Unsupported("a kernel returns nothing; write the result to a buffer")
+                self.set(self.frame.loops[-1].skips, True)
+            case ast.Break():
+                self._leave(self.frame.loops[-1:])
+            case ast.Return(value):
+                self._return(value and self.meaning(value))
             case _:
                 raise Unsupported("this statement is not supported")
-        return block
 
-    def _allocate(self, name: str, call: ast.Call) -> list[Json]:
-        try:
-            given = inspect.signature(alloc_buffer).bind(
-                *map(self.meaning, call.args),
-                **{x.arg or "": self.meaning(x.value) for x in call.keywords},
-            )
-        except TypeError:
-            raise Unsupported("alloc_buffer takes a shape and a type") from None
-        given.apply_defaults()
-        sizes, dtype = given.args
-        shape = sizes if isinstance(sizes, tuple) else (sizes,)
-        if not all(isinstance(size, Value) and size.is_size for size in shape):
+    def _leave(self, loops: list[Loop]) -> None:
+        for loop in loops:
+            self.set(loop.skips, True)
+            self.set(loop.stops, True)
+
+    def _return(self, meaning: Any) -> None:
+        if meaning is not None and len(self.frames) == 1:
+            raise Unsupported("a kernel returns nothing; write the result to a buffer")
+        results = self.frame.results
+        results.append(self.held(_RESULT, meaning))
+        if not is_same(results[0], results[-1]):
             raise Unsupported(
-                "a local buffer's shape may depend only on the sizes of the arguments"
+                "each `return` must give the same kind: a number, a tuple of one length, the same "
+                "buffer, or nothing"
             )
-        if self.assignments[name] > 1:
-            raise Unsupported(f"the name '{name}' of a buffer can't be used for anything else")
-        array = self.names[name] = self._add_array(name, Type(type_named(dtype).dtype), shape)
-        return [_statement("clear", number=array.number)]
+        self._leave(self.frame.loops)
 
-    def _assign(self, targets: Sequence[ast.expr], meaning: Any) -> list[Json]:
-        block: list[Json] = []
-        if isinstance(meaning, tuple):
-            meaning = tuple(self._once(x, block) if isinstance(x, Value) else x for x in meaning)
-        elif not isinstance(meaning, Value):
-            hint = "; take its elements one by one" if isinstance(meaning, Array) else ""
-            raise Unsupported(f"what is assigned is not a number{hint}")
-        elif len(targets) > 1:
-            meaning = self._once(meaning, block)
+    def _element(self, tree: ast.Subscript) -> Array:
+        owner, index = self.subscript(tree)
+        if isinstance(owner, tuple | np.ndarray):
+            raise read_only(ast.unparse(tree.value))
+        if not isinstance(owner, Array):
+            raise Unsupported(f"`{ast.unparse(tree.value)}` is not a buffer")
+        if len(index) != len(owner.shape):
+            raise wrong_rank(owner, len(index))
+        self.mark_written(owner)
+        return row_of(owner, index)
+
+    def _store(self, element: Array, value: Value, place: ast.AST) -> None:
+        message = self.source.fault(place, "is out of range")
+        stored = cast(value, element.type)
+        self.write("store", *element.fixed, stored, number=element.number, message=message)
+
+    def _update(self, tree: ast.AugAssign) -> None:
+        target = tree.target
+        if not isinstance(target, ast.Subscript):
+            operands = self.values([target, tree.value])
+            return self._assign([target], self.operate(tree.op, tree, *operands))
+        element = self._element(target)
+        (element, old), change = self.in_order(
+            [lambda: (element, self.load(element, target)), lambda: self.value(tree.value)]
+        )
+        return self._store(element, self.operate(tree.op, tree, old, change), target)
+
+    def _assign(self, targets: Sequence[ast.expr], meaning: Any) -> None:
+        if not isinstance(meaning, Value) or len(targets) > 1:
+            meaning = self.once(meaning)
         for target in targets:
-            if (
-                isinstance(target, ast.Tuple)
-                and isinstance(meaning, tuple)
-                and len(target.elts) == len(meaning)
-            ):
-                for item, value in zip(target.elts, meaning, strict=True):
-                    block += self._assign([item], value)
-            elif isinstance(target, ast.Name) and isinstance(meaning, Value):
-                block += self._assign_name(target.id, meaning)
-            elif isinstance(target, ast.Subscript) and isinstance(meaning, Value):
-                array, index = self.element(target)
-                array.is_written = True
-                block.append(
-                    _statement(
-                        "store",
-                        *index,
-                        cast(meaning, array.type),
-                        number=array.number,
-                        message=self.source.fault(target, "is out of range"),
+            match target:
+                case ast.Name(name):
+                    self._assign_name(name, meaning)
+                case ast.Subscript():
+                    value, element = self.in_order(
+                        [
+                            lambda: as_number(meaning, "what is assigned"),
+                            lambda: self._element(target),  # noqa: B023
+                        ]
                     )
-                )
-            else:
-                raise Unsupported(f"the value doesn't fit `{ast.unparse(target)}`")
-        return block
+                    self._store(element, value, target)
+                case ast.Tuple(items) | ast.List(items) if len(
+                    parts := self.unpacked(meaning, target) or ()
+                ) == len(items):
+                    parts = parts if isinstance(meaning, tuple) else self.once(parts)
+                    for item, part in zip(items, parts, strict=True):
+                        self._assign([item], part)
+                case _:
+                    raise Unsupported(f"the value doesn't fit `{ast.unparse(target)}`")
 
-    def _assign_name(self, name: str, value: Value) -> list[Json]:
-        known = self.names.get(name)
+    def _assign_name(self, name: str, meaning: Any) -> None:
+        frame = self.frame
+        frame.names[name] = meaning = self._named(name, meaning)
+        if any(name in x and not is_same(x[name], meaning) for x in frame.around_loops):
+            raise Unsupported(
+                f"a loop can change the numbers in '{name}', but not which buffer or what kind of "
+                "thing it is"
+            )
+
+    def _named(self, name: str, meaning: Any) -> Any:
+        frame, known = self.frame, self.frame.names.get(name)
+        variable = frame.prefix + name
+        is_only = frame.assignments[name] == 1
+        if not isinstance(meaning, Value):
+            if isinstance(meaning, Array) and meaning.name.startswith("?"):
+                meaning.name = variable
+            return meaning if is_only else self.held(name, meaning)
         if isinstance(known, Array):
             raise Unsupported(f"'{name}' is a buffer; assign to its elements")
         # A size may also be given again under its own name, as in `n = len(x)`.
-        is_alias = self.assignments[name] == 1 or (known == value and name not in self.variables)
-        if value.is_size and is_alias and name not in self.declared:
-            self.names[name] = value
-            return []
-        if known is not None and name not in self.variables:
+        is_alias = is_only or (known == meaning and variable not in self.variables)
+        if meaning.is_size and is_alias and variable not in self.declared:
+            return meaning
+        if isinstance(known, Value) and variable not in self.variables:
             raise Unsupported(f"'{name}' is the name of a size; choose another")
-        variable = self.names[name] = self._variable(name, value.type)
-        return [_set(variable, value)]
+        return self.held(name, meaning)
 
-    def _if(self, tree: ast.If) -> list[Json]:
+    def _reads_as_extreme(self, tree: ast.If) -> bool:
+        """As a maximum or a minimum, an `if` can run as vectors."""
         match tree:
-            # As a maximum or a minimum, it can run as vectors.
             case ast.If(
                 ast.Compare(left, [ast.Gt() | ast.Lt() as op], [right]),
                 [ast.Assign([ast.Name(name) as target], value)],
                 [],
             ) if {ast.unparse(left), ast.unparse(right)} == {name, ast.unparse(value)}:
-                old, new = self.value(target), self.value(value)
-                if join(old.type, new.type) == old.type == new.type:
+                with self.apart() as block:
+                    old, new = self.value(target), self.value(value)
+                if join(old.type, new.type) == old.type == new.type and not writes_memory(block):
                     grows = isinstance(op, ast.Gt) == (ast.unparse(right) == name)
-                    return self._assign(
+                    self.block += block
+                    self._assign(
                         [target], node("larger" if grows else "smaller", old.type, old, new)
                     )
-        condition = self.condition(tree.test)
-        before = self.names
+                    return True
+        return False
+
+    def _if(self, tree: ast.If) -> None:
+        if self._reads_as_extreme(tree):
+            return
+        frame, condition = self.frame, self.condition(tree.test)
+        if self.decided(condition, tree.test):
+            self._statements(tree.body if condition.constant else tree.orelse)
+            return
+        before = frame.names
         arms, endings = [], []
         for arm in tree.body, tree.orelse:
-            self.names = dict(before)
+            frame.names = dict(before)
             arms.append(self._block(arm))
-            endings += [] if _always_jumps(arm) else [self.names]
-        self.names = {
+            endings += [] if _always_jumps(arm) else [frame.names]
+        frame.names = {
             name: x
             for name, x in [*endings, before][0].items()
-            if all(name in names for names in endings)
+            if all(name in names and is_same(names[name], x) for names in endings)
         }
-        return [_statement("if", condition, body=arms[0], otherwise=arms[1])]
+        self.write("if", condition, body=arms[0], otherwise=arms[1])
 
-    def _loop(self, tree: ast.For | ast.While) -> list[Json]:
-        if len(self.loops) > _MAX_NESTED_LOOPS:
-            raise Unsupported(f"loops nest at most {_MAX_NESTED_LOOPS} deep")
-        loop = _Loop(self._temporary(BOOL), self._temporary(BOOL))
-        may_stop = bool(_jumps(tree.body) - {ast.Continue})
-        block = [_set(loop.stops, False)]
-        before = dict(self.names)
+    def _loop_body(self, tree: ast.For | ast.While, loop: Loop) -> list[Json]:
+        frame = self.frame
+        outer, earlier = {*frame.names, _RESULT}, len(frame.assigned)
+        frame.loops.append(loop)
+        body = [assignment(loop.skips, False), *self._block(tree.body)]
+        frame.loops.pop()
+        own = [x for name, x in frame.assigned[earlier:] if name not in outer]
+        return self.zeroed(own) + body if _jumps(tree.body) else body
 
-        def read_body() -> list[Json]:
-            self.loops.append(loop)
-            outer = set(self.names)
-            body = [_set(loop.skips, False), *self._block(tree.body)]
-            if _jumps(tree.body):
-                # Flags hide that these are set before each use, so they'd seem to be carried.
-                own = [x for name, x in self.names.items() if name in self.variables.keys() - outer]
-                body = [_set(x, literal(0, x.type)) for x in own if isinstance(x, Value)] + body
-            self.loops.pop()
-            self.names = before
-            return body
-
-        def repeat(condition: Value, body: list[Json]) -> Json:
-            return _statement(
-                "while", node("and", BOOL, apply("not", loop.stops), condition), body=body
-            )
-
+    def _loop(self, tree: ast.For | ast.While) -> None:
+        self.check_depth(1)
+        frame, loop = self.frame, Loop(self.temporary(BOOL), self.temporary(BOOL))
+        self.set(loop.stops, False)
+        frame.around_loops.append(dict(frame.names))
         if isinstance(tree, ast.While):
-            return [*block, repeat(self.condition(tree.test), read_body())]
+            self._while(tree, loop)
+        else:
+            self._for(tree, loop)
+        frame.names = frame.around_loops.pop()
 
-        callee, counts, values = self._ranges(tree.iter, block)
-        if callee is parallel and may_stop:
+    @staticmethod
+    def _repeat(loop: Loop, condition: Value, body: list[Json]) -> Json:
+        return statement("while", node("and", BOOL, negated(loop.stops), condition), body=body)
+
+    def _while(self, tree: ast.While, loop: Loop) -> None:
+        with self.apart() as test:
+            condition = self.condition(tree.test)
+        body = self._loop_body(tree, loop)
+        if test:
+            stop = assignment(loop.stops, True)
+            body = [*test, statement("if", condition, body=body, otherwise=[stop])]
+        self.block.append(self._repeat(loop, literal(True) if test else condition, body))
+
+    def _for(self, tree: ast.For, loop: Loop) -> None:
+        may_stop = bool(_jumps(tree.body) - {ast.Continue})
+        steps = iterable(self, tree.iter)
+        if steps.is_parallel and may_stop:
             raise Unsupported("a parallel loop can't be left with `break` or `return`")
-        counters = [self._temporary(INT) for _ in counts]
-        current = tuple(value(counter) for value, counter in zip(values, counters, strict=True))
-        body = self._assign([tree.target], current if callee is grid else current[0]) + read_body()
-        for counter, count in reversed(list(zip(counters, counts, strict=True))):
+        counters = [self.temporary(INT) for _ in steps.counts]
+        with self.apart() as body:
+            self._assign([tree.target], steps.at(*counters))
+        body += self._loop_body(tree, loop)
+        for counter, count in reversed(list(zip(counters, steps.counts, strict=True))):
             if may_stop:
-                advance = _set(counter, apply("add", counter, literal(1)))
+                advance = assignment(counter, apply("add", counter, literal(1)))
                 body = [
-                    _set(counter, literal(0)),
-                    repeat(apply("less", counter, count), [*body, advance]),
+                    assignment(counter, literal(0)),
+                    self._repeat(loop, apply("less", counter, count), [*body, advance]),
                 ]
             else:
                 body = [
-                    _statement(
-                        "parallel" if callee is parallel else "for",
+                    statement(
+                        "parallel" if steps.is_parallel else "for",
                         count,
                         number=counter.json["number"],
                         body=body,
                         message=self.source.place(tree),
                     )
                 ]
-        return block + body
-
-    def _ranges(self, tree: ast.expr, block: list[Json]) -> tuple[Any, list[Value], list[Any]]:
-        """What is called, and for each loop its count and what its variable is at a counter."""
-        callee = self.meaning(tree.func) if isinstance(tree, ast.Call) else None
-        if (
-            not isinstance(tree, ast.Call)
-            or tree.keywords
-            or not any(callee is x for x in (range, parallel, grid))
-        ):
-            raise Unsupported("a loop runs over range(...), ingot.parallel(...) or ingot.grid(...)")
-        items = [
-            x
-            for item in tree.args
-            for x in (
-                self.meaning(item.value) if isinstance(item, ast.Starred) else [self.value(item)]
-            )
-        ]
-        bounds = [self._once(integer(x, "a loop's bound"), block) for x in items]
-        if not 1 <= len(bounds) <= (_MAX_NESTED_LOOPS if callee is grid else 3):
-            raise Unsupported(f"`{ast.unparse(tree.func)}` doesn't take {len(bounds)} bounds")
-        if callee is grid or len(bounds) == 1:
-            return callee, bounds, [lambda counter: counter] * len(bounds)
-
-        start, stop, step = [*bounds, literal(1)][:3]
-        if step.constant == 0:
-            raise Unsupported("a loop's step can't be 0")
-        behind, stride = apply("sub", start, stop), step
-        if (step.constant or 0) < 0:
-            behind, stride = apply("sub", stop, start), literal(-step.constant)
-        count = apply(
-            "neg",
-            divide("floor_divide", behind, stride, self.source.fault(tree, "has a step of 0")),
-        )
-        return (
-            callee,
-            [self._once(count, block)],
-            [lambda counter: apply("add", start, apply("mul", counter, step))],
-        )
+        self.block += body

@@ -3,7 +3,8 @@
 Types follow NumPy 2: a Python number is *weak*, and takes the type of the element that it meets.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from ingot._dtypes import as_dtype
 
 Json = dict[str, Any]
+
+_MAX_OPERATIONS = 20_000
 
 
 class Unsupported(Exception):
@@ -63,6 +66,11 @@ class Value:
     constant: Any = None
     # It depends on nothing but the sizes of the arguments.
     is_size: bool = False
+    # It reads no memory, and can't fail.
+    is_pure: bool = True
+    operations: int = 0
+    # Of an element of a table of Python's floats, that of a table of a narrower type.
+    rounded_to: "Callable[[Type], Value] | None" = None
 
 
 def node(kind: str, result: Type, *operands: Value, **fields: Any) -> Value:
@@ -70,7 +78,12 @@ def node(kind: str, result: Type, *operands: Value, **fields: Any) -> Value:
     is_arithmetic = kind in {"larger", "smaller"} or fields.get("op") in {"add", "sub", "mul"}
     divides = kind == "floor_divide" and (operands[1].constant or 0) > 0
     is_size = kind == "size" or ((is_arithmetic or divides) and all(x.is_size for x in operands))
-    return Value(result, json | fields, is_size=is_size)
+    is_pure = kind != "load" and (divides or "message" not in fields)
+    operations = bool(operands) + sum(x.operations for x in operands)
+    if operations > _MAX_OPERATIONS:
+        raise Unsupported("the expression grows too large; put parts of it into variables")
+    is_pure = is_pure and all(x.is_pure for x in operands)
+    return Value(result, json | fields, None, is_size, is_pure, operations)
 
 
 def literal(number: Any, result: Type | None = None) -> Value:
@@ -86,7 +99,9 @@ def literal(number: Any, result: Type | None = None) -> Value:
 
 def cast(x: Value, result: Type) -> Value:
     if x.type.dtype == result.dtype:
-        return Value(result, x.json, x.constant, x.is_size and result == INT)
+        return replace(x, type=result, is_size=x.is_size and result == INT)
+    if x.rounded_to and x.type.weak and result.is_float:
+        return x.rounded_to(result)
     if x.constant is not None and x.type.weak:
         return literal(x.constant, result)
     return node("apply", result, x, op="cast")

@@ -26,9 +26,8 @@ class Attempt {
       : kernel_(kernel),
         types_(buffer_types(kernel, dims)),
         known_(known),
-        raiser_(*graph_,
-                {dims, types_, known, [this](int buffer) { return input({false, buffer}); },
-                 [this](int variable) { return input({true, variable}); }}) {}
+        raiser_(*graph_, {dims, types_, known, [this](int buffer) { return contents(buffer); },
+                          [this](int variable) { return input({true, variable}); }}) {}
 
   bool add(const Statement& statement) {
     try {
@@ -70,6 +69,11 @@ class Attempt {
   }
 
  private:
+  Value contents(int buffer) {
+    const std::optional<Tensor>& table = kernel_.buffers[buffer].table;
+    return table ? constant(*graph_, *table) : input({false, buffer});
+  }
+
   Value input(Nests::Place place) {
     if (!contains(places_, place)) {
       places_.push_back(place);

@@ -28,7 +28,8 @@ def define(tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("print(x[0])", "this statement is not supported"),
+        ("print(x[0])", "can't call `print`"),
+        ("del x[0]", "this statement is not supported"),
         ("x[0] = sorted(x)", "can't call `sorted`"),
         ("x[0] = math.sqrt(1, 2)", "doesn't take 2 argument"),
         ("x[1:] = 0", "slices are not supported"),
@@ -44,7 +45,7 @@ def define(tmp_path):
         ("x = 1", "assign to its elements"),
         ("v += 1", "'v' may have no value here"),
         ("return x[0]", "write the result to a buffer"),
-        ("for v in x: pass", "a loop runs over range"),
+        ("for v in 3: pass", "a loop runs over range"),
         ("for i in range(0, 4, 0): pass", "step can't be 0"),
         ("for i in ingot.parallel(4): break", "can't be left"),
         ("t = ingot.alloc_buffer(int(x[0]))", "only on the sizes"),
