@@ -41,9 +41,36 @@ Items masked_if(const Op& op) {
   return transformed(sequence(0, a.size()), [&](int i) { return choose(op.real(0), a[i], b[i]); });
 }
 
+/// A branch or a loop whose results nothing uses is dropped. If it checks something, it gives one
+/// more result, a zero, which is bound to a dimension.
+class Anchor {
+ public:
+  explicit Anchor(const Op& op) {
+    for (const Region& region : op.syntax().regions) {
+      for_each_operation(region, [&](const Operation& x) {
+        is_needed_ |= x.name == "cf.assert" || x.name.starts_with("check.") || x.name.ends_with(".call");
+      });
+    }
+  }
+
+  Values added_to(Values results, Graph& graph) const {
+    if (is_needed_) results.push_back(dim_value(graph, 0));
+    return results;
+  }
+  Values dropped_from(Values results) const {
+    if (!is_needed_) return results;
+    bind_dim(results.back(), "a zero");
+    results.pop_back();
+    return results;
+  }
+
+ private:
+  bool is_needed_ = false;
+};
+
 using Arm = std::function<Items(Scope&&)>;
 
-Items either(Scope& scope, Value condition, const Arm& then, const Arm& otherwise) {
+Items either(const Anchor& anchor, Scope& scope, Value condition, const Arm& then, const Arm& otherwise) {
   const auto known = scope.graph().statics().integers(condition);
   if (known && known->front().is_constant())
     return (known->front() != 0 ? then : otherwise)(Scope(scope, nullptr));
@@ -52,7 +79,7 @@ Items either(Scope& scope, Value condition, const Arm& then, const Arm& otherwis
   const Items a = then(Scope(scope, &first));
   const Items b = otherwise(Scope(scope, &second));
   check_alike(a, b);
-  return with_leaves(a, branch(condition, first, leaves_of(a), second, leaves_of(b)));
+  return with_leaves(a, anchor.dropped_from(branch(condition, first, anchor.added_to(leaves_of(a), first.graph()), second, anchor.added_to(leaves_of(b), second.graph()))));
 }
 
 Arm arm_of(const Region& region) {
@@ -62,14 +89,14 @@ Arm arm_of(const Region& region) {
 Items if_op(Op& op) {
   const Value condition = condition_of(op);
   return op.scope().points().extents.empty()
-             ? either(op.scope(), condition, arm_of(op.region(0)), arm_of(op.region(1)))
+             ? either(Anchor(op), op.scope(), condition, arm_of(op.region(0)), arm_of(op.region(1)))
              : masked_if(op);
 }
 
 /// The default region is the first.
 Items choose_case(const Op& op, Scope& scope, const std::vector<int64_t>& cases) {
   if (cases.empty()) return run_arm(Scope(scope, nullptr), op.region(0));
-  return either(scope, equal(scope.find(op.syntax().operands[0]).real, cases.back()),
+  return either(Anchor(op), scope, equal(scope.find(op.syntax().operands[0]).real, cases.back()),
                 arm_of(op.region(cases.size())), [&](Scope&& rest) {
                   return choose_case(op, rest, part(cases, 0, cases.size() - 1));
                 });
@@ -86,6 +113,7 @@ Items switch_op(Op& op) {
 Items for_op(Op& op) {
   const Shape range = transformed(sequence(0, 3), [&](int i) { return op.integers_of(i, 1)[0]; });
   op.graph().require_le(1, range[2], "a loop's step must be positive");
+  const Anchor anchor(op);
   const Items initial = part(op.operands(), 3);
   const Sym count = ceil_div(max(range[1] - range[0], 0), max(range[2], 1));
   const auto step = [&](Body& body, const Sym& iteration, const Values& now) {
@@ -94,13 +122,14 @@ Items for_op(Op& op) {
     const Items next = Scope(op.scope(), &body)
                            .run(op.region(0), joined(Items{counter}, with_leaves(initial, now)));
     check_alike(initial, next);
-    return leaves_of(next);
+    return anchor.added_to(leaves_of(next), body.graph());
   };
-  return with_leaves(initial, repeat(op.graph(), count, leaves_of(initial), step));
+  return with_leaves(initial, anchor.dropped_from(repeat(op.graph(), count, anchor.added_to(leaves_of(initial), op.graph()), step)));
 }
 
 /// The loop carries what the first region gives: the condition, and the second's arguments.
 Items while_op(Op& op) {
+  const Anchor anchor(op);
   const Items first = Scope(op.scope(), nullptr).run(op.region(0), op.operands());
   if (first.empty() || !first[0].real || first[0].dtype() != DType::Bool || first[0].rank() != 0)
     fail("its condition must be an i1");
@@ -109,9 +138,10 @@ Items while_op(Op& op) {
         Scope(op.scope(), &body).run(op.region(1), part(with_leaves(first, now), 1));
     const Items next = Scope(op.scope(), &body).run(op.region(0), yielded);
     check_alike(first, next);
-    return leaves_of(next);
+    return anchor.added_to(leaves_of(next), body.graph());
   };
-  return part(with_leaves(first, repeat_while(leaves_of(first), step)), 1);
+  const Values last = repeat_while(anchor.added_to(leaves_of(first), op.graph()), step);
+  return part(with_leaves(first, anchor.dropped_from(last)), 1);
 }
 
 Items assert_op(Op& op) {
@@ -121,7 +151,13 @@ Items assert_op(Op& op) {
     holds = reduce(holds, ScalarOp::And, sequence(0, holds.rank())) |
             equal(dim_value(op.graph(), product(points.extents)), 0);
   }
-  require_true(holds, printable(op.attribute("msg").text));
+  const std::string why = printable(op.attribute("msg").text);
+  // One that never holds may be in an arm that is never taken, so it can't fail the compile.
+  if (op.graph().statics().integers(holds) == std::vector<Sym>{0}) {
+    op.graph().add(prim::BindDim{op.graph().fresh_dim(), why}, {dim_value(op.graph(), -1)});
+  } else {
+    require_true(holds, why);
+  }
   return {};
 }
 
