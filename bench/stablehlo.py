@@ -4,47 +4,21 @@ Each contestant uses all the CPUs of the process, so `taskset` chooses their cou
 """
 
 import contextlib
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import iree.runtime
 import jax
 import numpy as np
 
 import ingot
 from bench import measure, tables
+from bench.iree_tools import IREE_FLAGS, IREE_VARIANTS, load_iree, seconds_to_run
 from bench.jax_models import MODELS, Model
-
-IREE_FLAGS = [
-    "--iree-hal-target-device=local",
-    "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=host",
-    "--iree-llvmcpu-stack-allocation-limit=1048576",
-]
-# None of these wins on every model, or even compiles each, so IREE is judged by its best.
-IREE_VARIANTS = [[], ["--iree-opt-level=O3"], ["--iree-opt-level=O3", "--iree-opt-data-tiling"]]
-
-
-def seconds_to_run(program: str, *arguments: str | Path) -> float:
-    start = time.perf_counter()
-    command = [Path(sys.executable).with_name(program), *arguments]
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - start
-
-
-def load_iree(artifact: Path, leaves: list[Any]) -> Callable[[], Any]:
-    config = iree.runtime.Config("local-task" if len(os.sched_getaffinity(0)) > 1 else "local-sync")
-    module = iree.runtime.VmModule.mmap(config.vm_instance, str(artifact))
-    function = iree.runtime.load_vm_module(module, config)["main"]
-    resident = [iree.runtime.asdevicearray(config.device, x) for x in leaves]
-    return lambda: function(*resident)
 
 
 def race(model: Model, bake_weights: bool, folder: Path) -> tuple[list[float], list[float]]:

@@ -29,7 +29,9 @@ def function(body, inputs, results, dynamic=False):
     returned = ", ".join(f"$R{i}" for i in range(len(results)))
     types |= {f"$R{i}": type_of(x, dynamic) for i, x in enumerate(results)}
     names = returned.replace("$R", "%r")
-    text = f"func.func @main({arguments}) -> ({returned}) {{\n{body}\nreturn {names} : {returned}\n}}"
+    text = (
+        f"func.func @main({arguments}) -> ({returned}) {{\n{body}\nreturn {names} : {returned}\n}}"
+    )
     for name in sorted(types, key=len, reverse=True):
         text = text.replace(name, types[name])
     return text

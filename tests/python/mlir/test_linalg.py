@@ -12,7 +12,9 @@ import ingot
 
 sizes = pytest.mark.parametrize("dynamic", [False, True])
 BINARY = "ins(%a, %b : $A, $B) outs(%c : $C) -> $C"
-MULTIPLY_ADD = "%p = arith.mulf %x0, %x1 : f32\n%s = arith.addf %o0, %p : f32\nlinalg.yield %s : f32"
+MULTIPLY_ADD = (
+    "%p = arith.mulf %x0, %x1 : f32\n%s = arith.addf %o0, %p : f32\nlinalg.yield %s : f32"
+)
 TRANSPOSED = ", ".join(f"affine_map<(m, n, k) -> ({x})>" for x in ("k, m", "n, k", "m, n"))
 
 
@@ -76,7 +78,9 @@ def test_convolutions(name, letters, dynamic):
     image, weights = (floats(*(extents[x] for x in axes)) for axes in own[:2])
     sums = np.einsum(letters.replace(",", "HW,"), windows_of(image, own[0]), weights)
     start = floats(*sums.shape)
-    check(f"%r0 = linalg.{name} {WINDOW} {BINARY}", [image, weights, start], [start + sums], dynamic)
+    check(
+        f"%r0 = linalg.{name} {WINDOW} {BINARY}", [image, weights, start], [start + sums], dynamic
+    )
 
 
 def test_pools():
@@ -84,8 +88,12 @@ def test_pools():
     windows = windows_of(image, "nhwc")
     start = np.full(windows.shape[:4], 5, np.int32)
     names = ["sum", "max", "min", "max_unsigned"]
-    body = "\n".join(f"%r{i} = linalg.pooling_nhwc_{x} {WINDOW} {BINARY}" for i, x in enumerate(names))
-    expected = [f.reduce(windows, (4, 5), np.int32, initial=5) for f in (np.add, np.maximum, np.minimum)]
+    body = "\n".join(
+        f"%r{i} = linalg.pooling_nhwc_{x} {WINDOW} {BINARY}" for i, x in enumerate(names)
+    )
+    expected = [
+        f.reduce(windows, (4, 5), np.int32, initial=5) for f in (np.add, np.maximum, np.minimum)
+    ]
     unsigned = windows.view(np.uint32).max((4, 5), initial=5).view(np.int32)
     check(body, [image, np.zeros((3, 2), np.int32), start], [*expected, unsigned])
 
@@ -109,7 +117,8 @@ def test_other_named_operations(dynamic):
           linalg.yield %y : f32
         }
         %r7 = linalg.softmax dimension(1) ins(%a : $A) outs(%a : $A) -> $A
-        %r8 = linalg.elementwise kind=#linalg.elementwise_kind<tanh> ins(%a : $A) outs(%a : $A) -> $A
+        %r8 = linalg.elementwise kind=#linalg.elementwise_kind<tanh>
+            ins(%a : $A) outs(%a : $A) -> $A
         %r9 = linalg.elementwise <div> indexing_maps = [affine_map<(i, j, k) -> (j)>,
             affine_map<(i, j, k) -> (i, j, k)>, affine_map<(i, j, k) -> (i, j, k)>]
             ins(%c, %a : $C, $A) outs(%a : $A) -> $A
@@ -127,7 +136,8 @@ def test_pack_and_unpack(dynamic):
     a = floats(5, 7)
     padded = np.pad(a, [(0, 1), (0, 1)], constant_values=9)
     packed = padded.reshape(3, 2, 2, 4).transpose(2, 0, 3, 1)
-    tiling = f"outer_dims_perm = [1, 0] inner_dims_pos = [1, 0] inner_tiles = [{'%n' if dynamic else 4}, 2]"
+    tile = "%n" if dynamic else 4
+    tiling = f"outer_dims_perm = [1, 0] inner_dims_pos = [1, 0] inner_tiles = [{tile}, 2]"
     body = f"""%k = arith.constant 9.0 : f32
         %n = arith.constant 4 : index
         %r0 = linalg.pack %a padding_value(%k : f32) {tiling} into %b : $A -> $B
@@ -258,7 +268,8 @@ def test_the_generic_form():
         affine_map<(d0, d1) -> (d0, d1)>], operandSegmentSizes = array<i32: 1, 1>, iterator_types =
         [#linalg.iterator_type<parallel>, #linalg.iterator_type<parallel>]}> ({
     ^bb0(%x: f32, %o: f32):
-      %0 = "arith.cmpf"(%x, %o) <{fastmath = #arith.fastmath<none>, predicate = 2 : i64}> : (f32, f32) -> i1
+      %0 = "arith.cmpf"(%x, %o) <{fastmath = #arith.fastmath<none>, predicate = 2 : i64}>
+          : (f32, f32) -> i1
       %1 = "arith.select"(%0, %x, %o) : (i1, f32, f32) -> f32
       "linalg.yield"(%1) : (f32) -> ()
     }) : ($A, $A) -> $A

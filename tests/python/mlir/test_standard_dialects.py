@@ -30,7 +30,10 @@ def test_integers_take_their_sign_from_the_operation():
     table = {f"arith.{name} %a, %b : $A": np.int64(z).astype(np.int8) for name, z in binary.items()}
     tests = {"eq": x == y, "ne": x != y, "slt": x < y, "sge": x >= y, "ule": u <= v, "ugt": u > v}
     table |= {f"arith.cmpi {name}, %a, %b : $A": z for name, z in tests.items()}
-    table |= {"arith.extsi %a : $A to tensor<30xi64>": x, "arith.extui %a : $A to tensor<30xi64>": u}
+    table |= {
+        "arith.extsi %a : $A to tensor<30xi64>": x,
+        "arith.extui %a : $A to tensor<30xi64>": u,
+    }
     table |= {"arith.uitofp %a : $A to tensor<30xf32>": np.float32(u)}
     table |= {"arith.trunci %a : $A to tensor<30xi1>": x % 2 == 1}
     check_all(table, [a, b])
@@ -82,7 +85,9 @@ def test_functions():
     table = {f"math.{name} %a : $A": f(a) for name, f in unary.items()}
     table |= {"math.exp2 %r0 : $A": a, "math.fpowi %a, %b : $A, $B": np.float32(a**n)}
     table |= {"math.fma %a, %a, %a : $A": a * a + a, "arith.fptosi %a : $A to $B": np.int32(a)}
-    table |= {"math.clampf %a to [%r0, %r1] : $A": np.maximum(np.minimum(a, np.log10(a)), np.log2(a))}
+    table |= {
+        "math.clampf %a to [%r0, %r1] : $A": np.maximum(np.minimum(a, np.log10(a)), np.log2(a))
+    }
     check_all(table, [a, n])
 
 
@@ -100,7 +105,10 @@ def test_complex_numbers():
 
 
 def test_scalars_are_ports_of_rank_0():
-    text = "func.func @main(%x: f32, %n: index) -> f32 {\n%y = math.fpowi %x, %n : f32, index\nreturn %y : f32\n}"
+    text = """func.func @main(%x: f32, %n: index) -> f32 {
+        %y = math.fpowi %x, %n : f32, index
+        return %y : f32
+    }"""
     assert ingot.compile(text)["main"](np.array(2, np.float32), np.array(5)) == 32
 
 

@@ -48,7 +48,8 @@ class Anchor {
   explicit Anchor(const Op& op) {
     for (const Region& region : op.syntax().regions) {
       for_each_operation(region, [&](const Operation& x) {
-        is_needed_ |= x.name == "cf.assert" || x.name.starts_with("check.") || x.name.ends_with(".call");
+        is_needed_ |=
+            x.name == "cf.assert" || x.name.starts_with("check.") || x.name.ends_with(".call");
       });
     }
   }
@@ -70,7 +71,8 @@ class Anchor {
 
 using Arm = std::function<Items(Scope&&)>;
 
-Items either(const Anchor& anchor, Scope& scope, Value condition, const Arm& then, const Arm& otherwise) {
+Items either(const Anchor& anchor, Scope& scope, Value condition, const Arm& then,
+             const Arm& otherwise) {
   const auto known = scope.graph().statics().integers(condition);
   if (known && known->front().is_constant())
     return (known->front() != 0 ? then : otherwise)(Scope(scope, nullptr));
@@ -79,7 +81,9 @@ Items either(const Anchor& anchor, Scope& scope, Value condition, const Arm& the
   const Items a = then(Scope(scope, &first));
   const Items b = otherwise(Scope(scope, &second));
   check_alike(a, b);
-  return with_leaves(a, anchor.dropped_from(branch(condition, first, anchor.added_to(leaves_of(a), first.graph()), second, anchor.added_to(leaves_of(b), second.graph()))));
+  return with_leaves(
+      a, anchor.dropped_from(branch(condition, first, anchor.added_to(leaves_of(a), first.graph()),
+                                    second, anchor.added_to(leaves_of(b), second.graph()))));
 }
 
 Arm arm_of(const Region& region) {
@@ -124,7 +128,9 @@ Items for_op(Op& op) {
     check_alike(initial, next);
     return anchor.added_to(leaves_of(next), body.graph());
   };
-  return with_leaves(initial, anchor.dropped_from(repeat(op.graph(), count, anchor.added_to(leaves_of(initial), op.graph()), step)));
+  return with_leaves(
+      initial, anchor.dropped_from(repeat(op.graph(), count,
+                                          anchor.added_to(leaves_of(initial), op.graph()), step)));
 }
 
 /// The loop carries what the first region gives: the condition, and the second's arguments.
