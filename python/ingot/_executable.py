@@ -33,7 +33,15 @@ class _ModelProto(Protocol):
 
 
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview | _ModelProto
-Source = Model | Kernel | type | Sequence[Kernel | type] | Trace | Callable[..., object]
+
+
+class _Exported(Protocol):
+    """Stands for `jax.export.Exported`."""
+
+    def mlir_module(self) -> str: ...
+
+
+Source = Model | _Exported | Kernel | type | Sequence[Kernel | type] | Trace | Callable[..., object]
 
 
 def as_path_or_bytes(model: Model) -> _Path | bytes:
@@ -119,8 +127,9 @@ def build(
     weights: Weights | None = None,
     **options: Unpack[Options],
 ) -> _core.Compiled:
-    """Compiles a model (a path, bytes, MLIR text, an `onnx.ModelProto` or a `torch.export`
-    program), kernels (one, a list or a class), or a function of `ingot.nn`'s arrays.
+    """Compiles a model (a path, bytes, MLIR text, an `onnx.ModelProto`, a `torch.export` program
+    or a `jax.export.Exported`), kernels (one, a list or a class), or a function of `ingot.nn`'s
+    arrays.
 
     Args:
         target: "host", "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "c", "cuda", "opencl"
@@ -140,6 +149,10 @@ def build(
         return _core.compile_kernels([x.definition for x in kernels], given)
     if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
         raise UserError("give torch.export.export(model, inputs), or use torch.compile's backend")
+    if (jax_export := sys.modules.get("jax.export")) and isinstance(model, jax_export.Exported):
+        from ingot.jax import text_of
+
+        model = text_of(model).encode()
     export = sys.modules.get("torch.export")
     is_program = export is not None and isinstance(model, export.ExportedProgram)
     if isinstance(model, Trace) or (

@@ -54,6 +54,25 @@ def _as_result(array: Any, like: Any) -> Any:
     return array
 
 
+def text_of(exported: Any) -> str:
+    """The module of a `jax.export.Exported`, whose inputs are all the leaves of its arguments."""
+    if len(exported.platforms) == 1 and len(exported.module_kept_var_idx) == len(exported.in_avals):
+        return str(exported.mlir_module())
+
+    # A call of it chooses the platform, and takes the arguments that the function doesn't use.
+    def call(*leaves: Any) -> Any:
+        args, kwargs = exported.in_tree.unflatten(leaves)
+        return exported.call(*args, **kwargs)
+
+    export = jax.export.export(
+        jax.jit(call, keep_unused=True),
+        platforms=["cpu" if "cpu" in exported.platforms else exported.platforms[0]],
+        disabled_checks=exported.disabled_safety_checks,
+    )
+    types = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in exported.in_avals]
+    return str(export(*types).mlir_module())
+
+
 class _Variant:
     """The function as compiled for arguments of one structure and one set of types."""
 

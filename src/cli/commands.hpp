@@ -84,9 +84,10 @@ struct BenchCommand {
   CallFlags call = {.fill_mode = "random"};
   bool profile = false;
   bool json = false;
-  /// Either asks for Google Benchmark's layout.
+  /// Any of these asks for Google Benchmark's layout.
   int repetitions = 0;
   std::string google_format;
+  std::string time_unit;
 
   ExitStatus execute() const;
 };

@@ -14,6 +14,7 @@
 #include "cli/completion.hpp"
 #include "cli/console.hpp"
 #include "cli/signals.hpp"
+#include "cli/standard_input.hpp"
 #include "formats/literal.hpp"
 #include "import/interface/import.hpp"
 #include "ingot/error.hpp"
@@ -54,7 +55,7 @@ std::string as_plain_seed(std::string& text) {
 }
 
 void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
-  add_flag(app, "FILE", "", flags.file, file_help)->required();
+  add_flag(app, "FILE", "", flags.file, file_help + "; - is standard input")->required();
   const auto add = [&](const char* names, const char* placeholder, auto& value, const char* help) {
     return add_flag(app, names, placeholder, value, help)->group("Compiling a model");
   };
@@ -210,6 +211,10 @@ void add_flags(CLI::App& app, BenchCommand& command) {
            "Report as Google Benchmark does")
       ->check(CLI::IsMember({"console", "json"}))
       ->excludes(profile);
+  add_flag(app, "--time_unit,--benchmark_time_unit", "UNIT", command.time_unit,
+           "Report as Google Benchmark does, in this unit")
+      ->check(CLI::IsMember({"ns", "us", "ms", "s"}))
+      ->excludes(profile);
   app.add_flag("--json", command.json, "Print JSON");
 }
 
@@ -269,7 +274,14 @@ void add_command(CLI::App& app, const char* name, const char* help, ExitStatus& 
   const auto command = std::make_shared<Command>();
   CLI::App& parser = *app.add_subcommand(name, help);
   add_flags(parser, *command);
-  parser.callback([command, &status] { status = command->execute(); });
+  parser.callback([command, &status] {
+    const auto execute = [&] { status = command->execute(); };
+    if constexpr (requires { command->model.file; }) {
+      with_standard_input_as_file(command->model.file, execute);
+    } else {
+      execute();
+    }
+  });
 }
 
 ExitStatus parse_and_execute(int argc, char** argv) {

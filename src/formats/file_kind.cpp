@@ -25,6 +25,10 @@ constexpr FileKind kWebPage{"a web page in HTML", "download the file itself, and
 constexpr FileKind kExportedProgram{
     "a program of torch.export",
     "in Python, run ingot.compile(torch.export.load(FILE)).export_library(\"model.so\")"};
+constexpr FileKind kJaxExported{
+    "a serialized jax.export.Exported",
+    "get its text with `python -c \"import jax, sys; print(jax.export.deserialize(bytearray("
+    "sys.stdin.buffer.read())).mlir_module())\" < FILE > model.mlir`"};
 
 // A safetensors file starts with any number, so those with a mark further on come first.
 constexpr auto kMagics = std::to_array<Magic>({
@@ -85,10 +89,19 @@ bool is_exported_program(std::string_view content) {
   return content.starts_with("PK\x03\x04") && end.find("/archive_format") != end.npos;
 }
 
+/// A flatbuffer without a mark of its own, which has StableHLO's bytecode near its start.
+bool is_jax_exported(std::string_view content) {
+  if (content.size() < 8 || content.substr(1, 3) != "\0\0\0"sv) return false;
+  const std::string_view start = content.substr(0, 1 << 20);
+  const size_t bytecode = start.find("ML\xefR");
+  return bytecode != start.npos && start.find("StableHLO_v", bytecode) == bytecode + 5;
+}
+
 }  // namespace
 
 std::optional<FileKind> other_kind_of(std::string_view content) {
   if (is_exported_program(content)) return kExportedProgram;
+  if (is_jax_exported(content)) return kJaxExported;
   for (const auto& [offset, bytes, kind] : kMagics) {
     if (offset < content.size() && content.substr(offset).starts_with(bytes)) return kind;
   }

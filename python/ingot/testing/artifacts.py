@@ -24,6 +24,7 @@ from ingot.testing._files import download, locked, make_once, replacing, sha256_
 
 __all__ = [
     "Artifact",
+    "ArtifactGroup",
     "ToolError",
     "benchmark_module",
     "compile",
@@ -40,6 +41,8 @@ _OPTIONS = {
     "--ingot-baseline": ("INGOT_BASELINE", "fail a benchmark that is slower than in this file"),
     "--ingot-save-baseline": ("INGOT_SAVE_BASELINE", "save the benchmarks' times in this file"),
 }
+
+_MS_PER_UNIT = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
 
 _addresses: dict[Path, str] = {}
 
@@ -59,6 +62,20 @@ class ToolError(Error):
     """A command failed. The message has the command and its output."""
 
 
+class ArtifactGroup(str):
+    """A group's name, which also knows its folder."""
+
+    def __init__(self, name: str) -> None:
+        self.group_name = str(name)
+        self._folder = Path(os.environ.get("INGOT_ARTIFACTS", "artifacts"), name).absolute()
+
+    @property
+    def directory(self) -> Path:
+        """The folder, which is made if it is missing."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return self._folder
+
+
 class Artifact:
     """A file in a group's folder, which is made in the background."""
 
@@ -68,9 +85,9 @@ class Artifact:
         for part in (group, name):
             if part in ("", ".", "..") or "/" in part:
                 raise UserError(f"{part!r} can't name a group or a file in it")
-        self.group = group
+        self.group = ArtifactGroup(group)
         self.name = name
-        self.path = Path(os.environ.get("INGOT_ARTIFACTS", "artifacts"), group, name).absolute()
+        self.path = self.group.directory / name
         self.depends = tuple(depends)
         self._make = make
         self._made: Future[str] | None = None
@@ -231,7 +248,7 @@ def benchmark_module(
     )
     if rows := report.get("benchmarks"):
         median = next((x for x in rows if x.get("aggregate_name") == "median"), rows[0])
-        report["median_ms"] = median["real_time"]
+        report["median_ms"] = median["real_time"] * _MS_PER_UNIT[median["time_unit"]]
 
     key = shlex.join([f"{module.group}/{module.name}", device, function, *words])
     now = report["median_ms"]

@@ -69,10 +69,10 @@ void print_report(const Json& report) {
 }  // namespace
 
 ExitStatus BenchCommand::execute() const {
+  const bool is_google = repetitions > 0 || !google_format.empty() || !time_unit.empty();
   const Inputs inputs(call, input_shapes(model));
   if (const auto project = open_project(model, call)) {
-    if (repetitions > 0 || !google_format.empty())
-      fail("the --benchmark flags are not for a microcontroller");
+    if (is_google) fail("the --benchmark flags and --time_unit are not for a microcontroller");
     Json report = measure_on_board(*project, call, inputs);
     if (profile) report["steps"] = profile_on_board(*project, call, inputs);
     (json ? print_json : print_board_report)(report);
@@ -85,11 +85,11 @@ ExitStatus BenchCommand::execute() const {
                  do reports.push_back(measure(callable, call.function, inputs, profile));
                  while (reports.size() < repetitions);
                });
-  if (repetitions == 0 && google_format.empty()) {
+  if (!is_google) {
     (json ? print_json : print_report)(reports[0]);
   } else {
     (json || google_format == "json" ? print_json : print_google_table)(
-        as_google_benchmark(call.function, reports));
+        as_google_benchmark(call.function, reports, time_unit.empty() ? "ms" : time_unit));
   }
   return ExitStatus::Success;
 }

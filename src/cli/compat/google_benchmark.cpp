@@ -35,20 +35,22 @@ double variation(const Samples& x) { return deviation(x) / mean(x); }
 
 }  // namespace
 
-Json as_google_benchmark(const std::string& function, const std::vector<Json>& repetitions) {
+Json as_google_benchmark(const std::string& function, const std::vector<Json>& repetitions,
+                         const std::string& unit) {
+  const double per_ms = unit == "ns" ? 1e6 : unit == "us" ? 1e3 : unit == "ms" ? 1 : 1e-3;
   const std::string name = fmt::format("BM_{}/process_time/real_time", function);
   // Its threads are callers, not workers.
   const Json common = {
       {"name", name},     {"family_index", 0},       {"per_family_instance_index", 0},
       {"run_name", name}, {"run_type", "iteration"}, {"repetitions", repetitions.size()},
-      {"threads", 1},     {"time_unit", "ms"}};
+      {"threads", 1},     {"time_unit", unit}};
   std::vector<Json> rows;
   for (const Json& one : repetitions) {
     rows.push_back(common);
     rows.back().update({{"repetition_index", rows.size() - 1},
                         {"iterations", one.at("runs")},
-                        {"real_time", one.at("mean_ms")},
-                        {"cpu_time", one.at("cpu_ms")},
+                        {"real_time", one.at("mean_ms").get<double>() * per_ms},
+                        {"cpu_time", one.at("cpu_ms").get<double>() * per_ms},
                         {"items_per_second", 1000 / one.at("mean_ms").get<double>()}});
   }
 
@@ -79,9 +81,12 @@ void print_google_table(const Json& report) {
   for (const Json& row : report.at("benchmarks")) {
     const auto time = [&](const char* key) {
       const double x = row.at(key);
-      return row.value("aggregate_name", "") == "cv"
-                 ? fmt::format("{:.2f} %", 100 * x)
-                 : fmt::format("{:.{}f} ms", x, x < 0.1 ? 6 : 3);
+      return row.value("aggregate_name", "") == "cv" ? fmt::format("{:.2f} %", 100 * x)
+                                                     : fmt::format("{:.{}f} {}", x,
+                                                                   x < 1e-4  ? 9
+                                                                   : x < 0.1 ? 6
+                                                                             : 3,
+                                                                   text_of(row.at("time_unit")));
     };
     table.push_back({text_of(row.at("name")), time("real_time"), time("cpu_time"),
                      row.at("iterations").dump()});

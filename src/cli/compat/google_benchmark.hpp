@@ -7,9 +7,10 @@
 
 namespace ingot::cli {
 
-/// Each of `repetitions` is what `measure` gave.
+/// Each of `repetitions` is what `measure` gave. The `unit` is ns, us, ms or s.
 nlohmann::ordered_json as_google_benchmark(const std::string& function,
-                                           const std::vector<nlohmann::ordered_json>& repetitions);
+                                           const std::vector<nlohmann::ordered_json>& repetitions,
+                                           const std::string& unit);
 
 void print_google_table(const nlohmann::ordered_json& report);
 

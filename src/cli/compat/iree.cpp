@@ -130,7 +130,7 @@ class Translator {
     if (!flag.value) return false;
     const std::string& value = *flag.value;
     if (flag.name == "--module") {
-      own_.push_back(value.starts_with('-') ? "./" + value : value);
+      own_.push_back(value.starts_with('-') && value != "-" ? "./" + value : value);
     } else if (flag.name == "--device" && value.starts_with("local-")) {
       const std::string driver = value.substr(0, value.find(':'));
       if (driver != "local-sync" && driver != "local-task") return false;

@@ -109,9 +109,12 @@ bool looks_like_model(std::span<const std::byte> bytes) {
 
 File::File(std::span<const std::byte> bytes) : text_(text_of(bytes)), lines_(text_) {
   if (text_.starts_with(kBytecodeMagic)) {
-    fail(
-        "this is MLIR's bytecode, and Ingot reads its text; get that with `stablehlo-translate "
-        "--deserialize`, or in JAX with `exported.mlir_module()` or `lowered.as_text()`");
+    // The name of what wrote it follows a version of one byte.
+    const bool is_portable = text_.find("StableHLO_v") == kBytecodeMagic.size() + 1;
+    fail("this is MLIR's bytecode, and Ingot reads its text; get that with {}",
+         is_portable ? "`stablehlo-translate --deserialize FILE -o model.mlir`, or in JAX with "
+                       "`exported.mlir_module()`"
+                     : "`iree-opt FILE -o model.mlir`, or the same with mlir-opt or stablehlo-opt");
   }
   modules_ = parse(text_, lines_, is_known);
   if (modules_.empty()) fail("the file defines no function");

@@ -67,6 +67,7 @@ Item conform(Item x, const Type& type) {
   for (size_t i = 0; i < x.members.size(); ++i)
     x.members[i] = conform(x.members[i], type.members[i]);
   if (!is_tensor) return x;
+  x.quantized = type.quantized;
   return with_shape(x, transformed(sequence(0, x.rank()), [&](int axis) {
                       return type.shape[axis] < 0 ? x.shape()[axis] : type.shape[axis];
                     }));

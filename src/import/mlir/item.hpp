@@ -20,6 +20,8 @@ struct Item {
   Value real;
   Value imag;
   std::vector<Item> members;
+  /// From the type that it was last declared with.
+  std::shared_ptr<const QuantizedType> quantized;
 };
 using Items = std::vector<Item>;
 

@@ -70,6 +70,11 @@ Axes checked_axes(const std::vector<int64_t>& axes, int rank) {
                         rank);
 }
 
+int Op::count_without_shapes() const {
+  const Attribute* shapes = find("indices_of_shape_operands");
+  return count() - (shapes ? integers(*shapes).size() : 0);
+}
+
 const Item& Op::input(int position) const {
   if (position >= count()) fail("operand {} is missing", position);
   if (!operands_[position].real)
@@ -126,8 +131,8 @@ Shape Op::sizes_of(int position, size_t expected) const {
 }
 
 const Type& Op::result_type(int position) const {
-  if (position >= syntax_.result_types.size()) fail("it declares no result {}", position);
-  const Type& type = syntax_.result_types[position];
+  if (position >= result_types_.size()) fail("it declares no result {}", position);
+  const Type& type = result_types_[position];
   if (type.kind != Type::Kind::Tensor) fail("the type {} is not supported", printable(type.text));
   return type;
 }
@@ -215,12 +220,13 @@ const Region& Op::region(int position) const {
   return syntax_.regions[position];
 }
 
-ScalarRegion Op::scalar_region(int position, const Items& like, const Items* results) const {
+ScalarRegion Op::scalar_region(const Region& region, const Items& like,
+                               const Items* results) const {
   Body body(graph());
   const Items parameters = transformed(like, [&](const Item& x) {
     return each(x, [&](Value part) { return body.graph().add_input("", {part.dtype(), {}}); });
   });
-  const Values given = leaves_of(Scope(scope_, &body).run(region(position), parameters));
+  const Values given = leaves_of(Scope(scope_, &body).run(region, parameters));
   if (!body.captured().empty()) fail("its region may use only its arguments and constants");
   const auto scalar_type = [](Value x) { return TensorType{x.dtype(), {}}; };
   const std::vector<TensorType> wanted = results ? transformed(leaves_of(*results), scalar_type)

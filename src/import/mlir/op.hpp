@@ -31,8 +31,13 @@ class ScalarRegion {
 
 class Op {
  public:
-  Op(Scope& scope, const Operation& syntax, Items operands)
-      : scope_(scope), syntax_(syntax), operands_(std::move(operands)) {}
+  /// `result_types` stand in for those that it declares.
+  Op(Scope& scope, const Operation& syntax, Items operands,
+     const std::vector<Type>* result_types = nullptr)
+      : scope_(scope),
+        syntax_(syntax),
+        operands_(std::move(operands)),
+        result_types_(result_types ? *result_types : syntax.result_types) {}
 
   Scope& scope() const { return scope_; }
   Graph& graph() const { return scope_.graph(); }
@@ -41,6 +46,8 @@ class Op {
   /// Tuples too.
   const Items& operands() const { return operands_; }
   int count() const { return operands_.size(); }
+  /// Without the last ones, in which a custom call may be given the shapes of its results.
+  int count_without_shapes() const;
   /// A tensor.
   const Item& input(int position) const;
   /// One that is not complex.
@@ -83,12 +90,16 @@ class Op {
 
   const Region& region(int position) const;
   /// It takes scalars of the types of `like`. It must return those of `results`, or else one i1.
-  ScalarRegion scalar_region(int position, const Items& like, const Items* results) const;
+  ScalarRegion scalar_region(const Region& region, const Items& like, const Items* results) const;
+  ScalarRegion scalar_region(int position, const Items& like, const Items* results) const {
+    return scalar_region(region(position), like, results);
+  }
 
  private:
   Scope& scope_;
   const Operation& syntax_;
   Items operands_;
+  const std::vector<Type>& result_types_;
 };
 
 Axes checked_axes(const std::vector<int64_t>& axes, int rank);

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "import/mlir/quantized.hpp"
+
 namespace ingot::mlir {
 namespace {
 
@@ -12,7 +14,8 @@ const std::map<std::string_view, Operator>& all_operators() {
          joined(arithmetic_operators(), bits_operators(), check_operators(), collective_operators(),
                 control_operators(), gather_operators(), linear_algebra_operators(),
                 math_operators(), product_operators(), random_operators(), reduce_operators(),
-                shape_operators(), sort_operators()))
+                shape_operators(), sort_operators(), batch_norm_operators(),
+                factorization_operators(), quantization_operators()))
       by_name.emplace(op.name, op);
     for (const Operator& op :
          joined(arith_operators(), linalg_operators(), named_linalg_operators(),
@@ -73,6 +76,7 @@ Items build(Op& op) {
   const auto import = [&](Op& x) {
     return std::visit([&](auto* function) { return Items{function(x)}; }, found->second.build);
   };
+  if (is_quantized(op)) return build_quantized(op, import);
   if (!asks_for_accuracy(op)) return import(op);
   const Item x = op.uniform(1)[0];
   Op wide(op.scope(), op.syntax(), {convert(x, x.imag ? DType::C128 : DType::F64)});

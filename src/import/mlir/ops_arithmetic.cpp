@@ -129,6 +129,26 @@ Item imag_op(Op& op) {
   return x.imag ? x.imag : full(op.graph(), x.shape(), {x.dtype(), 0});
 }
 
+/// CHLO's twin of an operation. It broadcasts as NumPy does, unless it says where the axes go.
+template <Item (*kBuild)(Op&)>
+Item broadcasting_op(Op& op) {
+  check_count("operands", op.count(), 2);
+  Items x{op.input(0), op.input(1)};
+  const int rank = std::max(x[0].rank(), x[1].rank());
+  if (const Axes places = op.axes("broadcast_dimensions", rank); !places.empty()) {
+    Item& lower = x[0].rank() < rank ? x[0] : x[1];
+    check_count("broadcast_dimensions", places.size(), lower.rank());
+    if (!std::ranges::is_sorted(places)) fail("its broadcast_dimensions must rise");
+    lower = each(lower, [&](Value part) { return unsqueeze(part, other_axes(places, rank)); });
+  }
+  Op plain(op.scope(), op.syntax(), with_leaves(x, broadcast_together(leaves_of(x))));
+  return kBuild(plain);
+}
+
+Item divide_op(Op& op) { return divide(op.uniform(2)[0], op.uniform(2)[1]); }
+Item multiply_op(Op& op) { return op.uniform(2)[0] * op.uniform(2)[1]; }
+Item subtract_op(Op& op) { return op.uniform(2)[0] - op.uniform(2)[1]; }
+
 Item map_op(Op& op) {
   const Items x = op.alike(0, op.count());
   if (op.axes("dimensions", x[0].rank()) != sequence(0, x[0].rank()))
@@ -156,6 +176,15 @@ Item divide(const Item& a, const Item& b) {
 
 Family arithmetic_operators() {
   return {
+      {"chlo.broadcast_add", broadcasting_op<add_op>},
+      {"chlo.broadcast_compare", broadcasting_op<compare_op>},
+      {"chlo.broadcast_complex", broadcasting_op<complex_op>},
+      {"chlo.broadcast_divide", broadcasting_op<divide_op>},
+      {"chlo.broadcast_maximum", broadcasting_op<extreme_op<Max>>},
+      {"chlo.broadcast_minimum", broadcasting_op<extreme_op<Min>>},
+      {"chlo.broadcast_multiply", broadcasting_op<multiply_op>},
+      {"chlo.broadcast_remainder", broadcasting_op<remainder_op>},
+      {"chlo.broadcast_subtract", broadcasting_op<subtract_op>},
       {"chlo.conj", [](Op& op) { return conjugate(op.input(0)); }},
       {"chlo.is_inf", is_infinite_op<0>},
       {"chlo.is_neg_inf", is_infinite_op<-1>},
@@ -168,14 +197,14 @@ Family arithmetic_operators() {
       {"stablehlo.compare", compare_op},
       {"stablehlo.complex", complex_op},
       {"stablehlo.convert", [](Op& op) { return convert(op.input(0), op.result_type().element); }},
-      {"stablehlo.divide", [](Op& op) { return divide(op.uniform(2)[0], op.uniform(2)[1]); }},
+      {"stablehlo.divide", divide_op},
       {"stablehlo.floor", [](Op& op) { return Item(floor(op.real(0))); }},
       {"stablehlo.imag", imag_op},
       {"stablehlo.is_finite", [](Op& op) { return Item(less(abs(widen(op.real(0))), HUGE_VAL)); }},
       {"stablehlo.map", map_op},
       {"stablehlo.maximum", extreme_op<Max>},
       {"stablehlo.minimum", extreme_op<Min>},
-      {"stablehlo.multiply", [](Op& op) { return op.uniform(2)[0] * op.uniform(2)[1]; }},
+      {"stablehlo.multiply", multiply_op},
       {"stablehlo.negate", [](Op& op) { return each(op.input(0), [](Value x) { return -x; }); }},
       {"stablehlo.real", [](Op& op) { return Item(op.input(0).real); }},
       {"stablehlo.remainder", remainder_op},
@@ -183,7 +212,7 @@ Family arithmetic_operators() {
       {"stablehlo.round_nearest_even", [](Op& op) { return Item(round(op.real(0))); }},
       {"stablehlo.select", select_op},
       {"stablehlo.sign", sign_op},
-      {"stablehlo.subtract", [](Op& op) { return op.uniform(2)[0] - op.uniform(2)[1]; }},
+      {"stablehlo.subtract", subtract_op},
   };
 }
 

@@ -20,7 +20,8 @@ Items require_all(const Op& op, Value holds, std::string_view what) {
 Item expected_of(const Op& op) {
   if (!op.syntax().name.ends_with("_const")) return op.uniform(2)[1];
   const auto& all = op.syntax().attributes;
-  const auto bare = std::ranges::find(all, Attribute::Kind::Dense, &Attribute::kind);
+  const auto bare = std::ranges::find_if(
+      all, [](const Attribute& x) { return x.kind == Attribute::Kind::Dense && x.name.empty(); });
   if (op.syntax().operand_types.empty()) fail("it declares no type");
   return with_shape(op.constant_of(bare == all.end() ? op.attribute("value") : *bare,
                                    op.syntax().operand_types[0]),
@@ -40,16 +41,25 @@ bool is_custom_call(const Op& op) { return op.syntax().name == "stablehlo.custom
 
 Items expect_equal_op(Op& op) { return expect(op, "the values differ", are_same); }
 
-Items expect_almost_equal_op(Op& op) {
-  const Attribute* given = op.find("tolerance");
-  const double tolerance = given                ? parse_scalar(given->text, DType::F64).to_double()
-                           : is_custom_call(op) ? 1e-3
-                                                : 1e-4;
+Items expect_within(const Op& op, double tolerance) {
   return expect(op, fmt::format("the values differ by more than {}", tolerance),
                 [&](Expr a, Expr b) {
                   return are_same(a, b) |
                          less_equal(abs(cast(a, DType::F64) - cast(b, DType::F64)), tolerance);
                 });
+}
+
+Items expect_almost_equal_op(Op& op) {
+  const Attribute* given = op.find("tolerance");
+  return expect_within(op, given                ? parse_scalar(given->text, DType::F64).to_double()
+                           : is_custom_call(op) ? 1e-3
+                                                : 1e-4);
+}
+
+/// An older check, which also gives a result.
+Item equal_op(Op& op) {
+  is_float(op.input(0).real.dtype()) ? expect_within(op, 1e-4) : expect_equal_op(op);
+  return constant(op.graph(), Scalar(DType::Bool, true));
 }
 
 Expr steps_between(Expr a, Expr b) {
@@ -85,6 +95,7 @@ Items shape_assertion_op(Op& op) {
 
 Family check_operators() {
   return {
+      {"@check.eq", equal_op},
       {"@check.expect_almost_eq", expect_almost_equal_op},
       {"@check.expect_close", expect_close_op},
       {"@check.expect_eq", expect_equal_op},

@@ -2,6 +2,7 @@
 // its partition. A module that gives neither count has one kind of process, named by its rank.
 #include "base/limits.hpp"
 #include "import/mlir/operators.hpp"
+#include "import/mlir/quantized_type.hpp"
 #include "ops/collectives.hpp"
 
 namespace ingot::mlir {
@@ -21,10 +22,14 @@ std::optional<ProcessGrid> grid_of(const Op& op) {
                      std::max<int64_t>(module.partitions, 1)};
 }
 
+bool is_over_channel(const Op& op) {
+  const Attribute* channel = op.syntax().find("handle");
+  return channel && op.integers(*channel) > std::vector<int64_t>{0};
+}
+
 /// The ranks of groups that name only replicas or only partitions.
 ProcessGroups spread_over(const ProcessGrid& grid, const Op& op, const ProcessGroups& groups) {
-  const Attribute* channel = op.syntax().find("handle");
-  const bool has_channel = channel && op.integers(*channel) > std::vector<int64_t>{0};
+  const bool has_channel = is_over_channel(op);
   const bool names_partitions = has_channel && op.syntax().name == "stablehlo.all_to_all";
   const int64_t named = groups.size() * groups[0].size();
   if (op.syntax().find("use_global_device_ids") || grid.size() > kMaxProcesses ||
@@ -45,16 +50,23 @@ ProcessGroups spread_over(const ProcessGrid& grid, const Op& op, const ProcessGr
   return spread;
 }
 
-ProcessGroups groups_of(const Op& op) {
-  const Attribute& given = op.attribute("replica_groups");
+ProcessGroups rows_of(const Op& op, const char* key) {
+  const Attribute& given = op.attribute(key);
   const std::vector<int64_t> ids = op.integers(given);
-  if (!given.type || given.type->shape.size() != 2 || ids.empty() || given.type->shape[1] < 1)
-    fail("its replica_groups must be a matrix that lists the processes");
+  if (!given.type || given.type->shape.size() != 2 || given.type->shape[1] < 1)
+    fail("its {} must be a matrix that lists the processes", key);
   ProcessGroups groups;
   for (size_t first = 0; first < ids.size(); first += given.type->shape[1])
     groups.push_back(part(ids, first, first + given.type->shape[1]));
+  return groups;
+}
+
+ProcessGroups groups_of(const Op& op) {
+  const ProcessGroups groups = rows_of(op, "replica_groups");
+  if (groups.empty()) fail("its replica_groups list no process");
   const std::optional<ProcessGrid> grid = grid_of(op);
-  return !grid || ids.size() == grid->size() ? groups : spread_over(*grid, op, groups);
+  return !grid || groups.size() * groups[0].size() == grid->size() ? groups
+                                                                   : spread_over(*grid, op, groups);
 }
 
 Items each_operand(const Op& op, const std::function<Item(const Item&, int position)>& change) {
@@ -105,6 +117,106 @@ Items all_to_all_op(Op& op) {
   });
 }
 
+/// Lists of processes that need not cover the job. All processes take part in the exchange.
+class PartialGroups {
+ public:
+  PartialGroups(const Op& op, const char* key) : graph_(op.graph()) {
+    const ProcessGroups named = rows_of(op, key);
+    int64_t last = 0;
+    for (const std::vector<int64_t>& group : named) last = std::max(last, std::ranges::max(group));
+    const bool names_partitions = is_over_channel(op);
+    const ProcessGrid grid = grid_of(op).value_or(names_partitions ? ProcessGrid{1, last + 1}
+                                                                   : ProcessGrid{last + 1, 1});
+    const int64_t ids = names_partitions ? grid.partitions : grid.replicas;
+    if (ids > kMaxProcesses || grid.size() > kMaxProcesses)
+      fail("a job may have at most {} processes", kMaxProcesses);
+    size_ = grid.size();
+    for (int64_t other = 0; other < size_ / ids; ++other) {
+      for (const std::vector<int64_t>& group : named) {
+        groups_.push_back(transformed(group, [&](int64_t id) {
+          if (id < 0 || id >= ids) fail("its {} name process {}, and there are {}", key, id, ids);
+          return names_partitions ? other * grid.partitions + id : id * grid.partitions + other;
+        }));
+      }
+    }
+  }
+
+  int64_t width() const { return groups_.empty() ? 0 : groups_[0].size(); }
+
+  /// The rank at `place` in the group that has this process at one of `own_places`, or else -1.
+  Value peer(Value place, const Axes& own_places) const {
+    const int64_t columns = std::max<int64_t>(width(), 1);
+    const Tensor table(DType::I64, {size_, columns});
+    const std::span<int64_t> ranks = table.elements<int64_t>();
+    std::ranges::fill(ranks, -1);
+    for (const std::vector<int64_t>& group : groups_) {
+      for (const int64_t rank : picked(group, own_places)) {
+        if (ranks[rank * columns] >= 0) fail("it names process {} twice", rank);
+        std::ranges::copy(group, &ranks[rank * columns]);
+      }
+    }
+    return take(take(constant(graph_, table), minimum(rank(), size_ - 1), 0), place, 0);
+  }
+
+  Value rank() const { return size_ == 1 ? dim_value(graph_, 0) : own_rank(graph_); }
+
+  /// What `x` is in the processes `ranks`, where a rank of -1 stands for any.
+  Item in_processes(const Item& x, Value ranks) const {
+    const ProcessGroups all{transformed(sequence(0, size_), [](int i) -> int64_t { return i; })};
+    return each(x, [&](Value y) { return take(stack_of_all(y, all), maximum(ranks, 0), 0); });
+  }
+
+ private:
+  Graph& graph_;
+  int64_t size_;
+  ProcessGroups groups_;
+};
+
+/// A quantised `like` has its zero point for 0.
+Item zero_unless(Value condition, const Item& x, const Type& like) {
+  const int64_t zero = like.quantized ? like.quantized->zero_points[0] : 0;
+  return each(x, [&](Value y) { return where(condition, y, zero); });
+}
+
+Item permute_op(Op& op) {
+  const PartialGroups pairs(op, "source_target_pairs");
+  if (pairs.width() > 0) check_count("processes in a pair", pairs.width(), 2);
+  const Value source = pairs.peer(dim_value(op.graph(), 0), {1});
+  return zero_unless(greater_equal(source, 0), pairs.in_processes(op.input(0), source),
+                     op.result_type());
+}
+
+/// Gives `change` each operand, with the rank of its root in this process's group, or else -1.
+Items from_roots(const Op& op, const PartialGroups& groups,
+                 const std::function<Item(int position, Value root)>& change) {
+  const bool has_roots = op.integer("has_dynamic_root", 0) != 0;
+  const int count = op.count() - (has_roots ? 1 : 0);
+  if (count < 1 || groups.width() == 0) fail("it needs an operand and a group");
+  const Shape places = has_roots ? op.sizes_of(count, count) : Shape(count);
+  return transformed(sequence(0, count), [&](int i) {
+    return change(i, groups.peer(dim_value(op.graph(), places[i]), sequence(0, groups.width())));
+  });
+}
+
+Items broadcast_op(Op& op) {
+  const PartialGroups groups(op, "replica_groups");
+  return from_roots(op, groups, [&](int position, Value root) {
+    return zero_unless(greater_equal(root, 0), groups.in_processes(op.input(position), root),
+                       op.result_type(position));
+  });
+}
+
+Items reduce_to_root_op(Op& op) {
+  const PartialGroups groups(op, "replica_groups");
+  return from_roots(op, groups, [&](int position, Value root) {
+    const Value members =
+        groups.peer(iota(op.graph(), {groups.width()}, 0), sequence(0, groups.width()));
+    const Item stack = groups.in_processes(op.input(position), members);
+    return zero_unless(equal(root, groups.rank()), combine_rows(op, stack, position),
+                       op.result_type(position));
+  });
+}
+
 Item process_id_op(Op& op) {
   const std::optional<ProcessGrid> grid = grid_of(op);
   if (!grid) return cast(own_rank(op.graph()), DType::U32);
@@ -122,10 +234,15 @@ Item process_id_op(Op& op) {
 }  // namespace
 
 Family collective_operators() {
-  return {
-      {"stablehlo.all_gather", all_gather_op},         {"stablehlo.all_reduce", all_reduce_op},
-      {"stablehlo.all_to_all", all_to_all_op},         {"stablehlo.partition_id", process_id_op},
-      {"stablehlo.reduce_scatter", reduce_scatter_op}, {"stablehlo.replica_id", process_id_op}};
+  return {{"stablehlo.all_gather", all_gather_op},
+          {"stablehlo.all_reduce", all_reduce_op},
+          {"stablehlo.all_to_all", all_to_all_op},
+          {"stablehlo.collective_broadcast", broadcast_op},
+          {"stablehlo.collective_permute", permute_op},
+          {"stablehlo.collective_reduce", reduce_to_root_op},
+          {"stablehlo.partition_id", process_id_op},
+          {"stablehlo.reduce_scatter", reduce_scatter_op},
+          {"stablehlo.replica_id", process_id_op}};
 }
 
 }  // namespace ingot::mlir

@@ -27,6 +27,28 @@ Item gather_op(Op& op) {
   return each(data, [&](Value x) { return indexing.gather(x, sizes); });
 }
 
+/// The indices share the data's first axes, and their others take the place of one of the data's.
+Item index_select_op(Op& op) {
+  const Item& data = op.input(0);
+  const int axis = op.axis("dim", data.rank());
+  const int shared = op.axis("batch_dims", op.input(1).rank() + 1, 0);
+  if (shared > axis || !is_integer(op.real(1).dtype()))
+    fail("its indices must be integers, and its batch_dims must not be past its dim");
+  const Shape own = part(op.input(1).shape(), shared);
+  const Value indices = with_shape(op.input(1), joined(part(data.shape(), 0, shared), own)).real;
+  const Shape shape = joined(part(data.shape(), 0, axis), own, part(data.shape(), axis + 1));
+  const Value positions =
+      with_trailing_axes(unsqueeze(indices, sequence(shared, axis)), shape.size());
+  return each(data, [&](Value x) {
+    return gather(x, shape, [&](const Index& i) {
+      std::vector<GatherIndex> source(i.begin(), i.begin() + axis);
+      source.emplace_back(positions);
+      source.insert(source.end(), i.begin() + axis + own.size(), i.end());
+      return source;
+    });
+  });
+}
+
 bool keeps_parts_apart(const ScalarRegion& combine, int count) {
   for (int result = 0; result < count; ++result) {
     for (int parameter = 0; parameter < 2 * count; ++parameter) {
@@ -173,7 +195,8 @@ Values scatter_flat(const Values& data, Value positions, const Values& updates,
 Family gather_operators() {
   return {{"stablehlo.dynamic_gather", gather_op},
           {"stablehlo.gather", gather_op},
-          {"stablehlo.scatter", scatter_op}};
+          {"stablehlo.scatter", scatter_op},
+          {"stablehlo.torch_index_select", index_select_op}};
 }
 
 }  // namespace ingot::mlir

@@ -110,7 +110,7 @@ Item lapack_solve_op(Op& op) {
   const Item x =
       solve(op, {op.integer("side") == 'L', op.integer("uplo") == 'L', op.integer("diag") == 'U',
                  op.integer("trans_x") != 'N', op.integer("trans_x") == 'C'});
-  return op.count() > 2 ? x * op.scalar(2) : x;
+  return op.count_without_shapes() > 2 ? x * op.scalar(2) : x;
 }
 
 Items lapack_cholesky_op(Op& op) {

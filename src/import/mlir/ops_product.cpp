@@ -65,6 +65,28 @@ Axes places_in(const Attribute& list, std::string_view letters, int rank) {
   });
 }
 
+/// The same for the left operand, the right one and the result, also from the raw form's fields.
+std::array<Axes, 3> convolution_places(const Op& op, int rank) {
+  const Attribute& numbers = op.attribute({"dimension_numbers", "dim_numbers"});
+  if (rank < 2 || op.input(1).rank() != rank ||
+      (numbers.kind == Attribute::Kind::List && numbers.items.size() != 3))
+    fail("its operands and dimension numbers must be as in [b, 0, f]x[0, i, o]->[b, 0, f]");
+  if (numbers.kind == Attribute::Kind::List) {
+    return {places_in(numbers.items[0], "bf", rank), places_in(numbers.items[1], "oi", rank),
+            places_in(numbers.items[2], "bf", rank)};
+  }
+  const auto fields = [&](const char* first, const char* second, const char* spatial) {
+    return checked_axes(joined(std::vector{op.integer(first, 0), op.integer(second, 0)},
+                               op.integers(spatial, rank - 2, 0)),
+                        rank);
+  };
+  return {
+      fields("input_batch_dimension", "input_feature_dimension", "input_spatial_dimensions"),
+      fields("kernel_output_feature_dimension", "kernel_input_feature_dimension",
+             "kernel_spatial_dimensions"),
+      fields("output_batch_dimension", "output_feature_dimension", "output_spatial_dimensions")};
+}
+
 /// Each group of the batch becomes a group of the channels.
 Value with_batch_in_channels(Value x, int64_t groups) {
   const Shape spatial = part(x.shape(), 2);
@@ -75,9 +97,7 @@ Value with_batch_in_channels(Value x, int64_t groups) {
 
 Item convolution_op(Op& op) {
   const int rank = op.input(0).rank();
-  const Attribute& numbers = op.attribute({"dimension_numbers", "dim_numbers"});
-  if (rank < 2 || op.input(1).rank() != rank || numbers.items.size() != 3)
-    fail("its operands and dimension numbers must be as in [b, 0, f]x[0, i, o]->[b, 0, f]");
+  const std::array<Axes, 3> places = convolution_places(op, rank);
   const int spatial = rank - 2;
   const auto strides = op.positive({"window_strides", "stride"}, spatial);
   const auto spreads = op.positive({"lhs_dilation", "lhs_dilate"}, spatial);
@@ -88,11 +108,11 @@ Item convolution_op(Op& op) {
   const int64_t batch_groups = op.positive("batch_group_count", 1)[0];
   const int64_t groups =
       (Sym(op.positive("feature_group_count", 1)[0]) * batch_groups).constant_term();
-  const Axes result_places = places_in(numbers.items[2], "bf", rank);
+  const Axes& result_places = places[2];
 
   return multiply(op, [&](Value x, Value weights) {
-    x = with_batch_in_channels(transpose(x, places_in(numbers.items[0], "bf", rank)), batch_groups);
-    weights = transpose(weights, places_in(numbers.items[1], "oi", rank));
+    x = with_batch_in_channels(transpose(x, places[0]), batch_groups);
+    weights = transpose(weights, places[1]);
     Window window;
     Shape low(rank);
     Shape high(rank);

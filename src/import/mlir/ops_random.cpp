@@ -21,16 +21,35 @@ int axis_of_pairs(const Shape& shape) {
          shape.begin();
 }
 
+/// StableHLO's lowering to linalg also takes four words of 32 bits. It reads the key's low half
+/// first and the counter's high half first, but writes the low halves of both first.
+Value in_long_words(Value state) {
+  if (state.rank() != 1 || !is_integer(state.dtype())) return state;
+  if (size_of(state.dtype()) == 8) return bitcast(state, DType::U64);
+  if (size_of(state.dtype()) != 4 || state.dim(0) != 4) return state;
+  const auto halves = [&](int of_key, int of_counter) {
+    return cast(bitcast(slice(state, 0, of_key, 2, of_counter - of_key), DType::U32), DType::U64);
+  };
+  return halves(0, 3) | halves(1, 2) << 32;
+}
+
+Value as_type_of(Value state, Value long_words) {
+  if (size_of(state.dtype()) == 8) return bitcast(long_words, state.dtype());
+  const Value column = unsqueeze(long_words, {1});
+  const Value halves = cast(concat({column, column >> 32}, 1), DType::U32);
+  return bitcast(reshape(halves, state.shape()), state.dtype());
+}
+
 Items bit_generator_op(Op& op) {
   Graph& graph = op.graph();
-  const Value state = op.real(0);
+  const Value state = in_long_words(op.real(0));
   const std::string_view algorithm = op.word({"rng_algorithm", "algorithm"});
   if (!contains(std::array{"DEFAULT", "THREE_FRY", "PHILOX"}, algorithm))
     fail("its algorithm, {}, is not one of DEFAULT, THREE_FRY, PHILOX", quote(algorithm));
   const bool is_threefry = algorithm == "THREE_FRY";
   if (state.dtype() != DType::U64 || state.rank() != 1 ||
       (state.dim(0) != 2 && (is_threefry || state.dim(0) != 3)))
-    fail("its state must be 2 of ui64, or for Philox also 3");
+    fail("its state must be 2 of ui64 or 4 of ui32, or for Philox also 3 of ui64");
   const DType type = op.result_type(1).element;
   const Shape shape = op.result_shape(1);
   const int in_block = (is_threefry ? 2 : 4) / (size_of(type) == 8 ? 2 : 1);
@@ -61,9 +80,9 @@ Items bit_generator_op(Op& op) {
   layout[axis] *= in_block;
   const Value bits = slice(reshape(concat(elements, axis + 1), layout), axis, 0, size);
   const Values words{key, next, high + cast(less(next, low), DType::U64)};
-  return {concat(transformed(part(words, 0, state.dim(0).constant_term()),
-                             [](Value x) { return unsqueeze(x, {0}); }),
-                 0),
+  return {as_type_of(op.real(0), concat(transformed(part(words, 0, state.dim(0).constant_term()),
+                                                    [](Value x) { return unsqueeze(x, {0}); }),
+                                        0)),
           bitcast(reshape(bits, shape), type)};
 }
 

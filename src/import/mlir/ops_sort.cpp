@@ -12,9 +12,8 @@ Value in_order(Value x, Value order, int axis) {
   });
 }
 
-Items sort_op(Op& op) {
-  const Items inputs = op.alike(0, op.count());
-  const int axis = op.axis("dimension", inputs[0].rank(), -1);
+/// The first `count` elements of each input.
+Items sorted(const Op& op, const Items& inputs, int axis, const Sym& count, const Region& region) {
   // The region takes two elements of the first input, then two of the second, and so on.
   Items pairs;
   std::vector<std::pair<int, bool>> roles;
@@ -25,7 +24,7 @@ Items sort_op(Op& op) {
     for (const bool is_second : {false, true})
       roles = joined(roles, transformed(own, [&](int k) { return std::pair(k, is_second); }));
   }
-  const ScalarRegion before = op.scalar_region(0, pairs, nullptr);
+  const ScalarRegion before = op.scalar_region(region, pairs, nullptr);
 
   // Only the parts that it looks at need to move while the sort runs.
   const Values parts = leaves_of(inputs);
@@ -33,8 +32,8 @@ Items sort_op(Op& op) {
   for (int parameter = 0; const auto& [k, is_second] : roles) {
     if (before.uses(0, parameter++) && !contains(keys, k)) keys.push_back(k);
   }
-  const Value order = sort_order(
-      picked(parts, keys), axis, parts[0].dim(axis), [&](const Exprs& a, const Exprs& b) {
+  const Value order =
+      sort_order(picked(parts, keys), axis, count, [&](const Exprs& a, const Exprs& b) {
         return before(transformed(roles, [&](const auto& role) {
           const size_t key = std::ranges::find(keys, role.first) - keys.begin();
           return key < keys.size() ? (role.second ? b : a)[key]
@@ -42,6 +41,32 @@ Items sort_op(Op& op) {
         }))[0];
       });
   return with_leaves(inputs, transformed(parts, [&](Value x) { return in_order(x, order, axis); }));
+}
+
+Items sort_op(Op& op) {
+  const Items inputs = op.alike(0, op.count());
+  const int axis = op.axis("dimension", inputs[0].rank(), -1);
+  return sorted(op, inputs, axis, inputs[0].shape()[axis], op.region(0));
+}
+
+/// It is exact, as XLA's is on a CPU. The inputs are followed by as many initial values.
+Items approximate_top_k_op(Op& op) {
+  for (const char* hint : {"recall_target", "reduction_input_size_override", "aggregate_to_topk",
+                           "is_fallback", "top_k"})
+    op.find(hint);
+  const Items inputs = op.alike(0, op.syntax().result_types.size());
+  if (inputs.empty()) fail("it declares no result");
+  const int rank = inputs[0].rank();
+  const int axis = op.axis("reduction_dim", rank);
+  // Without aggregate_to_topk, only the result's shape tells how many it gives.
+  const std::vector<int64_t>& declared = op.result_type().shape;
+  check_count("axes of its result", declared.size(), rank);
+  const Sym count =
+      declared[axis] >= 0 ? declared[axis] : op.sizes_of(op.count_without_shapes(), rank)[axis];
+  op.graph().require_le(count, inputs[0].shape()[axis], "k must not exceed the axis's size");
+  const Attribute& called = op.attribute("called_computations");
+  check_count("called_computations", called.items.size(), 1);
+  return sorted(op, inputs, axis, count, op.scope().context().function(called.items[0].text).body);
 }
 
 Items top_k_op(Op& op) {
@@ -58,7 +83,9 @@ Items top_k_op(Op& op) {
 }  // namespace
 
 Family sort_operators() {
-  return {{"@mhlo.topk", top_k_op},
+  return {{"@ApproxTopK", approximate_top_k_op},
+          {"@mhlo.topk", top_k_op},
+          {"@stablehlo.dynamic_approx_top_k", approximate_top_k_op},
           {"@stablehlo.dynamic_top_k", top_k_op},
           {"chlo.top_k", top_k_op},
           {"stablehlo.sort", sort_op}};

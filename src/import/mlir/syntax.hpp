@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "ingot/tensor.hpp"
 
 namespace ingot::mlir {
+
+struct QuantizedType;
 
 struct Type {
   /// A scalar is a tensor of rank 0, and a token is a tuple of nothing. An operation's own form
@@ -25,6 +28,8 @@ struct Type {
   /// Of a function's argument or result, from its attribute ingot.name.
   std::string_view port_name;
   bool is_scalar = false;
+  /// Of a tensor whose `element` is the integer that a quantised type stores.
+  std::shared_ptr<const QuantizedType> quantized;
 };
 
 struct Attribute {

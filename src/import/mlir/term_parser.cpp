@@ -2,6 +2,7 @@
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "import/mlir/quantized_type.hpp"
 
 namespace ingot::mlir {
 
@@ -30,11 +31,13 @@ void TermParser::read_tensor_type(Type& type) {
     if (type.shape.size() > kMaxRank)
       fail_at(place(), fmt::format("the rank is past the limit of {}", kMaxRank));
   }
-  const std::optional<DType> element = element_type();
+  Type element;
+  nested([&] { element = this->type(); });
   if (accept(",")) attribute(true);
   expect(">");
-  type.kind = element ? Type::Kind::Tensor : Type::Kind::Unsupported;
-  type.element = element.value_or(DType::F32);
+  type.kind = element.is_scalar ? Type::Kind::Tensor : Type::Kind::Unsupported;
+  type.element = element.element;
+  type.quantized = element.quantized;
 }
 
 Type TermParser::type() {
@@ -48,6 +51,10 @@ Type TermParser::type() {
     nested([&] { list_until(">", [&] { result.members.push_back(type()); }); });
   } else if (accept("!stablehlo.token")) {
     result.kind = Type::Kind::Tuple;
+  } else if (accept("!quant.uniform")) {
+    result.kind = Type::Kind::Tensor;
+    result.is_scalar = true;
+    read_quantized_type(*this, result);
   } else if (const std::optional<DType> element = element_type()) {
     result.kind = Type::Kind::Tensor;
     result.element = *element;
@@ -113,6 +120,7 @@ Attribute TermParser::fields() {
   Attribute result{Kind::Dictionary};
   expect("<");
   if (peek() == '[') result = list();
+  accept("raw");
   list_until(">", [&] {
     const std::string_view key = accept("?") ? "?" : word("a field");
     if (accept("=")) {

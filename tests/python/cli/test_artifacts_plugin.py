@@ -150,3 +150,11 @@ def test_runs(layer, i):
     printed = subprocess.check_output([sys.executable, "-m", "pytest", *options], text=True)
     assert (len(server.requests), printed.count("Compiled layer")) == (1, 1)
     assert Path("kept/g/layer.cpu.so").exists()
+
+
+def test_a_group_has_a_directory_and_a_median_is_in_ms(layer):
+    assert layer.group == "g"
+    assert layer.group.directory == layer.path.parent == Path("artifacts/g").absolute()
+    module = artifacts.compile(layer.path, "cpu", group=layer.group)
+    report = artifacts.benchmark_module(module, args=["--time_unit=us"])
+    assert report["median_ms"] == pytest.approx(report["benchmarks"][0]["real_time"] / 1000)

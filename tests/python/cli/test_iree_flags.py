@@ -94,6 +94,23 @@ def test_google_benchmarks_layout(ingot_cli):
     assert "\nBM_both/" in ingot_cli("bench", *CALL, "--benchmark_format=console").stdout
 
 
+def test_time_unit(ingot_cli):
+    report = ingot_cli("bench", *CALL, "--time_unit=ns", "--benchmark_format=json").stdout
+    (row,) = json.loads(report)["benchmarks"]
+    assert row["time_unit"] == "ns"
+    assert row["real_time"] * row["items_per_second"] == pytest.approx(1e9)
+    assert " us " in ingot_cli("bench", *CALL, "--time_unit", "us").stdout
+
+
+def test_standard_input(ingot_cli):
+    ingot_cli("compile", "-", "-o", "piped.vmfb", input=MODULE)
+    with Path("piped.vmfb").open("rb") as module:
+        assert ingot_cli("run", "--module=-", *CALL[1:], stdin=module).stdout == RESULTS
+    assert ingot_cli("run", "--module", "-", *CALL[1:], input=MODULE).stdout == RESULTS
+    for text, cause in ("", "<stdin>: the file is empty"), (MODULE[:-9], "<stdin>: line 5"):
+        assert cause in ingot_cli("compile", "-", "-o", "bad.so", input=text, status=2).stderr
+
+
 @pytest.mark.parametrize(
     ("triple", "cpu", "target"),
     [

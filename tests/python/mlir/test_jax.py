@@ -2,6 +2,9 @@
 
 import collections
 import functools
+import shlex
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -273,3 +276,27 @@ def test_one_update_for_each_row_is_made_in_place_or_dropped(position):
     assert [y.may_share for y in main.outputs] == [x.name for x in main.inputs[:2]]
     out = {y.name: x for y, x in zip(main.outputs, arguments, strict=False)}
     assert_agree(main(*arguments, out=out), expected, tolerance=0)
+
+
+@pytest.mark.parametrize("platforms", [["cpu"], ["tpu", "cpu"]])
+def test_an_exported_function_takes_every_leaf_and_keeps_what_is_donated(platforms):
+    def update(unused, state, *, step):
+        return state["x"] + step
+
+    like = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "float32")
+    export = jax.export.export(jax.jit(update, donate_argnums=1), platforms=platforms)
+    main = ingot.compile(export(np.int32(0), {"x": like}, step=np.float32(0)))["main"]
+    x = np.float32([1, 2])
+    assert main(np.int32(7), x, np.float32(3)).tolist() == [4, 5]
+    assert x.tolist() == [1, 2]
+
+
+def test_the_error_for_a_serialized_export_has_a_command_that_works(tmp_path):
+    (tmp_path / "FILE").write_bytes(jax.export.export(jax.jit(jnp.negative))(1.0).serialize())
+    with pytest.raises(ingot.UserError, match="serialized") as error:
+        ingot.compile(tmp_path / "FILE")
+    command = str(error.value).split("`")[1].replace("python", shlex.quote(sys.executable), 1)
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    assert ingot.compile(tmp_path / "model.mlir")["main"](np.float32(2)) == -2
+    with pytest.raises(ingot.UserError, match="iree-opt FILE"):
+        ingot.compile(b"ML\xefR\rMLIR22.0.0git\0")

@@ -138,6 +138,20 @@ def test_a_file_checks_itself(ingot_cli, expected, status):
     assert ("line 4" in ingot_cli("run", "m.mlir", status=status).stderr) == bool(status)
 
 
+@pytest.mark.parametrize(
+    "check",
+    [
+        f'"check.expect_eq_const"(%x) <{{value = dense<1.0> : {T}}}> : ({T}) -> ()',
+        f"%ok = stablehlo.custom_call @check.eq(%x, %y) : ({T}, {T}) -> tensor<i1>",
+    ],
+)
+def test_other_spellings_of_checks(check):
+    main = ingot.compile(function(f"%y = stablehlo.constant dense<1.0> : {T}", check))["main"]
+    main(np.float32([1, 1]))
+    with pytest.raises(ingot.UserError, match="the check failed"):
+        main(np.float32([1, 1.001]))
+
+
 def test_damaged_text_is_refused_or_compiled():
     text = (ROOT / "examples/suite/layer.mlir").read_text()
     draw = random.Random(0)

@@ -133,6 +133,12 @@ def check_stablehlo():
             assert_array_equal(result, expected)
             assert own_rank == rank
 
+    broadcast, reduce = (
+        collective(f"collective_{x}", "4x8", [[3, 1]]) for x in ("broadcast", "reduce")
+    )
+    assert_array_equal(broadcast(inputs[rank])[0], inputs[3] * (rank in (1, 3)))
+    assert_array_equal(reduce(inputs[rank])[0], (inputs[3] + inputs[1]) * (rank == 3))
+
 
 def process_ids(replicas=None, partitions=None):
     counts = {"replicas": replicas, "partitions": partitions}
@@ -178,6 +184,17 @@ def check_grid():
     ]:
         function = exchange_on_grid(operation, attributes, len(expected))
         assert_array_equal(function(np.int64([rank, rank])), expected)
+
+    step = "source_target_pairs = dense<[[0, 1]]> : tensor<1x2xi64>"
+    backwards = "replica_groups = dense<[[1, 0]]> : tensor<1x2xi64>"
+    for operation, attributes, expected in [
+        ("collective_permute", step, [0, 0, 1, 2]),
+        ("collective_permute", f"{step}, {channel}", [0, 1, 0, 3]),
+        ("collective_broadcast", backwards, [3, 4, 3, 4]),
+        ("collective_broadcast", f"{backwards}, {channel}", [2, 2, 4, 4]),
+    ]:
+        function = exchange_on_grid(operation, attributes, 2)
+        assert_array_equal(function(np.int64([rank, rank]) + 1), [expected[rank]] * 2)
 
 
 def check_own_messages():

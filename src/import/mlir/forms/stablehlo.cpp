@@ -63,10 +63,19 @@ void read_while(OperationParser& in, Operation& op) {
   }
 }
 
+/// IREE's tests give a constant a type with open sizes in this way.
+void read_dynamic_constant(OperationParser& in, Operation& op) {
+  op.attributes.push_back(in.attribute(true));
+  in.expect("->");
+  op.result_types = {in.type()};
+}
+
 }  // namespace
 
 Forms stablehlo_forms() {
-  return {{"stablehlo.reduce", read_reduce}, {"stablehlo.while", read_while}};
+  return {{"flow.tensor.dynamic_constant", read_dynamic_constant},
+          {"stablehlo.reduce", read_reduce},
+          {"stablehlo.while", read_while}};
 }
 
 }  // namespace ingot::mlir
