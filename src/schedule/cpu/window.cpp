@@ -79,7 +79,7 @@ class WindowSchedule {
     const auto emit_tiles = [&](const Sym& first, int width) {
       tiles(b, point, digits.back() * lanes_, first, width);
     };
-    across_.extent.is_constant() ? peel_borders(b, tile, emit_tiles)
+    across_.extent.is_constant() ? peel_borders(b, point, tile, emit_tiles)
                                  : test_borders(b, point, tile, emit_tiles);
   }
 
@@ -99,7 +99,8 @@ class WindowSchedule {
   bool is_cut() const { return across_.extent == 1; }
 
   /// The first and the last tile get code of their own, where their padding is known.
-  void peel_borders(Builder& b, const Sym& tile, const EmitTiles& emit_tiles) const {
+  void peel_borders(Builder& b, const Point& point, const Sym& tile,
+                    const EmitTiles& emit_tiles) const {
     const int64_t extent = across_.extent.constant_term();
     const int64_t count = (extent + width_ - 1) / width_;
     const bool padded = std::ranges::any_of(
@@ -113,10 +114,26 @@ class WindowSchedule {
           [&] { emit_tiles(0, width_); });
     };
     if (begin == end) return border();
-    b.branch(
-        {tile - begin, end - 1 - tile},
-        [&] { emit_tiles((b.let("tile", tile - begin, end - begin) + begin) * width_, width_); },
-        border);
+    const auto middle = [&] {
+      const Sym first = (b.let("tile", tile - begin, end - begin) + begin) * width_;
+      // A small core's tiles are so narrow that the padding may reach past the first and the last.
+      specialize(b, is_small_ ? tests_across(point, first) : std::vector<Sym>(),
+                 [&] { emit_tiles(first, width_); });
+    };
+    b.branch({tile - begin, end - 1 - tile}, middle, border);
+  }
+
+  /// They hold if neither end of a whole tile reads padding.
+  std::vector<Sym> tests_across(const Point& point, const Sym& first) const {
+    std::vector<Sym> tests = f_.update.tests();
+    std::erase_if(tests, [&](const Sym& x) {
+      return !depends_on(x, across_.variable) || depends_on(x, along_.variable);
+    });
+    const std::vector<Axis> window = joined(looped_, std::array{unrolled_});
+    const Index last = transformed(window, [](const Axis& x) { return x.extent - 1; });
+    return joined(
+        substitute(tests, point.with(across_, first).bindings()),
+        substitute(tests, point.with(across_, first + width_ - 1).with(window, last).bindings()));
   }
 
   /// The last unit also takes what is left over, in a tile that ends at the border.

@@ -61,6 +61,7 @@ def windows(t):
         convolution(t, image(4 * t.random.integers(1, 40)), (3, 3), (1, 1)),
         convolution(t, image(t.random.integers(2, 20)), (3, 3), (2, 2)),
         convolution(t, image(t.random.integers(2, 20)), (5, 5), (1, 1)),
+        convolution(t, (1, int(t.random.integers(30, 40)), 6), (1, 15), (1, 1)),
         convolution(t, image(8), (2, 3), (2, 1), padding=VALID),
     ]
 
