@@ -121,10 +121,11 @@ class Packer {
     // Narrow groups would leave most of a vector empty, so each column becomes a group of its own,
     // if the channels that a vector of those reads lie close together.
     const Sym width = product(columns);
-    if (batch_rank == 1 && has_weights && !contract.widens && provably_le(2, batch[0]) &&
-        provably_le(2, width) &&
-        (lhs.dim(-1) == 1 || (kLine % width == 0 && provably_le(lhs.dim(-1), 2 * width))) &&
-        is_narrow(product(rows), width)) {
+    if (batch_rank == 1 && has_weights && provably_le(2, batch[0]) && provably_le(2, width) &&
+        (contract.widens
+             ? lhs.dim(-1) == 1 && gathers_for_few(product(rows), width)
+             : (lhs.dim(-1) == 1 || (kLine % width == 0 && provably_le(lhs.dim(-1), 2 * width))) &&
+                   is_narrow(product(rows), width))) {
       const Sym count = batch[0] * width;
       const Value repeated =
           view(lhs, joined(Shape{count}, part(lhs.shape(), 1)),
@@ -194,6 +195,12 @@ class Packer {
   bool is_narrow(const Sym& rows, const Sym& columns) const {
     const Panel panel = choose_panel_(node_, rows, columns);
     return provably_le(2 * columns, panel.is_reproducible ? kLine / 2 : panel.width);
+  }
+
+  /// Whether the kernel would gather each row for too few columns to pay for that.
+  bool gathers_for_few(const Sym& rows, const Sym& columns) const {
+    constexpr int kFew = 8;
+    return provably_le(columns, kFew) && choose_panel_(node_, rows, columns).depth != 0;
   }
 
   static Value without_packing(Value lhs, Value rhs, prim::Contract contract, const Panel& panel) {

@@ -96,6 +96,7 @@ TEST_P(IntegerProducts, ConvolutionsPadWithTheZeroPoint) {
          integer_convolution(image, input({}, U8), bytes(U8, {18, 8, 3, 3}),
                              bytes(U8, {18, 1, 1, 1}), same, 1),
          integer_convolution(image, number(U8, 9), bytes(I8, {12, 2, 3, 3}), {}, same, 4),
+         integer_convolution(image, number(U8, 3), bytes(I8, {24, 1, 3, 3}), {}, same, 8),
          integer_convolution(image, number(U8, 250), bytes(I8, {8, 1, 3, 3}), number(I8, 1), same,
                              8)},
         {1, 6});

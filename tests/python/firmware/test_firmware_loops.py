@@ -15,7 +15,7 @@ ARM = ["cortex-m4", "cortex-m55"]
 SEEDS = [0, *(pytest.param(x, marks=pytest.mark.full) for x in range(1, 9))]
 
 
-def convolution(t, image, size, stride, channels=None, padding=SAME):
+def convolution(t, image, size, stride, channels=None, padding=SAME, multiplier=1):
     """Without `channels` it is depthwise."""
     x = t((1, *image))
     kind, name = ("Conv2D", "CONV_2D") if channels else ("DepthwiseConv2D", "DEPTHWISE_CONV_2D")
@@ -23,9 +23,10 @@ def convolution(t, image, size, stride, channels=None, padding=SAME):
     if channels:
         weights = t.weights((channels, *size, image[2]), 0)
     else:
-        weights, table.depthMultiplier = t.weights((1, *size, image[2]), 3), 1
+        channels, table.depthMultiplier = image[2] * multiplier, multiplier
+        weights = t.weights((1, *size, channels), 3)
     lost = np.subtract(size, 1) * (padding == VALID)
-    shape = (1, *-((lost - image[:2]) // stride), channels or image[2])
+    shape = (1, *-((lost - image[:2]) // stride), channels)
     y = t(shape, np.sqrt(weights.data.size / shape[3]))
     return Op(name, [x, weights, t.bias(shape[3], x, weights)], [y], table)
 
@@ -62,6 +63,7 @@ def windows(t):
         convolution(t, image(t.random.integers(2, 20)), (3, 3), (2, 2)),
         convolution(t, image(t.random.integers(2, 20)), (5, 5), (1, 1)),
         convolution(t, (1, int(t.random.integers(30, 40)), 6), (1, 15), (1, 1)),
+        convolution(t, image(5), (3, 3), (1, 2), multiplier=int(t.random.integers(2, 5))),
         convolution(t, image(8), (2, 3), (2, 1), padding=VALID),
     ]
 
