@@ -111,6 +111,7 @@ struct VerifyCommand {
   CallFlags call;
   /// Only with the device "micro".
   std::string project;
+  std::string name;
   std::string activations_file;
   std::string reproducer;
   bool json = false;

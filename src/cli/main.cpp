@@ -61,7 +61,8 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
   };
   add("--target", "TARGET", flags.target,
       "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, wasm32, c, cuda, opencl, "
-      "cortex-m0plus, cortex-m4, cortex-m7, cortex-m33, cortex-m55, rv32 or avr");
+      "cortex-m0, cortex-m0plus, cortex-m3, cortex-m4, cortex-m7, cortex-m33, cortex-m55, rv32 or "
+      "avr");
   add("--input-shapes", "SHAPES", flags.input_shapes,
       "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
   add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");
@@ -168,7 +169,8 @@ void add_flags(CLI::App& app, ProjectFlags& flags, const char* force_help,
 }
 
 void add_flags(CLI::App& app, CreateProjectCommand& command) {
-  add_flags(app, command.project, "Replace the folder if it exists", &command.archive);
+  add_flags(app, command.project, "Put the model into an existing project, and keep your own files",
+            &command.archive);
 }
 void add_flags(CLI::App& app, BuildProjectCommand& command) {
   add_flags(app, command.project, "Build from scratch");
@@ -238,6 +240,8 @@ void add_flags(CLI::App& app, InspectCommand& command) {
 void add_flags(CLI::App& app, VerifyCommand& command) {
   add_flags(app, command.model, "The model");
   add_flag(app, "PROJECT", "", command.project, "With --device micro, the model's project");
+  add_flag(app, "--name,--module-name", "NAME", command.name,
+           "With --device micro, the name that the compile gave");
   add_flags(app, command.call, true);
   add_flag(app, "--activations", "FILE", command.activations_file,
            "Another system's tensors by name, as .npz or safetensors; find the first that differs");

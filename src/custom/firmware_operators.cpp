@@ -189,7 +189,8 @@ int {}(const IngotTensor* tensors) {{
 
 }  // namespace
 
-Texts operators_for_firmware(const loops::Programs& programs, const std::string& prefix) {
+Texts operators_for_firmware(const loops::Programs& programs, const std::string& prefix,
+                             bool is_for_avr) {
   Texts files;
   for (int position = 0; const auto& code : linked_code(programs)) {
     std::map<std::string, int> calls;
@@ -206,7 +207,13 @@ Texts operators_for_firmware(const loops::Programs& programs, const std::string&
             fail(
                 "firmware needs its source, and its library holds only machine code; build the "
                 "library again with this Ingot, or give its sources in its place");
-          files.merge(FirmwareLibrary(*code, prefix, position++).files_for(calls));
+          Texts own = FirmwareLibrary(*code, prefix, position++).files_for(calls);
+          if (is_for_avr &&
+              std::ranges::any_of(own, [](const auto& x) { return x.first.ends_with(".cpp"); }))
+            fail(
+                "it is in C++, and an AVR's compiler lacks C++17; write it in C, or as a kernel in "
+                "Python");
+          files.merge(own);
         });
   }
   return files;

@@ -12,6 +12,7 @@ namespace ingot {
 /// Each file and each symbol starts with `prefix`, so models that share an operator link together.
 /// An operator that can't work on a board is a UserError with the cause.
 std::map<std::string, std::string> operators_for_firmware(const loops::Programs& programs,
-                                                          const std::string& prefix);
+                                                          const std::string& prefix,
+                                                          bool is_for_avr);
 
 }  // namespace ingot

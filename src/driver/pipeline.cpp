@@ -158,6 +158,15 @@ bool quantizes_statically(const CompileOptions& options) {
   return !options.quantize.empty() && !options.calibrate.empty();
 }
 
+/// Firmware would be refused anyway, but only after a long calibration.
+void check_fixed_inputs(const Graph& graph) {
+  for (const NamedValue& input : graph.inputs()) {
+    if (!std::ranges::all_of(input.value.shape(), &Sym::is_constant))
+      fail("{} is {}, but firmware needs fixed sizes; give those of the inputs with --input-shapes",
+           quote(input.name), input.value.type());
+  }
+}
+
 /// The rewrites, for the graphs that come up while a kernel is lowered.
 kernels::Optimize optimizer(const Target& target, const std::vector<std::string>& disabled = {}) {
   return [=](std::shared_ptr<const Graph> graph) {
@@ -580,6 +589,7 @@ Executable compile(const ImportedFunctions& functions, const std::vector<Pipelin
   observer.dump(*functions[0].graph);
   // This is the same for all targets, so it is done once.
   const bool is_static = quantizes_statically(options);
+  if (is_static && pipelines[0].core.is_microcontroller()) check_fixed_inputs(*functions[0].graph);
   if (is_static) observer.start("quantize");
   const ImportedFunctions model =
       is_static ? quantize_statically(functions, pipelines[0].core, options) : functions;

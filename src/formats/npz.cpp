@@ -218,6 +218,22 @@ void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> a
   write_zip(path, members);
 }
 
+std::optional<std::string> find_in_zip(std::string_view bytes,
+                                       const std::function<bool(std::string_view)>& is_wanted) {
+  if (!bytes.starts_with("PK\3\4")) return std::nullopt;
+  const Source source = memory_source(bytes);
+  const Archive archive(zip_open_from_source(source.get(), ZIP_RDONLY, nullptr), zip_discard);
+  if (!archive) return std::nullopt;
+  zip_source_keep(source.get());
+  zip_stat_t entry;
+  for (int64_t index = 0; zip_stat_index(archive.get(), index, 0, &entry) == 0; ++index) {
+    if (!is_wanted(entry.name) || entry.size / kBestCompression > bytes.size()) continue;
+    const Tensor content = read_bytes(open_member(archive.get(), entry), entry.size, true);
+    return std::string(static_cast<const char*>(content.data()), content.byte_size());
+  }
+  return std::nullopt;
+}
+
 void write_zip(const std::filesystem::path& path,
                const std::vector<std::pair<std::string, std::string>>& members) {
   PendingFile file(path);

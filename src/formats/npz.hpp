@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,5 +34,10 @@ void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> a
 /// The same for any files, by their names and contents. Equal files give an equal archive.
 void write_zip(const std::filesystem::path& path,
                const std::vector<std::pair<std::string, std::string>>& members);
+
+/// The content of the first file whose name is wanted. Nothing if the bytes are no zip, or lack
+/// one.
+std::optional<std::string> find_in_zip(std::string_view bytes,
+                                       const std::function<bool(std::string_view)>& is_wanted);
 
 }  // namespace ingot

@@ -3,6 +3,7 @@
 #include "base/vectors.hpp"
 #include "kernels/exact.hpp"
 #include "loops/lower_scalar.hpp"
+#include "loops/math.hpp"
 
 namespace ingot::kernels {
 namespace {
@@ -13,6 +14,10 @@ using loops::Register;
 using loops::Registers;
 
 Register operate(ScalarOp op, DType result, DType type, const Registers& operands) {
+  const loops::Function& function = operands[0].builder().function();
+  if ((op == ScalarOp::Sin || op == ScalarOp::Cos) && type == DType::F32 && function.has_own_sine &&
+      !function.is_reproducible)
+    return loops::sine_of_vector(op, operands[0]);
   return loops::lower(op, result, std::vector(operands.size(), type), operands);
 }
 

@@ -136,7 +136,8 @@ class StepWriter {
     }
 
     StepWriter& writer;
-    schedule::Kernel kernel{.function = {.is_reproducible = writer.target_.is_reproducible}};
+    schedule::Kernel kernel{.function = {.is_reproducible = writer.target_.is_reproducible,
+                                         .has_own_sine = !writer.target_.is_gpu()}};
     loops::Builder b{kernel.function};
     lower::Addresses arguments;
     std::map<int, loops::BufferId> buffers;

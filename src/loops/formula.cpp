@@ -154,7 +154,7 @@ class Vectorizer {
   Register define(const Compute& s, DType dtype) {
     const Register first = copies_[s.operands[0]];
     if ((s.op == ScalarOp::Sin || s.op == ScalarOp::Cos) && dtype == DType::F32 &&
-        first.lanes() > 1 && !b_.function().is_reproducible)
+        (first.lanes() > 1 || b_.function().has_own_sine) && !b_.function().is_reproducible)
       return sine_of_vector(s.op, first);
     return b_.compute(s.op, dtype, picked(copies_, s.operands));
   }

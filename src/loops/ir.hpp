@@ -325,6 +325,8 @@ struct Function {
   bool may_overlap = false;
   /// Its results may not depend on the machine. So an Fma rounds once, and no library approximates.
   bool is_reproducible = false;
+  /// A float32 sine or cosine is Ingot's own even for one lane, so that a board has a host's bits.
+  bool has_own_sine = false;
   /// Its time goes into sums of products, so on a core without the instruction an Fma rounds twice.
   bool sums_products = false;
   /// On a GPU, a block of threads may share a task. Then this index variable tells them apart.

@@ -14,8 +14,8 @@ namespace ingot::loops {
 /// last three reach exactly 1.
 std::optional<Register> inline_math(ScalarOp op, Register x);
 
-/// The Sin or the Cos of a vector of float32, within 4 units in the last place. It branches to the
-/// C library for lanes that are huge.
+/// The Sin or the Cos of float32, in one lane or several, within 4 units in the last place. It
+/// branches to the C library for lanes that are huge.
 Register sine_of_vector(ScalarOp op, Register x);
 
 /// A quicker float32 exp for a softmax, whose x is at most 0 or NaN. It is within 2e-7 of the true

@@ -1,12 +1,22 @@
 #include "micro/archive.hpp"
 
 #include "base/check.hpp"
+#include "formats/npz.hpp"
 
 namespace ingot::micro {
 
 bool looks_like_archive(std::string_view bytes) {
   constexpr size_t kMagicOffset = 257;
   return bytes.size() > kMagicOffset && bytes.substr(kMagicOffset).starts_with("ustar");
+}
+
+std::optional<std::string> metadata_of_firmware(std::string_view name, std::string_view bytes) {
+  if (name.ends_with(".tar") || looks_like_archive(bytes))
+    return Archive(bytes).files.at("metadata.json");
+  return find_in_zip(bytes, [](std::string_view path) {
+    return path.starts_with("ingot_") && path.ends_with("/metadata.json") &&
+           std::ranges::count(path, '/') == 1;
+  });
 }
 
 Archive::Archive(std::string_view bytes) : files(read_tar(bytes)) {

@@ -2,6 +2,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "micro/footprint.hpp"
 #include "micro/frames.hpp"
 #include "micro/project.hpp"
 #include "micro/toolchain.hpp"
@@ -18,6 +19,8 @@ constexpr const char* kStartUp =
 constexpr const char* kLinkerScript =
 #include "baremetal.ld.inc"
     ;
+
+constexpr std::string_view kStackSymbol = "least_stack_bytes";
 
 std::string memory_regions(const Board& board) {
   const auto region = [](std::string_view name, const Board::Memory& x) {
@@ -49,22 +52,50 @@ void seal_rp2040_header(const Board& board, const std::filesystem::path& folder)
                ".boot_header=" + (folder / "header.bin").string(), folder / "firmware.elf"});
 }
 
+/// Gives the figures in place of the linker's words, if those say that the RAM is full.
+void refuse_full_ram(std::string_view complaint, const Project& project, int64_t stack_bytes) {
+  constexpr std::string_view kSign = "RAM' overflowed by ";
+  const size_t found = complaint.find(kSign);
+  if (found == std::string_view::npos) return;
+  const Board& board = project.board();
+  const int64_t total =
+      board.ram.bytes + std::stoll(std::string(complaint.substr(found + kSign.size())));
+  if (MappedFile(project.folder() / "sections.ld").text().find(kStackSymbol) ==
+      std::string_view::npos)
+    fail(
+        "the firmware needs {} bytes of RAM, and the {} has {}. That includes the fixed stack in "
+        "the project's sections.ld, where {} bytes would do; `ingot micro create-project --force` "
+        "renews the project",
+        total, board.name, board.ram.bytes, stack_bytes);
+  const int64_t ports = std::ranges::max(transformed(project.interface().functions, port_bytes));
+  fail(
+      "the firmware needs {} bytes of RAM, and the {} has {}:\n{:>10}  inputs and outputs\n{:>10}  "
+      "the arena and the program's other variables\n{:>10}  stack",
+      total, board.name, board.ram.bytes, ports, total - ports - stack_bytes, stack_bytes);
+}
+
 std::filesystem::path build_baremetal(const Project& project) {
   const Board& board = project.board();
   const std::filesystem::path folder = project.build_folder();
-  const Command objects = compile_sources(
-      board, joined(sources_in(project.source_folder()), sources_in(project.model_folder())),
-      project.model_folder(), folder, {"-g"});
+  const Command sources =
+      joined(sources_in(project.source_folder()), sources_in(project.model_folder()));
+  const Command objects =
+      compile_sources(board, sources, project.model_folder(), folder, {"-g", "-fstack-usage"});
+  int64_t stack_bytes = 0;
   Command link =
       joined(link_command(board), objects, Command{"-o", folder / "firmware.elf", "-lm"});
   if (!board.is_avr()) {
-    write_file(folder / "memory.ld", memory_regions(board));
+    stack_bytes =
+        stack_of_firmware(sources, objects, project.model_folder(), project.interface(), board);
+    write_file(folder / "memory.ld",
+               fmt::format("{}{} = {};\n", memory_regions(board), kStackSymbol, stack_bytes));
     link =
         joined(link, Command{"-T", folder / "memory.ld", "-T", project.folder() / "sections.ld"});
   }
   try {
     run_program(link);
   } catch (UserError& error) {
+    if (!board.is_avr()) refuse_full_ram(error.what(), project, stack_bytes);
     if (!board.serial && std::string_view(error.what()).find("ingot_port_") != std::string::npos)
       error.add_context(fmt::format(
           "the board {} has no field 'serial', so a file in the project's src/ must define "

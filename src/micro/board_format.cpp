@@ -115,13 +115,16 @@ Board::Step read_step(const JsonField& field) {
   return step;
 }
 
-Board::Serial::Direction read_direction(const JsonField& field, const std::string& condition,
-                                        int bits) {
-  field.allow_only({"data", "status", "mask", condition});
+Board::Serial::Direction read_direction(const JsonField& field, int bits) {
+  field.allow_only({"data", "status", "mask", "wait_while", "wait_until"});
+  const bool waits_until = field.find("wait_until").has_value();
+  if (waits_until == field.find("wait_while").has_value())
+    field.refuse("an object with either 'wait_while' or 'wait_until'");
+  const std::string condition = waits_until ? "wait_until" : "wait_while";
   const Board::Serial::Direction direction{
       read_address(field.at("data"), bits / 8), read_address(field.at("status"), bits / 8),
       field.at("mask").whole_number(1, UINT32_MAX >> (32 - bits)),
-      field.at(condition).whole_number()};
+      field.at(condition).whole_number(), waits_until};
   if ((direction.value & ~direction.mask) != 0) field.at(condition).refuse("within the mask");
   return direction;
 }
@@ -143,8 +146,8 @@ Board::Serial read_serial(const JsonField& field) {
     serial.register_bits = static_cast<int>(bits->whole_number(8, 32));
     if (!contains(std::array{8, 16, 32}, serial.register_bits)) bits->refuse("8, 16 or 32");
   }
-  serial.receive = read_direction(field.at("receive"), "wait_while", serial.register_bits);
-  serial.send = read_direction(field.at("send"), "wait_until", serial.register_bits);
+  serial.receive = read_direction(field.at("receive"), serial.register_bits);
+  serial.send = read_direction(field.at("send"), serial.register_bits);
   return serial;
 }
 

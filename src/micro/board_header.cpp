@@ -24,7 +24,9 @@ std::string serial_macros(const Board::Serial& serial) {
          board_macro("UART_TO_SEND", serial.send.data) +
          board_macro("UART_SEND_STATUS", serial.send.status) +
          board_macro("UART_SEND_MASK", serial.send.mask) +
-         board_macro("UART_CAN_SEND", serial.send.value);
+         board_macro("UART_CAN_SEND", serial.send.value) +
+         board_macro("UART_RECEIVE_WAITS_UNTIL", serial.receive.waits_until) +
+         board_macro("UART_SEND_WAITS_UNTIL", serial.send.waits_until);
 }
 
 }  // namespace
@@ -38,6 +40,7 @@ std::string board_header(const std::optional<Board>& board, bool is_bare_metal) 
     if (counter->capture) text += board_macro("COUNTER_CAPTURE", *counter->capture);
   }
   if (!is_bare_metal) return text;
+  if (!board->is_avr()) text += "#define BOARD_STACK_END bss_end\n";
   if (!board->emulator.empty()) text += board_macro("IS_EMULATED", 1);
   if (board->boot_rom == Board::BootRom::Rp2040) text += board_macro("HAS_RP2040_ROM", 1);
   if (board->boot_rom == Board::BootRom::Esp32c3) text += board_macro("HAS_ESP32C3_ROM", 1);

@@ -33,6 +33,8 @@ struct Board {
       uint32_t status;
       uint32_t mask;
       uint32_t value;
+      /// The core waits until the status has the value, and not while it has.
+      bool waits_until;
     };
 
     Kind kind;

@@ -27,7 +27,8 @@ const std::vector<CoreType>& all_cores() {
 }
 
 Board board_for_target(std::string_view target) {
-  const auto core = std::ranges::find(all_cores(), target, &CoreType::target);
+  const auto core = std::ranges::find_if(
+      all_cores(), [&](const CoreType& x) { return x.name == target || x.target == target; });
   invariant(core != all_cores().end(), "each microcontroller's target has a core");
   return {.name = core->name,
           .family = core->family,

@@ -19,9 +19,9 @@ bool is_tar(std::string_view format) { return format.empty() || format == "mlf";
 
 /// The board whose compiler measures the code.
 Board measuring_board(const Executable& executable, const ArchiveOptions& options) {
-  const std::string& target = executable.state().variants[0].machine.cpu;
+  const Board usual = board_for_target(executable.state().variants[0].machine.cpu);
   const Board* named = board_named(options.board);
-  return named && named->target == target ? *named : board_for_target(target);
+  return named && named->target == usual.target ? *named : usual;
 }
 
 }  // namespace

@@ -18,23 +18,44 @@ constexpr std::string_view kUnboundedMemory =
 
 using Rows = std::vector<std::pair<int64_t, std::string>>;
 
-/// GCC writes a line for each function: its place and name, its frame's bytes, and their kind. An
-/// operator's functions may call each other in any way, so they all count.
-int64_t deepest_stack(const std::filesystem::path& folder, const Command& sources,
-                      const Interface& interface) {
+/// The frames of an object's functions. GCC writes a line for each: its place and name, its frame's
+/// bytes, and their kind.
+Rows frames_of(std::filesystem::path object) {
+  Rows frames;
+  std::ifstream lines(object.replace_extension(".su"));
+  for (std::string line; std::getline(lines, line);) {
+    const size_t name_end = line.rfind('\t', line.rfind('\t') - 1);
+    if (name_end == std::string::npos) continue;
+    frames.emplace_back(std::strtoll(&line[name_end], nullptr, 10), line.substr(0, name_end));
+  }
+  return frames;
+}
+
+/// An operator's functions may call each other in any way, so they all count.
+int64_t deepest_stack(const Command& sources, const Command& objects, const Interface& interface) {
   int64_t run = 0;
   int64_t kernel = 0;
   int64_t operators = 0;
   for (int i = 0; const std::filesystem::path source : sources) {
     const bool is_operator = source.filename().string().starts_with(interface.prefix() + "_ops");
-    std::ifstream lines(folder / fmt::format("{}.su", i++));
-    for (std::string line; std::getline(lines, line);) {
-      const int64_t frame = std::stoll(line.substr(line.find('\t')));
-      int64_t& deepest = line.find(":kernel_") == std::string::npos ? run : kernel;
+    for (const auto& [frame, name] : frames_of(objects[i++])) {
+      int64_t& deepest = name.find(":kernel_") == std::string::npos ? run : kernel;
       is_operator ? operators += frame : deepest = std::max(deepest, frame);
     }
   }
   return run + std::max(kernel, operators);
+}
+
+/// Room for the C library's routines, whose frames GCC doesn't tell, and for a crash's report.
+/// Reducing a large angle takes far more than any other routine.
+int64_t stack_of_library(const Command& objects, const Board& board) {
+  std::istringstream words(run_program(joined(Command{board.tool("nm"), "-u"}, objects)));
+  for (std::string word; words >> word;) {
+    if (contains(std::array{"sin", "cos", "tan", "sincos", "sinf", "cosf", "tanf", "sincosf"},
+                 word))
+      return 1280;
+  }
+  return 384;
 }
 
 /// The steps with the most `bytes`, largest first.
@@ -67,9 +88,10 @@ void check_total(std::string_view memory, std::string_view flag, std::optional<u
 Footprint measure_footprint(const std::filesystem::path& folder, const Interface& interface,
                             const Board& board) {
   const TemporaryFolder work;
+  const Command sources = sources_in(folder);
+  const Command objects = compile_sources(board, sources, folder, work / "", {"-fstack-usage"});
   Command link = joined(
-      link_command(board),
-      compile_sources(board, sources_in(folder), folder, work / "", {"-fstack-usage"}),
+      link_command(board), objects,
       Command{"-nostartfiles", "-o", work / "model.elf", "-Wl,--entry=" + interface.symbol(0)});
   for (const std::string& symbol : interface.symbols()) link.push_back("-Wl,--undefined=" + symbol);
   // The C library's own script would add a stack, and limits of its own.
@@ -83,7 +105,25 @@ Footprint measure_footprint(const std::filesystem::path& folder, const Interface
   int64_t data = 0;
   int64_t zeros = 0;
   sizes.ignore(INT32_MAX, '\n') >> text >> data >> zeros;
-  return {text + data, data + zeros, deepest_stack(work / "", sources_in(folder), interface)};
+  return {text + data, data + zeros, deepest_stack(sources, objects, interface)};
+}
+
+int64_t stack_of_firmware(const Command& sources, const Command& objects,
+                          const std::filesystem::path& model_folder, const Interface& interface,
+                          const Board& board) {
+  Command model_sources;
+  Command model_objects;
+  int64_t callers = 0;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (std::filesystem::path(sources[i]).parent_path() == model_folder) {
+      model_sources.push_back(sources[i]);
+      model_objects.push_back(objects[i]);
+    } else if (const Rows frames = frames_of(objects[i]); !frames.empty()) {
+      callers += std::ranges::max(frames).first;
+    }
+  }
+  return callers + deepest_stack(model_sources, model_objects, interface) +
+         stack_of_library(objects, board);
 }
 
 Files code_of(const Files& archive) {

@@ -21,6 +21,11 @@ struct Footprint {
 Footprint measure_footprint(const std::filesystem::path& folder, const Interface& interface,
                             const Board& board);
 
+/// The stack of a whole firmware, whose sources were compiled with -fstack-usage into `objects`.
+int64_t stack_of_firmware(const Command& sources, const Command& objects,
+                          const std::filesystem::path& model_folder, const Interface& interface,
+                          const Board& board);
+
 /// The sources and the headers, by their paths within their folders.
 Files code_of(const Files& archive);
 

@@ -247,7 +247,8 @@ Library make_library(const Executable& executable, const std::string& name,
         "\"{}.h\"\n\n#ifdef {}\n{}#endif\n",
         interface.prefix(), interface.macro("USES_" + code.name), code.firmware.text);
   }
-  for (const auto& [file, text] : operators_for_firmware(programs, interface.prefix()))
+  for (const auto& [file, text] :
+       operators_for_firmware(programs, interface.prefix(), variants[0].machine.cpu == "avr"))
     files[fmt::format("{}{}", kSourceFolder, file)] = text;
   return {interface, files, codes[0].firmware, programs[0].steps};
 }

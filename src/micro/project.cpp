@@ -1,7 +1,6 @@
 #include "micro/project.hpp"
 
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "base/check.hpp"
 #include "base/file.hpp"
@@ -23,6 +22,10 @@ namespace fs = std::filesystem;
 constexpr int kProjectFormatVersion = 1;
 constexpr const char* kManifest = "ingot-project.json";
 constexpr const char* kBoardCopy = "ingot-board.json";
+constexpr const char* kApplication = "application.c";
+/// In the build folder of a board.
+constexpr std::array kImages{"image.elf", "image.hex", "image.bin", "flashed.elf"};
+constexpr std::array kFoldersOfTools{"cmake", "arduino"};
 constexpr std::array kPlatforms{&kBaremetal, &kZephyr, &kArduino};
 
 const Platform& find_platform(const std::string& name) {
@@ -48,38 +51,29 @@ bool is_within(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-void check_replaceable(const fs::path& folder, const fs::path& archive, bool replaces) {
+/// Refuses a folder that holds anything else, and a project that is not to be updated.
+bool holds_project(const fs::path& folder, bool updates) {
   std::error_code error;
-  if (!fs::exists(folder, error) ||
-      (fs::is_directory(folder, error) && fs::is_empty(folder, error)))
-    return;
-  if (!replaces)
-    fail("{} exists already; choose another folder, or replace it with --force",
-         quote(folder.string()));
+  if (!fs::exists(folder, error)) return false;
   if (!fs::is_directory(folder, error))
-    fail("{} is a file, and --force replaces only a folder", quote(folder.string()));
-  if (is_within(whole_path(archive), folder) || is_within(whole_path("."), folder))
-    fail("{} holds the archive or the current folder, so --force won't replace it",
+    fail("{} is a file; name a new or empty folder", quote(folder.string()));
+  if (fs::is_empty(folder, error)) return false;
+  if (!fs::exists(folder / kManifest, error))
+    fail("{} has files and is not a project; name a new or empty folder", quote(folder.string()));
+  if (!updates)
+    fail("{} is a project already; choose another folder, or put this model into it with --force",
          quote(folder.string()));
+  return true;
 }
 
-/// The old folder goes only once the new one is whole.
-void write_folder(const fs::path& folder, const Files& files) {
-  const fs::path pending =
-      folder.parent_path() / fmt::format(".ingot-{:08x}.tmp", std::random_device()());
-  std::error_code error;
-  std::error_code ignored;
-  try {
-    write_files(pending / "new", files);
-  } catch (const UserError&) {
-    fs::remove_all(pending, ignored);
-    throw;
+/// By their paths within the project.
+std::set<std::string> built_images(const fs::path& folder) {
+  std::set<std::string> images;
+  std::error_code missing;
+  for (const fs::path& board : fs::directory_iterator(folder / "build", missing)) {
+    for (const char* image : kImages) images.insert("build" / board.filename() / image);
   }
-  fs::rename(folder, pending / "old", ignored);
-  fs::rename(pending / "new", folder, error);
-  if (error) fs::rename(pending / "old", folder, ignored);
-  fs::remove_all(pending, ignored);
-  if (error) fail("can't write {}: {}", quote(folder.string()), error.message());
+  return images;
 }
 
 }  // namespace
@@ -91,37 +85,92 @@ uint32_t model_id_of(const Files& code) {
 }
 
 Project Project::create(const fs::path& folder, const fs::path& archive,
-                        const std::string& platform, const Options& options, bool replaces) {
+                        const std::string& platform, const Options& options, bool updates,
+                        const Notice& notice) {
   Project project;
   project.folder_ = whole_path(folder);
   project.platform_ = &find_platform(platform);
   project.options_ = options;
-  project.options_.emplace("project_type", "host_driven");
   const MappedFile tar(archive);
-  Files files = project.platform_->files();
   const Archive members = with_context([&] { return printable(archive.string()); },
                                        [&] { return Archive(tar.text()); });
   project.interface_ = members.interface;
-  files["metadata.json"] = members.files.at("metadata.json");
-  const Files code = code_of(members.files);
-  if (const Board* meant = board_named(project.interface_.board);
-      meant && !names_board(options) && project.platform_->supports(*meant))
-    project.options_.emplace("board", meant->name);
-  project.choose_board("");
-  if (project.board_) project.check_board();
-  check_replaceable(project.folder_, archive, replaces);
 
+  FolderUpdate update;
+  if (holds_project(project.folder_, updates)) {
+    Project earlier;
+    earlier.folder_ = project.folder_;
+    Options kept = with_context([&] { return printable(folder.string()); },
+                                [&] { return earlier.read_manifest(); });
+    update.earlier = earlier.written_.empty() ? earlier.usual_files() : earlier.written_;
+    update.disposable = built_images(project.folder_);
+    // The other options belong to the board and the platform that they were given for.
+    const bool moves = names_board(options) || earlier.platform_ != project.platform_;
+    std::erase_if(kept, [&](const auto& x) { return moves && x.first != "project_type"; });
+    project.options_.merge(kept);
+  }
+  project.options_.emplace("project_type", "host_driven");
+  if (const Board* meant = board_named(project.interface_.board);
+      meant && !names_board(project.options_) && project.platform_->supports(*meant))
+    project.options_.emplace("board", meant->name);
+  project.choose_board(names_board(options) ? "" : project.folder_);
+  if (project.board_) project.check_board();
+
+  const Files code = code_of(members.files);
   project.model_id_ = model_id_of(code);
-  Files sources = project.is_standalone()
-                      ? standalone_sources(project.interface_)
-                      : host_driven_sources(project.interface_, project.model_id_);
-  sources["board.h"] = board_header(project.board_, project.platform_ == &kBaremetal);
-  for (const auto& [name, text] : code) sources["model/" + name] = text;
-  for (const auto& [name, text] : sources)
-    files[fs::path(project.platform_->source_folder) / name] = text;
+  const fs::path sources = project.platform_->source_folder;
+  Files& files = update.files = project.platform_->files();
+  for (const auto& [name, text] : project.is_standalone()
+                                      ? standalone_sources(project.interface_)
+                                      : host_driven_sources(project.interface_, project.model_id_))
+    files[sources / name] = text;
+  // An edit stays unless Ingot's own version has changed too. The model's files always follow it.
+  for (const auto& [name, text] : files) {
+    if (name == sources / kApplication ||
+        (update.earlier.contains(name) && update.earlier.at(name) == checksum_of_text(text)))
+      update.editable.insert(name);
+  }
+  files["metadata.json"] = members.files.at("metadata.json");
+  for (const auto& [name, text] : code) files[sources / "model" / name] = text;
+  for (const auto& [name, text] : files) project.written_[name] = checksum_of_text(text);
+  files[sources / "board.h"] = board_header(project.board_, project.platform_ == &kBaremetal);
   files.merge(project.kept_files());
-  write_folder(project.folder_, files);
+  update.disposable.insert({kManifest, sources / "board.h"});
+  update_folder(project.folder_, update, notice);
   return project;
+}
+
+Options Project::read_manifest() {
+  Options kept;
+  try {
+    const auto manifest = nlohmann::json::parse(MappedFile(folder_ / kManifest).text());
+    if (const int version = manifest.at("format_version"); version != kProjectFormatVersion)
+      fail("its format has the version {}, and this Ingot reads {}; use a newer Ingot", version,
+           kProjectFormatVersion);
+    platform_ = &find_platform(manifest.at("platform"));
+    model_id_ = manifest.at("model_id");
+    kept = parse_options(manifest.at("options"), [](const std::string&) {});
+    for (const auto& [name, sum] : manifest.value("files", std::map<std::string, uint32_t>())) {
+      if (const fs::path path = name; path.is_absolute() || contains(path, ".."))
+        fail("{} is damaged: the path {} leaves the project", kManifest, quote(name));
+      written_[name] = sum;
+    }
+  } catch (const nlohmann::json::exception& error) {
+    fail("{} is damaged: {}", kManifest, printable(error.what()));
+  }
+  interface_ = Interface::read(MappedFile(folder_ / "metadata.json").text());
+  return kept;
+}
+
+WrittenFiles Project::usual_files() const {
+  const fs::path sources = platform_->source_folder;
+  WrittenFiles files{
+      {"metadata.json", checksum_of_text(MappedFile(folder_ / "metadata.json").text())}};
+  for (const auto& [name, text] : platform_->files()) files[name];
+  for (const char* name : {"server.c", "binding.h", kApplication}) files[sources / name];
+  for (const char* end : {".h", "_plain.c", "_dsp.c", "_helium.c"})
+    files[sources / "model" / (interface_.prefix() + end)];
+  return files;
 }
 
 Project::Project(const fs::path& folder, const std::string& platform, const Options& options)
@@ -131,28 +180,17 @@ Project::Project(const fs::path& folder, const std::string& platform, const Opti
   with_context(
       [&] { return printable(folder.string()); },
       [&] {
-        try {
-          const auto manifest = nlohmann::json::parse(MappedFile(folder_ / kManifest).text());
-          if (const int version = manifest.at("format_version"); version != kProjectFormatVersion)
-            fail("its format has the version {}, and this Ingot reads {}; use a newer Ingot",
-                 version, kProjectFormatVersion);
-          platform_ = &find_platform(manifest.at("platform"));
-          model_id_ = manifest.at("model_id");
-          Options kept = parse_options(manifest.at("options"), [](const std::string&) {});
-          if (names_board(options)) {
-            kept.erase("board");
-            kept.erase("board_file");
-          }
-          options_.insert(kept.begin(), kept.end());
-          if (kept.contains("project_type") && kept.at("project_type") != option("project_type"))
-            fail("its project_type is {}; create another project for {}", kept.at("project_type"),
-                 option("project_type"));
-        } catch (const nlohmann::json::exception& error) {
-          fail("{} is damaged: {}", kManifest, printable(error.what()));
+        Options kept = read_manifest();
+        if (names_board(options)) {
+          kept.erase("board");
+          kept.erase("board_file");
         }
+        options_.insert(kept.begin(), kept.end());
+        if (kept.contains("project_type") && kept.at("project_type") != option("project_type"))
+          fail("its project_type is {}; create another project for {}", kept.at("project_type"),
+               option("project_type"));
         if (!platform.empty() && &find_platform(platform) != platform_)
           fail("it is a project for {}, and not for {}", platform_->name, platform);
-        interface_ = Interface::read(MappedFile(folder_ / "metadata.json").text());
       });
   choose_board(names_board(options) ? "" : folder_);
   check_board();
@@ -191,10 +229,11 @@ void Project::choose_board(const fs::path& from) {
 
 Files Project::kept_files() const {
   const auto words = transformed(options_, [](const auto& x) { return x.first + "=" + x.second; });
-  const nlohmann::ordered_json fields{{"format_version", kProjectFormatVersion},
-                                      {"platform", platform_->name},
-                                      {"model_id", model_id_},
-                                      {"options", words}};
+  nlohmann::ordered_json fields{{"format_version", kProjectFormatVersion},
+                                {"platform", platform_->name},
+                                {"model_id", model_id_},
+                                {"options", words}};
+  for (const auto& [name, sum] : written_) fields["files"][name] = sum.value_or(0);
   Files files{
       {kManifest,
        fields.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n"}};
@@ -255,7 +294,11 @@ void Project::check_fit() const {
 void Project::build(bool from_scratch) const {
   check_fit();
   std::error_code ignored;
-  from_scratch ? void(fs::remove_all(build_folder(), ignored)) : void(fs::remove(image(), ignored));
+  fs::remove(image(), ignored);
+  if (from_scratch) {
+    for (const char* name : kImages) fs::remove(build_folder() / name, ignored);
+    for (const char* name : kFoldersOfTools) fs::remove_all(build_folder() / name, ignored);
+  }
   make_folder(build_folder());
   write_file(source_folder() / "board.h", board_header(board_, platform_ == &kBaremetal));
   try {
@@ -279,7 +322,7 @@ void Project::flash() const {
   if (!is_emulated() && options_.contains("serial_number"))
     fail(
         "Ingot can't pick a board by its serial number, and might overwrite another; connect only "
-        "that board, and create the project without the option");
+        "that board, and name the board in `create-project --force`, without the option");
   is_emulated() ? stage_image(*this) : platform_->flash(*this);
   write_files(folder_, kept_files());
 }

@@ -6,6 +6,7 @@
 #include "micro/library.hpp"
 #include "micro/options.hpp"
 #include "micro/platform.hpp"
+#include "micro/project_files.hpp"
 
 namespace ingot::micro {
 
@@ -14,9 +15,11 @@ uint32_t model_id_of(const Files& code);
 
 class Project {
  public:
-  /// Writes the whole folder, or nothing. With `replaces`, an earlier project there goes.
+  /// Writes all its files, or none. With `updates`, the folder may be a project already, which
+  /// keeps its options and its user's files.
   static Project create(const std::filesystem::path& folder, const std::filesystem::path& archive,
-                        const std::string& platform, const Options& options, bool replaces);
+                        const std::string& platform, const Options& options, bool updates,
+                        const Notice& notice);
   /// The options go before those that it has kept. If a platform is given, it must be its own.
   Project(const std::filesystem::path& folder, const std::string& platform, const Options& options);
 
@@ -52,6 +55,10 @@ class Project {
 
  private:
   Project() = default;
+  /// Takes the platform, the model and the written files from the folder. Returns the options.
+  Options read_manifest();
+  /// For a project whose manifest doesn't list them.
+  WrittenFiles usual_files() const;
   /// Finds the board that the options name. A relative board_file starts in `from`.
   void choose_board(const std::filesystem::path& from);
   /// The manifest, and the copy of a user's board file, by their paths within the project.
@@ -67,6 +74,7 @@ class Project {
   std::string board_text_;
   Interface interface_;
   uint32_t model_id_ = 0;
+  WrittenFiles written_;
 };
 
 }  // namespace ingot::micro

@@ -104,7 +104,8 @@ void add_tasks(Kernel& kernel, Builder& b, const Work& work, const Point& origin
 
 Kernel build_kernel(const Group& group, const Stages& stages, const Core& core, KnownKernels& known,
                     const OffsetOf& offset_of) {
-  Kernel kernel{.function = {.is_reproducible = core.is_reproducible}};
+  Kernel kernel{
+      .function = {.is_reproducible = core.is_reproducible, .has_own_sine = !core.is_gpu()}};
   Builder b(kernel.function);
 
   const auto add_scratch = [&](DType dtype, const Sym& count) {

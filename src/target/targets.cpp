@@ -152,7 +152,9 @@ std::vector<Target> microcontroller_targets(std::string_view name) {
   // These cores run another's code.
   const std::map<std::string_view, std::string_view> alike{{"cortex-m7", "cortex-m4"},
                                                            {"cortex-m33", "cortex-m4"},
+                                                           {"cortex-m0", "micro"},
                                                            {"cortex-m0plus", "micro"},
+                                                           {"cortex-m3", "micro"},
                                                            {"rv32", "micro"},
                                                            {"avr", "micro"}};
   std::vector<Target> targets(std::ranges::find(all, alike.contains(name) ? alike.at(name) : name,
@@ -212,7 +214,8 @@ Target named_target(std::string_view name, const std::string& host_cpu) {
   const auto level = std::ranges::find(kLevels, name, &Level::name);
   if (level == kLevels.end()) {
     fail(
-        "unknown target {}; the targets are host, {}, c, and each alone, cortex-m0plus, cortex-m4, "
+        "unknown target {}; the targets are host, {}, c, and each alone, cortex-m0, cortex-m0plus, "
+        "cortex-m3, cortex-m4, "
         "cortex-m7, cortex-m33, cortex-m55, rv32, avr, micro, cuda, opencl, auto",
         quote(name), fmt::join(transformed(kLevels, std::mem_fn(&Level::name)), ", "));
   }

@@ -34,9 +34,10 @@ void print_steps(const Json& steps) {
 void print_board_steps(const Json& steps, const std::string& unit) {
   Table rows = {{"step", unit, "time", "launches", "kernel", "schedule", "result", "nodes"}};
   for (const Json& step : steps) {
+    const Json& share = step.at("share_of_time");
     rows.push_back({std::to_string(rows.size() - 1),
                     step.at(unit).is_null() ? "" : step.at(unit).dump(),
-                    fmt::format("{:.1f}%", 100 * step.at("share_of_time").get<double>()),
+                    share.is_null() ? "" : fmt::format("{:.1f}%", 100 * share.get<double>()),
                     step.at("launches").dump(), text_of(step.at("kernel")),
                     text_of(step.at("schedule")), text_of(step.at("result")), list_nodes(step)});
   }

@@ -84,13 +84,13 @@ void print_firmware(const Json& own) {
   }
 }
 
-void inspect_archive(const InspectCommand& command, std::string_view bytes) {
+void inspect_archive(const InspectCommand& command, const std::string& metadata) {
   if (!command.html_file.empty())
     fail("--html takes a model or a library, and not an archive for firmware");
-  const micro::Archive archive(bytes);
+  const micro::Interface interface = micro::Interface::read(metadata);
   try {
-    Json own = Json::parse(archive.files.at("metadata.json")).at("ingot");
-    own["target"] = archive.interface.target;
+    Json own = Json::parse(metadata).at("ingot");
+    own["target"] = interface.target;
     (command.json ? print_json : print_firmware)(own);
   } catch (const Json::exception& error) {
     fail("metadata.json is damaged: {}", printable(error.what()));
@@ -123,11 +123,12 @@ void print_description(const Json& description) {
 }  // namespace
 
 ExitStatus InspectCommand::execute() const {
+  const auto file_name = [&] { return printable(model.file); };
   if (const MappedFile file(model.file);
-      model.file.ends_with(".tar") || micro::looks_like_archive(file.text())) {
+      const auto metadata = with_context(
+          file_name, [&] { return micro::metadata_of_firmware(model.file, file.text()); })) {
     refuse_changes(model);
-    with_context([&] { return printable(model.file); },
-                 [&] { inspect_archive(*this, file.text()); });
+    with_context(file_name, [&] { inspect_archive(*this, *metadata); });
     return ExitStatus::Success;
   }
   if (!html_file.empty()) {

@@ -33,7 +33,8 @@ const char* unit_of(const micro::Project& project) {
 
 ExitStatus CreateProjectCommand::execute() const {
   micro::Project::create(project.folder, archive, project.platform,
-                         micro::parse_options(project.options, print_note), project.force);
+                         micro::parse_options(project.options, print_note), project.force,
+                         print_note);
   return ExitStatus::Success;
 }
 
@@ -138,10 +139,16 @@ nlohmann::ordered_json profile_on_board(const micro::Project& project, const Cal
       ++launches[stop.step];
     });
   });
-  const double total = std::max(std::accumulate(ticks.begin(), ticks.end(), 0.0), 1.0);
+  const double total = std::accumulate(ticks.begin(), ticks.end(), 0.0);
+  if (total == 0)
+    print_note(fmt::format(
+        "the {} counts no cycles, so the steps have no times; see 'counter' in docs/boards.md",
+        project.is_emulated() ? "emulated " + project.board().name : project.board().name));
   for (size_t i = 0; i < ticks.size(); ++i)
     steps.at(i).update({{unit_of(project), counted(project, ticks[i])},
-                        {"share_of_time", static_cast<double>(ticks[i]) / total},
+                        {"share_of_time", total == 0 ? nlohmann::ordered_json()
+                                                     : nlohmann::ordered_json(
+                                                           static_cast<double>(ticks[i]) / total)},
                         {"launches", launches[i]}});
   return steps;
 }

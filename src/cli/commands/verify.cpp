@@ -82,6 +82,7 @@ std::string replay_command(const VerifyCommand& command) {
 void check_flags_for_host(const VerifyCommand& command) {
   if (!command.project.empty() || !command.call.project_options.empty())
     fail("verify takes one model; a project or --project-option needs --device micro");
+  if (!command.name.empty()) fail("--name needs --device micro");
   const std::pair<std::string_view, bool> lossy[] = {
       {"--quantize", !command.model.quantize.empty()},
       {"--unpad", !command.model.unpad.empty()},

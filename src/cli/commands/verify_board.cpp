@@ -7,6 +7,7 @@
 #include "cli/console.hpp"
 #include "cli/model_file.hpp"
 #include "driver/pipeline.hpp"
+#include "micro/cores.hpp"
 #include "micro/export.hpp"
 #include "micro/footprint.hpp"
 #include "micro/trace.hpp"
@@ -26,15 +27,16 @@ void check_flags(const VerifyCommand& command) {
 
 /// Without a project: the board that the options name, or else an emulated one for the target.
 micro::Project make_project(const Executable& executable, micro::Options options,
-                            const TemporaryFolder& work) {
-  const std::string& target = executable.state().variants[0].machine.cpu;
+                            const std::string& name, const TemporaryFolder& work) {
+  const std::string target =
+      micro::board_for_target(executable.state().variants[0].machine.cpu).target;
   for (const micro::Board& board : micro::all_boards()) {
     if (board.target == target && !board.emulator.empty() && !options.contains("board_file"))
       options.emplace("board", board.name);
   }
-  micro::export_archive(executable, work / "model.tar", {});
-  micro::Project project =
-      micro::Project::create(work / "project", work / "model.tar", "baremetal", options, false);
+  micro::export_archive(executable, work / "model.tar", {.name = name});
+  micro::Project project = micro::Project::create(work / "project", work / "model.tar", "baremetal",
+                                                  options, false, print_note);
   if (!project.is_emulated())
     fail("verify needs the project of a real board, to flash it again; give it after the model");
   return project;
@@ -100,6 +102,9 @@ verify::Report verify_on_board(const VerifyCommand& command) {
   const micro::Options options = micro::parse_options(command.call.project_options, print_note);
   std::optional<micro::Project> project;
   if (!command.project.empty()) project.emplace(command.project, "", options);
+  if (project && !command.name.empty() && command.name != project->interface().name)
+    fail("the project's model is named {}, and not {}", quote(project->interface().name),
+         quote(command.name));
   ModelFlags model = command.model;
   if (model.target.empty()) model.target = usual_target(project, options);
 
@@ -110,7 +115,7 @@ verify::Report verify_on_board(const VerifyCommand& command) {
       fail("the target {} is no microcontroller's; give one such as cortex-m4",
            quote(model.target));
     project ? check_same_steps(*project, executable)
-            : void(project = make_project(executable, options, work));
+            : void(project = make_project(executable, options, command.name, work));
     report = check_layers(*project, executable, command.call, inputs);
   });
   return report;

@@ -124,13 +124,14 @@ CompileRequest translate(const CompileCommand& command) {
   }
   if (!is_small && !contains(std::array{"", "c", "llvm"}, name))
     fail(
-        "the target {} makes no firmware; those that do are cortex-m0plus, cortex-m4, cortex-m7, "
+        "the target {} makes no firmware; those that do are cortex-m0, cortex-m0plus, cortex-m3, "
+        "cortex-m4, cortex-m7, "
         "cortex-m33, cortex-m55, rv32, avr, micro and c",
         quote(name));
   // The archive is C, so the user's own compiler decides these.
   if (!target.mtriple.empty()) ignore("the target's -mtriple");
   if (!target.mattr.empty()) ignore("the target's -mattr");
-  if (is_small && !mcpu.empty() && !suits(name, target_of_core(mcpu)))
+  if (is_small && !mcpu.empty() && name != mcpu && !suits(name, target_of_core(mcpu)))
     fail("the target {} and the core {} differ; give one", quote(name), quote(mcpu));
   if (!is_small) name = !mcpu.empty() ? target_of_core(mcpu) : board ? board->target : "micro";
   if (board) request.board = board->name;

@@ -89,10 +89,18 @@ std::string board_text(const verify::Report& report) {
   const verify::Layers& layers = *report.layers;
   const std::string board =
       fmt::format("The {}{}", layers.is_emulated ? "emulated " : "", printable(layers.board));
-  if (report.agrees())
-    return fmt::format("{} agrees with the interpreter, in its outputs and after {} of {}.\n{}",
-                       board, layers.agreeing, count_of(layers.count, "step"),
-                       outputs_text(report));
+  if (report.agrees()) {
+    const int others = layers.count - layers.agreeing;
+    return fmt::format(
+        "{} agrees with the interpreter, in its outputs and in every step that can be "
+        "compared.\n{}{}",
+        board,
+        line("steps", others == 0 ? fmt::format("all {} compared", layers.count)
+                                  : fmt::format("{} compared; {} in loops or branches, or only "
+                                                "moving rows, checked through later results",
+                                                layers.agreeing, others)),
+        outputs_text(report));
+  }
   std::string text = board + " differs from the interpreter, by more than rounding explains.\n";
   text += report.failure ? failure_lines(*report.failure, "output", "the board")
                          : line("output", "these inputs hide the fault from the outputs");

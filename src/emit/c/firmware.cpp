@@ -308,14 +308,27 @@ std::vector<std::string> port_names(const Program& program) {
                             [](int i) { return fmt::format("output{}", i); }));
 }
 
-bool computes_in(const Programs& programs, const std::function<bool(DType)>& is_meant) {
-  return std::ranges::any_of(programs, [&](const Program& program) {
-    const auto is_operand = [&](const Program::Weight& x) { return is_meant(x.tensor.dtype()); };
-    return std::ranges::any_of(program.kernels,
-                               [&](const Function& x) {
-                                 return std::ranges::any_of(x.registers, is_meant, &Type::dtype);
-                               }) ||
+bool computes_in_floats(const Programs& programs) {
+  return std::ranges::any_of(programs, [](const Program& program) {
+    const auto is_operand = [](const Program::Weight& x) { return is_float(x.tensor.dtype()); };
+    const auto computes = [](const Function& x) {
+      return std::ranges::any_of(x.registers,
+                                 [](const Type& type) { return is_float(type.dtype); });
+    };
+    return std::ranges::any_of(program.kernels, computes) ||
            (!program.linked.empty() && std::ranges::any_of(program.weights, is_operand));
+  });
+}
+
+/// An operator's constants don't count: they are arrays of C's double, whatever its size.
+bool needs_wide_double(const Programs& programs) {
+  return std::ranges::any_of(programs, [](const Program& program) {
+    const auto computes = [](const Function& x) {
+      return std::ranges::count(x.registers, DType::F64, &Type::dtype) > 0;
+    };
+    return std::ranges::any_of(program.kernels, computes) ||
+           std::ranges::any_of(joined(program.inputs, program.outputs),
+                               [](const Program::Port& x) { return x.type.dtype == DType::F64; });
   });
 }
 
@@ -380,9 +393,9 @@ Firmware firmware(const Programs& programs, const std::vector<std::string>& symb
   }
 
   std::string& text = result.text;
-  if (computes_in(programs, is_float)) text += kFirmwareFloats;
+  if (computes_in_floats(programs)) text += kFirmwareFloats;
   text += fmt::format("{}\n{}\n", kFirmwarePreamble, instructions ? instructions->preamble : "");
-  if (computes_in(programs, [](DType x) { return x == DType::F64; }))
+  if (needs_wide_double(programs))
     text += "typedef char this_model_needs_a_double_of_64_bits[sizeof(double) == 8 ? 1 : -1];\n\n";
   (text += custom_declarations(programs, prefix)) += kFirmwareTrace;
   const bool draws = std::ranges::any_of(programs, &Program::draws);

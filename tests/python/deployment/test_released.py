@@ -108,7 +108,10 @@ def test_firmware(releases, test_data, ingot_cli):
         assert "int8[1,1960]" in ingot_cli("inspect", release / "speech.tar").stdout
         board = "--project-option=board=mps2_an386"
         ingot_cli("micro", "create-project", new, release / "speech.tar", "baremetal", board)
-        for project in old, new:
+        updated = shutil.copytree(old, old.with_name(old.name + "-updated"))
+        ingot_cli("micro", "create-project", "-f", updated, release / "speech.tar", "baremetal")
+        assert (updated / "src/port.c.old").read_bytes() == (old / "src/port.c").read_bytes()
+        for project in old, new, updated:
             ingot_cli("micro", "build", project)
             ingot_cli("micro", "flash", project)
             yes = f"--input=@{test_data}/micro/inputs/micro_speech_yes.npy"

@@ -148,3 +148,11 @@ def test_inspect_refuses_a_damaged_archive(ingot_cli, archive, damage, message):
 def test_inspect_takes_no_flags_of_a_compile(ingot_cli, archive):
     assert "already compiled" in ingot_cli("inspect", "m.tar", "--target=avr", status=2).stderr
     assert "not an archive" in ingot_cli("inspect", "m.tar", "--html=m.html", status=2).stderr
+
+
+def test_sizes_are_checked_before_calibration():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (float[n, 2] x) => (float[n, 1] y) <float[2, 1] w = {1, 2}> { y = MatMul(x, w) }""")
+    samples = {"x": np.ones((6, 1, 2), np.float32)}
+    with pytest.raises(ingot.UserError, match="firmware needs fixed sizes"):
+        ingot.compile(model, "cortex-m4", quantize="int8", calibrate=samples)

@@ -36,7 +36,8 @@ def flash_image(board, tool):
 def test_the_limits_are_measured_for_the_targets_core(run, ingot_cli, tmp_path, target):
     flashed_project(ingot_cli, tmp_path, "model.tflite", target)
     report = json.loads(run("bench --json --device micro project").stdout)
-    assert 40 < report["instructions"] < 2000
+    # The counter ticks once in 40 instructions, so a call this short may see one tick.
+    assert 40 <= report["instructions"] < 2000
     compile_within = f"compile model.tflite --target {target} -o model.tar --max-flash"
     run(compile_within, report["flash_bytes"])
     error = run(compile_within, report["flash_bytes"] - 1, status=2).stderr
@@ -47,6 +48,8 @@ def test_the_limits_are_measured_for_the_targets_core(run, ingot_cli, tmp_path, 
     ("flags", "target"),
     [
         ("'--target=c -mcpu=cortex-m0'", "cortex-m0plus"),
+        ("--target=cortex-m0 --target-c-mcpu=cortex-m0 --max-ram=1KiB", "cortex-m0"),
+        ("--target=cortex-m3 --max-ram=1KiB", "cortex-m3"),
         ("'--target=c -mcpu=cortex-m33+nodsp'", "cortex-m33"),
         ("'--target=c -mcpu=generic-rv32'", "rv32"),
         ("'--target=c -model=nucleo_f746zg'", "cortex-m7"),
@@ -99,7 +102,7 @@ def test_an_archives_cpp_is_built_and_constructed(run, archive, target, platform
 
 def test_the_guides_board_runs_after_its_file_is_gone(run, cli_path, monkeypatch):
     Path("f405.json").write_text("\ufeff" + F405, newline="\r\n")
-    (commands,) = re.findall(r"^```sh\n(.*?)^```", GUIDE, re.M | re.S)
+    (commands,) = [x for x in re.findall(r"^```sh\n(.*?)^```", GUIDE, re.M | re.S) if "f405" in x]
     monkeypatch.setenv("PATH", str(cli_path.parent), prepend=os.pathsep)
     subprocess.run(["sh", "-ec", commands], check=True)
     os.remove("f405.json")
@@ -175,6 +178,7 @@ def test_a_board_files_words_reach_its_programs_as_they_are(run, archive):
         ({"setup": [["wait", 4, 1, 2]]}, "setup[0][3] is 2, and must be within the mask"),
         ({"serial": {"send": {"mask": 256}}}, "serial.send.mask is 256"),
         ({"serial": {"receive": {"status": None}}}, "'serial.receive.status' is missing"),
+        ({"serial": {"send": {"wait_while": 0}}}, "either 'wait_while' or 'wait_until'"),
         ({"emulator": ["qemu-system-riscv32"]}, "the word IMAGE"),
         ({"zephyr": "a;b"}, "zephyr is"),
         ({"zephyr": {"LTS": "a"}}, "by their first release"),
@@ -261,3 +265,16 @@ def test_zephyrs_version_chooses_the_name(run, archive, board, version, name):
     run(f"micro create-project p model.tar zephyr --project-option board={board} zephyr_base=.")
     error = run("micro build p", env={"PATH": os.getcwd()}, status=2).stderr
     assert (name if " " in name else f"-DBOARD={name}.") in error
+
+
+def test_each_direction_waits_while_or_until_on_a_board_that_counts_nothing(run):
+    text = F405.replace('"wait_until": "0x80"', "SEND").replace('"wait_while": 0', "RECEIVE")
+    text = text.replace("SEND", '"wait_while": 0').replace("RECEIVE", '"wait_until": "0x20"')
+    Path("own.json").write_text(text)
+    run("compile model.tflite --target cortex-m4 -o model.tar")
+    run("micro create-project p model.tar baremetal --project-option board_file=own.json")
+    run("micro build p")
+    run("micro flash p")
+    run("run --device micro p", *CALL)
+    profile = run("bench --device micro p --profile")
+    assert "counts no cycles" in profile.stderr and "%" not in profile.stdout

@@ -192,3 +192,9 @@ def test_a_project_of_another_model(run, ingot_cli, tmp_path):
 )
 def test_bad_request(run, line, message):
     assert message in run(line, status=2).stderr
+
+
+def test_verify_takes_the_compiles_name_and_counts_its_steps(run, network):
+    text = run(VERIFY, "project", "--name=model").stdout
+    assert re.search(r"in every step that can be compared.\n +steps +\d+ compared; \d+ ", text)
+    assert "is named 'model'" in run(VERIFY, "project", "--name=other", status=2).stderr

@@ -72,7 +72,8 @@ def test_one_project_builds_for_each_board(run, archive):
         run("micro flash", folder, "--project-option", f"board={board}")
         run("run --device micro", folder, *CALL)
         report = json.loads(run("bench --json --device micro", folder).stdout)
-        assert 40 < report["cycles" if board == "mega2560" else "instructions"] < 10_000
+        # A counter may tick only once in 40 instructions.
+        assert 40 <= report["cycles" if board == "mega2560" else "instructions"] < 10_000
         assert 0 < report["flash_bytes"] < 2000
 
 
@@ -142,7 +143,7 @@ def test_a_crash_on_the_board_names_its_instruction(run, project_type, board, co
         ),
         ("micro create-project p model.tar zephyr --project-option board", "KEY=VALUE"),
         ("micro create-project p model.tflite zephyr", "not an uncompressed tar"),
-        ("micro create-project . model.tar zephyr --force", "won't replace"),
+        ("micro create-project . model.tar zephyr --force", "is not a project"),
         ("micro build . zephyr", "is not a project"),
         ("run --device micro model.tar", "is not a project"),
         ("run model.tflite --target cortex-m4 --fill-mode zeros", "--output-format mlf"),
@@ -180,7 +181,7 @@ def test_truncated_archive(run, archive):
     assert "truncated" in run("micro create-project p model.tar baremetal", status=2).stderr
 
 
-def test_only_force_replaces_a_folder(run, archive):
+def test_only_force_changes_a_project(run, archive):
     run("micro create-project p model.tar zephyr")
     assert "--force" in run("micro create-project p model.tar arduino", status=2).stderr
     assert Path("p/prj.conf").exists()

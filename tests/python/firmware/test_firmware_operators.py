@@ -308,3 +308,42 @@ def test_a_library_without_its_source(ingot_cli):
     assert "leaky.c' is gone" in ingot_cli(*command, status=2).stderr
     subprocess.run(["objcopy", "--remove-section=.ingot.sources", "leaky.so"], check=True)
     assert "holds only machine code" in ingot_cli(*command, status=2).stderr
+
+
+def test_an_avr_takes_a_float_attribute_and_no_cpp(ingot_cli):
+    model = parse("g (float[4, 16] x) => (float[4, 16] y) { y = my.Leaky<slope = 0.1>(x) }")
+    ingot.compile(model, "avr", ops=[LEAKY]).export_library("m.tar")
+    [y] = run_on_board(ingot_cli, flash_archive(ingot_cli, Path("m.tar"), "mega2560"), {"x": X})
+    same_bits(y, np.where(X > 0, X, np.float32(0.1) * X))
+    executable = ingot.compile(operator_with("y[0] = x[0];"), "avr", ops=["op.cpp"])
+    with pytest.raises(ingot.UserError, match="'Op' can't be in firmware: it is in C"):
+        executable.export_library("cpp.tar")
+
+
+WAVES = """
+import math
+
+import ingot
+
+
+@ingot.kernel
+def Waves(x: ingot.Buffer[("n",), "float32"], y: ingot.Buffer[("n",), "float32"]):
+    total = x[0]
+    for i in range(len(x)):
+        total = math.sin(x[i]) + math.cos(total)
+        y[i] = total
+"""
+
+
+@pytest.mark.parametrize(("target", "board"), [("cortex-m55", "mps3_an547"), ("rv32", "virt_rv32")])
+def test_sines_have_the_hosts_bits(ingot_cli, target, board):
+    Path("k.py").write_text(WAVES)
+    ports = "(float[256] x) => (float[256] s, float[256] c, float[256] w)"
+    onnx.save(parse(f"g {ports} {{ s = Sin(x) c = Cos(x) w = my.Waves(x) }}"), "m.onnx")
+    x = (np.random.default_rng(0).uniform(-1, 1, 256) * np.geomspace(0.01, 12000, 256)).astype("f")
+    ingot_cli("compile", "m.onnx", "--ops=k.py", "--target", target, "-o", "m.tar")
+    outputs = run_on_board(ingot_cli, flash_archive(ingot_cli, Path("m.tar"), board), {"x": x})
+    ingot_cli("run", "m.onnx", "--ops=k.py", "--inputs=project/inputs.npz", "--outputs=y.npz")
+    for actual, expected in zip(outputs, np.load("y.npz").values(), strict=True):
+        same_bits(actual, expected)
+    np.testing.assert_allclose(outputs[0], np.sin(x.astype(float)), atol=3e-7)

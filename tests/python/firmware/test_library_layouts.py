@@ -184,3 +184,9 @@ def test_bad_request_from_python(run, target, layout, message):
     with pytest.raises(ingot.UserError, match=message):
         ingot.compile("model.tflite", target).export_library("dense.zip", output_format=layout)
     assert os.listdir() == ["model.tflite"]
+
+
+@pytest.mark.parametrize("layout", ["cmake", "arduino", "platformio"])
+def test_inspect_reads_a_library(run, archive, layout):
+    run(f"compile model.tflite --target cortex-m55 -f {layout} -o model.zip")
+    assert run("inspect model.zip").stdout == run("inspect model.tar").stdout
