@@ -78,6 +78,13 @@ struct Mesh {
   int rank = 0;
 };
 
+/// An .irpa or a safetensors file, with weights that a module of MLIR names.
+struct ParameterFile {
+  /// It may be empty.
+  std::string scope;
+  std::filesystem::path path;
+};
+
 struct CompileOptions {
   /// "host" (or "llvm"), "x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64", "c", "cuda", "opencl" or
   /// "auto"; docs/targets.md has all. Several, with commas between, give one artifact that picks
@@ -121,6 +128,7 @@ struct CompileOptions {
   std::function<void(const Calibration&)> on_calibrated;
   /// Results then have the same bits on each target that takes this, and in any batch.
   bool reproducible = false;
+  std::vector<ParameterFile> parameters;
 };
 
 struct ExportOptions {

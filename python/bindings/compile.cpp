@@ -153,6 +153,8 @@ CompileOptions to_compile_options(const nb::dict& given) {
     options.on_calibrated = nb::cast<std::function<void(Calibration)>>(report);
   for (const nb::handle name : given["disabled_passes"])
     options.disabled_passes.push_back(encode_name(name));
+  for (const nb::handle file : given["parameters"])
+    options.parameters.push_back({encode_name(file[0]), nb::cast<Path>(file[1])});
   std::tie(options.mesh.size, options.mesh.rank) = option("mesh", std::pair(1, 0));
   if (const nb::object report = given["on_quantized"]; !report.is_none()) {
     options.on_quantized = nb::cast<std::function<void(const QuantizedWeight&)>>(report);

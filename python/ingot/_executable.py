@@ -47,7 +47,11 @@ Source = Model | _Exported | Kernel | type | Sequence[Kernel | type] | Trace | C
 def as_path_or_bytes(model: Model) -> _Path | bytes:
     if isinstance(model, _ModelProto):
         return model.SerializeToString()
-    if isinstance(model, str) and "func.func" in model and "{" in model:
+    if (
+        isinstance(model, str)
+        and any(f"{x}.func" in model for x in ("func", "util"))
+        and "{" in model
+    ):
         return model.encode()
     return bytes(model) if isinstance(model, bytearray | memoryview) else model
 
@@ -158,6 +162,8 @@ def build(
     if isinstance(model, Trace) or (
         callable(model) and not (is_program or isinstance(model, type))
     ):
+        if options.get("parameters"):
+            raise UserError("`parameters` are for MLIR; give a traced function `weights`")
         shapes = options.pop("input_shapes", None) or {}
         if shapes and isinstance(model, Trace):
             raise UserError("a Trace has its shapes already; leave out `input_shapes`")

@@ -21,6 +21,8 @@ class Options(TypedDict, total=False):
     input_shapes: Mapping[str, Sequence[SupportsIndex | str] | Shape] | None
     # Turns these inputs into constants.
     constants: Mapping[str, _Array] | None
+    # The .irpa or safetensors files with the weights that MLIR names, by scope if it has those.
+    parameters: _Path | Sequence[_Path] | Mapping[str, _Path | Sequence[_Path]] | None
     # Optional rewrites to leave out.
     disabled_passes: Iterable[str]
     # A folder that receives the program's text after each stage.
@@ -66,10 +68,24 @@ def for_compile(given: Iterable[Any] = ()) -> list[_core.Operator]:
     return operators + [x.core for x in all_loaded() if x.name not in names]
 
 
+def _parameter_files(given: object) -> list[tuple[str, _Path]]:
+    files: list[tuple[str, _Path]] = []
+    for scope, paths in given.items() if isinstance(given, Mapping) else [("", given)]:
+        for path in paths if isinstance(paths, list | tuple) else [paths]:
+            if not isinstance(scope, str) or not isinstance(path, str | os.PathLike):
+                raise UserError(
+                    "`parameters` takes a path, a list of paths, or a dict of those by scope, as "
+                    "in {'model': 'weights.irpa'}"
+                )
+            files.append((scope, path))
+    return files
+
+
 def for_core(target: str, options: Options) -> dict[str, Any]:
     if unknown := options.keys() - Options.__annotations__:
         raise TypeError(f"there is no option '{min(unknown)}'")
     passes = options.get("disabled_passes", ())
+    parameters = options.get("parameters")
     samples = options.get("calibrate")
     if not isinstance(samples, Mapping | str | bytes | os.PathLike | None):
         raise UserError(
@@ -82,6 +98,7 @@ def for_core(target: str, options: Options) -> dict[str, Any]:
         "target": target,
         "input_shapes": dict(options.get("input_shapes") or {}),
         "constants": dict(options.get("constants") or {}),
+        "parameters": [] if parameters is None else _parameter_files(parameters),
         "disabled_passes": [passes] if isinstance(passes, str) else list(passes),
         "calibrate": dict(samples) if isinstance(samples, Mapping) else samples,
         "ops": for_compile(options.get("ops", ())),

@@ -18,6 +18,7 @@ struct ModelFlags {
   std::string target;
   std::vector<std::string> input_shapes;
   std::vector<std::string> constants;
+  std::vector<std::string> parameters;
   std::vector<std::string> disabled_passes;
   std::vector<std::string> operator_libraries;
   /// IREE's flags that narrow a type, such as --iree-input-demote-i64-to-i32.

@@ -66,6 +66,8 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
   add("--input-shapes", "SHAPES", flags.input_shapes,
       "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
   add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");
+  add("--parameters", "[SCOPE=]FILE", flags.parameters,
+      "The weights that MLIR names, in an .irpa or a safetensors file");
   add("--quantize", "int8|int4", flags.quantize,
       "Store large weights in so many bits; with --calibrate, compute in int8")
       ->check(CLI::IsMember({"int8", "int4"}));

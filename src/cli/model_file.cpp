@@ -35,6 +35,16 @@ std::map<std::string, Tensor> constants(const ModelFlags& flags) {
   return result;
 }
 
+std::vector<ParameterFile> parameter_files(const ModelFlags& flags) {
+  return transformed(flags.parameters, [](const std::string& text) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos) return ParameterFile{"", text};
+    if (equals + 1 == text.size())
+      fail("--parameters takes FILE or SCOPE=FILE, and not {}", quote(text));
+    return ParameterFile{text.substr(0, equals), text.substr(equals + 1)};
+  });
+}
+
 void report_quantization(const std::vector<QuantizedWeight>& weights) {
   if (weights.empty())
     return print_note("the model has no weights that are large enough to quantise");
@@ -70,6 +80,7 @@ void refuse_compile_flags(const ModelFlags& flags) {
   const std::pair<std::string_view, bool> given[] = {
       {"--target", !flags.target.empty()},
       {"--constant", !flags.constants.empty()},
+      {"--parameters", !flags.parameters.empty()},
       {"--quantize", !flags.quantize.empty()},
       {"--unpad", !flags.unpad.empty()},
       {"--precision", !flags.precision.empty()},
@@ -131,7 +142,8 @@ CompileOptions compile_options(const ModelFlags& flags) {
       .precision = flags.precision,
       .max_error = flags.max_error,
       .on_calibrated = [](const Calibration& report) { print_note(report.str()); },
-      .reproducible = flags.reproducible};
+      .reproducible = flags.reproducible,
+      .parameters = parameter_files(flags)};
   if (flags.max_error && flags.calibrate.empty())
     fail("--max-error needs real inputs; give them with --calibrate SAMPLES.npz");
   if (!flags.calibrate.empty()) {
@@ -160,7 +172,7 @@ void compile_model(const ModelFlags& flags, const std::function<void(const Execu
 }
 
 void check_output_path(const std::filesystem::path& path, const ModelFlags& flags) {
-  check_not_part_of_model(path, flags.file);
+  check_not_part_of_model(path, flags.file, parameter_files(flags));
   for (const std::string& library : flags.operator_libraries) {
     if (std::error_code missing; equivalent(path, library, missing))
       fail("writing {} would replace a file of --ops; choose another path", quote(path.string()));

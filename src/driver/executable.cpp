@@ -183,7 +183,7 @@ void Executable::export_library(const std::filesystem::path& path,
   if (header_path == path)
     fail("{} is the name for the library's header; end it in .so", quote(path.string()));
   check_library_suffix(path);
-  check_not_part_of_model(path, state_->source);
+  check_not_part_of_model(path, state_->source, state_->parameters);
   const std::string symbol = symbol_for(path, options);
   if (!state_->linked.empty() && (!options.name.empty() || path.extension() == ".c"))
     fail(

@@ -72,10 +72,16 @@ void check_firmware_suffix(const fs::path& path) {
          quote(path.string()));
 }
 
-void check_not_part_of_model(const fs::path& output, const fs::path& model) {
+void check_not_part_of_model(const fs::path& output, const fs::path& model,
+                             const std::vector<ParameterFile>& parameters) {
   std::error_code missing;
   if (!fs::exists(output, missing)) return;
   check_not_same_file(output, model);
+  for (const ParameterFile& file : parameters) {
+    if (fs::equivalent(output, file.path, missing))
+      fail("writing {} would replace the model's parameters; choose another path",
+           quote(output.string()));
+  }
   for (const fs::path& file : external_files(model)) {
     if (fs::equivalent(output, file, missing))
       fail("writing {} would replace the model's external data; choose another path",

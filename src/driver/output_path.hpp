@@ -3,6 +3,8 @@
 
 #include <filesystem>
 
+#include "ingot/compile.hpp"
+
 namespace ingot {
 
 /// Each text that is written beside a library says so near its start.
@@ -21,9 +23,11 @@ bool names_static_code(const std::filesystem::path& path);
 void refuse_other_kinds(const std::filesystem::path& path, std::string_view what,
                         std::string_view usual_suffix);
 
-/// Refuses an output that would replace the model, or a file of its external data.
+/// Refuses an output that would replace the model, or a file of its external data or its
+/// parameters.
 void check_not_part_of_model(const std::filesystem::path& output,
-                             const std::filesystem::path& model);
+                             const std::filesystem::path& model,
+                             const std::vector<ParameterFile>& parameters);
 
 /// For a file that goes beside the one that the user named. Ingot's own have `mark` in them.
 void check_not_users_own(const std::filesystem::path& path, std::string_view mark);

@@ -584,6 +584,8 @@ Executable compile(const ImportedFunctions& functions, const std::vector<Pipelin
                    const CompileOptions& options, const std::filesystem::path& source) {
   const auto state = std::make_shared<Executable::State>();
   state->source = source;
+  for (const auto& [scope, path] : options.parameters)
+    state->parameters.push_back({scope, absolute(path)});
   check_precision_options(options);
   Observer observer(options);
   observer.dump(*functions[0].graph);

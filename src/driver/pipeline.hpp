@@ -30,6 +30,7 @@ struct Variant {
 struct Executable::State {
   /// The model's file, if it has one.
   std::filesystem::path source;
+  std::vector<ParameterFile> parameters;
   /// The best first.
   std::vector<Variant> variants;
   /// In their place, a library that is linked already.

@@ -52,7 +52,7 @@ void check_archive_path(const std::filesystem::path& path, std::string_view form
 void export_archive(const Executable& executable, const std::filesystem::path& path,
                     const ArchiveOptions& options) {
   check_archive_path(path, options.format);
-  check_not_part_of_model(path, executable.state().source);
+  check_not_part_of_model(path, executable.state().source, executable.state().parameters);
   check_c_name(options.name);
   const Library library = make_library(
       executable, options.name.empty() ? c_name(path.stem()) : options.name, options.board);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/check.hpp"
+#include "base/file.hpp"
 #include "driver/targets.hpp"
 #include "graph/custom_operator.hpp"
 #include "graph/printer.hpp"
@@ -100,7 +101,7 @@ void add_tensor(emit::Hasher& hasher, const Tensor& tensor) {
 void add_options(emit::Hasher& hasher, const CompileOptions& options) {
   const auto& [target, input_shapes, constants, disabled_passes, dump_to, on_stage, tune_seconds,
                operators, quantize, on_quantized, on_note, mesh, wrong_guesses, unpad, precision,
-               calibrate, max_error, on_calibrated, reproducible] = options;
+               calibrate, max_error, on_calibrated, reproducible, parameters] = options;
   add_target(hasher, find_target(options));
   hasher.add(digest_of_inputs(options)).add(quantize).add(mesh.size).add(mesh.rank);
   hasher.add(unpad).add(precision).add(std::bit_cast<int64_t>(max_error.value_or(NAN)));
@@ -108,6 +109,7 @@ void add_options(emit::Hasher& hasher, const CompileOptions& options) {
     hasher.add(name);
     for (int64_t i = 0; i < samples.count; ++i) add_tensor(hasher, samples.read(i));
   }
+  for (const auto& [scope, path] : parameters) hasher.add(scope).add(MappedFile(path).bytes());
   for (const std::string& pass : disabled_passes) hasher.add(pass);
   for (const auto& custom : operators) hasher.add(custom->name).add(custom->identity);
 }

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "driver/pipeline.hpp"
+#include "import/mlir/import.hpp"
 #include "import/onnx/external_data.hpp"
 #include "session/cache_key.hpp"
 
@@ -79,6 +80,8 @@ bool ModelSource::is_resized() const {
 
 ImportedFunctions ModelSource::import(const CompileOptions& options) const {
   if (options.on_stage) options.on_stage("import");
+  if (!options.parameters.empty() && (!imported_.empty() || !mlir::looks_like_model(bytes_)))
+    fail("files of parameters are for MLIR, and this model holds its own weights");
   if (!imported_.empty()) return imported_;
   // Reading the mapping past a shortened file's end would crash.
   if (is_resized()) fail_changed_on_disk();
@@ -89,7 +92,8 @@ ImportedFunctions ModelSource::import(const CompileOptions& options) const {
                                    .operators = options.operators,
                                    .widens_halves = !find_target(options).core.is_gpu(),
                                    .wrong_guesses = options.wrong_guesses,
-                                   .files = files_});
+                                   .files = files_,
+                                   .parameters = options.parameters});
 }
 
 Executable ModelSource::compile(const CompileOptions& options, const Choices& choices) const {

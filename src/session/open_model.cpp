@@ -16,13 +16,15 @@ std::shared_ptr<Module> load_through_cache(const ModelSource& source, const Comp
                                            const Cache& cache) {
   if (options.on_stage) options.on_stage("read-cache");
   const Choices choices = tuned_choices(source, options);
-  const emit::Digest key =
-      emit::Hasher().add(cache_key(source.digest(), options)).add(text_of(choices)).digest();
+  const emit::Digest given = cache_key(source.digest(), options);
+  const emit::Digest key = emit::Hasher().add(given).add(text_of(choices)).digest();
   // Only a real compile can write the dumps.
   std::shared_ptr<Module> module =
       options.dump_to.empty() ? cache.load(key, module_options) : nullptr;
   if (module) return module;
   module = source.load(options, choices, module_options);
+  if (!options.parameters.empty() && cache_key(source.digest(), options) != given)
+    fail("a file of parameters changed on disk during the compile; try again");
   if (options.on_stage) options.on_stage("write-cache");
   cache.store(key, *module);
   return module;

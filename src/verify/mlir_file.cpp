@@ -24,6 +24,8 @@ class MlirFile : public ModelFile {
   explicit MlirFile(std::shared_ptr<const MappedFile> file)
       : mapped_(std::move(file)), file_(mapped_->bytes()), declared_(file_.declarations()) {
     if (!file_.main()) fail("verify checks the function main, and the file has none");
+    if (!file_.main()->variables.empty())
+      fail("verify needs a function whose globals are constants, which nothing stores to");
     const auto is_plain = [](const mlir::Type& x) {
       return x.kind == mlir::Type::Kind::Tensor && !is_complex(x.element);
     };
@@ -69,6 +71,7 @@ class MlirFile : public ModelFile {
   }
 
   std::shared_ptr<const Graph> import(ImportOptions options) const override {
+    options.forgets_state = true;
     const auto listener = options.on_tensor;
     if (listener)
       options.on_tensor = [&](std::string_view name, Value x) { listener(tensor_name(name), x); };
@@ -142,7 +145,7 @@ class MlirFile : public ModelFile {
   static std::string renamed(std::string_view text,
                              const std::map<std::string_view, std::string>& names) {
     const auto is_in_name = [](unsigned char c) {
-      return std::isalnum(c) || contains(std::string_view("_$.#"), c);
+      return std::isalnum(c) || contains(std::string_view("_$.#-"), c);
     };
     std::string result;
     for (size_t start = 0; (start = text.find('%')) != std::string_view::npos;) {

@@ -36,6 +36,7 @@ Model::Model(const ModelFile& file, const CompileOptions& options,
              std::span<const NamedTensor> inputs, uint64_t seed)
     : file_(file),
       operators_(options.operators),
+      parameters_(options.parameters),
       seed_(seed),
       widens_halves_(!find_target(options).core.is_gpu()) {
   const auto note = [&](std::string_view name, Value value) { tensors_.push_back({name, value}); };
@@ -45,7 +46,8 @@ Model::Model(const ModelFile& file, const CompileOptions& options,
                         .operators = options.operators,
                         .added_seed = seed,
                         .widens_halves = widens_halves_,
-                        .wrong_guesses = options.wrong_guesses});
+                        .wrong_guesses = options.wrong_guesses,
+                        .parameters = parameters_});
   inputs_ = transformed(graph_->inputs(),
                         [&](const NamedValue& x) { return *find_input(inputs, x.name); });
   index();

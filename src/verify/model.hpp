@@ -32,6 +32,7 @@ class Model {
 
   const ModelFile& file() const { return file_; }
   const CustomOperators& operators() const { return operators_; }
+  const std::vector<ParameterFile>& parameters() const { return parameters_; }
   uint64_t seed() const { return seed_; }
   bool widens_halves() const { return widens_halves_; }
   const Graph& graph() const { return *graph_; }
@@ -55,6 +56,7 @@ class Model {
 
   const ModelFile& file_;
   CustomOperators operators_;
+  std::vector<ParameterFile> parameters_;
   uint64_t seed_;
   bool widens_halves_;
   std::shared_ptr<const Graph> graph_;

@@ -199,7 +199,8 @@ Part::Imported Part::import() const {
   ImportOptions options{.operators = model_->operators(),
                         .forgets_state = true,
                         .added_seed = model_->seed(),
-                        .widens_halves = model_->widens_halves()};
+                        .widens_halves = model_->widens_halves(),
+                        .parameters = model_->parameters()};
   for (const auto& [name, tensor] : given_) {
     if (!is_input(name)) options.constants.emplace(name, tensor);
   }

@@ -11,7 +11,7 @@ from ingot import _core
 CORPUS = Path(__file__).parents[2] / "build" / "fuzz" / "corpus"
 LARGEST = 16 << 10
 READERS = {".onnx": "onnx", ".tflite": "tflite", ".mlir": "mlir", ".safetensors": "safetensors"}
-READERS |= {".npy": "numpy", ".npz": "numpy", ".gguf": "gguf", ".tar": "archive"}
+READERS |= {".npy": "numpy", ".npz": "numpy", ".gguf": "gguf", ".tar": "archive", ".irpa": "irpa"}
 
 
 def keep(reader, content):

@@ -8,9 +8,11 @@
 #include "base/check.hpp"
 #include "formats/gguf.hpp"
 #include "formats/input_shapes.hpp"
+#include "formats/irpa.hpp"
 #include "formats/literal.hpp"
 #include "formats/npy.hpp"
 #include "formats/npz.hpp"
+#include "formats/parameters.hpp"
 #include "formats/safetensors.hpp"
 #include "import/mlir/import.hpp"
 #include "import/onnx/declarations.hpp"
@@ -74,6 +76,19 @@ void read_as_safetensors(std::string_view bytes) {
   for (const NamedTensor& x : read_safetensors(as_file(bytes))) encode_npy(x.tensor);
 }
 
+void read_as_irpa(std::string_view bytes) {
+  constexpr uint64_t kLongestSplat = 1 << 12;
+  const auto entries = read_irpa(bytes_of(bytes));
+  const ParameterStore parameters({{"", as_file(bytes)}});
+  for (const auto& [name, entry] : entries) {
+    for (const DType type : {DType::Bool, DType::U4, DType::F32}) {
+      if (entry.length > kLongestSplat || entry.length % size_of(type) != 0) continue;
+      const int64_t count = type == DType::U4 ? 2 * entry.length : entry.length / size_of(type);
+      encode_npy(parameters.find("", std::string(name), type, {count}));
+    }
+  }
+}
+
 void read_as_gguf(std::string_view bytes) {
   for (const auto& [name, x] : read_gguf(as_file(bytes), bytes.size() % 2 == 0).tensors)
     encode_npy(x.stored);
@@ -123,6 +138,7 @@ const std::map<std::string, Reader>& all_readers() {
                                                      {"mlir", read_as_mlir},
                                                      {"numpy", read_as_numpy},
                                                      {"safetensors", read_as_safetensors},
+                                                     {"irpa", read_as_irpa},
                                                      {"values", read_as_values},
                                                      {"frames", read_as_frames},
                                                      {"boards", read_as_board},

@@ -74,6 +74,8 @@ std::string replay_command(const VerifyCommand& command) {
   for (const std::string& pass : command.model.disabled_passes) text += " --disabled-pass " + pass;
   for (const std::string& library : command.model.operator_libraries)
     text += " --ops " + shell_word(library);
+  for (const std::string& file : command.model.parameters)
+    text += " --parameters " + shell_word(file);
   if (command.call.threads > 0) text += fmt::format(" --threads {}", command.call.threads);
   if (command.call.seed) text += fmt::format(" --seed {}", *command.call.seed);
   return text;

@@ -176,8 +176,11 @@ class Translator {
     } else if (turns_on(flag, {"-promote-f16-", "-promote-bf16-"})) {
       fail("{} changes the model's types, which Ingot keeps; convert the model, or leave it out",
            printable(flag.name));
-    } else if (turns_on(flag, {"-import-parameter", "-export-parameter", "-splat-parameter",
-                               "-link-static", "-static-library-"})) {
+    } else if (turns_on(flag, {"-import-parameter"})) {
+      fail("{} is not supported; give the file with --parameters=[SCOPE=]FILE",
+           printable(flag.name));
+    } else if (turns_on(flag, {"-export-parameter", "-splat-parameter", "-link-static",
+                               "-static-library-"})) {
       fail("{} is not supported: it reads or writes a kind of file that Ingot lacks",
            printable(flag.name));
     } else if (flag.name.starts_with("--iree-") ||

@@ -14,6 +14,7 @@
 #include <set>
 #include "base/port_scales.hpp"
 #include "graph/custom_operator.hpp"
+#include "ingot/compile.hpp"
 
 namespace ingot {
 
@@ -39,6 +40,7 @@ struct ImportOptions {
   /// The guesses that earlier compiles got wrong, where this one takes the other way.
   std::set<int> wrong_guesses;
   FilesInMemory files;
+  std::vector<ParameterFile> parameters;
 };
 
 /// A way to call a model. Several may share a graph, under other names.

@@ -13,6 +13,7 @@ class Cursor {
  public:
   Cursor(std::string_view text, const Lines& lines) : rest_(text), lines_(lines) {}
 
+  const Lines& lines() const { return lines_; }
   /// Of the next token.
   const char* place();
   /// Where the last token ended, unless there was a look at the next.

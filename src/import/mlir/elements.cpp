@@ -26,6 +26,21 @@ std::vector<uint8_t> decode_hex(std::string_view digits) {
   return bytes;
 }
 
+/// MLIR prints each byte that isn't plain ASCII as a backslash and two hexadecimal digits.
+std::string unescaped(std::string_view text) {
+  std::string result;
+  for (size_t at = 0; (at = text.find('\\')) < text.size() - 1 && !text.empty();) {
+    const char next = text[at + 1];
+    const std::string_view digits = text.substr(at + 1, 2);
+    uint8_t byte = 0;
+    const bool is_hex = std::from_chars(digits.begin(), digits.end(), byte, 16).ptr == digits.end();
+    result.append(text.substr(0, at));
+    result += is_hex ? static_cast<char>(byte) : next == 'n' ? '\n' : next == 't' ? '\t' : next;
+    text.remove_prefix(at + 1 + (is_hex ? digits.size() : 1));
+  }
+  return result.append(text);
+}
+
 Tensor from_bytes(std::span<const uint8_t> bytes, const Type& type) {
   const Tensor outline(type.element, type.shape, nullptr, nullptr);
   // Older versions of MLIR pack booleans into bits.
@@ -148,6 +163,17 @@ Tensor read_elements(const Attribute& attribute, const Type& type, const Module&
   const std::vector<uint8_t> blob = decode_hex(module.resources.at(name));
   return *(attribute.elements =
                from_bytes(std::span(blob).subspan(std::min(blob.size(), sizeof(uint32_t))), type));
+}
+
+Tensor read_parameter(const Attribute& attribute, const Type& type,
+                      const ParameterStore& parameters, const Lines& lines) {
+  if (attribute.elements) return *attribute.elements;
+  if (type.kind != Type::Kind::Tensor) fail("the type {} is not supported", printable(type.text));
+  Cursor in(attribute.text, lines);
+  std::string name = unescaped(in.string());
+  const std::string scope = in.accept("::") ? std::exchange(name, unescaped(in.string())) : "";
+  if (!in.is_at_end()) in.fail_expecting("'>'");
+  return *(attribute.elements = parameters.find(scope, name, type.element, type.shape));
 }
 
 }  // namespace ingot::mlir

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/scalar.hpp"
+#include "formats/parameters.hpp"
 #include "import/mlir/syntax.hpp"
 
 namespace ingot::mlir {
@@ -13,5 +14,9 @@ Scalar parse_scalar(std::string_view word, DType type);
 /// 0.
 Tensor read_elements(const Attribute& attribute, const Type& type, const Module& module,
                      const Lines& lines);
+
+/// The same for a Parameter.
+Tensor read_parameter(const Attribute& attribute, const Type& type,
+                      const ParameterStore& parameters, const Lines& lines);
 
 }  // namespace ingot::mlir

@@ -5,6 +5,9 @@
 #include "base/complex.hpp"
 #include "import/interface/inputs.hpp"
 #include "import/mlir/cursor.hpp"
+#include "import/mlir/iree/globals.hpp"
+#include "import/mlir/iree/ports.hpp"
+#include "import/mlir/iree/variables.hpp"
 #include "import/mlir/operators.hpp"
 #include "import/mlir/parser.hpp"
 
@@ -22,7 +25,7 @@ void declare(std::vector<Declaration>& ports, std::string_view prefix, const Typ
   if (type.kind == Type::Kind::Unsupported)
     fail("the type {} is not supported", printable(type.text));
   for (const Type& member : type.members) declare(ports, prefix, member);
-  if (type.kind == Type::Kind::Tuple) return;
+  if (type.kind != Type::Kind::Tensor) return;
   const auto size = [](int64_t x) { return x < 0 ? std::variant<int64_t, std::string>("") : x; };
   const std::string name = type.port_name.empty() ? fmt::format("{}{}", prefix, ports.size())
                                                   : std::string(type.port_name);
@@ -51,7 +54,7 @@ Declarations declarations_of(const Function& function, const Lines& lines) {
 Item argument_of(const Type& type, std::vector<NamedValue>::const_iterator& next) {
   Item tuple;
   for (const Type& member : type.members) tuple.members.push_back(argument_of(member, next));
-  if (type.kind == Type::Kind::Tuple) return tuple;
+  if (type.kind != Type::Kind::Tensor) return tuple;
   const Value x = next++->value;
   return is_complex(type.element) ? from_interleaved(x) : x;
 }
@@ -77,10 +80,13 @@ ImportedFunction import_function(Context& context, const Function& function,
   }
   const std::vector<NamedValue> inputs = add_inputs(*graph, declared, options);
   auto next = inputs.begin();
-  const Items arguments = transformed(function.body.arguments,
+  const auto& all = function.body.arguments;
+  const Items arguments = transformed(part(all, 0, all.size() - function.variables.size()),
                                       [&](const auto& x) { return argument_of(x.second, next); });
-  for (const Item& result : Scope(context, *graph, options.on_tensor).call(function, arguments))
+  iree::Globals globals(context, *graph, !options.forgets_state);
+  for (const Item& result : globals.call(function, arguments, options.on_tensor))
     add_outputs(*graph, result, declared.outputs, imported.complex_ports);
+  globals.add_state_outputs();
   return imported;
 }
 
@@ -101,10 +107,11 @@ bool looks_like_model(std::span<const std::byte> bytes) {
   const std::string_view text = text_of(bytes);
   const Lines lines(text.substr(0, 0));
   Cursor in(text, lines);
-  const std::array starts{
-      "module", "builtin.module", "\"builtin.module\"", "func.func", "\"func.func\"", "#", "!"};
-  return text.starts_with(kBytecodeMagic) || text.starts_with("//") ||
-         std::ranges::any_of(starts, [&](const char* x) { return in.sees(x); });
+  // The generic form has its operation's name in quotes.
+  const std::string_view first = text.substr(in.place() - text.data() + in.sees("\""));
+  const std::array starts{"builtin.module", "func.func", "util.", "ml_program.", "tosa.", "#", "!"};
+  return text.starts_with(kBytecodeMagic) || text.starts_with("//") || in.sees("module") ||
+         std::ranges::any_of(starts, [&](const char* x) { return first.starts_with(x); });
 }
 
 File::File(std::span<const std::byte> bytes) : text_(text_of(bytes)), lines_(text_) {
@@ -119,6 +126,10 @@ File::File(std::span<const std::byte> bytes) : text_(text_of(bytes)), lines_(tex
   modules_ = parse(text_, lines_, is_known);
   if (modules_.empty()) fail("the file defines no function");
   refuse_unknown(modules_, lines_);
+  for (Module& module : modules_) {
+    iree::unwrap_ports(module);
+    iree::pass_variables_as_values(module, lines_);
+  }
 }
 
 const Function* File::main() const {
@@ -135,14 +146,15 @@ Declarations File::declarations() const {
   return main() ? declarations_of(*main(), lines_) : Declarations();
 }
 
-ImportedFunction File::import_tests() const {
+ImportedFunction File::import_tests(const ParameterStore& parameters) const {
   const auto graph = std::make_shared<Graph>();
   for (const Module& module : modules_) {
-    Context context(module, lines_);
+    Context context(module, lines_, parameters);
     for (const Function& function : module.functions) {
       const bool is_test =
           context.functions.contains("main") ? function.name == "main" : function.is_public;
-      if (is_test && function.body.arguments.empty()) Scope(context, *graph).call(function, {});
+      if (is_test && function.body.arguments.size() == function.variables.size())
+        iree::Globals(context, *graph, false).call(function, {});
     }
   }
   return {"main", graph};
@@ -151,12 +163,13 @@ ImportedFunction File::import_tests() const {
 ImportedFunctions File::import(const ImportOptions& options) const {
   if (!main() && (!options.input_shapes.empty() || !options.constants.empty()))
     fail("shapes and constants are for the function 'main', and the file has none; rename one");
+  const ParameterStore parameters(options.parameters);
   ImportedFunctions functions;
-  if (!main() && has_checks(modules_)) functions.push_back(import_tests());
+  if (!main() && has_checks(modules_)) functions.push_back(import_tests(parameters));
   std::set<std::string> names;
   if (main() || !functions.empty()) names.insert("main");
   for (const Module& module : modules_) {
-    Context context(module, lines_);
+    Context context(module, lines_, parameters);
     for (const Function& function : module.functions) {
       const bool is_main = &function == main();
       if (!function.is_public && !is_main) continue;

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "formats/parameters.hpp"
 #include "import/interface/declarations.hpp"
 #include "import/interface/import.hpp"
 #include "import/mlir/syntax.hpp"
@@ -29,7 +30,7 @@ class File {
   std::string_view text() const { return text_; }
 
  private:
-  ImportedFunction import_tests() const;
+  ImportedFunction import_tests(const ParameterStore& parameters) const;
 
   std::string_view text_;
   Lines lines_;

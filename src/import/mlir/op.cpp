@@ -208,9 +208,11 @@ std::string_view Op::word(Key key, size_t position) const {
 Item Op::constant_of(const Attribute& attribute, const Type& otherwise) const {
   const Type& type = attribute.type ? *attribute.type : otherwise;
   if (contains(type.shape, -1)) fail("a constant must have a fixed shape");
+  const Context& context = scope_.context();
   const Value parts = constant(
-      graph(),
-      as_parts(read_elements(attribute, type, scope_.context().module, scope_.context().lines)));
+      graph(), as_parts(attribute.kind == Attribute::Kind::Parameter
+                            ? read_parameter(attribute, type, context.parameters, context.lines)
+                            : read_elements(attribute, type, context.module, context.lines)));
   const Item x = is_complex(type.element) ? each(from_interleaved(parts), folded) : parts;
   return each(x, [&](Value part) { return broadcast_to(part, to_shape(type.shape)); });
 }

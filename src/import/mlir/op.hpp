@@ -85,7 +85,7 @@ class Op {
   int axis(Key key, int rank, std::optional<int64_t> otherwise = std::nullopt) const;
   /// Under its key, or else at this position among the bare words.
   std::string_view word(Key key, size_t position = 0) const;
-  /// A Dense or a Resource. It has the type `otherwise` unless it has its own.
+  /// A Dense, a Resource or a Parameter. It has the type `otherwise` unless it has its own.
   Item constant_of(const Attribute& attribute, const Type& otherwise) const;
 
   const Region& region(int position) const;

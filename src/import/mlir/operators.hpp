@@ -38,6 +38,9 @@ Family scf_operators();
 Family shape_operators();
 Family sort_operators();
 Family tensor_operators();
+namespace iree {
+Family operators();
+}
 
 bool is_known(std::string_view name);
 /// Names all operations and custom calls that Ingot lacks, in one error.

@@ -198,7 +198,7 @@ Items from_roots(const Op& op, const PartialGroups& groups,
   });
 }
 
-Items broadcast_op(Op& op) {
+Items collective_broadcast_op(Op& op) {
   const PartialGroups groups(op, "replica_groups");
   return from_roots(op, groups, [&](int position, Value root) {
     return zero_unless(greater_equal(root, 0), groups.in_processes(op.input(position), root),
@@ -237,7 +237,7 @@ Family collective_operators() {
   return {{"stablehlo.all_gather", all_gather_op},
           {"stablehlo.all_reduce", all_reduce_op},
           {"stablehlo.all_to_all", all_to_all_op},
-          {"stablehlo.collective_broadcast", broadcast_op},
+          {"stablehlo.collective_broadcast", collective_broadcast_op},
           {"stablehlo.collective_permute", permute_op},
           {"stablehlo.collective_reduce", reduce_to_root_op},
           {"stablehlo.partition_id", process_id_op},

@@ -72,6 +72,7 @@ Family control_operators() {
       {"stablehlo.optimization_barrier", identity_op},
       {"stablehlo.tuple", tuple_op},
       {"stablehlo.while", loop_op},
+      {"util.call", call_op},
       {"util.optimization_barrier", identity_op},
   };
 }

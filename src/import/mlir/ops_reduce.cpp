@@ -36,7 +36,7 @@ struct Reduction {
   ScalarRegion combine;
 };
 
-bool is_identity(Value initial, ScalarOp op) {
+bool is_neutral_for(Value initial, ScalarOp op) {
   const std::optional<Tensor> known =
       initial.node().is_constant ? initial.graph().statics().tensor(initial) : std::nullopt;
   return known && get_element(*known, 0) == identity_of(op, initial.dtype());
@@ -66,7 +66,7 @@ Items fold(const Reduction& reduction, const Items& operands, const Axes& axes) 
   if (const auto ops = reduction.operations()) {
     return with_leaves(operands, transformed(all, [&](int k) {
                          const Value total = reduce(widen(parts[k]), (*ops)[k], axes);
-                         return cast(is_identity(initial[k], (*ops)[k])
+                         return cast(is_neutral_for(initial[k], (*ops)[k])
                                          ? total
                                          : compute((*ops)[k], widen(initial[k]), total),
                                      parts[k].dtype());
@@ -133,7 +133,7 @@ Items reduce_window_op(Op& op) {
   const Sliding sliding(op, first.rank());
   const auto ops = reduction.operations();
   if (const auto axis = sliding.axis_of_scan(first.shape());
-      axis && ops && ops->size() == 1 && is_identity(reduction.initial[0].real, ops->front())) {
+      axis && ops && ops->size() == 1 && is_neutral_for(reduction.initial[0].real, ops->front())) {
     const auto in_order = [&](Value x) {
       return sliding.high[*axis] == 0 ? x : slice(x, *axis, x.dim(*axis) - 1, x.dim(*axis), -1);
     };

@@ -188,6 +188,7 @@ Item padded(const Item& x, const Item& fill, const Shape& low, const Shape& high
 Family shape_operators() {
   return {
       {"flow.tensor.dynamic_constant", constant_op},
+      {"flow.tensor.constant", constant_op},
       {"stablehlo.broadcast", broadcast_op},
       {"stablehlo.broadcast_in_dim", broadcast_in_dim_op},
       {"stablehlo.concatenate", concatenate_op},

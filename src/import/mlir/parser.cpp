@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/text.hpp"
+#include "import/mlir/iree/global_parser.hpp"
 #include "import/mlir/operation_parser.hpp"
 
 namespace ingot::mlir {
@@ -36,14 +37,14 @@ class Parser : OperationParser {
       Operation rest{start};
       read_generic_end(rest);
       read_process_counts(rest);
-    } else if (accept("func.func")) {
+    } else if (accept("func.func") || accept("util.func") || accept("ml_program.func")) {
       read_function(start);
-    } else if (sees("\"func.func\"")) {
+    } else if (sees("\"func.func\"") || sees("\"util.func\"") || sees("\"ml_program.func\"")) {
       add_generic_function(operation());
     } else if (sees("sdy.mesh") || sees("\"sdy.mesh\"")) {
       skip_statement();
-    } else {
-      fail_expecting("a module or a func.func");
+    } else if (!iree::accept_global(*this, module_)) {
+      fail_expecting("a module, a func.func or a global");
     }
     skip_location();
   }

@@ -32,9 +32,10 @@ Origin origin_of(const Operation& operation, const Lines& lines) {
           std::string(is_call ? operation.callee() : operation.name)};
 }
 
-Context::Context(const Module& module, const Lines& lines) : module(module), lines(lines) {
+Context::Context(const Module& module, const Lines& lines, const ParameterStore& parameters)
+    : module(module), lines(lines), parameters(parameters) {
   for (const Function& x : module.functions) {
-    if (!functions.emplace(x.name, &x).second)
+    if (!x.is_initializer && !functions.emplace(x.name, &x).second)
       fail("{}: the function {} is defined twice", lines.describe(x.place), quote(x.name));
   }
 }

@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "formats/parameters.hpp"
 #include "graph/control.hpp"
 #include "import/mlir/item.hpp"
 
@@ -10,11 +11,12 @@ namespace ingot::mlir {
 
 /// What all scopes of a module share.
 struct Context {
-  Context(const Module& module, const Lines& lines);
+  Context(const Module& module, const Lines& lines, const ParameterStore& parameters);
   const Function& function(std::string_view name) const;
 
   const Module& module;
   const Lines& lines;
+  const ParameterStore& parameters;
   std::map<std::string_view, const Function*> functions;
   int64_t operations_imported = 0;
   int depth = 0;

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,7 @@ struct QuantizedType;
 
 struct Type {
   /// A scalar is a tensor of rank 0, and a token is a tuple of nothing. An operation's own form
-  /// may leave its result's type Implied.
+  /// may leave its result's type Implied, and so is that of a buffer's tensor.
   enum class Kind : uint8_t { Tensor, Tuple, Implied, Unsupported };
 
   Kind kind = Kind::Unsupported;
@@ -34,7 +35,7 @@ struct Type {
 
 struct Attribute {
   /// A Word is also a number, a symbol or the contents of a string.
-  enum class Kind : uint8_t { Word, List, Dictionary, Dense, Resource, Opaque };
+  enum class Kind : uint8_t { Word, List, Dictionary, Dense, Resource, Parameter, Opaque };
 
   Kind kind = Kind::Opaque;
   std::string_view text;
@@ -94,11 +95,24 @@ struct Function {
   std::optional<std::vector<Type>> results;
   /// Where its text ends.
   const char* end = nullptr;
+  bool is_initializer = false;
+  /// The globals whose values follow its own arguments, and its own results.
+  std::set<std::string_view> variables;
+  std::set<std::string_view> changed;
+};
+
+struct Global {
+  std::string_view name;
+  const char* place;
+  bool is_mutable = false;
+  Type type;
+  std::optional<Attribute> initial;
 };
 
 /// A file of tests may have several, between lines of "// -----".
 struct Module {
   std::vector<Function> functions;
+  std::map<std::string_view, Global> globals;
   /// Its mhlo.num_replicas and mhlo.num_partitions, or 0 for one that it doesn't give.
   int64_t replicas = 0;
   int64_t partitions = 0;

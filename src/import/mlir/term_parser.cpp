@@ -49,12 +49,20 @@ Type TermParser::type() {
     result.kind = Type::Kind::Tuple;
     expect("<");
     nested([&] { list_until(">", [&] { result.members.push_back(type()); }); });
-  } else if (accept("!stablehlo.token")) {
+  } else if (accept("!stablehlo.token") || accept("!hal.fence") || accept("!hal.device") ||
+             accept("!hal.buffer")) {
     result.kind = Type::Kind::Tuple;
   } else if (accept("!quant.uniform")) {
     result.kind = Type::Kind::Tensor;
     result.is_scalar = true;
     read_quantized_type(*this, result);
+  } else if (accept("!hal.buffer_view")) {
+    result.kind = Type::Kind::Implied;
+  } else if (accept("%")) {
+    // In util, a result may be tied to an operand, whose type it then has.
+    local_name();
+    result.kind = Type::Kind::Implied;
+    if (accept("as")) nested([&] { result = type(); });
   } else if (const std::optional<DType> element = element_type()) {
     result.kind = Type::Kind::Tensor;
     result.element = *element;
@@ -138,6 +146,8 @@ Attribute TermParser::dialect_attribute() {
   const char* start = place();
   expect("#");
   const std::string_view name = word("an attribute");
+  if (name == "flow.parameter.named" || name == "stream.parameter.named")
+    return {Kind::Parameter, skip_brackets()};
   if (peek() == '<')
     return name.starts_with("stablehlo") || name.starts_with("chlo") || name.starts_with("linalg.")
                ? fields()
@@ -186,14 +196,17 @@ Attribute TermParser::attribute(bool may_have_type) {
       case '<': result = fields(); break;
       case '"': result = {Kind::Word, string()}; break;
       case '@': result = {Kind::Word, symbol()}; break;
-      case '#': result = dialect_attribute(); break;
+      case '#':
+        result = dialect_attribute();
+        if (may_have_type && accept(":")) result.type = type();
+        break;
       case '!': type(); break;
       case '(':
         result_types();
         expect("->");
         result.type = Type{Type::Kind::Tuple, "", DType::F32, {}, result_types()};
         break;
-      default: result = named_attribute(may_have_type);
+      default: result = sees("tensor") ? Attribute{.type = type()} : named_attribute(may_have_type);
     }
   });
   return result;

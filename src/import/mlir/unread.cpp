@@ -22,7 +22,7 @@ constexpr auto kHints = std::to_array<std::string_view>({
     // These tell how to call a function, and where to keep a tensor.
     "api_version", "has_side_effect", "called_computations", "operand_layouts", "result_layouts",
     "output_operand_aliases", "arg_attrs", "res_attrs", "no_inline", "sharding", "xla_shape",
-    "source_layout", "result_layout", "indices_of_shape_operands",
+    "source_layout", "result_layout", "indices_of_shape_operands", "tied_operands",
     // The groups of processes say all that these do.
     "channel_handle", "use_global_device_ids", "split_count",
 });

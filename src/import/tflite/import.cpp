@@ -1,4 +1,5 @@
 #include "import/tflite/import.hpp"
+#include "import/interface/state.hpp"
 
 #include <cstring>
 #include <set>
@@ -84,20 +85,13 @@ void initialize_variables(Context& context) {
   }
 }
 
-/// A graph's state starts as zeros, so it holds a variable's bits where they differ from the first.
 Value toggled(Value x, const Tensor& initial) {
   if (initial.size() == 0) return x;
   const std::span<const std::byte> all = initial.bytes();
   const size_t size = size_of(x.dtype());
   const bool is_uniform = std::memcmp(all.data(), all.data() + size, all.size() - size) == 0;
-  if (is_uniform && std::ranges::count(all.first(size), std::byte()) == size) return x;
-  const DType bits = is_float(x.dtype())
-                         ? parse_dtype(fmt::format("uint{}", 8 * size_of(x.dtype()))).value()
-                         : x.dtype();
-  return map({x, is_uniform ? x.literal(get_element(initial, 0)) : constant(x.graph(), initial)},
-             [&](const Exprs& e) {
-               return bitcast(bitcast(e[0], bits) ^ bitcast(e[1], bits), x.dtype());
-             });
+  return ingot::toggled(
+      x, is_uniform ? x.literal(get_element(initial, 0)) : constant(x.graph(), initial));
 }
 
 std::shared_ptr<const Graph> import_subgraph(Context& context, int index,

@@ -9,6 +9,7 @@ Form::Read form_of(std::string_view name) {
              arith_forms(),
              linalg_forms(),
              scf_forms(),
+             iree::forms(),
              stablehlo_forms(),
              tensor_forms(),
          }) {

@@ -22,6 +22,9 @@ Forms linalg_forms();
 Forms scf_forms();
 Forms stablehlo_forms();
 Forms tensor_forms();
+namespace iree {
+Forms forms();
+}
 
 /// Null for the usual form.
 Form::Read form_of(std::string_view name);
