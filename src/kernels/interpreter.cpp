@@ -21,17 +21,18 @@ bool holds(ScalarOp comparison, Scalar a, Scalar b) {
 
 Scalar divide(const Expression& x, Scalar a, Scalar b) {
   using enum ScalarOp;
-  const Scalar zero(x.dtype, 0);
+  const DType type = a.dtype();
+  const Scalar zero(type, 0);
   const bool is_by_zero = holds(Equal, b, zero);
-  if (is_by_zero && is_integer(x.dtype)) fail("{}", x.message);
+  if (is_by_zero && is_integer(type)) fail("{}", x.message);
   const Scalar remainder = operate(Rem, a, b);
   const bool went_up =
       holds(NotEqual, remainder, zero) && holds(Less, remainder, zero) != holds(Less, b, zero);
   if (x.kind == Expression::Kind::Modulo) return went_up ? operate(Add, remainder, b) : remainder;
   if (is_by_zero) return operate(Div, a, b);
   Scalar truncated = operate(Div, operate(Sub, a, remainder), b);
-  if (is_float(x.dtype)) truncated = apply(Round, x.dtype, std::array{truncated});
-  return went_up ? operate(Sub, truncated, {x.dtype, 1}) : truncated;
+  if (is_float(type)) truncated = apply(Round, type, std::array{truncated});
+  return went_up ? operate(Sub, truncated, {type, 1}) : truncated;
 }
 
 Scalar integer_power(Scalar base, int exponent) {
@@ -44,25 +45,31 @@ Scalar integer_power(Scalar base, int exponent) {
 
 class Interpreter {
  public:
-  Interpreter(const Definition& kernel, const std::vector<Tensor>& arguments)
-      : buffers_(arguments),
-        variables_(
-            transformed(kernel.variables, [](const Variable& x) { return Scalar(x.dtype, 0); })) {
+  Interpreter(const Definition& kernel, const std::vector<Tensor>& arguments,
+              const Rounding& rounding, int64_t most_iterations)
+      : rounding_(rounding),
+        most_iterations_(most_iterations),
+        buffers_(arguments),
+        variables_(transformed(kernel.variables, [&](const Variable& x) {
+          return Scalar(rounding.type_for(x.dtype), 0);
+        })) {
     const auto value_of = [](const Sym& size) { return size.constant().value(); };
-    const Shape dims = dims_from(kernel, sequence(0, kernel.argument_count),
-                                 transformed(arguments, [](const Tensor& x) {
-                                   return Shape(x.shape().begin(), x.shape().end());
-                                 }));
+    const Shape dims =
+        dims_from(kernel, sequence(0, kernel.argument_count),
+                  transformed(arguments, [](const Tensor& x) { return to_shape(x.shape()); }));
     dims_ = transformed(dims, value_of);
     for (const auto& [dtype, shape] : part(buffer_types(kernel, dims), arguments.size())) {
       const std::optional<Tensor>& table = kernel.buffers[buffers_.size()].table;
-      buffers_.push_back(table ? *table : Tensor(dtype, transformed(shape, value_of)));
+      buffers_.push_back(table ? *table
+                               : Tensor(rounding.type_for(dtype), transformed(shape, value_of)));
     }
   }
 
   void run(const Statements& block) {
     for (const Statement& statement : block) run(statement);
   }
+
+  int64_t iterations() const { return iterations_; }
 
  private:
   void run(const Statement& statement) {
@@ -94,6 +101,7 @@ class Interpreter {
 
   void iterate(const Statement& loop) {
     if (++iterations_ % kIterationsBetweenInterrupts == 0) check_for_interrupt();
+    if (iterations_ > most_iterations_) fail("the kernel's loops don't end");
     run(loop.body);
   }
 
@@ -114,12 +122,12 @@ class Interpreter {
     const std::span operands(x.operands);
     switch (x.kind) {
       using enum Expression::Kind;
-      case Literal: return x.literal;
+      case Literal: return held(x.literal);
       case Variable: return variables_[x.number];
       case Size: return {DType::I64, dims_[x.number]};
       case Load:
-        return get_element(buffers_[x.number],
-                           position_in(buffers_[x.number], operands, x.message));
+        return held(
+            get_element(buffers_[x.number], position_in(buffers_[x.number], operands, x.message)));
       case And: return {DType::Bool, test(operands[0]) && test(operands[1])};
       case Or: return {DType::Bool, test(operands[0]) || test(operands[1])};
       case Choose: return compute(operands[test(operands[0]) ? 1 : 2]);
@@ -134,10 +142,23 @@ class Interpreter {
       case Larger: return in[holds(ScalarOp::Less, in[0], in[1])];
       case Smaller: return in[holds(ScalarOp::Less, in[1], in[0])];
       case IntegerPower: return integer_power(in[0], x.number);
-      default: return apply(x.op, x.dtype, std::span(in).first(operands.size()));
+      default: break;
     }
+    // The bits of a float mean something only in its own type.
+    if (x.op == ScalarOp::Bitcast)
+      return held(apply(x.op, x.dtype, std::array{in[0].cast(operands[0].dtype)}));
+    const auto used = std::span(in).first(operands.size());
+    const Scalar result = apply(x.op, rounding_.type_for(x.dtype), used);
+    return rounding_.adjust ? rounding_.adjust(x.op, used, result) : result;
   }
 
+  Scalar held(Scalar x) const {
+    const DType type = rounding_.type_for(x.dtype());
+    return type == x.dtype() ? x : x.cast(type);
+  }
+
+  const Rounding& rounding_;
+  int64_t most_iterations_;
   std::vector<Tensor> buffers_;
   std::vector<Scalar> variables_;
   std::vector<int64_t> dims_;
@@ -146,8 +167,11 @@ class Interpreter {
 
 }  // namespace
 
-void interpret(const Definition& kernel, const std::vector<Tensor>& arguments) {
-  Interpreter(kernel, arguments).run(kernel.body);
+int64_t interpret(const Definition& kernel, const std::vector<Tensor>& arguments,
+                  const Rounding& rounding, int64_t most_iterations) {
+  Interpreter interpreter(kernel, arguments, rounding, most_iterations);
+  interpreter.run(kernel.body);
+  return interpreter.iterations();
 }
 
 }  // namespace ingot::kernels

@@ -1,7 +1,6 @@
 #include "kernels/lower.hpp"
 
 #include "base/vectors.hpp"
-#include "kernels/interpreter.hpp"
 #include "kernels/nests/find.hpp"
 #include "kernels/sizes.hpp"
 #include "lower/lowered_operator.hpp"
@@ -71,12 +70,15 @@ class KernelOperator : public lower::LoweredOperator {
     });
   }
 
-  void run(std::span<const Tensor> tensors) const override {
+  void run(std::span<const Tensor> tensors) const override { run_with(tensors, {}, INT64_MAX); }
+
+  int64_t run_with(std::span<const Tensor> tensors, const Rounding& rounding,
+                   int64_t most_iterations) const {
     std::vector<Tensor> arguments(tensors.size());
     for (size_t i = 0; i < order_.size(); ++i) arguments[order_[i]] = tensors[i];
     for (const Tensor& output : tensors.last(outputs.size()))
       std::ranges::fill(output.bytes(), std::byte());
-    interpret(kernel_, arguments);
+    return interpret(kernel_, arguments, rounding, most_iterations);
   }
 
   void lower(lower::RunBuilder& run, const Core& target, const Node& node,
@@ -207,6 +209,11 @@ std::shared_ptr<const CustomOperator> as_operator(Definition kernel) {
 }
 
 bool is_kernel(const Node& node) { return kernel_of(node) != nullptr; }
+
+int64_t interpret(const Node& node, std::span<const Tensor> tensors, const Rounding& rounding,
+                  int64_t most_iterations) {
+  return kernel_of(node)->run_with(tensors, rounding, most_iterations);
+}
 
 std::unique_ptr<Graph> raise_kernels(const Graph& graph, const Optimize& optimize) {
   return rebuild(graph, [&](Graph& target, const Node& node, const Values& in) {

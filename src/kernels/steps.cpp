@@ -33,6 +33,7 @@ class StepWriter {
         places_(placement.arguments),
         known_(kernel.variables.size()) {
     for (size_t i = kernel.argument_count; i < types_.size(); ++i) {
+      if (kernel.buffers[i].table) continue;
       run.require(lower::is_within_limit(run, types_[i].shape),
                   fmt::format("{}the buffer {} has more than 2^40 elements", placement.prefix,
                               quote(kernel.buffers[i].name)));

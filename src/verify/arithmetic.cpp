@@ -5,6 +5,7 @@
 #include "base/narrow_float.hpp"
 #include "base/vectors.hpp"
 #include "graph/eval/semantics.hpp"
+#include "kernels/lower.hpp"
 #include "schedule/long_sums.hpp"
 
 namespace ingot::verify {
@@ -63,8 +64,29 @@ Node widened(Node node) {
   return node;
 }
 
+/// A kernel may count on its own rounding to pass a check or to end a loop. It then keeps that.
+Tensors compute_kernel(const Node& node, std::span<const Tensor> operands, const DimValues& dims,
+                       const kernels::Rounding& rounding) {
+  Tensors own(operands.begin(), operands.end());
+  for (size_t k = 0; k < own.size(); ++k) own[k] = converted(own[k], node.operands[k].dtype());
+  const Tensors plain =
+      transformed(node.types, [&](const TensorType& x) { return allocate(x, dims); });
+  const int64_t iterations = kernels::interpret(node, joined(own, plain));
+  try {
+    Tensors results = transformed(
+        plain, [&](const Tensor& x) { return Tensor(rounding.type_for(x.dtype()), x.shape()); });
+    kernels::interpret(node, joined(Tensors(), operands, results), rounding, 4 * iterations + 4096);
+    return results;
+  } catch (const UserError&) {
+    return transformed(plain,
+                       [&](const Tensor& x) { return converted(x, rounding.type_for(x.dtype())); });
+  }
+}
+
 Tensors compute_in_float64(const Node& node, std::span<const Tensor> operands,
                            const DimValues& dims) {
+  if (kernels::is_kernel(node))
+    return compute_kernel(node, operands, dims, {[](DType x) { return widened(x); }});
   // The bits of a float mean something only in its own type, and a user's code may take no other.
   const bool reads_bits = has_step(node, ScalarOp::Bitcast) || node.as<prim::Extern>();
   Tensors own(operands.begin(), operands.end());
@@ -90,6 +112,7 @@ class Noise {
 
   Tensors operator()(const Node& node, std::span<const Tensor> operands, const DimValues& dims) {
     if (const auto* map = node.as<prim::Map>()) return {compute_map(map->function, operands)};
+    if (kernels::is_kernel(node)) return shaken_kernel(node, operands, dims);
     const bool accumulates =
         node.as<prim::Contract>() || has_step(node, ScalarOp::Add) || has_step(node, ScalarOp::Mul);
     if (!accumulates) return compute_elements(node, operands, dims);
@@ -182,6 +205,15 @@ class Noise {
       set_element(result, i, slots[function.results[0]]);
     }
     return result;
+  }
+
+  Tensors shaken_kernel(const Node& node, std::span<const Tensor> operands, const DimValues& dims) {
+    const auto adjust = [&](ScalarOp op, std::span<const Scalar> in, Scalar out) {
+      const int roundings = roundings_in(op, out.dtype());
+      return roundings == 0 ? out
+                            : with_error(op, in, out, amplitude(out.dtype(), roundings) * draw());
+    };
+    return compute_kernel(node, operands, dims, {.adjust = adjust});
   }
 
   uint64_t state_;

@@ -1,6 +1,6 @@
 """What an expression may stand for: a Value, an Array, a tuple of meanings, or a Python object."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,9 +25,14 @@ class Array:
     table: NDArray[Any] | None = None
 
 
+def _like(sequence: Any, items: Iterable[Any]) -> Any:
+    """A named tuple keeps its fields."""
+    return getattr(sequence, "_make", tuple)(items)
+
+
 def with_literals(meaning: Any) -> Any:
     if isinstance(meaning, tuple | list):
-        return tuple(map(with_literals, meaning))
+        return _like(meaning, map(with_literals, meaning))
     if isinstance(meaning, np.ndarray) and meaning.ndim == 0:
         meaning = meaning[()]
     is_number = isinstance(meaning, int | float | np.generic) and not isinstance(meaning, str)
@@ -37,7 +42,9 @@ def with_literals(meaning: Any) -> Any:
 def map_values(meaning: Any, change: Callable[[Value, str], Value], path: str = "") -> Any:
     """`change` also gets a text that tells each Value from the others."""
     if isinstance(meaning, tuple):
-        return tuple(map_values(x, change, f"{path}[{i}]") for i, x in enumerate(meaning))
+        return _like(
+            meaning, (map_values(x, change, f"{path}[{i}]") for i, x in enumerate(meaning))
+        )
     if isinstance(meaning, Array) and meaning.fixed:
         return replace(meaning, fixed=map_values(meaning.fixed, change, f"{path}.index"))
     return change(meaning, path) if isinstance(meaning, Value) else meaning

@@ -16,7 +16,7 @@ from ingot._kernels.values import Json, Type, Unsupported, Value, cast, join, li
 MAX_NESTED_LOOPS = 12
 _MAX_TABLE_MIB = 16
 # Nodes of syntax that calls may bring in.
-_MAX_EXPANSION = 100_000
+_MAX_EXPANSION = 50_000
 
 
 def statement(kind: str, *expressions: Value, **fields: Any) -> Json:

@@ -1,8 +1,11 @@
-"""Calls, tables, sizes and loops give what plain Python gives: compiled, and interpreted."""
+"""Calls, tables, sizes and loops give what plain Python gives."""
 
+import collections
 import functools
 import math
+import random
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -17,7 +20,8 @@ Log = Buffer[64, "int64"]
 TAPS = [0.25, 0.5, 0.25]
 SQUARES = tuple(i * i - 50 for i in range(300))
 SOBEL = np.float32([[1, 0, -1], [2, 0, -2], [1, 0, -1]])
-NEIGHBOURS = ((-1, 0.5), (0, 2.0), (1, 0.25))
+Neighbour = collections.namedtuple("Neighbour", "step weight")
+NEIGHBOURS = (Neighbour(-1, 0.5), Neighbour(0, 2.0), Neighbour(1, 0.25))
 STRIDED = np.arange(40, dtype=">i4")[::-2]
 
 halve, negate = (lambda v: v / 2), (lambda v: -v)
@@ -193,7 +197,7 @@ def tables(x: Vector, k: Integers, y: Buffer[("n", 6), "float32"]):
         for step, weight in NEIGHBOURS:
             if 0 <= i + step < len(x):
                 y[i, 3] += weight * x[i + step]
-        y[i, 4] = (x[i], k[i], i)[i % 3] + y.shape[i % 2]
+        y[i, 4] = (x[i], k[i], i)[i % 3] + y.shape[i % 2] + NEIGHBOURS[1].weight
         y[i, 5] = weighted(SOBEL[i % 3], 0, TAPS)
 
 
@@ -394,3 +398,48 @@ def test_a_size_that_overflows_fits_nothing():
 
     with pytest.raises(ingot.UserError, match="must have the shape"):
         flatten(np.zeros((1 << 16, 1 << 16, 0), np.int8), np.zeros(0, np.int8))
+
+
+def random_program(seed):
+    """Helpers that write a buffer, in every kind of expression and statement."""
+    draw = random.Random(seed)
+
+    def expression(level, depth=2):
+        if depth == 0:
+            return draw.choice(["a", "b", "2", "x[0]", "x[a % 4]"])
+        p, q, r = (expression(level, draw.randrange(depth)) for _ in range(3))
+        forms = [f"{p} - {q}", f"{p} if {q} % 2 else {r}", f"int({p} < {q} <= {r})", f"x[{p} % 4]"]
+        forms += [f"1 if {p} > 2 and {q} or not {r} else 3", f"({p}, {q}, 5)[{r} % 3]"]
+        forms += [f"h{draw.randrange(level)}(x, b={p}, a={q})" for _ in range(3 * bool(level))]
+        return f"({draw.choice(forms)})"
+
+    def block(level, depth, jumps):
+        lines = []
+        for _ in range(2):
+            p, q, name = expression(level), expression(level), draw.choice("ab")
+            forms = [f"{name} = {p} % 9", f"x[{p} % 4] = {q} % 9", f"x[{p} % 4] ^= {q} % 8"]
+            forms += [f"a, b = {p} % 7, {q} % 5", f"if {p} > 3: {draw.choice(jumps).format(q)}"]
+            heads = [f"if {p} > 1:", f"for _ in range({p} % 3):", f"while more(x) and {p} % 3:"]
+            line = draw.choice(forms + heads * depth)
+            lines.append(line)
+            if line in heads:
+                inner = jumps if line == heads[0] else [*jumps, "break", "continue"]
+                lines += ["    " + x for x in block(level, depth - 1, inner)]
+        return lines
+
+    text = "import ingot\ndef more(x):\n    x[4] += 1\n    return x[4] < 14\n"
+    for level in range(2):
+        lines = [*block(level, 1, ["return {}"]), f"return {expression(level)}"]
+        text += "\n    ".join([f"def h{level}(x, a, b):", *lines]) + "\n"
+    head = f"@ingot.kernel\ndef f{seed}(x: ingot.Buffer[5, 'int64'], a: int, b: int):"
+    return text + "\n    ".join([head, *block(2, 1, ["return"]), "x[0] += a - b"])
+
+
+def test_random_helpers(tmp_path, seeds=range(4)):
+    for seed in seeds:
+        (path := tmp_path / f"{seed}.py").write_text(random_program(seed))
+        kernel = runpy.run_path(str(path))[f"f{seed}"]
+        for a, b, *x in np.random.default_rng(seed).integers(0, 9, (20, 7)).tolist():
+            kernel(actual := np.array(x), a, b)
+            kernel.__wrapped__(x, a, b)
+            assert actual.tolist() == x, path.read_text()

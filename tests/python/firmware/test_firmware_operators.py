@@ -1,5 +1,6 @@
 """Kernels in Python, and operators in C and C++, on a board."""
 
+import json
 import re
 import runpy
 import shutil
@@ -14,6 +15,7 @@ import pytest
 import ingot
 from checkout import ROOT
 from firmware import flash_archive, run_on_board
+from small_kernels import Curve
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -149,6 +151,17 @@ def test_a_bad_file_of_kernels(ingot_cli, text, message):
     Path("k.py").write_text(text)
     onnx.save(parse("g (float[4] x) => (float[4] y) { y = Relu(x) }"), "m.onnx")
     assert message in ingot_cli("compile", "m.onnx", "--ops=k.py", "-o", "m.so", status=2).stderr
+
+
+def test_the_tables_of_a_kernel_stay_in_flash(ingot_cli):
+    model = parse("g (float[5] x) => (float[4] y) { y = my.Curve(x) }")
+    ingot.compile(model, target="cortex-m4", ops=[Curve]).export_library("m.tar")
+    for variant in json.loads(ingot_cli("inspect", "m.tar", "--json").stdout)["variants"]:
+        assert variant["arena_bytes"] < RAMP.nbytes // 8 and variant["weight_bytes"] >= RAMP.nbytes
+    x, expected = np.float32([3.5, -1, 2000.25, 7, 0]), np.zeros(4, np.float32)
+    Curve.__wrapped__(x, expected)
+    project = flash_archive(ingot_cli, Path("m.tar"), "mps2_an386")
+    same_bits(run_on_board(ingot_cli, project, {"x": x})[0], expected)
 
 
 def test_what_pytorch_trained_with_is_on_the_board(ingot_cli):

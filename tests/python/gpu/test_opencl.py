@@ -81,6 +81,14 @@ def test_kernels_write_to_arguments_that_may_overlap():
     assert powers.tolist() == [1, 2, 4, 8, 16]
 
 
+def test_a_kernel_reads_its_tables():
+    x = np.float32([3.5, -1, 2000.25, 7, 0])
+    actual, expected = np.zeros((2, 4), np.float32)
+    ingot.compile(small_kernels.Curve, "opencl")["Curve"](x, actual)
+    small_kernels.Curve.__wrapped__(x, expected)
+    np.testing.assert_array_equal(actual, expected)
+
+
 def test_state_stays_on_the_device(test_data):
     model = test_data / "micro" / "models" / "mnist_lstm_int8.tflite"
     ours, cpus = (ingot.compile(model, target).jit() for target in ("opencl", "host"))

@@ -9,6 +9,7 @@ from ingot import Buffer
 
 Vector = Buffer[("n",), "float32"]
 Matrix = Buffer[("n", "m"), "float32"]
+RAMP = np.arange(2048, dtype=np.float32) ** 2
 
 
 @ingot.kernel
@@ -31,3 +32,14 @@ def softmax(x: Matrix, y: Matrix):
             total += row[j]
         for j in range(len(row)):
             y[i, j] = row[j] / total
+
+
+def interpolated(table, position):
+    below = np.clip(int(position), 0, len(table) - 2)
+    return table[below] + (table[below + 1] - table[below]) * (position - np.float32(below))
+
+
+@ingot.kernel
+def Curve(x: Vector, y: Buffer["n - 1", "float32"]):
+    for i in ingot.parallel(len(y)):
+        y[i] = interpolated(RAMP, x[i]) * (0.5, 2.0)[i % 2] - np.copysign(1, x[i + 1])
