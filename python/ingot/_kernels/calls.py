@@ -13,7 +13,7 @@ from ingot._kernels.cycles import cycle_through, recursion
 from ingot._kernels.elements import constants_in, length
 from ingot._kernels.expressions import Closure, ExpressionReader, Undefined, as_number
 from ingot._kernels.functions import FUNCTIONS
-from ingot._kernels.language import alloc_buffer, grid, parallel
+from ingot._kernels.language import alloc_buffer
 from ingot._kernels.meanings import Array, map_values, with_literals
 from ingot._kernels.source import Source, outer_names, own_nodes
 from ingot._kernels.splice import Defined, splice
@@ -63,6 +63,13 @@ def _bound(
     return {name: with_literals(x) for name, x in given.arguments.items()}
 
 
+def _is_helper(callee: Any) -> bool:
+    """NumPy's own Python would only fail further in, at a line that isn't the user's."""
+    if not inspect.isfunction(callee):
+        return isinstance(callee, Closure)
+    return (callee.__module__ or "").partition(".")[0] not in {"numpy", "ingot"}
+
+
 def _is_cheap(x: Value) -> bool:
     return x.is_pure and x.operations <= _MAX_COPIED
 
@@ -108,8 +115,9 @@ class CallReader(ExpressionReader):
             given = _bound(name, callee._signature, *self.arguments(tree))
             return splice(self, callee, given, tree)
         function = self._built_in(callee, tree)
-        is_helper = inspect.isfunction(callee) and callee not in {grid, parallel}
-        if not function and (is_helper or isinstance(callee, Closure)):
+        if not function and inspect.ismethod(callee) and _is_helper(callee.__func__):
+            return self._inline(callee.__func__, tree, with_literals(callee.__self__))
+        if not function and _is_helper(callee):
             return self._inline(callee, tree)
         if not function:
             raise Unsupported(f"a kernel can't call `{name}` here")
@@ -208,13 +216,14 @@ class CallReader(ExpressionReader):
         enclosing = callee.frame if isinstance(callee, Closure) else None
         return Frame(source, outer, function, self.memory.prefixes[site], enclosing)
 
-    def _inline(self, callee: Any, tree: ast.Call) -> Any:
+    def _inline(self, callee: Any, tree: ast.Call, *owner: Any) -> Any:
         signature = (
             _signature(callee)
             if isinstance(callee, Closure)
             else inspect.signature(callee, follow_wrapped=False)
         )
-        given = _bound(ast.unparse(tree.func), signature, *self.arguments(tree))
+        arguments, keywords = self.arguments(tree)
+        given = _bound(ast.unparse(tree.func), signature, (*owner, *arguments), keywords)
         caller = self.source
         try:
             frame = self._frame_for(callee, tree)

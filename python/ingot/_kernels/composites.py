@@ -12,6 +12,7 @@ from ingot._kernels.values import (
     FLOAT32,
     INT,
     Type,
+    Unsupported,
     Value,
     apply,
     cast,
@@ -138,6 +139,8 @@ def _clip(
     min: Value | None = None,
     max: Value | None = None,
 ) -> Value:
+    if not a:
+        raise Unsupported("only the limits of `clip` may be None")
     for op, limit in ("max", a_min or min), ("min", a_max or max):
         a = apply(op, a, limit) if limit else a
     return a

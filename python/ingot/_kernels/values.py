@@ -94,7 +94,7 @@ def literal(number: Any, result: Type | None = None) -> Value:
     except (OverflowError, ValueError):
         raise Unsupported(f"{number} doesn't fit {result.dtype}") from None
     json = node("literal", result, bits=int.from_bytes(stored.tobytes(), "little")).json
-    return Value(result, json, number if result.weak else stored[()], is_size=result == INT)
+    return Value(result, json, stored.item() if result.weak else stored[()], is_size=result == INT)
 
 
 def cast(x: Value, result: Type) -> Value:

@@ -125,6 +125,8 @@ LATER = "\n@ingot.kernel\ndef g(x: Vector): f(x)\n@ingot.kernel\ndef later(x: Ve
         ("fill((1.0, 2.0))", "is a constant"),
         ("fill(x, 0.5)", "'count' of 'fill' must be int64"),
         ("fill(ingot.alloc_buffer(2, 'int8'))", "must be float32 with 1 axes, but is int8"),
+        ("t = np.ones(3)", "can't call `np.ones`"),
+        ("x[0] = np.clip(None, 1, 2)", "only the limits"),
         ("TABLE[0] += 1", "`TABLE` is a constant"),
         ("t = x\n for _ in range(3): t = ingot.alloc_buffer(2)", "not which buffer"),
     ],

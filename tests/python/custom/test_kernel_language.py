@@ -83,6 +83,16 @@ def successor(v):
     return v
 
 
+class Line:
+    slope = 3
+
+    def at(self, v):
+        return self.slope * v + int(-2.5) + math.trunc(0.5)
+
+
+LINE = Line()
+
+
 def running_sums(x):
     sums = ingot.alloc_buffer(len(x) + 1)
     for i in range(len(x)):
@@ -104,7 +114,7 @@ def helpers_with_loops(x: Vector, k: Integers, out: Buffer[("n", 4), "float32"])
         out[i, 0] = first_above(x, x[i])
         out[i, 1] = gcd(abs(k[i]), 12)
         out[i, 2] = weighted(x, i) + weighted(x, i, k) + weighted(x, i, mode="less", weights=x)
-        out[i, 3] = sums[i + 1]
+        out[i, 3] = LINE.at(sums[i + 1])
 
 
 @ingot.kernel

@@ -15,7 +15,7 @@ import pytest
 import ingot
 from checkout import ROOT
 from firmware import flash_archive, run_on_board
-from small_kernels import Curve
+from small_kernels import RAMP, Curve
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -157,7 +157,8 @@ def test_the_tables_of_a_kernel_stay_in_flash(ingot_cli):
     model = parse("g (float[5] x) => (float[4] y) { y = my.Curve(x) }")
     ingot.compile(model, target="cortex-m4", ops=[Curve]).export_library("m.tar")
     for variant in json.loads(ingot_cli("inspect", "m.tar", "--json").stdout)["variants"]:
-        assert variant["arena_bytes"] < RAMP.nbytes // 8 and variant["weight_bytes"] >= RAMP.nbytes
+        assert variant["arena_bytes"] < RAMP.nbytes // 8
+        assert variant["weight_bytes"] >= RAMP.nbytes
     x, expected = np.float32([3.5, -1, 2000.25, 7, 0]), np.zeros(4, np.float32)
     Curve.__wrapped__(x, expected)
     project = flash_archive(ingot_cli, Path("m.tar"), "mps2_an386")
