@@ -41,7 +41,21 @@ std::string unescaped(std::string_view text) {
   return result.append(text);
 }
 
+/// An i48 is written in six bytes, and held in eight.
+std::vector<uint8_t> widened_i48(std::span<const uint8_t> bytes) {
+  constexpr size_t kWritten = 6;
+  std::vector<uint8_t> wide;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    wide.push_back(bytes[i]);
+    if (i % kWritten == kWritten - 1) wide.insert(wide.end(), 2, bytes[i] < 0x80 ? 0 : 0xFF);
+  }
+  return wide;
+}
+
 Tensor from_bytes(std::span<const uint8_t> bytes, const Type& type) {
+  std::vector<uint8_t> wide;
+  if (type.element == DType::I64 && type.text.find("i48") != std::string_view::npos)
+    bytes = wide = widened_i48(bytes);
   const Tensor outline(type.element, type.shape, nullptr, nullptr);
   // Older versions of MLIR pack booleans into bits.
   const bool is_packed = type.element == DType::Bool && bytes.size() != outline.size() &&
@@ -149,6 +163,11 @@ Tensor read_elements(const Attribute& attribute, const Type& type, const Module&
   if (attribute.elements) return *attribute.elements;
   if (type.kind != Type::Kind::Tensor) fail("the type {} is not supported", printable(type.text));
   Cursor in(attribute.text, lines);
+  if (attribute.kind == Attribute::Kind::Word && type.shape.empty() && !is_complex(type.element)) {
+    const Tensor number(type.element, {});
+    set_element(number, 0, parse_scalar(attribute.text, type.element));
+    return number;
+  }
   if (attribute.kind == Attribute::Kind::Dense)
     return *(attribute.elements = in.peek() == '"' ? from_bytes(decode_hex(in.string()), type)
                                                    : ListReader(in, type).read());

@@ -10,8 +10,8 @@ namespace ingot::mlir {
 /// A float in hexadecimal gives its bits.
 Scalar parse_scalar(std::string_view word, DType type);
 
-/// Of a Dense or a Resource attribute with a fixed shape. One element that stands for all has rank
-/// 0.
+/// Of a number, or of a Dense or a Resource with a fixed shape. One element that stands for all has
+/// rank 0.
 Tensor read_elements(const Attribute& attribute, const Type& type, const Module& module,
                      const Lines& lines);
 

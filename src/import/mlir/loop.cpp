@@ -39,9 +39,10 @@ class LoopImport {
   Values run(int region, Body* body, const Values& now) const {
     Values results = leaves_of(
         Scope(op_.scope(), body).run(op_.region(region), with_leaves(op_.operands(), now)));
-    if (region == 0 && (results.size() != 1 || results[0].type() != TensorType{DType::Bool, {}}))
+    if (region == 0 && (results.size() != 1 || results[0].dtype() != DType::Bool ||
+                        product(results[0].shape()) != 1))
       fail("its condition must return one i1");
-    if (region == 0) return results;
+    if (region == 0) return {reshape(results[0], {})};
     check_count("the body's results", results.size(), now.size());
     for (size_t k = 0; k < now.size(); ++k) {
       if (results[k].dtype() != now[k].dtype())

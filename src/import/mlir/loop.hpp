@@ -4,7 +4,7 @@
 
 namespace ingot::mlir {
 
-/// Imports a stablehlo.while.
+/// Imports a stablehlo.while or a tosa.while_loop.
 Items loop_op(Op& op);
 
 }  // namespace ingot::mlir

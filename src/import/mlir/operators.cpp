@@ -19,7 +19,8 @@ const std::map<std::string_view, Operator>& all_operators() {
       by_name.emplace(op.name, op);
     for (const Operator& op :
          joined(arith_operators(), linalg_operators(), named_linalg_operators(),
-                scalar_math_operators(), scf_operators(), tensor_operators(), iree::operators()))
+                scalar_math_operators(), scf_operators(), tensor_operators(), iree::operators(),
+                tosa::operators()))
       by_name.emplace(op.name, op);
     return by_name;
   }();
@@ -67,8 +68,10 @@ void refuse_unknown(const std::vector<Module>& modules, const Lines& lines) {
     }
   }
   if (!missing.empty())
-    fail("the module uses operations that are not supported: {}; docs/stablehlo.md says what is",
-         fmt::join(missing, ", "));
+    fail(
+        "the module uses operations that are not supported: {}; docs/stablehlo.md and docs/mlir.md "
+        "say what is",
+        fmt::join(missing, ", "));
 }
 
 Items build(Op& op) {

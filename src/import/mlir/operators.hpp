@@ -41,6 +41,9 @@ Family tensor_operators();
 namespace iree {
 Family operators();
 }
+namespace tosa {
+Family operators();
+}
 
 bool is_known(std::string_view name);
 /// Names all operations and custom calls that Ingot lacks, in one error.

@@ -85,6 +85,12 @@ Items expect_close_op(Op& op) {
       });
 }
 
+template <bool kExpected>
+Items expect_truth_op(Op& op) {
+  return require_all(op, equal(cast(op.real(0), DType::Bool), kExpected),
+                     kExpected ? "the value is 0" : "the value is not 0");
+}
+
 Items shape_assertion_op(Op& op) {
   if (op.scalar(0).dtype() != DType::Bool) fail("its condition must be an i1");
   require_true(op.real(0), printable(op.attribute("error_message").text));
@@ -105,6 +111,8 @@ Family check_operators() {
       {"check.expect_close", expect_close_op},
       {"check.expect_eq", expect_equal_op},
       {"check.expect_eq_const", expect_equal_op},
+      {"check.expect_false", expect_truth_op<false>},
+      {"check.expect_true", expect_truth_op<true>},
   };
 }
 

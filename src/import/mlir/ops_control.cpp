@@ -1,4 +1,5 @@
 // Calls, branches and tuples, and what has no effect on one device.
+#include "import/mlir/anchor.hpp"
 #include "import/mlir/loop.hpp"
 #include "import/mlir/operators.hpp"
 
@@ -40,6 +41,24 @@ Items case_op(Op& op) {
                        }));
 }
 
+/// The operands after the condition are the arguments of both regions.
+Items cond_if_op(Op& op) {
+  if (op.real(0).dtype() != DType::Bool || product(op.real(0).shape()) != 1)
+    fail("its condition must be one i1");
+  std::array arms{Body(op.graph()), Body(op.graph())};
+  const auto results = transformed(sequence(0, 2), [&](int i) {
+    const Items given = part(op.operands(), 1);
+    return Scope(op.scope(), &arms[i])
+        .run(op.region(i), with_leaves(given, arms[i].capture(leaves_of(given))));
+  });
+  const Anchor anchor(op);
+  const auto leaves = [&](int i) {
+    return anchor.added_to(leaves_of(results[i]), arms[i].graph());
+  };
+  return with_leaves(results[0], anchor.dropped_from(branch(reshape(op.real(0), {}), arms[0],
+                                                            leaves(0), arms[1], leaves(1))));
+}
+
 Item tuple_op(Op& op) {
   Item tuple;
   tuple.members = op.operands();
@@ -72,6 +91,8 @@ Family control_operators() {
       {"stablehlo.optimization_barrier", identity_op},
       {"stablehlo.tuple", tuple_op},
       {"stablehlo.while", loop_op},
+      {"tosa.cond_if", cond_if_op},
+      {"tosa.while_loop", loop_op},
       {"util.call", call_op},
       {"util.optimization_barrier", identity_op},
   };

@@ -1,5 +1,7 @@
 #include "import/mlir/term_parser.hpp"
 
+#include <charconv>
+
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "import/mlir/quantized_type.hpp"
@@ -19,7 +21,8 @@ std::optional<DType> TermParser::element_type() {
   }
   if (peek() == '<') skip_brackets();
   if (name.starts_with("si")) name.remove_prefix(1);
-  const std::optional<DType> type = name == "index" ? DType::I64 : parse_dtype(name);
+  const std::optional<DType> type =
+      name == "index" || name == "i48" ? DType::I64 : parse_dtype(name);
   return is_dialects ? std::nullopt : type;
 }
 
@@ -56,6 +59,15 @@ Type TermParser::type() {
     result.kind = Type::Kind::Tensor;
     result.is_scalar = true;
     read_quantized_type(*this, result);
+  } else if (accept("!tosa.shape")) {
+    expect("<");
+    const std::string_view digits = word("a rank");
+    uint8_t rank = 0;
+    if (const auto [last, error] = std::from_chars(digits.begin(), digits.end(), rank);
+        last != digits.end() || error != std::errc())
+      fail_at(digits.data(), "a shape must have from 0 to 255 sizes");
+    expect(">");
+    result = {Type::Kind::Tensor, "", DType::I64, {rank}};
   } else if (accept("!hal.buffer_view")) {
     result.kind = Type::Kind::Implied;
   } else if (accept("%")) {

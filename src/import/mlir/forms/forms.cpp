@@ -12,6 +12,7 @@ Form::Read form_of(std::string_view name) {
              iree::forms(),
              stablehlo_forms(),
              tensor_forms(),
+             tosa::forms(),
          }) {
       for (const Form& form : dialect) by_name.emplace(form.name, form.read);
     }

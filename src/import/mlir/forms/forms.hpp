@@ -25,6 +25,9 @@ Forms tensor_forms();
 namespace iree {
 Forms forms();
 }
+namespace tosa {
+Forms forms();
+}
 
 /// Null for the usual form.
 Form::Read form_of(std::string_view name);

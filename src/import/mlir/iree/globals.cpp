@@ -2,7 +2,6 @@
 
 #include "base/complex.hpp"
 #include "import/interface/state.hpp"
-#include "import/mlir/elements.hpp"
 #include "import/mlir/operators.hpp"
 
 namespace ingot::mlir::iree {
@@ -17,8 +16,6 @@ Item initial_value(Scope& scope, const Global& global) {
     const Shape shape = transformed(type.shape, [](int64_t x) { return Sym(std::max(x, {})); });
     return convert(full(scope.graph(), shape, {part_type(type.element), 0}), type.element);
   }
-  if (global.initial->kind == Attribute::Kind::Word && !is_complex(type.element))
-    return constant(scope.graph(), parse_scalar(global.initial->text, type.element));
   const Operation none{global.place};
   return Op(scope, none, {}).constant_of(*global.initial, type);
 }

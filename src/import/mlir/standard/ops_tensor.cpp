@@ -1,4 +1,6 @@
 // The tensor dialect.
+#include <algorithm>
+
 #include "base/complex.hpp"
 #include "graph/compact.hpp"
 #include "import/mlir/linalg/structured.hpp"
