@@ -17,6 +17,7 @@ from typing import (
 from ingot import _core
 from ingot._errors import UserError
 from ingot._kernels.kernel import Kernel, kernels_in
+from ingot._kernels.tuning import checked_seconds, tuned_for_build
 from ingot._options import Options, for_core
 from ingot.nn._platform import Platform, Trace
 from ingot.nn._weights import Weights
@@ -143,14 +144,7 @@ def build(
             or from its annotations.
     """
     if kernels := kernels_in(model):
-        given = for_core(target, options)
-        taken = {"dump_to", "disabled_passes"}
-        if weights is not None or any(x for name, x in options.items() if name not in taken):
-            raise UserError("kernels take no options but `target`, `disabled_passes` and `dump_to`")
-        [(name, count)] = Counter(x.name for x in kernels).most_common(1)
-        if count > 1:
-            raise UserError(f"two kernels are named '{name}'")
-        return _core.compile_kernels([x.definition for x in kernels], given)
+        return _build_kernels(kernels, target, weights, options)
     if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
         raise UserError("give torch.export.export(model, inputs), or use torch.compile's backend")
     if (jax_export := sys.modules.get("jax.export")) and isinstance(model, jax_export.Exported):
@@ -176,6 +170,35 @@ def build(
 
         return compile_program(model, for_core(target, options))
     return _core.compile(as_path_or_bytes(cast(Model, model)), for_core(target, options))
+
+
+def _build_kernels(
+    kernels: list[Kernel], target: str, weights: Weights | None, options: Options
+) -> _core.Compiled:
+    seconds = checked_seconds(options.pop("tune", None) or 0)
+    shapes, on_tuned = options.pop("input_shapes", None) or {}, options.pop("on_tuned", None)
+    given = for_core(target, options)
+    taken = {"dump_to", "disabled_passes"}
+    if weights is not None or any(x for name, x in options.items() if name not in taken):
+        raise UserError(
+            "kernels take no options but `target`, `disabled_passes`, `dump_to` and those for tuning"
+        )
+    if shapes and not seconds:
+        raise UserError("kernels compile for all sizes, and take `input_shapes` only to `tune`")
+    [(name, count)] = Counter(x.name for x in kernels).most_common(1)
+    if count > 1:
+        raise UserError(f"two kernels are named '{name}'")
+
+    def compile_trial(kernel: Kernel) -> _core.Function:
+        compiled = _core.compile_kernels([kernel.definition], {**given, "dump_to": None})
+        return compiled.jit(False)[kernel.name]
+
+    if seconds:
+        kernels = tuned_for_build(kernels, compile_trial, shapes, seconds)
+    if seconds and on_tuned:
+        for kernel in kernels:
+            on_tuned(kernel)
+    return _core.compile_kernels([x.definition for x in kernels], given)
 
 
 def load_module(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypedDict
 
 from ingot import _core
 from ingot._errors import UserError
-from ingot._kernels.kernel import kernels_in
+from ingot._kernels.kernel import Kernel, kernels_in
 from ingot._operators import Operator, all_loaded
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ class Options(TypedDict, total=False):
     dump_to: _Path | None
     # Seconds to spend on timing other schedules. The best are kept in the cache.
     tune: float
+    # Receives each kernel that is compiled with `tune`. Its `schedule` says what was chosen.
+    on_tuned: Callable[[Kernel], object] | None
     # Kernels, operators and libraries' paths that the model's nodes may bind to, besides the
     # operators that `ingot.custom` has loaded.
     ops: Iterable[object]
@@ -84,6 +86,8 @@ def _parameter_files(given: object) -> list[tuple[str, _Path]]:
 def for_core(target: str, options: Options) -> dict[str, Any]:
     if unknown := options.keys() - Options.__annotations__:
         raise TypeError(f"there is no option '{min(unknown)}'")
+    if options.get("on_tuned"):
+        raise UserError("`on_tuned` is for kernels that are compiled on their own")
     passes = options.get("disabled_passes", ())
     parameters = options.get("parameters")
     samples = options.get("calibrate")

@@ -16,6 +16,7 @@ using loops::Registers;
 
 /// Several vectors in a step overlap their latencies.
 constexpr int kVectorsInStep = 4;
+constexpr int64_t kMostVectorsInStep = 16;
 /// A shorter loop doesn't gain from aligning its stores.
 constexpr int64_t kLeastCountToAlign = 2048;
 /// For the cost of a loop whose count isn't a size.
@@ -30,6 +31,16 @@ bool has_counters(const Sym& x) {
 Sym times(const Sym& a, const Sym& b) {
   constexpr int64_t kMost = int64_t{1} << 24;
   return min(a, kMost) * min(b, kMost);
+}
+
+/// Each is at least 0 where `counter` is less than `count`, which for a tile is a minimum.
+Shape margins_below(const Sym& counter, const Sym& count) {
+  const Atom* atom =
+      count.with_constant_term(0).atom() ? count.terms()[0].factors[0].get() : nullptr;
+  Shape margins{count - 1 - counter};
+  if (!atom || atom->kind != Atom::Kind::Min) return margins;
+  return joined(margins, margins_below(counter, atom->a + count.constant_term()),
+                margins_below(counter, atom->b + count.constant_term()));
 }
 
 /// Whether each lane has a slice of its own in every buffer that any lane writes.
@@ -230,7 +241,8 @@ void BodyWriter::write_iteration(const Statement& loop, const Sym& counter) {
   forget(assigned_in(loop.body));
   scope_.known[loop.number] = counter;
   const Shape outer = std::exchange(
-      scope_.facts, joined(scope_.facts, Shape{counter, counts_.at(loop.number) - 1 - counter}));
+      scope_.facts,
+      joined(scope_.facts, Shape{counter}, margins_below(counter, counts_.at(loop.number))));
   write(loop.body);
   scope_.facts = outer;
   forget(assigned_in({&loop, 1}));
@@ -243,17 +255,14 @@ void BodyWriter::write_iterations(const Statement& loop, const Sym& total, const
       vectors_ || b_.function().may_overlap ? VectorPlan{} : plan_vectors(loop, first, count);
   const int lanes = plan.lanes;
   if (lanes == 1) {
-    // A loop over a tensor's axis ends soon enough.
-    const bool is_endless = !provably_le(count, kMaxDim);
-    b_.loop("i", count, [&](const Sym& i) {
-      write_iteration(loop, first + i);
-      if (is_endless) count_towards_stop(1);
-    });
+    write_in_order(loop, first, count);
     return forget(assigned_in({&loop, 1}));
   }
   has_vectors_ = true;
   b_.branch(b_.test(count - 1), [&] {
-    const int step = kVectorsInStep * lanes;
+    const int step = (loop.handling.copies > 0 ? std::min(loop.handling.copies, kMostVectorsInStep)
+                                               : kVectorsInStep) *
+                     lanes;
     const Sym head = write_until_aligned(loop, first, count, plan);
     const Sym steps = (count - head) / step;
     b_.loop("step", steps,
@@ -266,6 +275,27 @@ void BodyWriter::write_iterations(const Statement& loop, const Sym& total, const
     repeats_ = counted;
   });
   forget(assigned_in({&loop, 1}));
+}
+
+void BodyWriter::write_in_order(const Statement& loop, const Sym& first, const Sym& count) {
+  // A loop over a tensor's axis ends soon enough.
+  const bool is_endless = !provably_le(count, kMaxDim);
+  const auto write_rounds = [&](const Sym& start, const Sym& rounds, int64_t copies) {
+    b_.loop("i", rounds, [&](const Sym& i) {
+      const Sym counted = repeats_;
+      for (int64_t copy = 0; copy < copies; ++copy, repeats_ = 0)
+        write_iteration(loop, start + i * copies + copy);
+      repeats_ = counted;
+      if (is_endless) count_towards_stop(copies);
+    });
+  };
+  const int64_t copies = std::min(loop.handling.copies, range(count).high);
+  if (copies <= 1) return write_rounds(first, count, 1);
+  const Sym whole = max(count, 0);
+  write_rounds(first, whole / copies, copies);
+  const Sym counted = std::exchange(repeats_, 0);
+  if (whole % copies != 0) write_rounds(first + whole - whole % copies, whole % copies, 1);
+  repeats_ = counted;
 }
 
 Sym BodyWriter::write_until_aligned(const Statement& loop, const Sym& first, const Sym& count,
@@ -298,7 +328,11 @@ void BodyWriter::write_vector(const Statement& loop, const Sym& first, const Lan
 BodyWriter::VectorPlan BodyWriter::plan_vectors(const Statement& loop, const Sym& first,
                                                 const Sym& count) {
   const int lanes = target_.lanes(DType::F32);
-  if (lanes == 1 || provably_le(count, 2) ||
+  const bool is_asked = loop.handling.is_vectorized;
+  const bool is_unwanted =
+      provably_le(count, std::max<int64_t>(loop.handling.copies, 2)) ||
+      any_statement(loop.body, [](const Statement& x) { return x.handling.is_vectorized; });
+  if (lanes == 1 || (is_unwanted && !is_asked) ||
       !std::ranges::all_of(carried_by(loop), [&](int x) { return reduction_of(x, loop); }))
     return {};
 
@@ -323,7 +357,8 @@ BodyWriter::VectorPlan BodyWriter::plan_vectors(const Statement& loop, const Sym
       return x == trial.index || !x.atom()->has_index || contains(outer, x);
     });
   };
-  if (!is_possible || !lanes_stay_apart(accesses, trial.index, is_fixed)) return {};
+  if (is_asked && !is_possible) fail("{}: this loop can't run as vectors", loop.message);
+  if (!is_asked && (!is_possible || !lanes_stay_apart(accesses, trial.index, is_fixed))) return {};
   const auto steps = transformed(accesses, [&](const Access& x) {
     return step_of(x, scope_.types[x.buffer].shape, trial.index);
   });
@@ -334,14 +369,18 @@ BodyWriter::VectorPlan BodyWriter::plan_vectors(const Statement& loop, const Sym
   const bool has_doubles = std::ranges::any_of(accesses, [&](const Access& x) {
     return size_of(scope_.types[x.buffer].dtype) == sizeof(double);
   });
-  if (!pays) return {};
+  if (!pays && !is_asked) return {};
   VectorPlan plan{has_doubles ? lanes / 2 : lanes};
-  for (size_t i = 0; is_innermost && i < accesses.size(); ++i) {
+  for (size_t i = 0; (is_innermost || is_asked) && i < accesses.size(); ++i) {
     if (!accesses[i].is_store || steps[i] != 1) continue;
     const int buffer = accesses[i].buffer;
+    const Sym offset = offset_of(accesses[i], scope_.types[buffer].shape);
+    Shape inner = variables(offset);
+    std::erase_if(inner, [&](const Sym& x) {
+      return !x.atom()->has_index || (x != outer.back() && contains(outer, x));
+    });
     plan.first_stored = {scope_.buffer(buffer),
-                         substitute(offset_of(accesses[i], scope_.types[buffer].shape),
-                                    bind_all(Shape{outer.back(), trial.index}, Shape(2)))};
+                         substitute(offset, bind_all(inner, Shape(inner.size())))};
   }
   return plan;
 }

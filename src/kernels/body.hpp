@@ -52,6 +52,7 @@ class BodyWriter {
   void write_while(const Statement& loop);
   void write_for(const Statement& loop);
   void write_iteration(const Statement& loop, const Sym& counter);
+  void write_in_order(const Statement& loop, const Sym& first, const Sym& count);
   void write_vector(const Statement& loop, const Sym& first, const loops::Lanes& lanes);
   /// Returns how many iterations that took.
   Sym write_until_aligned(const Statement& loop, const Sym& first, const Sym& count,

@@ -60,6 +60,21 @@ bool any_statement(std::span<const Statement> block,
   return found;
 }
 
+bool any_expression(const Expression& x, const std::function<bool(const Expression&)>& holds) {
+  return holds(x) || std::ranges::any_of(
+                         x.operands, [&](const Expression& y) { return any_expression(y, holds); });
+}
+
+bool is_read_in(std::span<const Statement> block, int buffer) {
+  const auto is_load = [&](const Expression& x) {
+    return x.kind == Expression::Kind::Load && x.number == buffer;
+  };
+  return any_statement(block, [&](const Statement& x) {
+    return std::ranges::any_of(x.expressions,
+                               [&](const Expression& y) { return any_expression(y, is_load); });
+  });
+}
+
 VariableSet assigned_in(std::span<const Statement> block) {
   VariableSet assigned;
   for_each_statement(block, [&](const Statement& x) {

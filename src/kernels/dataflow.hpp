@@ -13,6 +13,9 @@ void for_each_statement(std::span<const Statement> block,
                         const std::function<void(const Statement&)>& visit);
 bool any_statement(std::span<const Statement> block,
                    const std::function<bool(const Statement&)>& holds);
+/// Whether that holds of `x` or of a part of it.
+bool any_expression(const Expression& x, const std::function<bool(const Expression&)>& holds);
+bool is_read_in(std::span<const Statement> block, int buffer);
 
 VariableSet assigned_in(std::span<const Statement> block);
 

@@ -8,6 +8,7 @@
 #include "base/vectors.hpp"
 #include "kernels/dataflow.hpp"
 #include "kernels/sizes.hpp"
+#include "kernels/transforms/arrange.hpp"
 
 namespace ingot::kernels {
 namespace {
@@ -49,7 +50,14 @@ Statement parse_statement(const Json& node) {
           transformed(list_in(node, "expressions"), parse_expression),
           transformed(list_in(node, "body"), parse_statement),
           transformed(list_in(node, "otherwise"), parse_statement),
-          printable(node.value("message", ""))};
+          printable(node.value("message", "")),
+          {node.value("name", "")}};
+}
+
+Request parse_request(const Json& node) {
+  return {kind_of<Request::Kind>(node, {"tile", "reorder", "unroll", "vectorize", "parallel",
+                                        "in_order", "fuse", "inline"}),
+          printable(node.value("text", "")), node.at("nest"), node.at("names"), node.at("amounts")};
 }
 
 /// The reader has made sure that it holds only these.
@@ -108,6 +116,9 @@ Definition parse_definition(std::string_view text) {
   });
   kernel.body = transformed(root.at("body"), parse_statement);
   find_live_variables(kernel);
+  if (const auto requests = transformed(list_in(root, "requests"), parse_request);
+      !requests.empty())
+    kernel.arranged = std::make_shared<Definition>(arrange(kernel, requests));
   return kernel;
 }
 

@@ -2,6 +2,7 @@
 // counting from 0.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -46,6 +47,22 @@ struct Expression {
 
 using VariableSet = std::set<int>;
 
+/// What the user's requests call a loop, and what they ask of it.
+struct Handling {
+  /// Of its variable.
+  std::string name;
+  /// As it was written: which of the outermost loops it is in, which of that one's, and so on.
+  std::vector<int> position;
+  /// It must not become a part of a graph, or it must.
+  bool runs_as_loop = false;
+  bool is_fused = false;
+  bool is_vectorized = false;
+  /// If it is parallel, that is not on the user's word.
+  bool needs_proof = false;
+  /// Of its body, or 0 if the compiler chooses.
+  int64_t copies = 0;
+};
+
 struct Statement {
   /// Store has the index and then the value. Clear zeroes a local buffer.
   enum class Kind : uint8_t { Assign, Store, Clear, Assert, If, While, For, Parallel };
@@ -57,6 +74,7 @@ struct Statement {
   std::vector<Statement> body;
   std::vector<Statement> otherwise;
   std::string message;
+  Handling handling;
 
   /// The variables whose values may still be read before it, and after it.
   VariableSet live_before;
@@ -94,6 +112,11 @@ struct Definition {
   int argument_count = 0;
   std::vector<Variable> variables;
   Statements body;
+  /// With its loops as the user has asked for them, if at all.
+  std::shared_ptr<const Definition> arranged;
+
+  /// What runs where no buffers overlap.
+  const Definition& as_arranged() const { return arranged ? *arranged : *this; }
 };
 
 /// Reads the JSON that python/ingot/_kernels/reader.py writes.

@@ -91,7 +91,7 @@ class KernelOperator : public lower::LoweredOperator {
 
   Values raise(Graph& graph, const Node& node, const Values& operands,
                const Optimize& optimize) const {
-    const std::vector<Nests> found = find_nests(kernel_, dims_of(operands));
+    const std::vector<Nests> found = find_nests(kernel_.as_arranged(), dims_of(operands));
     const auto& results = node.as<prim::Extern>()->results;
     if (found.size() != 1 || found[0].statements.size() < kernel_.body.size() ||
         !found[0].conditions.empty()) {

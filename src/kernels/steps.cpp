@@ -257,8 +257,9 @@ class StepWriter {
     const Sym count = max(total, 0);
     Step trial(*this, loop.live_before, &loop);
     trial.body.write_iterations(loop, total, 0, 1);
+    const bool has_inner_loop = any_statement(loop.body, std::mem_fn(&Statement::is_loop));
     const int64_t multiple =
-        any_statement(loop.body, std::mem_fn(&Statement::is_loop)) ? 1 : kInnermostMultiple;
+        has_inner_loop && !loop.handling.is_vectorized ? 1 : kInnermostMultiple;
     const Sym in_task = target_.is_gpu()
                             ? 1
                             : ceil_div(max(max(kStatementsInTask / max(trial.body.cost(), 1),
@@ -291,7 +292,7 @@ class StepWriter {
 
 void add_steps(lower::RunBuilder& run, const Core& target, const Definition& kernel,
                const Placement& placement) {
-  StepWriter writer(run, target, kernel, placement);
+  StepWriter writer(run, target, placement.may_overlap ? kernel : kernel.as_arranged(), placement);
   if (placement.clears_outputs) writer.clear_outputs();
   writer.write_body();
 }

@@ -1,13 +1,14 @@
 """Kernels that are written in Python, and classes of them."""
 
 import contextlib
+import copy
 import functools
 import inspect
 import json
 import operator
 import sys
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from ingot._kernels.expressions import UnfinishedClass
 from ingot._kernels.reader import read_kernel
 from ingot._kernels.source import Source, outer_names
 from ingot._kernels.splice import Defined
+from ingot._kernels.requests import Arrangeable, Request, with_requests
+from ingot._kernels.tuning import checked_seconds, tuned
 from ingot._kernels.values import Unsupported, type_named
 from ingot._operators import Operator
 
@@ -24,7 +27,7 @@ _Class = TypeVar("_Class", bound=type)
 _KERNELS = "__ingot_kernels__"
 
 
-class Kernel(Defined):
+class Kernel(Defined, Arrangeable):
     """What `@ingot.kernel` gives. Calling it compiles it for this machine, the first time.
 
     Its `operator` returns the buffers that the kernel writes, as a custom operator does.
@@ -47,6 +50,22 @@ class Kernel(Defined):
         functools.update_wrapper(self, function)
         self.operator = _KernelOperator(self)
 
+    def _changed(self, requests: Iterable[Request], nest: tuple[int, ...]) -> Self:
+        other = copy.copy(self)
+        vars(other).pop("_compiled", None)
+        other._requests, other._nest = tuple(requests), nest
+        other.definition = with_requests(self.definition, other._requests)
+        _core.check_kernel(other.definition)
+        other.operator = _KernelOperator(other)
+        return other
+
+    def tune(self, /, *arguments: Any, seconds: float = 10) -> "Kernel":
+        """The fastest schedule that it finds for these arguments, which it leaves unchanged."""
+        unwritten = [False] * len(self._signature.parameters)
+        given = [x.detach() if hasattr(x, "detach") else x for x in arguments]
+        ordered = _in_order(self.name, self._signature, unwritten, *given)
+        return tuned(self, operator.attrgetter("_compiled"), ordered, checked_seconds(seconds))
+
     @functools.cached_property
     def _compiled(self) -> _core.Function:
         from ingot._options import for_core  # It imports this module.
@@ -67,7 +86,7 @@ class Kernel(Defined):
         __call__ = property(operator.attrgetter("_compiled"))
 
     def __repr__(self) -> str:
-        return f"<ingot kernel {self.name}>"
+        return f"<ingot kernel {self.schedule}>"
 
 
 class _KernelOperator(Operator):

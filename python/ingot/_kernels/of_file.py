@@ -17,7 +17,8 @@ def main(source: str, destination: str) -> None:
     except UserError as error:
         sys.exit(str(error))
     holders = [x for x in names.values() if isinstance(x, Kernel | type)]
-    kernels = dict.fromkeys(x for holder in holders for x in kernels_in(holder))
+    # Of several schedules of one function, the last counts.
+    kernels = {vars(x)["__wrapped__"]: x for item in holders for x in kernels_in(item)}.values()
     Path(destination).write_text("".join(x.definition + "\n" for x in kernels), encoding="utf-8")
 
 

@@ -418,12 +418,16 @@ class _Reader(CallReader):
         with self.apart() as body:
             self._assign([tree.target], steps.at(*counters))
         body += self._loop_body(tree, loop)
-        for counter, count in reversed(list(zip(counters, steps.counts, strict=True))):
+        # A loop is named by the first variable that it sets, such as the index of `enumerate`.
+        names = [x.id for x in ast.walk(tree.target) if isinstance(x, ast.Name)]
+        names += [""] * len(counters)
+        for counter, count, name in reversed(list(zip(counters, steps.counts, names, strict=False))):
+            label = {"name": name, "message": self.source.place(tree)}
             if may_stop:
                 advance = assignment(counter, apply("add", counter, literal(1)))
                 body = [
                     assignment(counter, literal(0)),
-                    self._repeat(loop, apply("less", counter, count), [*body, advance]),
+                    self._repeat(loop, apply("less", counter, count), [*body, advance]) | label,
                 ]
             else:
                 body = [
@@ -432,7 +436,7 @@ class _Reader(CallReader):
                         count,
                         number=counter.json["number"],
                         body=body,
-                        message=self.source.place(tree),
+                        **label,
                     )
                 ]
         self.block += body

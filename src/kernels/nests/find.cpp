@@ -3,21 +3,10 @@
 #include "base/vectors.hpp"
 #include "kernels/dataflow.hpp"
 #include "kernels/nests/memory.hpp"
+#include "kernels/nests/stencils.hpp"
 
 namespace ingot::kernels {
 namespace {
-
-bool loads(const Expression& x, int buffer) {
-  return (x.kind == Expression::Kind::Load && x.number == buffer) ||
-         std::ranges::any_of(x.operands, [&](const Expression& y) { return loads(y, buffer); });
-}
-
-bool is_read_in(std::span<const Statement> block, int buffer) {
-  return any_statement(block, [&](const Statement& x) {
-    return std::ranges::any_of(x.expressions,
-                               [&](const Expression& y) { return loads(y, buffer); });
-  });
-}
 
 /// A graph that grows by one statement at a time.
 class Attempt {
@@ -30,6 +19,8 @@ class Attempt {
                           [this](int variable) { return input({true, variable}); }}) {}
 
   bool add(const Statement& statement) {
+    if (any_statement({&statement, 1}, [](const Statement& x) { return x.handling.runs_as_loop; }))
+      return false;
     try {
       raiser_.run({&statement, 1});
       return true;
@@ -49,7 +40,13 @@ class Attempt {
 
   /// Nothing if the statements are better left as loops.
   std::optional<Nests> finish(std::span<const Statement> statements) {
-    if (!raiser_.has_reduced()) return std::nullopt;
+    const auto is_scatter = [](const Node& x) { return x.as<prim::Scatter>() != nullptr; };
+    // A graph makes a part of a buffer in other memory and then copies it, which only many terms
+    // pay for.
+    const bool pays = raiser_.has_reduced() && !(std::ranges::any_of(graph_->nodes(), is_scatter) &&
+                                                 are_small_stencils(kernel_, statements));
+    if (!pays && !any_statement(statements, [](const Statement& x) { return x.handling.is_fused; }))
+      return std::nullopt;
     const std::span<const Statement> later(std::to_address(statements.end()),
                                            std::to_address(kernel_.body.end()));
     for (const auto& [buffer, contents] : raiser_.buffers()) {
