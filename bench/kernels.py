@@ -98,7 +98,8 @@ def arrays(count: int, *shape: int) -> list[Any]:
 
 def race_blurs(threads: int) -> list[str]:
     """Numba gets the best of its options, and is timed with and without making the middle image."""
-    x, y, expected, kept = *arrays(1, 2160, 3840), *np.zeros((3, 2160, 3840), np.float32)
+    [x] = arrays(1, 2160, 3840)
+    y, expected, kept = (np.zeros_like(x) for _ in range(3))
     plain = ingot.kernel(blur)
     tuned = plain.tune(x, y, seconds=20)
     calls: dict[str, Callable[[], object]] = {

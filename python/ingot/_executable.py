@@ -181,7 +181,7 @@ def _build_kernels(
     taken = {"dump_to", "disabled_passes"}
     if weights is not None or any(x for name, x in options.items() if name not in taken):
         raise UserError(
-            "kernels take no options but `target`, `disabled_passes`, `dump_to` and those for tuning"
+            "kernels take no options but `target`, `disabled_passes`, `dump_to` and tuning's"
         )
     if shapes and not seconds:
         raise UserError("kernels compile for all sizes, and take `input_shapes` only to `tune`")

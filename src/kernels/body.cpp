@@ -17,10 +17,13 @@ using loops::Registers;
 /// Several vectors in a step overlap their latencies.
 constexpr int kVectorsInStep = 4;
 constexpr int64_t kMostVectorsInStep = 16;
-/// A shorter loop doesn't gain from aligning its stores.
+/// A shorter loop doesn't gain from aligning its stores, or from fetching ahead.
 constexpr int64_t kLeastCountToAlign = 2048;
 /// For the cost of a loop whose count isn't a size.
 constexpr int64_t kUsualCount = 16;
+constexpr int64_t kBytesInLine = 64;
+/// The hardware falls behind where one loop runs along many rows.
+constexpr int64_t kBytesFetchedAhead = 640;
 constexpr int64_t kIterationsBetweenStops = 1 << 18;
 
 bool has_counters(const Sym& x) {
@@ -95,7 +98,27 @@ void BodyWriter::forget(const VariableSet& variables) {
 }
 
 void BodyWriter::write(std::span<const Statement> block) {
-  for (const Statement& statement : block) write(statement);
+  for (const Statement& statement : block) {
+    const size_t earlier = scope_.accesses.size();
+    write(statement);
+    if (!vectors_ || !vectors_->fetched || statement.kind >= Statement::Kind::If) continue;
+    for (const Access& access : part(scope_.accesses, earlier)) fetch_ahead(access);
+  }
+}
+
+void BodyWriter::fetch_ahead(const Access& access) {
+  const auto& [dtype, shape] = scope_.types[access.buffer];
+  if (step_of(access, shape, scope_.lanes.index) != 1) return;
+  const int64_t in_line = kBytesInLine / size_of(dtype);
+  const Sym start = substitute(offset_of(access, shape), {{scope_.lanes.index, 0}});
+  for (int64_t lane = 0; lane < scope_.lanes.count(); lane += in_line) {
+    const Sym ahead = start + lane + kBytesFetchedAhead / size_of(dtype);
+    const std::pair line(access.buffer,
+                         ahead.with_constant_term((ahead.constant_term() + in_line / 2) / in_line));
+    if (contains(*vectors_->fetched, line)) continue;
+    vectors_->fetched->push_back(line);
+    b_.prefetch({scope_.buffer(access.buffer), ahead}, true);
+  }
 }
 
 void BodyWriter::write(const Statement& statement) {
@@ -263,10 +286,13 @@ void BodyWriter::write_iterations(const Statement& loop, const Sym& total, const
     const int step = (loop.handling.copies > 0 ? std::min(loop.handling.copies, kMostVectorsInStep)
                                                : kVectorsInStep) *
                      lanes;
+    const bool fetches_ahead = loop.handling.is_vectorized && !target_.is_microcontroller() &&
+                               !provably_lt(count, kLeastCountToAlign);
     const Sym head = write_until_aligned(loop, first, count, plan);
     const Sym steps = (count - head) / step;
-    b_.loop("step", steps,
-            [&](const Sym& i) { write_vector(loop, first + head + i * step, Lanes::of(step)); });
+    b_.loop("step", steps, [&](const Sym& i) {
+      write_vector(loop, first + head + i * step, Lanes::of(step), fetches_ahead);
+    });
     const Sym counted = std::exchange(repeats_, 0);
     schedule::for_each_whole_vector(b_, (count - head) % step, lanes,
                                     [&](const Sym& i, const Lanes& some) {
@@ -313,9 +339,11 @@ Sym BodyWriter::write_until_aligned(const Statement& loop, const Sym& first, con
   return head;
 }
 
-void BodyWriter::write_vector(const Statement& loop, const Sym& first, const Lanes& lanes) {
+void BodyWriter::write_vector(const Statement& loop, const Sym& first, const Lanes& lanes,
+                              bool fetches_ahead) {
   const bool is_trial = vectors_.has_value();
   vectors_ = {.reduced = carried_by(loop)};
+  if (fetches_ahead) vectors_->fetched.emplace();
   for (const int number : assigned_in(loop.body))
     vectors_->own.emplace(
         number, b_.broadcast(loops::hold(b_, {kernel_.variables[number].dtype, 0}), lanes.count()));

@@ -32,6 +32,8 @@ class BodyWriter {
     VariableSet reduced;
     /// Something in it differs between lanes that can't.
     bool is_impossible = false;
+    /// If it fetches ahead, the cache lines that it has asked for, each with its buffer.
+    std::optional<std::vector<std::pair<int, Sym>>> fetched = {};
   };
 
   struct VectorPlan {
@@ -53,7 +55,9 @@ class BodyWriter {
   void write_for(const Statement& loop);
   void write_iteration(const Statement& loop, const Sym& counter);
   void write_in_order(const Statement& loop, const Sym& first, const Sym& count);
-  void write_vector(const Statement& loop, const Sym& first, const loops::Lanes& lanes);
+  void write_vector(const Statement& loop, const Sym& first, const loops::Lanes& lanes,
+                    bool fetches_ahead = false);
+  void fetch_ahead(const Access& access);
   /// Returns how many iterations that took.
   Sym write_until_aligned(const Statement& loop, const Sym& first, const Sym& count,
                           const VectorPlan& plan);

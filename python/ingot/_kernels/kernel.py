@@ -16,9 +16,9 @@ from ingot import _core
 from ingot._errors import UserError
 from ingot._kernels.expressions import UnfinishedClass
 from ingot._kernels.reader import read_kernel
+from ingot._kernels.requests import Arrangeable, Request, with_requests
 from ingot._kernels.source import Source, outer_names
 from ingot._kernels.splice import Defined
-from ingot._kernels.requests import Arrangeable, Request, with_requests
 from ingot._kernels.tuning import checked_seconds, tuned
 from ingot._kernels.values import Unsupported, type_named
 from ingot._operators import Operator

@@ -421,7 +421,9 @@ class _Reader(CallReader):
         # A loop is named by the first variable that it sets, such as the index of `enumerate`.
         names = [x.id for x in ast.walk(tree.target) if isinstance(x, ast.Name)]
         names += [""] * len(counters)
-        for counter, count, name in reversed(list(zip(counters, steps.counts, names, strict=False))):
+        for counter, count, name in reversed(
+            list(zip(counters, steps.counts, names, strict=False))
+        ):
             label = {"name": name, "message": self.source.place(tree)}
             if may_stop:
                 advance = assignment(counter, apply("add", counter, literal(1)))

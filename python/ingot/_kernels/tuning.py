@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 import math
@@ -28,7 +29,10 @@ _LEAST_GAIN = 0.03
 _HOPELESS = 1.5
 _FEWEST_LAPS = 7
 _RACE_SECONDS = 0.05
-_TILES = (4, 64), (8, 256), (32, 32), (32, 1024)
+_TILES = (8, 256), (32, 32), (32, 1024)
+# The rows that one step computes, and the vectors in each.
+_BLOCKS = (4, 2), (8, 2), (6, 4), (2, 1)
+_MOST_IN_SHORT_LOOP = 16
 
 Requests = tuple[Request, ...]
 Compile = Callable[["Kernel"], _core.Function]
@@ -40,7 +44,7 @@ class _Nest:
 
     position: tuple[int, ...]
     names: tuple[str, ...]
-    # Of the loops whose count is a small number.
+    # The counts of all the kernel's loops that always have a small one.
     short: Mapping[str, int]
 
     def ask(self, kind: str, *names: str, **amounts: int) -> Request:
@@ -50,17 +54,29 @@ class _Nest:
     def long(self) -> list[str]:
         return [x for x in self.names if x not in self.short]
 
+    def unroll_short(self) -> Requests:
+        return (Request("unroll", (), tuple(self.short), tuple(self.short.values())),) * bool(
+            self.short
+        )
+
     def orders(self) -> Iterator[Requests]:
         for a, b in reversed(list(itertools.combinations(self.names, 2))):
             yield (self.ask("reorder", b, a),)
 
     def tiles(self) -> Iterator[Requests]:
+        for (a, b), (rows, vectors) in itertools.product(itertools.pairwise(self.long), _BLOCKS):
+            yield (
+                self.ask("tile", **{a: rows}),
+                self.ask("reorder", b, a),
+                self.ask("vectorize", b),
+                self.ask("unroll", **{a: rows, b: vectors}),
+                *self.unroll_short(),
+            )
         for (a, b), (rows, columns) in itertools.product(itertools.pairwise(self.long), _TILES):
             yield (self.ask("tile", **{a: rows, b: columns}),)
 
     def threads(self) -> Iterator[Requests]:
         for name in self.long[:2]:
-            yield (self.ask("parallel", f"{name}_outer"),)
             yield (self.ask("parallel", name),)
 
     def vectors(self) -> Iterator[Requests]:
@@ -68,8 +84,7 @@ class _Nest:
             yield (self.ask("vectorize", name),)
 
     def copies(self) -> Iterator[Requests]:
-        if self.short:
-            yield (self.ask("unroll", **self.short),)
+        yield self.unroll_short()
         for name, count in itertools.product(self.long[-2:], (2, 8)):
             yield (self.ask("unroll", **{name: count}),)
 
@@ -82,15 +97,30 @@ def _loops_in(block: Sequence[Json]) -> Iterator[Json]:
             yield from _loops_in([*statement.get("body", ()), *statement.get("otherwise", ())])
 
 
-def _nests_in(block: Sequence[Json], outer: tuple[int, ...] = ()) -> Iterator[_Nest]:
+def _all_loops_in(block: Sequence[Json]) -> Iterator[Json]:
+    for loop in _loops_in(block):
+        yield loop
+        yield from _all_loops_in(loop["body"])
+
+
+def _short_loops_in(block: Sequence[Json]) -> dict[str, int]:
+    counts: dict[str, float] = {}
+    for loop in _all_loops_in(block):
+        name, count = loop.get("name", ""), loop["expressions"][0].get("bits", math.inf)
+        counts[name] = max(counts.get(name, 1), count)
+    return {name: int(x) for name, x in counts.items() if name and x <= _MOST_IN_SHORT_LOOP}
+
+
+def _nests_in(
+    block: Sequence[Json], short: Mapping[str, int], outer: tuple[int, ...] = ()
+) -> Iterator[_Nest]:
     for number, loop in enumerate(_loops_in(block)):
         chain = [loop]
         while len(inner := list(_loops_in(chain[-1]["body"]))) == 1:
             chain += inner
-        counts = {x["name"]: x["expressions"][0] for x in chain if x.get("name")}
-        short = {name: x["bits"] for name, x in counts.items() if 1 < x.get("bits", 0) <= 16}
-        yield _Nest((*outer, number), tuple(counts), short)
-        yield from _nests_in(chain[-1]["body"], (*outer, number, *[0] * (len(chain) - 1)))
+        names = dict.fromkeys(x["name"] for x in chain if x.get("name"))
+        yield _Nest((*outer, number), tuple(names), short)
+        yield from _nests_in(chain[-1]["body"], short, (*outer, number, *[0] * (len(chain) - 1)))
 
 
 def _copy(x: Any) -> Any:
@@ -101,8 +131,8 @@ class _Search:
     """Each nest has a choice for each topic. It changes one at a time, and keeps what gains."""
 
     # In the order in which their requests are made.
-    topics = _Nest.orders, _Nest.tiles, _Nest.threads, _Nest.vectors, _Nest.copies
-    by_promise = _Nest.threads, _Nest.orders, _Nest.vectors, _Nest.copies, _Nest.tiles
+    topics = _Nest.orders, _Nest.threads, _Nest.tiles, _Nest.vectors, _Nest.copies
+    by_promise = _Nest.threads, _Nest.tiles, _Nest.orders, _Nest.vectors, _Nest.copies
 
     def __init__(
         self, kernel: Kernel, compile: Compile, arguments: Sequence[Any], seconds: float
@@ -110,47 +140,56 @@ class _Search:
         self.deadline = time.perf_counter() + seconds
         self.kernel, self.compile = kernel, compile
         definition = json.loads(kernel.definition)
-        self.nests = list(_nests_in(definition["body"]))
+        self.nests = list(_nests_in(definition["body"], _short_loops_in(definition["body"])))
+        self.local_buffers = [x["name"] for x in definition["buffers"][len(arguments) :]]
         buffers = definition["buffers"][: len(arguments)]
         self.first = {i: _copy(x) for i, x in enumerate(arguments) if buffers[i]["is_written"]}
         self.arguments = [_copy(x) if i in self.first else x for i, x in enumerate(arguments)]
         self.functions = {kernel.definition: compile(kernel)}
 
     def run(self) -> Kernel:
-        best = self.kernel
-        self.lap(best)  # Arguments that don't fit are an error at once.
-        for search in self.fused, self.as_loops:
-            found = search()
-            if found is not None and self.beats(found, best):
-                best = found
+        self.lap(self.kernel)  # Arguments that don't fit are an error at once.
+        end, best = self.deadline, self.kernel
+        starts = [x for x in (self.inlined(), self.kernel) if x is not None]
+        for position, start in enumerate(starts):
+            now = time.perf_counter()
+            self.deadline = now + (end - now) / (len(starts) - position)
+            for found in self.asking(start, [Request("fuse", ())]), self.as_loops(start):
+                if found is not None and self.beats(found, best):
+                    best = found
         # Among many trials, one may have won by luck.
         return best if self.beats(best, self.kernel) else self.kernel
 
-    def fused(self) -> Kernel | None:
-        return self.asking([Request("fuse", ())])
+    def inlined(self) -> Kernel | None:
+        """It may only gain together with other requests, so it gets a search of its own."""
+        kernel = self.kernel
+        for name in self.local_buffers:
+            with contextlib.suppress(UserError):
+                kernel = kernel.nest().inline(name)
+        return None if kernel is self.kernel else kernel
 
-    def as_loops(self) -> Kernel | None:
+    def as_loops(self, start: Kernel) -> Kernel | None:
         chosen: dict[tuple[int, int], Requests] = {}
-        best = self.asking([Request("in_order", ())])
+        best = self.asking(start, [Request("in_order", ())])
         while best is not None:
             before = best
             for topic, (number, nest) in itertools.product(self.by_promise, enumerate(self.nests)):
                 for choice in topic(nest):
                     trial = {**chosen, (number, self.topics.index(topic)): choice}
-                    requests = [x for key in sorted(trial) for x in trial[key]]
-                    found = self.asking([Request("in_order", ()), *requests])
+                    requests = dict.fromkeys(x for key in sorted(trial) for x in trial[key])
+                    found = self.asking(start, [Request("in_order", ()), *requests])
                     if found is not None and self.beats(found, best):
                         best, chosen = found, trial
             if best is before:
                 break
         return best
 
-    def asking(self, requests: Sequence[Request]) -> Kernel | None:
+    def asking(self, start: Kernel, requests: Sequence[Request]) -> Kernel | None:
         """Nothing if that is refused, has been tried, or comes too late."""
         if time.perf_counter() >= self.deadline:
             return None
         try:
-            kernel = self.kernel._changed([*self.kernel._requests, *requests], ())
+            kernel = start._changed([*start._requests, *requests], ())
             if kernel.definition in self.functions:
                 return None
             self.functions[kernel.definition] = self.compile(kernel)
@@ -209,7 +248,9 @@ def made_up_arguments(
     for x in function.inputs:
         shape = shapes.get(x.name, [sizes.get(size, size) for size in x.shape])
         if any(isinstance(size, str) for size in shape):
-            raise UserError(f"to tune '{kernel.name}', give the shape of '{x.name}' in `input_shapes`")
+            raise UserError(
+                f"to tune '{kernel.name}', give the shape of '{x.name}' in `input_shapes`"
+            )
         parameter = kernel._signature.parameters[x.name]
         if parameter.default is not parameter.empty:
             arguments.append(parameter.default)

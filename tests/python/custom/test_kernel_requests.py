@@ -69,6 +69,42 @@ def awkward(x: Square, y: Vector, k: Buffer["n", "int64"]):
             x[i, j] = 1
 
 
+@ingot.kernel
+def two_passes(x: Matrix, y: Matrix):
+    h, w = x.shape
+    rows = ingot.alloc_buffer((h, w))
+    for i, j in ingot.grid(h, w - 2):
+        total = 0.0
+        for k in range(3):
+            total += x[i, j + k]
+        rows[i, j + 1] = total
+    for i, j in ingot.grid(h - 2, w - 2):
+        y[i + 1, j + 1] = rows[i, j + 1] - rows[i + 2, j + 1]
+
+
+@ingot.kernel
+def local_buffers(x: Vector, y: Vector, shift: int):
+    n, gain = len(x), x[0]
+    fine = ingot.alloc_buffer(n)
+    running = ingot.alloc_buffer(n)
+    backwards = ingot.alloc_buffer(n)
+    old = ingot.alloc_buffer(n)
+    scaled = ingot.alloc_buffer(n)
+    for i in range(1, n):
+        fine[i] = x[i] - x[i - 1]
+    for i in range(1, n):
+        running[i] = running[i - 1] + x[i]
+    for i in range(n):
+        backwards[n - 1 - i] = x[i]
+    for i in range(n):
+        old[i] = y[i]
+    for i in range(n):
+        scaled[i] = x[i] / gain
+    gain = x[1]
+    for i in range(n):
+        y[i] = fine[max(i - 1, 0) + shift] + running[i] + backwards[i] + old[0] + scaled[i] - gain
+
+
 def arranged(kernel, calls):
     return eval(f"kernel.{calls}", {"kernel": kernel})
 
@@ -94,6 +130,8 @@ def compare(kernel, *shapes, function=None, more=()):
         'nest(1).tile(j=8).tile(j=3).unroll(j=2).nest(0, 0).unroll(k=2).nest().parallel("i")',
         'vectorize("i").parallel("i").unroll(i=1)',
         "in_order()",
+        'inline("rows")',
+        'nest(1).parallel("i").tile(i=4).nest().inline("rows").unroll(k=3)',
     ],
 )
 def test_any_size(calls):
@@ -102,6 +140,27 @@ def test_any_size(calls):
     assert Blur.schedule == "Blur"
     for shape in (0, 0), (0, 5), (5, 0), (1, 1), (4, 34), (19, 71):
         compare(kernel, shape, shape)
+
+
+def test_a_buffer_is_inlined(tmp_path):
+    kernel = two_passes.inline("rows").tile(i=4).reorder("j", "i").vectorize("j").unroll(i=4, k=3)
+    ingot.compile(kernel.parallel("i_outer")).export_library(tmp_path / "k.so")
+    function = ingot.load_module(tmp_path / "k.so")["two_passes"]
+    for shape in (0, 3), (3, 3), (13, 2100):
+        compare(kernel, shape, shape, function=function)
+
+    compare(local_buffers.inline("fine"), 9, 9, more=[1])
+    with pytest.raises(ingot.UserError, match=r"`fine\[.*` is out of range"):
+        compare(local_buffers.inline("fine"), 9, 9, more=[2])
+    for name, reason in {
+        "running": "only what follows may read it",
+        "backwards": "in steps of 1",
+        "old": "'y' changes before the last use",
+        "scaled": "'gain' changes before the last use",
+        "x": "no local buffer 'x'",
+    }.items():
+        with pytest.raises(ingot.UserError, match=reason):
+            local_buffers.inline(name)
 
 
 def test_fusing_needs_no_sum():
@@ -142,6 +201,8 @@ def test_a_request_shows_in_the_code(ingot_cli, tmp_path):
         ingot.compile(kernel, "c").export_library(tmp_path / "k.c")
         return (tmp_path / "k.c").read_text()
 
+    assert "scatter" not in steps(two_passes)
+    assert "scatter" in steps(two_passes.fuse())
     assert "vectors" not in steps(shift.reorder("i", "j"))
     assert "vectors" in steps(shift.vectorize("i"))
     assert "parallel kernel" in steps(product.parallel("j"))
@@ -155,10 +216,14 @@ def test_in_models_and_pickles():
     [x], expected = arrays((5, 11)), np.zeros((5, 11), np.float32)
     Blur.__wrapped__(x, expected)
     for target in "host", "c":
-        np.testing.assert_array_equal(ingot.compile(model, target, ops=[kernel])["main"](x), expected)
+        np.testing.assert_array_equal(
+            ingot.compile(model, target, ops=[kernel])["main"](x), expected
+        )
     np.testing.assert_array_equal(kernel.operator(x), expected)
     ingot.compile(model, "cortex-m4", ops=[kernel.vectorize("j")])
-    compare(kernel, (5, 9), (5, 9), function=pickle.loads(pickle.dumps(ingot.compile(kernel)))["Blur"])
+    compare(
+        kernel, (5, 9), (5, 9), function=pickle.loads(pickle.dumps(ingot.compile(kernel)))["Blur"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -237,6 +302,12 @@ def test_tuning_in_a_compile():
             ingot.compile(shift, **options)
 
 
+def read_kernels(folder, sources):
+    head = 'import ingot, numpy as np\nM = ingot.Buffer[("n", "n"), "float32"]\n'
+    (folder / "nests.py").write_text(head + "".join(sources))
+    return runpy.run_path(folder / "nests.py")
+
+
 def random_kernel(name, pick):
     """Three loops, whose iterations may or may not depend on each other."""
     near = ["{}"] * 6 + ["{} - 1", "{} + 1", "n - 1 - {}", "{} // 2", "0", "{} + s"]
@@ -265,13 +336,13 @@ def random_kernel(name, pick):
 def test_random_nests_with_random_requests(tmp_path):
     pick = (draw := random.Random(0)).choice
     names = [f"nest{seed}" for seed in range(int(os.environ.get("INGOT_TEST_SEEDS", "60")))]
-    head = 'import ingot, numpy as np\nM = ingot.Buffer[("n", "n"), "float32"]\n'
-    (tmp_path / "nests.py").write_text(head + "".join(random_kernel(x, pick) for x in names))
-    kernels = runpy.run_path(tmp_path / "nests.py")
+    kernels = read_kernels(tmp_path, [random_kernel(x, pick) for x in names])
     followed, refused = Counter(), Counter()
     for name in names:
         kernel, loops = kernels[name].in_order(), ["i", "j", "k"]
-        for kind in draw.choices(["tile", "reorder", "reorder", "unroll", "vectorize", "parallel"], k=6):
+        for kind in draw.choices(
+            ["tile", "reorder", "reorder", "unroll", "vectorize", "parallel"], k=6
+        ):
             some = draw.sample(loops, pick([2, 3]) if kind == "reorder" else pick([1, 1, 2]))
             try:
                 if kind in {"tile", "unroll"}:
@@ -288,3 +359,47 @@ def test_random_nests_with_random_requests(tmp_path):
             compare(kernel, (n, n), (n, n), more=[s])
     for kind in "tile", "reorder", "vectorize", "parallel":
         assert min(followed[kind], refused[kind]) > len(names) / 30, kind
+
+
+def random_passes(name, pick):
+    """Two nests with a local buffer between them, which the first fills wholly or in part."""
+
+    def near(buffer):
+        forms = ["{}", "{}", "{} - 1", "{} + 1", "n - 1 - {}", "max({} - 2, 0)"]
+        return f"{buffer}[{', '.join(pick(forms).format(x) for x in pick(['ij', 'ij', 'ji']))}]"
+
+    filled = pick(["i, j", "j, i", "i - 1, j + 1"] * 3 + ["i, 0", "i, j // 2"])
+    return f"""
+@ingot.kernel
+def {name}(a: M, c: M):
+    n, u = len(a), a[0, 0]
+    b = ingot.alloc_buffer((n, n))
+    for i in range({pick(["1, n - 1", "2, n - 1", "1, 3"])}):
+        t = {pick(["a[i, 0]", "u"] * 3 + ["c[i, 0]"])}
+        for j in range(1, n - 1):
+            v = {pick(["t", near("a")] * 3 + [near("b")])}
+            for k in range({pick(["2", "j"])}):
+                v -= {near("a")}
+            b[{filled}] = v
+    {pick(["pass", "pass", "u = a[1, 1]"])}
+    for i in range(1, n - 1):
+        for j in range(1, n - 1):
+            v = {near("b")}
+            if {pick([near("b"), near("a")])} > 0:
+                c[i, j] = v + u - {near("b")}
+"""
+
+
+def test_random_buffers_are_inlined(tmp_path):
+    pick = random.Random(0).choice
+    names = [f"passes{seed}" for seed in range(int(os.environ.get("INGOT_TEST_SEEDS", "30")))]
+    kernels, inlined = read_kernels(tmp_path, [random_passes(x, pick) for x in names]), 0
+    for name in names:
+        try:
+            kernel = kernels[name].inline("b")
+        except ingot.UserError:
+            continue
+        inlined += 1
+        for n in 4, 19:
+            compare(kernel, (n, n), (n, n))
+    assert len(names) / 5 < inlined < len(names)
