@@ -1,5 +1,7 @@
 #include "kernels/nests/stencils.hpp"
 
+#include <algorithm>
+
 #include "kernels/dataflow.hpp"
 #include "kernels/transforms/dependences.hpp"
 

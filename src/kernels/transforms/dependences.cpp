@@ -121,7 +121,7 @@ bool Dependences::stay_apart(const Use& a, const Use& b, int axis, const Enclosi
     return grows || provably_le(step, 0);
   };
   const auto take_step = [&](Sym& position, const Statement& loop) -> std::optional<Sym> {
-    const std::optional<Sym> step = slope(position, of(loop).counter);
+    std::optional<Sym> step = slope(position, of(loop).counter);
     if (!step || varies_in(*step, *band[0])) return std::nullopt;
     position = position - *step * of(loop).counter;
     return step;

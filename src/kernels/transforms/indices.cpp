@@ -1,5 +1,7 @@
 #include "kernels/transforms/indices.hpp"
 
+#include <algorithm>
+
 #include "kernels/dataflow.hpp"
 
 namespace ingot::kernels {

@@ -169,7 +169,7 @@ class Inliner {
                            fmt::format("an index into {} reads a buffer or divides", name_));
     if (kernel_.variables.size() > kMostVariables)
       throw RefusedRequest(reader, "the kernel would become too long");
-    const Expression element = add_variable(kernel_, x.dtype);
+    Expression element = add_variable(kernel_, x.dtype);
     const Statements computation = computation_of(x.operands, element, reader);
     const auto is_filled = is_within(x.operands, spans_);
     if (!is_filled) {
