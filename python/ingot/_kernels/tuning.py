@@ -9,7 +9,7 @@ import math
 import numbers
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -241,7 +241,9 @@ def made_up_arguments(
     sizes: dict[Any, int] = {}
     for x in function.inputs:
         given = shapes.get(x.name, ())
-        if not all(isinstance(size, numbers.Integral) and int(size) >= 0 for size in given):
+        if not isinstance(given, Iterable) or not all(
+            isinstance(size, numbers.Integral) and int(size) >= 0 for size in given
+        ):
             raise UserError(f"to tune, the shape of '{x.name}' must be numbers, and not {given!r}")
         sizes |= {a: b for a, b in zip(x.shape, given, strict=False) if isinstance(a, str)}
     arguments = []

@@ -295,6 +295,7 @@ def test_tuning_in_a_compile():
         ({"tune": 1}, "give the shape of 'x'"),
         ({"tune": 1, "input_shapes": {"z": [1]}}, "no kernel has that argument"),
         ({"tune": 1, "input_shapes": {"x": ["n", 2]}}, "must be numbers"),
+        ({"tune": 1, "input_shapes": {"x": 2}}, "must be numbers"),
         ({"tune": -1}, "0 or more seconds"),
         ({"input_shapes": {"x": [1, 1]}}, "only to `tune`"),
     ]:
