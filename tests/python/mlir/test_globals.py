@@ -157,3 +157,28 @@ BAD = {
 def test_faults_are_named(text, message):
     with pytest.raises(ingot.UserError, match=message):
         load(text)
+
+
+def test_stores_in_scf():
+    module = load(f"""{COUNTER} func.func @main(%n: index) -> $T {{
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      scf.for %i = %zero to %n step %one {{
+        %later = arith.cmpi sgt, %i, %zero : index
+        scf.if %later {{
+          util.call @advance() : () -> ()
+        }}
+      }}
+      %end = scf.while (%i = %zero) : (index) -> index {{
+        util.call @advance() : () -> ()
+        %more = arith.cmpi slt, %i, %one : index
+        scf.condition(%more) %i : index
+      }} do {{
+      ^bb0(%i: index):
+        %j = arith.addi %i, %one : index
+        scf.yield %j : index
+      }}
+      %total = util.call @read() : () -> $T
+      return %total : $T
+    }}""")
+    assert [module["main"](np.int64(n))[0] for n in (4, 0)] == [51, 71]

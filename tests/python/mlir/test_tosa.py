@@ -315,3 +315,18 @@ BAD = {
 def test_faults_are_named(cases, message):
     with pytest.raises(ingot.UserError, match=message):
         check(*cases)
+
+
+def test_a_check_in_an_arm_runs_only_if_that_is_taken():
+    main = ingot.compile("""func.func @main(%p: tensor<i1>) {
+      %zero = util.unfoldable_constant 0 : i32
+      tosa.cond_if %p : tensor<i1> -> () {
+        check.expect_true(%zero) : i32
+      } else {
+        check.expect_false(%zero) : i32
+      }
+      return
+    }""")["main"]
+    main(np.False_)
+    with pytest.raises(ingot.Error, match="the check failed"):
+        main(np.True_)
