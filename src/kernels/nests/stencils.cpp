@@ -23,7 +23,7 @@ int64_t taps_of(const Dependences& dependences, const Statement& x) {
 bool runs_along_rows(const Dependences& dependences, const Statement& loop) {
   const auto strays = [&](std::span<const Expression> index) {
     return std::ranges::any_of(index, [&](const Expression& x) {
-      const std::optional<Sym> position = dependences.value_of(x);
+      const std::optional<Sym>& position = dependences.value_of(x);
       const auto step = position ? slope(*position, dependences.of(loop).counter) : std::nullopt;
       return step != 0 && (step != 1 || &x != &index.back());
     });
