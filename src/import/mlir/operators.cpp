@@ -20,7 +20,7 @@ const std::map<std::string_view, Operator>& all_operators() {
     for (const Operator& op :
          joined(arith_operators(), linalg_operators(), named_linalg_operators(),
                 scalar_math_operators(), scf_operators(), tensor_operators(), iree::operators(),
-                tosa::operators()))
+                tosa::operators(), extended_linalg_operators()))
       by_name.emplace(op.name, op);
     return by_name;
   }();
@@ -44,7 +44,8 @@ bool is_known(std::string_view name) {
   return all_operators().contains(name) || name == "stablehlo.custom_call" ||
          name == "stablehlo.return" || name == "func.return" || name == "linalg.yield" ||
          name == "tensor.yield" || name == "scf.yield" || name == "scf.condition" ||
-         name == "util.return" || name == "ml_program.return" || name == "tosa.yield";
+         name == "util.return" || name == "ml_program.return" || name == "tosa.yield" ||
+         name == "iree_linalg_ext.yield";
 }
 
 void for_each_operation(const Region& region, const std::function<void(const Operation&)>& visit) {

@@ -23,6 +23,7 @@ Family bits_operators();
 Family check_operators();
 Family collective_operators();
 Family control_operators();
+Family extended_linalg_operators();
 Family factorization_operators();
 Family gather_operators();
 Family linalg_operators();
@@ -58,6 +59,8 @@ DType unsigned_type(DType type);
 Expr total_order(Expr x);
 Item divide(const Item& a, const Item& b);
 
+/// The elements along an axis, at the positions that a sort gave.
+Value in_order(Value x, Value order, int axis);
 /// `x` with `interior` elements between neighbours and margins around it, all of `fill`.
 Item padded(const Item& x, const Item& fill, const Shape& low, const Shape& high,
             const Shape& interior);

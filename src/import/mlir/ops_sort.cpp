@@ -4,14 +4,6 @@
 namespace ingot::mlir {
 namespace {
 
-Value in_order(Value x, Value order, int axis) {
-  return gather(x, order.shape(), [&](const Index& i) {
-    std::vector<GatherIndex> source(i.begin(), i.end());
-    source[axis] = order;
-    return source;
-  });
-}
-
 /// The first `count` elements of each input.
 Items sorted(const Op& op, const Items& inputs, int axis, const Sym& count, const Region& region) {
   // The region takes two elements of the first input, then two of the second, and so on.
@@ -81,6 +73,14 @@ Items top_k_op(Op& op) {
 }
 
 }  // namespace
+
+Value in_order(Value x, Value order, int axis) {
+  return gather(x, order.shape(), [&](const Index& i) {
+    std::vector<GatherIndex> source(i.begin(), i.end());
+    source[axis] = order;
+    return source;
+  });
+}
 
 Family sort_operators() {
   return {{"@ApproxTopK", approximate_top_k_op},

@@ -280,6 +280,33 @@ def test_the_generic_form():
     check(body, [a], [np.maximum(a, a.T), a[1]])
 
 
+@sizes
+def test_irees_extensions(dynamic):
+    a, rows = RANDOM.integers(0, 4, (3, 5)).astype(np.float32), np.int64([[2], [0], [2]])
+    lowest, none = np.full(3, -np.inf, np.float32), np.zeros(3, np.int32)
+
+    def region(operation, type):
+        return f"""{{
+          ^bb0(%x: f32, %y: f32):
+            %z = arith.{operation} %x, %y : f32
+            iree_linalg_ext.yield %z : {type}
+        }}"""
+
+    body = f"""
+        %r0, %r1 = iree_linalg_ext.arg_compare dimension(1) ins(%a : $A) outs(%c, %d : $C, $D)
+            {region("cmpf ogt,", "i1")} -> $C, $D
+        %r2, %r3 = iree_linalg_ext.scan dimension(1) inclusive(false) ins(%a : $A)
+            outs(%a, %r0 : $A, $C) {region("addf", "f32")} -> $A, $C
+        %r4 = iree_linalg_ext.scatter dimension_map = [0] unique_indices(false)
+            ins(%a, %b : $A, $B) outs(%a : $A) {region("addf", "f32")} -> $A
+        %r5 = iree_linalg_ext.gather dimension_map = [0] ins(%a, %b : $A, $B) outs(%a : $A) -> $A
+        %r6 = iree_linalg_ext.sort dimension(1) outs(%a : $A) {region("cmpf oge,", "i1")} -> $A"""
+    sums, added = np.c_[a.max(1), a[:, :-1]].cumsum(1), a.copy()
+    np.add.at(added, rows[:, 0], a)
+    expected = [a.max(1), np.int32(a.argmax(1)), sums, sums[:, -1], added, a[rows[:, 0]]]
+    check(body, [a, rows, lowest, none], [*expected, -np.sort(-a)], dynamic)
+
+
 def sliding(index, length, dynamic=False):
     a, b, c = floats(length), floats(3), floats(4)
     body = generic("i, k", [index, "k", "i"], [a, b], [c], MULTIPLY_ADD)

@@ -1,3 +1,4 @@
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "import/mlir/forms/forms.hpp"
 
@@ -109,6 +110,24 @@ void read_pack(OperationParser& in, Operation& op) {
   in.read_generic_end(op);
 }
 
+/// Its attributes are as in "key = value" or "key(value)".
+void read_extended(OperationParser& in, Operation& op) {
+  in.accept_dictionary(op);
+  while (!in.sees("ins") && !in.sees("outs")) {
+    const std::string_view key = in.word("an attribute's name");
+    const bool is_in_brackets = in.accept("(");
+    if (!is_in_brackets) in.expect("=");
+    in.read_attribute(op, key);
+    if (is_in_brackets) in.expect(")");
+  }
+  read_ins_and_outs(in, op);
+  read_group(in, op, "index_base");
+  if (in.peek() == '{') in.read_block(op.regions.emplace_back());
+  if (!in.accept("->")) return;
+  op.result_types = in.result_types();
+  while (in.accept(",")) op.result_types.push_back(in.type());
+}
+
 void read_loop_index(OperationParser& in, Operation& op) {
   in.read_attribute(op, "dim");
   in.read_generic_end(op);
@@ -118,6 +137,8 @@ void read_loop_index(OperationParser& in, Operation& op) {
 
 Forms linalg_forms() {
   return {
+      {"iree_linalg_ext", read_extended},
+      {"iree_linalg_ext.yield", nullptr},
       {"linalg", read_named},
       {"linalg.generic", read_loops},
       {"linalg.index", read_loop_index},

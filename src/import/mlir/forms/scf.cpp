@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "import/mlir/forms/forms.hpp"
 
 namespace ingot::mlir {

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "import/mlir/forms/forms.hpp"
 
 namespace ingot::mlir {

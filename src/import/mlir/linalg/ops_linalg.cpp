@@ -19,10 +19,6 @@ Item index_op(Op& op) {
   return value_at_points(op, counters[checked_axes({op.integer("dim")}, counters.size())[0]]);
 }
 
-IndexMap picking(const Axes& loops) {
-  return [=](const Index& counters) { return picked(counters, loops); };
-}
-
 Items reduce_op(Op& op) {
   const int rank = op.input(0).rank();
   std::vector<IndexMap> maps(op.count() / 2, picking(sequence(0, rank)));

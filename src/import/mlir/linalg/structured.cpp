@@ -112,8 +112,11 @@ Structured elementwise_structure(const Op& op) {
                    }));
 }
 
-std::optional<Item> accumulate(const LoopNest& nest, const Access& output,
-                               std::string_view combiner, const Item& terms) {
+IndexMap picking(const Axes& loops) {
+  return [=](const Index& counters) { return picked(counters, loops); };
+}
+
+std::optional<ScalarOp> combiner_named(std::string_view name) {
   using enum ScalarOp;
   static const std::map<std::string_view, ScalarOp> kCombiners{
       {"arith.addf", Add},    {"arith.addi", Add},  {"arith.andi", And},  {"arith.maximumf", Max},
@@ -121,8 +124,15 @@ std::optional<Item> accumulate(const LoopNest& nest, const Access& output,
       {"arith.minnumf", Min}, {"arith.minsi", Min}, {"arith.minui", Min}, {"arith.mulf", Mul},
       {"arith.muli", Mul},    {"arith.ori", Or},    {"complex.add", Add},
   };
-  if (!kCombiners.contains(combiner)) return std::nullopt;
-  const ScalarOp op = kCombiners.at(combiner);
+  return kCombiners.contains(name) ? std::optional(kCombiners.at(name)) : std::nullopt;
+}
+
+std::optional<Item> accumulate(const LoopNest& nest, const Access& output,
+                               std::string_view combiner, const Item& terms) {
+  using enum ScalarOp;
+  const std::optional<ScalarOp> named = combiner_named(combiner);
+  if (!named) return std::nullopt;
+  const ScalarOp op = *named;
   const Value old = output.data.real;
   if (combiner.ends_with('i') && op != And && op != Or) {
     const auto number = combiner.ends_with("ui") ? as_unsigned : as_signed;

@@ -25,6 +25,7 @@ struct Structured {
 
 /// Gives an operand's index for the counters.
 using IndexMap = std::function<Index(const Index& counters)>;
+IndexMap picking(const Axes& loops);
 
 /// Finds the extents of so many loops in the operands' shapes, and makes sure that no index leaves
 /// its operand. There is a map for each operand, and the last operands are the outputs.
@@ -38,8 +39,9 @@ Structured elementwise_structure(const Op& op);
 /// elements, and then perhaps the outputs'.
 Items run_body(const Op& op, const Structured& loops);
 
-/// Combines `terms` into the output by the operation of arith or complex with this name, if their
-/// order changes no more than the rounding.
+/// What an operation of arith or complex does, if the order of its terms changes only the rounding.
+std::optional<ScalarOp> combiner_named(std::string_view name);
+/// Combines `terms` into the output, if `combiner` names such an operation.
 std::optional<Item> accumulate(const LoopNest& nest, const Access& output,
                                std::string_view combiner, const Item& terms);
 

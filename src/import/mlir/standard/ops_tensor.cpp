@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "base/complex.hpp"
-#include "graph/compact.hpp"
 #include "import/mlir/linalg/structured.hpp"
 #include "import/mlir/standard/scalars.hpp"
 
@@ -48,9 +47,9 @@ Item from_elements_op(Op& op) {
 Item dim_op(Op& op) {
   const Shape& shape = op.input(0).shape();
   const Value axis = index_operand(op, 1);
-  const std::optional<int64_t> known = formula_of(axis).value_or(Sym::dim("axis")).constant();
-  if (!known) return take(shape_value(op.graph(), shape), axis, 0);
-  return dim_value(op.graph(), shape[checked_axes({*known}, shape.size())[0]]);
+  const std::optional<Sym> known = formula_of(axis);
+  if (!known || !known->is_constant()) return take(shape_value(op.graph(), shape), axis, 0);
+  return dim_value(op.graph(), shape[checked_axes({known->constant_term()}, shape.size())[0]]);
 }
 
 /// The operands from `first` on, as a position in `data`. One that may be outside stays a Value,
