@@ -26,6 +26,15 @@ WORKLOADS = {
 }
 # IREE's importer lacks the older versions of some operators.
 LEAST_OPSET = 17
+# ONNX's convolutions have their channels first, which IREE is slow at unless it rewrites them.
+REWRITES = [
+    "iree-preprocessing-convert-conv-to-channels-last",
+    "util.func(iree-preprocessing-convert-conv2d-to-img2col)",
+]
+VARIANTS = IREE_VARIANTS + [
+    [*IREE_VARIANTS[-1], f"--iree-preprocessing-pass-pipeline=builtin.module({x})"]
+    for x in REWRITES
+]
 
 
 def lower(name: str, inputs: models.Tensors, source: Path, lowered: Path) -> None:
@@ -53,7 +62,7 @@ def race(name: str, inputs: models.Tensors, folder: Path) -> list[float]:
         "linalg": partial(ingot.compile(lowered)["main"], *arguments),
         "ONNX": partial(ingot.compile(source)["main"], *arguments),
     }
-    for i, flags in enumerate(IREE_VARIANTS):
+    for i, flags in enumerate(VARIANTS):
         artifact = folder / f"{name}.{i}.vmfb"
         with contextlib.suppress(subprocess.CalledProcessError):
             if not artifact.exists():
