@@ -101,7 +101,10 @@ def race_blurs(threads: int) -> list[str]:
     [x] = arrays(1, 2160, 3840)
     y, expected, kept = (np.zeros_like(x) for _ in range(3))
     plain = ingot.kernel(blur)
+    cpus = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cpus[:threads])  # The tuner uses all that it may.
     tuned = plain.tune(x, y, seconds=20)
+    os.sched_setaffinity(0, cpus)
     calls: dict[str, Callable[[], object]] = {
         "in order": partial(ingot.build(plain.in_order()).load(threads)["blur"], x, y),
         "tuned": partial(ingot.build(tuned).load(threads)["blur"], x, y),

@@ -27,11 +27,13 @@ if TYPE_CHECKING:
 _LEAST_GAIN = 0.03
 # One that takes this many times as long gets no further laps.
 _HOPELESS = 1.5
-_FEWEST_LAPS = 7
+_FEWEST_LAPS = 5
+# Threads that have fallen asleep slow down the first calls in a row.
+_CALLS_IN_LAP = 3
 _RACE_SECONDS = 0.05
 _TILES = (8, 256), (32, 32), (32, 1024)
 # The rows that one step computes, and the vectors in each.
-_BLOCKS = (4, 2), (8, 2), (6, 4), (2, 1)
+_BLOCKS = (4, 2), (8, 2), (16, 1), (12, 2), (6, 4), (2, 1)
 _MOST_IN_SHORT_LOOP = 16
 
 Requests = tuple[Request, ...]
@@ -123,6 +125,13 @@ def _nests_in(
         yield from _nests_in(chain[-1]["body"], short, (*outer, number, *[0] * (len(chain) - 1)))
 
 
+def _loads(tree: Any, buffer: int) -> bool:
+    if isinstance(tree, dict):
+        is_load = tree.get("kind") == "load" and tree["number"] == buffer
+        return is_load or _loads(list(tree.values()), buffer)
+    return isinstance(tree, list) and any(_loads(x, buffer) for x in tree)
+
+
 def _copy(x: Any) -> Any:
     return x.detach().clone() if hasattr(x, "detach") else np.array(x, order="C")
 
@@ -143,12 +152,15 @@ class _Search:
         self.nests = list(_nests_in(definition["body"], _short_loops_in(definition["body"])))
         self.local_buffers = [x["name"] for x in definition["buffers"][len(arguments) :]]
         buffers = definition["buffers"][: len(arguments)]
-        self.first = {i: _copy(x) for i, x in enumerate(arguments) if buffers[i]["is_written"]}
-        self.arguments = [_copy(x) if i in self.first else x for i, x in enumerate(arguments)]
+        written = {i: x for i, x in enumerate(arguments) if buffers[i]["is_written"]}
+        self.first = {i: _copy(x) for i, x in written.items() if _loads(definition["body"], i)}
+        self.arguments = [_copy(x) if i in written else x for i, x in enumerate(arguments)]
         self.functions = {kernel.definition: compile(kernel)}
 
     def run(self) -> Kernel:
-        self.lap(self.kernel)  # Arguments that don't fit are an error at once.
+        self.time(
+            self.functions[self.kernel.definition]
+        )  # Arguments that don't fit are an error at once.
         end, best = self.deadline, self.kernel
         starts = [x for x in (self.inlined(), self.kernel) if x is not None]
         for position, start in enumerate(starts):
@@ -198,7 +210,9 @@ class _Search:
         return kernel
 
     def lap(self, kernel: Kernel) -> float:
-        function = self.functions[kernel.definition]
+        return min(self.time(self.functions[kernel.definition]) for _ in range(_CALLS_IN_LAP))
+
+    def time(self, function: _core.Function) -> float:
         for i, contents in self.first.items():
             self.arguments[i][...] = contents
         start = time.perf_counter()
@@ -211,7 +225,6 @@ class _Search:
             return False
         ours: list[float] = []
         theirs: list[float] = []
-        self.lap(challenger)  # The first call gets its memory.
         start = time.perf_counter()
         while len(ours) < _FEWEST_LAPS or time.perf_counter() < start + _RACE_SECONDS:
             ours.append(self.lap(challenger))
