@@ -173,6 +173,10 @@ void compile_model(const ModelFlags& flags, const std::function<void(const Execu
 
 void check_output_path(const std::filesystem::path& path, const ModelFlags& flags) {
   check_not_part_of_model(path, flags.file, parameter_files(flags));
+  if (std::error_code missing;
+      is_regular_file(path, missing) && equivalent(path, "/dev/stdin", missing))
+    fail("writing {} would replace the file on standard input; choose another path",
+         quote(path.string()));
   for (const std::string& library : flags.operator_libraries) {
     if (std::error_code missing; equivalent(path, library, missing))
       fail("writing {} would replace a file of --ops; choose another path", quote(path.string()));

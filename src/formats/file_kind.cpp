@@ -32,6 +32,9 @@ constexpr FileKind kJaxExported{
 
 // A safetensors file starts with any number, so those with a mark further on come first.
 constexpr auto kMagics = std::to_array<Magic>({
+    {30,
+     "module.fb",
+     {"a module that IREE has compiled", "compile its .mlir file with `ingot compile`"}},
     {4,
      "ORTM",
      {"a model in ONNX Runtime's own .ort format", "give the .onnx that it was made from"}},

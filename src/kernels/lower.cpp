@@ -1,7 +1,7 @@
 #include "kernels/lower.hpp"
 
 #include "base/vectors.hpp"
-#include "kernels/nests/find.hpp"
+#include "kernels/nests/finite.hpp"
 #include "kernels/sizes.hpp"
 #include "lower/lowered_operator.hpp"
 #include "lower/size_check.hpp"
@@ -93,8 +93,13 @@ class KernelOperator : public lower::LoweredOperator {
                const Optimize& optimize) const {
     const std::vector<Nests> found = find_nests(kernel_.as_arranged(), dims_of(operands));
     const auto& results = node.as<prim::Extern>()->results;
+    const auto is_finite = [&](int input) {
+      const Nests::Place& place = found[0].inputs[input];
+      const size_t operand = std::ranges::find(order_, place.number) - order_.begin();
+      return operand >= operands.size() || is_known_finite(folded(operands[operand]));
+    };
     if (found.size() != 1 || found[0].statements.size() < kernel_.body.size() ||
-        !found[0].conditions.empty()) {
+        !found[0].conditions.empty() || !std::ranges::all_of(found[0].finite_inputs, is_finite)) {
       const auto copy = std::make_shared<KernelOperator>(*this);
       copy->optimize_ = optimize;
       return graph.add(prim::Extern{copy, results}, operands).results();

@@ -5,6 +5,7 @@
 #include "kernels/body.hpp"
 #include "kernels/dataflow.hpp"
 #include "kernels/nests/find.hpp"
+#include "kernels/nests/finite.hpp"
 #include "loops/lower_scalar.hpp"
 #include "loops/memory_plan.hpp"
 #include "lower/size_check.hpp"
@@ -196,10 +197,16 @@ class StepWriter {
       lower::lower_updates(run_, *placement_.optimize(nests.graph), target_, inputs);
     };
     const VariableSet changing = assigned_in(nests.statements);
-    if (nests.conditions.empty()) {
+    Facts conditions = nests.conditions;
+    if (!nests.finite_inputs.empty()) {
+      const Sym is_finite = Sym::dim("?finite");
+      lower::lower_updates(run_, *test_of_finite_inputs(nests, is_finite), target_, inputs);
+      conditions.push_back(is_finite - 1);
+    }
+    if (conditions.empty()) {
       as_graph();
     } else {
-      run_.branch(nests.conditions, as_graph, [&] {
+      run_.branch(conditions, as_graph, [&] {
         write(nests.statements);
         settle(changing, nests.statements.back().live_after);
       });

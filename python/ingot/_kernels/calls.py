@@ -17,7 +17,7 @@ from ingot._kernels.language import alloc_buffer
 from ingot._kernels.meanings import Array, map_values, with_literals
 from ingot._kernels.source import Source, outer_names, own_nodes
 from ingot._kernels.splice import Defined, splice
-from ingot._kernels.values import BOOL, Type, Unsupported, Value, cast, type_named
+from ingot._kernels.values import BOOL, Type, Unsupported, Value, cast, literal, type_named
 from ingot._kernels.writer import Frame, Loop
 
 # An argument of more operations is computed once, into a variable.
@@ -120,7 +120,9 @@ class CallReader(ExpressionReader):
         if not function and _is_helper(callee):
             return self._inline(callee, tree)
         if not function:
-            raise Unsupported(f"a kernel can't call `{name}` here")
+            allocates = any(callee is x for x in (np.zeros, np.empty, np.ones, np.full))
+            hint = "; use ingot.alloc_buffer(shape, type)" if allocates else ""
+            raise Unsupported(f"a kernel can't call `{name}` here{hint}")
         arguments, keywords = self.arguments(tree)
         try:
             inspect.signature(function).bind(*arguments, **keywords)
@@ -167,6 +169,11 @@ class CallReader(ExpressionReader):
         def convert(x: Any, /) -> Any:
             if isinstance(x, tuple) and issubclass(callee, np.generic):
                 return table(x, callee)
+            if isinstance(x, str):
+                try:
+                    return literal(callee(x))
+                except (OverflowError, ValueError) as error:
+                    raise Unsupported(str(error)) from None
             return cast(as_number(x, "what is converted"), type_named(callee))
 
         def divide(a: Value, b: Value, /) -> tuple[Value, Value]:
@@ -181,6 +188,8 @@ class CallReader(ExpressionReader):
             np.array: table,
             np.asarray: table,
             divmod: divide,
+            np.finfo: lambda dtype, /: np.finfo(type_named(dtype).dtype),
+            np.iinfo: lambda dtype, /: np.iinfo(type_named(dtype).dtype),
         }
         return _entry({**FUNCTIONS, **COMPOSITES, **others}, callee)
 

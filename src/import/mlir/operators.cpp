@@ -71,8 +71,11 @@ void refuse_unknown(const std::vector<Module>& modules, const Lines& lines) {
   if (!missing.empty())
     fail(
         "the module uses operations that are not supported: {}; docs/stablehlo.md and docs/mlir.md "
-        "say what is",
-        fmt::join(missing, ", "));
+        "say what is{}",
+        fmt::join(missing, ", "),
+        std::ranges::any_of(seen, [](const std::string& x) { return x.starts_with("torch."); })
+            ? ". Give the ONNX file itself, or lower this with `iree-compile --compile-to=input`"
+            : "");
 }
 
 Items build(Op& op) {

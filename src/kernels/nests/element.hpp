@@ -24,8 +24,8 @@ struct Element {
   Facts if_false = {unknown_fact()};
   /// It is zero where any of these fails, as a read of padding is.
   Facts inside = {};
-  /// It is an element of a buffer, or a literal, wherever it is computed.
-  bool is_stored = false;
+  /// If it is everywhere an element of an input or of a constant, that tensor.
+  Value source = {};
 };
 
 /// Applies an operation to elements of any depths.

@@ -1,5 +1,6 @@
 #include "base/vectors.hpp"
 #include "kernels/exact.hpp"
+#include "kernels/nests/finite.hpp"
 #include "kernels/nests/raiser.hpp"
 
 namespace ingot::kernels {
@@ -7,7 +8,7 @@ namespace ingot::kernels {
 Element Raiser::exactly(const Sym& x) const { return {nest().evaluate(x), x}; }
 
 Element Raiser::literal(Scalar x) const {
-  Element result{.value = constant(graph_, x), .is_stored = true};
+  Element result{.value = constant(graph_, x), .source = constant(graph_, x)};
   if (x.dtype() == DType::I64) result.exact = x.to_int();
   if (x.dtype() == DType::Bool) {
     result.if_true = Facts{x.to_int() - 1};
@@ -66,9 +67,11 @@ Element Raiser::load(const Expression& x) {
   for (const Sym& margin : margins(x.number, index))
     implies(facts, margin) ? inside.push_back(margin) : require(margin);
   const auto fill = inside.empty() ? std::nullopt : std::optional(Scalar(x.dtype, 0));
-  return {.value = nest().read(contents(x.number), index, fill),
+  const Value all = contents(x.number);
+  const bool is_given = all.node().as<prim::Input>() || all.node().as<prim::Constant>();
+  return {.value = nest().read(all, index, fill),
           .inside = inside,
-          .is_stored = inside.empty()};
+          .source = is_given && inside.empty() ? all : Value()};
 }
 
 Element Raiser::compute_if(const Element& condition, const Expression& x) {
@@ -92,9 +95,16 @@ Element Raiser::apply(const Expression& x) {
     result.if_true = Facts{margin};
     result.if_false = Facts{-1 - margin};
   }
-  // Padding times a weight counts as zero, as it does in a convolution.
-  if (x.op == ScalarOp::Mul && (in[0].is_stored || in[1].is_stored))
-    result.inside = joined(in[0].inside, in[1].inside);
+  // Padding times a finite weight is zero, so such a product needs no mask.
+  for (int side = 0; x.op == ScalarOp::Mul && side < 2; ++side) {
+    const Value weights = in[side].source;
+    if (!weights || in[1 - side].inside.empty()) continue;
+    if (is_float(x.dtype) && !is_known_finite(weights)) {
+      if (weights.node().is_constant) continue;
+      if (!contains(assumed_finite_, weights)) assumed_finite_.push_back(weights);
+    }
+    result.inside = in[1 - side].inside;
+  }
   return result;
 }
 

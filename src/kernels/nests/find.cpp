@@ -62,7 +62,13 @@ class Attempt {
                transformed(graph_->requirements(), std::mem_fn(&Requirement::non_negative)));
     if (std::ranges::any_of(conditions, [](const Sym& x) { return provably_lt(x, 0); }))
       return std::nullopt;
-    return Nests{statements, graph_, places_, std::move(conditions), known()};
+    return Nests{statements,
+                 graph_,
+                 places_,
+                 std::move(conditions),
+                 transformed(raiser_.assumed_finite(),
+                             [](Value x) { return x.node().as<prim::Input>()->position; }),
+                 known()};
   }
 
  private:

@@ -22,6 +22,8 @@ struct Nests {
   std::vector<Place> inputs;
   /// The statements must run as they are written unless each of these is at least 0.
   Facts conditions;
+  /// They must also unless these inputs are all finite.
+  std::vector<int> finite_inputs;
   Known known_after;
 };
 

@@ -35,6 +35,8 @@ class Raiser {
 
   /// The graph is right, and no index is out of range, if each of these is at least 0.
   const Facts& conditions() const { return conditions_; }
+  /// It is also right only if these inputs hold no infinity or NaN.
+  const Values& assumed_finite() const { return assumed_finite_; }
   bool has_reduced() const { return has_reduced_; }
   /// Of those that the statements have changed.
   const std::map<int, Value>& buffers() const { return buffers_; }
@@ -92,6 +94,7 @@ class Raiser {
   std::map<int, Accumulator> accumulators_;
   std::vector<Access> accesses_;
   Facts conditions_;
+  Values assumed_finite_;
   bool has_reduced_ = false;
 };
 

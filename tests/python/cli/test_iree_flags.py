@@ -109,6 +109,10 @@ def test_standard_input(ingot_cli):
     assert ingot_cli("run", "--module", "-", *CALL[1:], input=MODULE).stdout == RESULTS
     for text, cause in ("", "<stdin>: the file is empty"), (MODULE[:-9], "<stdin>: line 5"):
         assert cause in ingot_cli("compile", "-", "-o", "bad.so", input=text, status=2).stderr
+    Path("own.mlir").write_text(MODULE)
+    with Path("own.mlir").open() as source:
+        ingot_cli("compile", "-", "-o", "own.mlir", stdin=source, status=2)
+    assert Path("own.mlir").read_text() == MODULE
 
 
 @pytest.mark.parametrize(

@@ -141,6 +141,37 @@ def test_softmax_and_its_nan():
     np.testing.assert_allclose(ours, theirs, rtol=1e-5)
 
 
+@ingot.kernel
+def Causal(x: Vector, w: Vector, y: Vector):
+    for i, j in ingot.grid(len(y), len(x)):
+        if j <= i:
+            y[i] += w[i - j] * x[j]
+
+
+@pytest.mark.parametrize("last", [2, math.inf, math.nan])
+def test_what_a_condition_skips_stays_out_of_the_sum(last):
+    x, w, y = np.float32([[1, 1, 1, last], [1] * 4, [0] * 4])
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21, "my": 1]>
+        g (float[4] x, float[4] w) => (float[4] y) { y = my.Causal(x, w) }""")
+    Causal(x, w, y)
+    in_model = ingot.compile(model, ops=[Causal])["main"](x, w)
+    as_constant = ingot.compile(model, ops=[Causal], constants={"x": x})["main"](w)
+    np.testing.assert_array_equal([y, in_model, as_constant], [[1, 2, 3, 3 + last]] * 3)
+
+
+@ingot.kernel
+def extremes(x: Vector, y: Buffer[2, "float32"]):
+    high, low = float("-inf"), np.finfo(np.float32).max
+    for value in x:
+        high, low = max(high, value), min(low, value)
+    y[0], y[1] = high, low
+
+
+def test_the_usual_starts_of_extremes():
+    for n in 0, 70:
+        compare(extremes, ingot.compile(extremes)["extremes"], {"n": n})
+
+
 def test_overlapping_buffers_still_run_in_order():
     ours, theirs = np.ones((2, 4, 4), np.float32)
     gemm_in_place(ours[:2, :2].copy(), ours[:2], ours[1:3])
