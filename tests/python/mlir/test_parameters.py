@@ -35,8 +35,11 @@ def value_of(text, parameters):
     return ingot.compile(text, parameters=parameters)["main"]().tolist()
 
 
-def command(*words):
-    return subprocess.run(["ingot", *words], capture_output=True, text=True, check=False)
+@pytest.fixture
+def command(cli_path):
+    return lambda *words: subprocess.run(
+        [cli_path, *words], capture_output=True, text=True, check=False
+    )
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,7 @@ def test_faults_are_named(name, kind, files, message):
         ingot.compile(returning(name, kind), parameters=files)
 
 
-def test_a_changed_file_is_not_taken_from_the_cache():
+def test_a_changed_file_is_not_taken_from_the_cache(command):
     Path("m.mlir").write_text(returning('"model"::"w"'))
     for number in 1, 2:
         save_file({"w": np.full(4, number, np.float32)}, "w.safetensors")
@@ -100,7 +103,7 @@ def test_a_changed_file_is_not_taken_from_the_cache():
         assert done.returncode == 0, done.stderr
 
 
-def test_no_output_replaces_the_parameters():
+def test_no_output_replaces_the_parameters(command):
     Path("m.mlir").write_text(returning('"w"'))
     for words in ["compile", "-o", "w.irpa"], ["run", "--output=@w.irpa"]:
         assert "would replace" in command(*words, "m.mlir", "--parameters=w.irpa").stderr
@@ -109,7 +112,7 @@ def test_no_output_replaces_the_parameters():
     assert Path("w.irpa").read_bytes() == ARCHIVE.read_bytes()
 
 
-def test_verify_reads_them():
+def test_verify_reads_them(command):
     Path("m.mlir").write_text(returning('"w"'))
     done = command("verify", "m.mlir", "--parameters=w.irpa")
     assert done.returncode == 0, done.stderr
