@@ -116,7 +116,7 @@ std::vector<int64_t> SampleSet::spread(int64_t most) const {
 std::vector<Tensor> SampleSet::read(int64_t sample) const {
   check_for_interrupt();
   return transformed(sequence(0, inputs_.size()), [&](int i) {
-    const Tensor given = inputs_[i]->read(sample);
+    Tensor given = inputs_[i]->read(sample);
     if (given.dtype() != DType::F64 || dtypes_[i] != DType::F32) return given;
     // That is NumPy's default, which arithmetic on samples readily gives.
     Tensor rounded(DType::F32, given.shape());

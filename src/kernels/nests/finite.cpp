@@ -23,7 +23,7 @@ std::shared_ptr<const Graph> test_of_finite_inputs(const Nests& nests, const Sym
   Value total = constant(*graph, Scalar(DType::F32, 0));
   for (const Value& x : picked(inputs, nests.finite_inputs)) {
     const Value all = reshape(x, {product(x.shape())});
-    total = total + sum(cast(all - all, DType::F32), {0});
+    total = total + sum(cast(all * 0, DType::F32), {0});
   }
   graph->add(prim::BindDim{dim}, {cast(equal(total, 0), DType::I64)});
   return graph;
