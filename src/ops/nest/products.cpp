@@ -54,7 +54,12 @@ std::optional<Value> sum_of_products(Value terms, const Axes& axes) {
   for (const auto& [scale, rest] : {std::pair(x.lhs, x.rhs), std::pair(x.rhs, x.lhs)}) {
     if (product(picked(scale.shape(), axes)) != 1 || !factors_of(rest)) continue;
     const std::optional<Value> sums = sum_of_products(rest, axes);
-    return sums ? std::optional(*sums * scale) : std::nullopt;
+    if (!sums) return std::nullopt;
+    // An empty sum is 0 even if the factor is infinite.
+    const Sym count = product(picked(terms.shape(), axes));
+    if (provably_le(1, count)) return *sums * scale;
+    return *sums * where(greater(dim_value(terms.graph(), count), 0), scale,
+                         scale.literal({scale.dtype(), 0}));
   }
   for (int axis = 0; axis < terms.rank(); ++axis) {
     const bool in_lhs = x.lhs.dim(axis) != 1;

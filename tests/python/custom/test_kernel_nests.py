@@ -172,6 +172,12 @@ def test_the_usual_starts_of_extremes():
         compare(extremes, ingot.compile(extremes)["extremes"], {"n": n})
 
 
+def test_an_empty_sum_takes_nothing_from_its_factor():
+    a, b, c = (np.ones(shape, np.float32) for shape in [(2, 0), (0, 3), (2, 3)])
+    Dense(a, b, np.float32([1, 2, 3]), c, math.inf)
+    assert c.tolist() == [[1, 2, 3]] * 2
+
+
 def test_overlapping_buffers_still_run_in_order():
     ours, theirs = np.ones((2, 4, 4), np.float32)
     gemm_in_place(ours[:2, :2].copy(), ours[:2], ours[1:3])
