@@ -15,7 +15,7 @@
 #include "base/vectors.hpp"
 #include "bindings.hpp"
 #include "custom.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 #include "gil.hpp"
 #include "micro/export.hpp"
 #include "name.hpp"

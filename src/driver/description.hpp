@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 
 namespace ingot {
 

@@ -1,9 +1,9 @@
+// The steps of a compile, as a value that can be cut short or changed.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -11,36 +11,10 @@
 #include "driver/targets.hpp"
 #include "emit/llvm/emit.hpp"
 #include "graph/graph.hpp"
-#include "import/interface/import.hpp"
 #include "ingot/compile.hpp"
-#include "kernels/definition.hpp"
+#include "kernels/steps.hpp"
 
 namespace ingot {
-
-/// An artifact's functions as they are compiled for one machine.
-struct Variant {
-  loops::Programs programs;
-  Machine machine;
-  /// None for C, which is written when its symbol is known.
-  std::vector<emit::Object> objects;
-  /// Of the kernels for a GPU, in the order in which its driver is offered them.
-  std::vector<std::string> images;
-};
-
-struct Executable::State {
-  /// The model's file, if it has one.
-  std::filesystem::path source;
-  std::vector<ParameterFile> parameters;
-  /// The best first.
-  std::vector<Variant> variants;
-  /// In their place, a library that is linked already.
-  std::string linked;
-
-  /// Loading the executable replaces the tensors of its weights; see `move_to_file`.
-  std::mutex weights_mutex;
-  std::mutex jit_mutex;
-  std::shared_ptr<Module> jitted;
-};
 
 /// What the passes over one function share, besides its graph.
 struct PassContext {
@@ -91,16 +65,8 @@ Pipeline standard_pipeline(const Target& target, Chooser* chooser = nullptr);
 /// A name that is not an optional pass's is a UserError.
 Pipeline without_passes(Pipeline pipeline, const std::vector<std::string>& names);
 
-/// Everything after the import. Each pipeline gives a variant.
-Executable compile(const ImportedFunctions& functions, const std::vector<Pipeline>& pipelines,
-                   const CompileOptions& options, const std::filesystem::path& source);
-Executable compile(const Graph& graph, const Pipeline& pipeline, const CompileOptions& options = {},
-                   const std::filesystem::path& source = {});
-Executable compile(const Graph& graph, const Target& target, const CompileOptions& options = {},
-                   const std::filesystem::path& source = {});
-
-/// Users' kernels, each as a function of its name.
-Executable compile(const std::vector<kernels::Definition>& definitions,
-                   const CompileOptions& options);
+/// The rewrites, for the graphs that come up while a kernel is lowered.
+kernels::Optimize kernel_optimizer(const Target& target,
+                                   const std::vector<std::string>& disabled = {});
 
 }  // namespace ingot

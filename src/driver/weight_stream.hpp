@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "base/file.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 
 namespace ingot {
 

@@ -62,6 +62,11 @@ std::vector<Tensor> compute_fixed(const Values& fixed, const WeightValues& value
 
 }  // namespace
 
+bool has_weights(const Graph& graph) {
+  return std::ranges::any_of(graph.inputs(),
+                             [](const NamedValue& x) { return x.value.node().is_fixed; });
+}
+
 std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>& values,
                                 const Core& core, const CompileOptions& options) {
   if (options.quantize != "int8" && options.quantize != "int4")

@@ -2,10 +2,12 @@
 // interpreter would take minutes over those of a large model.
 #pragma once
 
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 #include "rewrite/weights/weight_inputs.hpp"
 
 namespace ingot {
+
+bool has_weights(const Graph& graph);
 
 /// As `options` say. If there are `values`, the graph's large constants join them.
 std::unique_ptr<Graph> quantize(const Graph& graph, std::optional<WeightValues>& values,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "base/narrow_float.hpp"
 #include "graph/builder.hpp"
 

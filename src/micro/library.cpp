@@ -6,8 +6,8 @@
 #include "base/check.hpp"
 #include "base/vectors.hpp"
 #include "custom/firmware_operators.hpp"
+#include "driver/compile.hpp"
 #include "driver/description.hpp"
-#include "driver/pipeline.hpp"
 #include "runtime/c_header.hpp"
 
 namespace ingot::micro {

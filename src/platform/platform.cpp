@@ -1,6 +1,6 @@
 #include "ingot/nn/platform.hpp"
 
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
 #include "platform/cached_compile.hpp"

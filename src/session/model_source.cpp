@@ -7,7 +7,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 #include "import/mlir/import.hpp"
 #include "import/onnx/external_data.hpp"
 #include "session/cache_key.hpp"

@@ -1,6 +1,6 @@
 #include "session/open_model.hpp"
 
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 #include "session/cache_key.hpp"
 #include "session/tuning.hpp"
 

@@ -8,7 +8,7 @@
 #include <random>
 
 #include "base/vectors.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 #include "session/cache.hpp"
 #include "session/cache_key.hpp"
 

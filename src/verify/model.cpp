@@ -3,8 +3,8 @@
 #include <unordered_set>
 
 #include "base/vectors.hpp"
+#include "driver/compile.hpp"
 #include "driver/formats.hpp"
-#include "driver/pipeline.hpp"
 #include "session/signature.hpp"
 
 namespace ingot::verify {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 #include "verify/reference.hpp"
 
 namespace ingot::verify {

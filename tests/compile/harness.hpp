@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/vectors.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 #include "graph/eval/interpreter.hpp"
 
 namespace ingot::test {

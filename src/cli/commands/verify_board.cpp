@@ -6,7 +6,7 @@
 #include "cli/commands/micro.hpp"
 #include "cli/console.hpp"
 #include "cli/model_file.hpp"
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 #include "micro/cores.hpp"
 #include "micro/export.hpp"
 #include "micro/footprint.hpp"

@@ -1,7 +1,7 @@
 // Trading precision for speed, within an error that the user states.
 #pragma once
 
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 
 namespace ingot {
 

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "driver/pipeline.hpp"
+#include "driver/compile.hpp"
 
 namespace ingot {
 
