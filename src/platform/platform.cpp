@@ -4,8 +4,8 @@
 #include "ingot/device.hpp"
 #include "nn/tracing.hpp"
 #include "platform/cached_compile.hpp"
-#include "session/cache.hpp"
 #include "session/cache_key.hpp"
+#include "session/open_model.hpp"
 
 namespace ingot::nn {
 namespace {
@@ -51,16 +51,10 @@ std::shared_ptr<Module> Platform::compile(const Trace& trace) const {
 
 std::shared_ptr<Module> cached_compile(const Platform& platform, const emit::Digest& digest,
                                        const std::function<Trace()>& trace) {
-  const auto& [options, module] = platform;
-  const emit::Digest key = cache_key(digest, options);
-  const Cache cache;
-  // Only a real compile can write dumps and reports.
-  if (auto known =
-          options.dump_to.empty() && !options.on_quantized ? cache.load(key, module) : nullptr)
-    return known;
-  std::shared_ptr<Module> compiled = nn::compile(trace(), options).load(module);
-  cache.store(key, *compiled);
-  return compiled;
+  return load_or_compile(Cache(), cache_key(digest, platform.options), platform.options,
+                         platform.module, [&](const CompileOptions& options) {
+                           return nn::compile(trace(), options).load(platform.module);
+                         });
 }
 
 }  // namespace ingot::nn

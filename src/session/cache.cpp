@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 #include <thread>
 #include <vector>
 
@@ -128,11 +129,18 @@ class WriterLock {
   Descriptor file_;
 };
 
-/// Ends an entry. It covers the key too, so that an entry is sound only under its own name.
-emit::Digest seal_of(const emit::Digest& key, std::span<const std::byte> library) {
+/// Ends an entry, after its content and its reports.
+struct Trailer {
+  uint64_t report_bytes;
+  emit::Digest seal;
+};
+
+/// It covers the key too, so that an entry is sound only under its own name.
+emit::Digest seal_of(const emit::Digest& key, std::span<const std::byte> content,
+                     std::string_view reports) {
   emit::Hasher hasher;
-  hasher.add(key);
-  read_in_pieces(library, [&](auto piece) { hasher.add(std::to_string(emit::checksum(piece))); });
+  hasher.add(key).add(reports);
+  read_in_pieces(content, [&](auto piece) { hasher.add(std::to_string(emit::checksum(piece))); });
   return hasher.digest();
 }
 
@@ -188,16 +196,20 @@ struct OpenEntry {
       mapping.emplace(file->number(), file->path());
       mark_as_used(folder.entry(key));
     });
-    if (!is_found || mapping->bytes().size() < sizeof(emit::Digest)) return;
-    const auto bytes = mapping->bytes().first(mapping->bytes().size() - sizeof(emit::Digest));
-    const emit::Digest seal = seal_of(key, bytes);
-    if (std::ranges::equal(std::as_bytes(std::span(seal)), mapping->bytes().last(sizeof seal)))
-      content = bytes;
+    if (!is_found || mapping->bytes().size() < sizeof(Trailer)) return;
+    Trailer trailer{};
+    const size_t end = mapping->bytes().size() - sizeof trailer;
+    std::memcpy(&trailer, mapping->bytes().data() + end, sizeof trailer);
+    if (trailer.report_bytes > end) return;
+    const auto bytes = mapping->bytes().first(end - trailer.report_bytes);
+    reports = mapping->text().substr(bytes.size(), trailer.report_bytes);
+    if (seal_of(key, bytes, reports) == trailer.seal) content = bytes;
   }
 
   std::optional<Descriptor> file;
   std::optional<MappedFile> mapping;
   std::optional<std::span<const std::byte>> content;
+  std::string reports;
 };
 
 }  // namespace
@@ -214,17 +226,18 @@ fs::path private_folder_in_cache(const char* name) {
 
 Cache::Cache() : folder_(folder_from_environment()), capacity_(capacity_from_environment()) {}
 
-std::shared_ptr<Module> Cache::load(const emit::Digest& key, const ModuleOptions& options) const {
-  if (!is_on()) return nullptr;
+std::optional<Cache::Compiled> Cache::load(const emit::Digest& key,
+                                           const ModuleOptions& options) const {
+  if (!is_on()) return std::nullopt;
   const OpenEntry entry(folder_, key);
-  if (!entry.content) return nullptr;
+  if (!entry.content) return std::nullopt;
   const std::span<const std::byte> library = *entry.content;
   // Ingot never writes into an entry. A copy is safe from other programs too, and also loads from a
   // file system that is mounted noexec.
   std::shared_ptr<Module> module;
   if (library.size() > kLargestCopy && has_descriptor_paths())
     attempt([&] { module = load_module(entry.file->path(), options); });
-  return module ? module : load_module(library, options);
+  return Compiled{module ? module : load_module(library, options), entry.reports};
 }
 
 std::optional<std::string> Cache::read(const emit::Digest& key) const {
@@ -234,14 +247,21 @@ std::optional<std::string> Cache::read(const emit::Digest& key) const {
   return std::string(reinterpret_cast<const char*>(entry.content->data()), entry.content->size());
 }
 
-void Cache::store(const emit::Digest& key, const Module& module) const {
-  store(key, {reinterpret_cast<const char*>(module.library().data()), module.library().size()});
+void Cache::store(const emit::Digest& key, const Compiled& compiled) const {
+  const std::span<const std::byte> library = compiled.module->library();
+  store_parts(key, {reinterpret_cast<const char*>(library.data()), library.size()},
+              compiled.reports);
 }
 
 void Cache::store(const emit::Digest& key, std::string_view content) const {
-  const uint64_t size = content.size() + sizeof(emit::Digest);
+  store_parts(key, content, "");
+}
+
+void Cache::store_parts(const emit::Digest& key, std::string_view content,
+                        std::string_view reports) const {
+  const uint64_t size = content.size() + reports.size() + sizeof(Trailer);
   if (!is_on() || size > capacity_) return;
-  const emit::Digest seal = seal_of(key, std::as_bytes(std::span(content)));
+  const Trailer trailer{reports.size(), seal_of(key, std::as_bytes(std::span(content)), reports)};
   make_private_folders(folder_);
   attempt([&] {
     const PrivateFolder folder(folder_);
@@ -251,7 +271,8 @@ void Cache::store(const emit::Digest& key, std::string_view content) const {
     make_room(folder, capacity_ - size);
     PendingFile file(entry);
     file.write(content);
-    file.write(std::as_bytes(std::span(seal)));
+    file.write(reports);
+    file.write(std::as_bytes(std::span(&trailer, 1)));
     file.commit();
     mark_as_used(entry);
   });

@@ -19,17 +19,25 @@ class Cache {
   /// Takes its folder and its size from the environment. A malformed size is a UserError.
   Cache();
 
-  /// Null if there is no sound entry.
-  std::shared_ptr<Module> load(const emit::Digest& key, const ModuleOptions& options) const;
+  struct Compiled {
+    std::shared_ptr<Module> module;
+    /// As `record_reports` gave them.
+    std::string reports;
+  };
+
+  /// Nothing if there is no sound entry.
+  std::optional<Compiled> load(const emit::Digest& key, const ModuleOptions& options) const;
 
   /// The same for an entry that is no library.
   std::optional<std::string> read(const emit::Digest& key) const;
 
   /// Keeps the library that the module was loaded from.
-  void store(const emit::Digest& key, const Module& module) const;
+  void store(const emit::Digest& key, const Compiled& compiled) const;
   void store(const emit::Digest& key, std::string_view content) const;
 
  private:
+  void store_parts(const emit::Digest& key, std::string_view content,
+                   std::string_view reports) const;
   bool is_on() const { return capacity_ > 0 && !folder_.empty(); }
 
   std::filesystem::path folder_;

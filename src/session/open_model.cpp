@@ -2,6 +2,7 @@
 
 #include "driver/compile.hpp"
 #include "session/cache_key.hpp"
+#include "session/reports.hpp"
 #include "session/tuning.hpp"
 
 namespace ingot {
@@ -11,6 +12,24 @@ Executable compile_source(const ModelSource& source, const CompileOptions& optio
       [&] { return source.compile(options, tuned_choices(source, options)); });
 }
 
+std::shared_ptr<Module> load_or_compile(
+    const Cache& cache, const emit::Digest& key, const CompileOptions& options,
+    const ModuleOptions& module_options,
+    const std::function<std::shared_ptr<Module>(const CompileOptions&)>& compile) {
+  const emit::Digest entry = emit::Hasher().add(key).add(kinds_of_reports(options)).digest();
+  // Only a real compile can write the dumps.
+  if (const auto known =
+          options.dump_to.empty() ? cache.load(entry, module_options) : std::nullopt) {
+    repeat_reports(known->reports, options);
+    return known->module;
+  }
+  std::shared_ptr<Module> module;
+  std::string reports =
+      record_reports(options, [&](const CompileOptions& recorded) { module = compile(recorded); });
+  cache.store(entry, {module, std::move(reports)});
+  return module;
+}
+
 std::shared_ptr<Module> load_through_cache(const ModelSource& source, const CompileOptions& options,
                                            const ModuleOptions& module_options,
                                            const Cache& cache) {
@@ -18,16 +37,13 @@ std::shared_ptr<Module> load_through_cache(const ModelSource& source, const Comp
   const Choices choices = tuned_choices(source, options);
   const emit::Digest given = cache_key(source.digest(), options);
   const emit::Digest key = emit::Hasher().add(given).add(text_of(choices)).digest();
-  // Only a real compile can write the dumps.
-  std::shared_ptr<Module> module =
-      options.dump_to.empty() ? cache.load(key, module_options) : nullptr;
-  if (module) return module;
-  module = source.load(options, choices, module_options);
-  if (!options.parameters.empty() && cache_key(source.digest(), options) != given)
-    fail("a file of parameters changed on disk during the compile; try again");
-  if (options.on_stage) options.on_stage("write-cache");
-  cache.store(key, *module);
-  return module;
+  return load_or_compile(cache, key, options, module_options, [&](const CompileOptions& recorded) {
+    std::shared_ptr<Module> module = source.load(recorded, choices, module_options);
+    if (!options.parameters.empty() && cache_key(source.digest(), options) != given)
+      fail("a file of parameters changed on disk during the compile; try again");
+    if (options.on_stage) options.on_stage("write-cache");
+    return module;
+  });
 }
 
 Executable compile(const std::filesystem::path& model, const CompileOptions& options) {

@@ -14,6 +14,7 @@ from onnx import numpy_helper
 
 import ingot
 import small_models
+from ingot import nn
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -75,6 +76,47 @@ def test_the_key_is_the_content_and_the_options(compiles):
         assert [compiles(flag), compiles(flag)] == [True, False], flag
     assert compiles("--dump-to=dump")
     assert os.listdir("dump")
+
+
+def test_a_hit_repeats_the_notes(ingot_cli):
+    onnx.save(scaling(2), "model.onnx")
+    flags = "--fill-mode=ones", "--precision=bf16", "--target=x86-64-v2"
+    first, second = (ingot_cli("run", "model.onnx", *flags, "--timing").stderr for _ in range(2))
+    assert ["generate-code" in x for x in (first, second)] == [True, False]
+    assert [x.count("keeps its precision") for x in (first, second)] == [1, 1]
+
+
+def test_a_hit_repeats_the_report_of_a_calibration(ingot_cli):
+    random = np.random.default_rng(0)
+    model = small_models.parse("g (float[1, 8] x) => (float[1, 8] y) { y = MatMul(x, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(random.random((8, 8), np.float32), "w"))
+    onnx.save(model, "model.onnx")
+    np.savez("samples.npz", x=random.random((20, 1, 8), np.float32))
+    flags = "--fill-mode=ones", "--quantize=int8", "--calibrate=samples.npz"
+    first, second = (ingot_cli("run", "model.onnx", *flags).stderr for _ in range(2))
+    assert "int8" in first
+    assert (second, len(entries())) == (first, 1)
+
+
+def test_a_hit_repeats_the_warnings_of_a_traced_function():
+    platform = nn.Platform(target="x86-64-v2", precision="bf16")
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="keeps its precision"):
+            platform.compile(lambda x: x + x, nn.Shape("float32", d=4))
+    assert len(entries()) == 1
+
+
+def test_a_hit_repeats_what_quantisation_did_to_one_who_asks():
+    layer = nn.Linear(nn.WeightStore({"weight": np.ones((256, 256), np.float32)}))
+    x = nn.Shape("float32", b=1, d=256)
+    nn.Platform(target="host", quantize="int8").compile(layer, x)
+    first, second = [], []
+    for reports in first, second:
+        nn.Platform(target="host", quantize="int8", on_quantized=reports.append).compile(layer, x)
+    (fresh,), (kept,) = first, second
+    assert (kept.node, kept.old_bytes, kept.new_bytes) == (fresh.node, 4 * 256**2, fresh.new_bytes)
+    assert np.isnan([fresh.error, kept.error]).all()
+    assert len(entries()) == 2
 
 
 @pytest.mark.parametrize("place", ["initialiser", "attribute"])

@@ -29,7 +29,7 @@ def model_and_empty_cache(monkeypatch, tmp_path, in_tmp_path):
 
 def stored_choices():
     (entry,) = Path("cache/compiled-v1").glob("*.entry")
-    return json.loads(entry.read_bytes()[:-32])
+    return json.loads(entry.read_bytes()[:-40])
 
 
 def test_tuning_keeps_the_results_and_a_later_compile_repeats_it(ingot_cli):
