@@ -167,6 +167,11 @@ class ExpressionReader(ElementReader, abc.ABC):
         while frame:
             if name in frame.names:
                 return frame.names[name]
+            if name in frame.hidden_sizes:
+                raise Unsupported(
+                    f"'{name}' is a loop's variable, so it doesn't name the size; take that from "
+                    "a buffer's shape"
+                )
             if name in frame.assignments:
                 raise Unsupported(
                     f"'{name}' may have no value here; give it one before the loop or the branch"

@@ -103,6 +103,15 @@ def _with_rest(tree: ast.stmt, rest: Sequence[ast.stmt]) -> ast.If | None:
     return whole
 
 
+def _names_in_target(loop: ast.For) -> list[str]:
+    return [x.id for x in ast.walk(loop.target) if isinstance(x, ast.Name)]
+
+
+def _loop_variables(function: ast.AST) -> set[str]:
+    loops = (x for x in own_nodes(function) if isinstance(x, ast.For))
+    return {name for loop in loops for name in _names_in_target(loop)}
+
+
 def _holds_closure(meaning: Any) -> bool:
     is_tuple = isinstance(meaning, tuple)
     return any(map(_holds_closure, meaning)) if is_tuple else isinstance(meaning, Closure)
@@ -119,7 +128,9 @@ class _Reader(CallReader):
             )
             with self.at(place):
                 self._parameter(parameter, dims)
-        self.frame.names = dims | self.frame.names
+        self.frame.hidden_sizes = dims.keys() & _loop_variables(self.source.tree)
+        visible = {name: x for name, x in dims.items() if name not in self.frame.hidden_sizes}
+        self.frame.names = visible | self.frame.names
         self.frame.assignments.update(self.frame.names.keys())
         self.frame.loops.append(Loop(self.temporary(BOOL), self.temporary(BOOL)))
         self.set(self.frame.loops[0].skips, False)
@@ -419,8 +430,7 @@ class _Reader(CallReader):
             self._assign([tree.target], steps.at(*counters))
         body += self._loop_body(tree, loop)
         # A loop is named by the first variable that it sets, such as the index of `enumerate`.
-        names = [x.id for x in ast.walk(tree.target) if isinstance(x, ast.Name)]
-        names += [""] * len(counters)
+        names = _names_in_target(tree) + [""] * len(counters)
         for counter, count, name in reversed(
             list(zip(counters, steps.counts, names, strict=False))
         ):

@@ -1,14 +1,17 @@
 """What a user asks of a kernel's loops. src/kernels/transforms checks it and follows it."""
 
+import functools
+import inspect
 import json
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self, TypeVar, cast
 
 from ingot._errors import UserError
 
 _MOST = 2**30
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,27 @@ def with_requests(definition: str, requests: Sequence[Request]) -> str:
 
 def _is_count(x: object, least: int) -> bool:
     return isinstance(x, numbers.Integral) and not isinstance(x, bool) and least <= int(x) <= _MOST
+
+
+def _as_in(example: str) -> Callable[[_Method], _Method]:
+    """Other compilers' methods of these names take other arguments, so a misfit shows the way."""
+
+    def decorate(method: _Method) -> _Method:
+        signature, name = inspect.signature(method), method.__name__
+
+        @functools.wraps(method)
+        def checked(self: "Arrangeable", /, *arguments: Any, **keywords: Any) -> Any:
+            try:
+                signature.bind(self, *arguments, **keywords)
+            except TypeError:
+                raise UserError(
+                    f"kernel '{self.name}': `{name}` is called as in {name}({example})"
+                ) from None
+            return method(self, *arguments, **keywords)
+
+        return cast(_Method, checked)
+
+    return decorate
 
 
 class Arrangeable:
@@ -58,6 +82,7 @@ class Arrangeable:
             nest = request.nest
         return ".".join(calls)
 
+    @_as_in("1")
     def nest(self, *position: int) -> Self:
         """Later requests concern only this one of the outermost loops, counted from 0.
 
@@ -67,32 +92,40 @@ class Arrangeable:
             raise UserError(f"kernel '{self.name}': `nest` takes positions from 0, as in nest(1)")
         return self._changed(self._requests, tuple(map(int, position)))
 
+    @_as_in("i=8, j=64")
     def tile(self, /, **sizes: int) -> Self:
         """`tile(i=8, j=64)` gives the loops `i_outer`, `j_outer`, `i` and `j`, in that order."""
         return self._ask_amounts("tile", sizes)
 
+    @_as_in('"j", "i"')
     def reorder(self, *names: str) -> Self:
         """These loops take each other's places, so that the first is outermost."""
         return self._ask_names("reorder", names, 2)
 
+    @_as_in("k=4")
     def unroll(self, /, **copies: int) -> Self:
         """Each round of the loop holds so many iterations, or so many vectors of them."""
         return self._ask_amounts("unroll", copies)
 
+    @_as_in('"j"')
     def vectorize(self, *names: str) -> Self:
         return self._ask_names("vectorize", names, 1)
 
+    @_as_in('"i"')
     def parallel(self, *names: str) -> Self:
         return self._ask_names("parallel", names, 1)
 
+    @_as_in('"rows"')
     def inline(self, *buffers: str) -> Self:
         """Each element of these local buffers is computed where it is read, and never stored."""
         return self._ask_names("inline", buffers, 1)
 
+    @_as_in("")
     def in_order(self) -> Self:
         """The nests stay loops, so their sums keep the order in which they are written."""
         return self._ask("in_order")
 
+    @_as_in("")
     def fuse(self) -> Self:
         """The nests get the schedules of a model's operators, also where they add up nothing."""
         return self._ask("fuse")

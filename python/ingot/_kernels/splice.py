@@ -150,6 +150,11 @@ class _Renumbering:
 
 def splice(writer: ElementReader, callee: Defined, given: dict[str, Any], place: ast.Call) -> None:
     definition = json.loads(callee.definition)
+    if requests := ".".join(x["text"] for x in definition.get("requests", [])):
+        raise Unsupported(
+            f"a call of '{callee.name}' would lose its {requests}; call the kernel as it is "
+            "written, and arrange the caller"
+        )
     writer.check_depth(_depth(definition["body"]))
     arguments = {
         name: _argument(

@@ -70,6 +70,8 @@ class Frame:
             if isinstance(x, ast.FunctionDef)
             or (isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store))
         )
+        # The sizes whose names a loop has taken for its variable.
+        self.hidden_sizes: set[str] = set()
         self.loops: list[Loop] = []
         # The names as they were before each of the loops that are open.
         self.around_loops: list[dict[str, Any]] = []

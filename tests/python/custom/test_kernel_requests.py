@@ -3,6 +3,7 @@
 import os
 import pickle
 import random
+import re
 import runpy
 from collections import Counter
 
@@ -268,11 +269,48 @@ def test_refusals_name_the_line(calls, line, reason):
         ("tile(i=0)", "from 1 to"),
         ("unroll(i=2.5)", "from 1 to"),
         ("nest(-1)", "positions from 0"),
+        ('tile("i", 8)', r"`tile` is called as in tile\(i=8, j=64\)"),
+        ('tile("i", j=8)', "`tile` is called as in"),
+        ('unroll("k")', r"`unroll` is called as in unroll\(k=4\)"),
+        ("vectorize(j=8)", "`vectorize` is called as in"),
+        ('fuse("i", "j")', r"`fuse` is called as in fuse\(\)"),
     ],
 )
 def test_requests_that_make_no_sense(calls, reason):
     with pytest.raises(ingot.UserError, match=reason):
         arranged(Blur, calls)
+
+
+@pytest.mark.parametrize("calls", ["in_order()", "tile(i=4)"])
+def test_a_call_loses_no_request(calls):
+    callee = arranged(product, calls)
+    with pytest.raises(ingot.UserError, match=rf"py:\d+: .*would lose .*{re.escape(calls)}"):
+
+        @ingot.kernel
+        def caller(a: Square, c: Square):
+            callee(a, a, c)
+
+
+def test_a_loop_may_have_the_name_of_a_size():
+    @ingot.kernel
+    def dense(
+        a: Buffer[("m", "k"), "float32"],
+        b: Buffer[("k", "n"), "float32"],
+        c: Buffer[("m", "n"), "float32"],
+    ):
+        for m, n in ingot.grid(*c.shape):
+            for k in range(len(b)):
+                c[m, n] += a[m, k] * b[k, n]
+
+    compare(dense.tile(m=2).vectorize("n"), (5, 3), (3, 9), (5, 9))
+    with pytest.raises(
+        ingot.UserError, match="'n' is a loop's variable, so it doesn't name the size"
+    ):
+
+        @ingot.kernel
+        def clear(x: Square):
+            for n in range(n):  # noqa: B020
+                x[n, n] = 0
 
 
 def test_tuning_leaves_the_arguments_and_shows_its_choice():
