@@ -19,7 +19,7 @@ from bench import tables
 from bench.language.bandwidth import bandwidth
 from bench.language.gguf_files import Weights, write_gguf
 from ingot.generate import LanguageModel
-from ingot.generate._source import locate
+from ingot.generate._source import located
 
 SMALL, MEDIUM = (f"HuggingFaceTB/SmolLM2-{x}-Instruct" for x in ("135M", "360M"))
 INGOT = Path(sys.executable).with_name("ingot")
@@ -71,9 +71,11 @@ def file_for(programs: Path, folder: Path, size: str, kind: str) -> Path:
     if kind != "F16":
         run(programs / "llama-quantize", file_for(programs, folder, size, "F16"), partial, kind)
     elif size == "1.5B":
-        write_gguf(locate(MEDIUM), partial, kind, seeded_weights(), **LARGE)
+        with located(MEDIUM) as model:
+            write_gguf(model, partial, kind, seeded_weights(), **LARGE)
     else:
-        write_gguf(locate(MEDIUM if size == "360M" else SMALL), partial, kind)
+        with located(MEDIUM if size == "360M" else SMALL) as model:
+            write_gguf(model, partial, kind)
     return partial.rename(path)
 
 

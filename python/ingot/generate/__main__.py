@@ -10,7 +10,7 @@ from ingot._errors import Error, UserError
 from ingot._mesh import Mesh
 from ingot.generate import _terminal
 from ingot.generate._model import CACHE_TYPES, LanguageModel, ModelOptions, target_for
-from ingot.generate._source import gives_embeddings, locate
+from ingot.generate._source import gives_embeddings, located
 
 
 class _Parser(argparse.ArgumentParser):
@@ -101,19 +101,21 @@ def _run(flags: argparse.Namespace) -> None:
         from ingot.generate.server import Server
 
         server = Server(flags)
-    flags.path = locate(flags.model)
-    if gives_embeddings(flags.path):
-        if flags.command != "serve" or mesh.size > 1:
-            raise UserError(f"{flags.model} gives embeddings; use `ingot serve`, without mpirun")
-        server.serve_embeddings()
-        return
-    with _load(flags, mesh) as model:
-        if mesh.rank > 0:
-            model.follow()
-        elif flags.command == "serve":
-            server.serve_completions(model)
-        else:
-            getattr(_terminal, flags.command)(model, flags)
+    with located(flags.model) as flags.path:
+        if gives_embeddings(flags.path):
+            if flags.command != "serve" or mesh.size > 1:
+                raise UserError(
+                    f"{flags.model} gives embeddings; use `ingot serve`, without mpirun"
+                )
+            server.serve_embeddings()
+            return
+        with _load(flags, mesh) as model:
+            if mesh.rank > 0:
+                model.follow()
+            elif flags.command == "serve":
+                server.serve_completions(model)
+            else:
+                getattr(_terminal, flags.command)(model, flags)
 
 
 def main() -> int:

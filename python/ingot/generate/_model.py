@@ -10,7 +10,7 @@ from ingot import _core
 from ingot._errors import UserError
 from ingot._mesh import Mesh
 from ingot.generate._request import Piece, Request, Settings, check_unicode
-from ingot.generate._source import locate
+from ingot.generate._source import located
 
 if TYPE_CHECKING:
     import numpy as np
@@ -74,8 +74,7 @@ class LanguageModel:
         if (cache_type := options.get("cache_type")) not in (None, *CACHE_TYPES):
             raise UserError(f"the KV cache can hold {', '.join(CACHE_TYPES)}, not {cache_type!r}")
         target = target_for(options.get("device", "cpu"))
-        path = locate(model)
-        with ThreadPoolExecutor(1) as pool:
+        with located(model) as path, ThreadPoolExecutor(1) as pool:
             vocabulary = pool.submit(_read_vocabulary, path)
             self.engine = _core.generate.Engine(
                 path,

@@ -1,12 +1,14 @@
 """Finds the files of a model: a folder, a GGUF file, or a repository on Hugging Face."""
 
+import contextlib
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ingot._errors import UserError
+from ingot._errors import Error, UserError
 
 _SETTINGS = [
     "config.json",
@@ -66,15 +68,27 @@ def _snapshot(repository: str, patterns: list[str]) -> Path:
     return Path(hub.snapshot_download(repository, allow_patterns=patterns))
 
 
-def _download(repository: str, choice: str) -> Path:
+@contextlib.contextmanager
+def _shown_as(path: Path, name: str) -> Iterator[None]:
+    """The hub's cache has paths that mean nothing to the user."""
+    try:
+        yield
+    except Error as error:
+        error.args = (str(error).replace(str(path), name),)
+        raise
+
+
+def _download(repository: str, choice: str) -> tuple[Path, str]:
+    """The repository's folder, and the name of the GGUF file in it if the model is one."""
     import huggingface_hub as hub
 
     if not choice:
         folder = _snapshot(repository, _SETTINGS)
         if (folder / "tokenizer.json").exists():
-            is_onnx = gives_embeddings(folder)
+            with _shown_as(folder, repository):
+                is_onnx = gives_embeddings(folder)
             weights = [f"{x}*" for x in ONNX_FILES] if is_onnx else ["model*.safetensors*"]
-            return _snapshot(repository, _SETTINGS + weights)
+            return _snapshot(repository, _SETTINGS + weights), ""
     try:
         names = hub.list_repo_files(repository)
     except Exception as offline:
@@ -92,27 +106,34 @@ def _download(repository: str, choice: str) -> Path:
         f"no GGUF file of {choice}" if choice else "neither a tokenizer.json nor a GGUF file",
     )
     parts = re.sub(r"-00001(-of-\d{5}\.gguf)$", r"-*\1", name)
-    return _snapshot(repository, [parts]) / name
+    return _snapshot(repository, [parts]), name
 
 
-def locate(model: str | os.PathLike[str]) -> Path:
-    """Downloads what is needed of a repository, unless the hub's cache has it."""
-    path = Path(model).expanduser()
+def _local_model(path: Path) -> Path:
     if path.is_dir() and not (path / "config.json").exists():
         names = sorted(x.name for x in path.glob("*.gguf"))
         return path / _only_gguf(
             names, str(path), "name one", "neither a config.json nor a GGUF file"
         )
+    is_part = path.suffix in (".safetensors", ".json") and path.with_name("config.json").exists()
+    return path.parent if is_part else path
+
+
+@contextlib.contextmanager
+def located(model: str | os.PathLike[str]) -> Iterator[Path]:
+    """Downloads what is needed of a repository, unless the hub's cache has it.
+
+    Errors that arise meanwhile name the model as it was given.
+    """
+    path = Path(model).expanduser()
     if path.exists():
-        is_part = (
-            path.suffix in (".safetensors", ".json") and path.with_name("config.json").exists()
-        )
-        return path.parent if is_part else path
+        yield _local_model(path)
+        return
     named = re.fullmatch(r"((?:\w[\w.-]*/)?\w[\w.-]*)(?:[:/](.+))?", os.fspath(model))
     if not named or not isinstance(model, str) or named[1].endswith(".gguf"):
         raise UserError(f"there is no file or folder {path}")
     try:
-        return _download(named[1], named[2] or "")
+        folder, file = _download(named[1], named[2] or "")
     except (UserError, ImportError):
         raise
     except Exception as error:
@@ -120,3 +141,5 @@ def locate(model: str | os.PathLike[str]) -> Path:
         raise UserError(
             f"there is no file or folder {path}, and Hugging Face gave no such model: {reason}"
         ) from None
+    with _shown_as(folder, named[1]), _shown_as(folder / file, model):
+        yield folder / file
