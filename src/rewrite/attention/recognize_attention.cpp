@@ -1,6 +1,7 @@
 // Finds attention however it was spelled: a product, any maps and views, a softmax along the keys,
 // perhaps a guard against NaN, and a second product. What a model of halves rounds in between is
 // left in float32.
+#include <cfloat>
 #include <cmath>
 
 #include "base/narrow_float.hpp"
@@ -32,10 +33,11 @@ bool applies(Value x, ScalarOp op) {
          map->function.steps[0].operands == sequence(0, x.node().operands.size());
 }
 
-bool is_all(Value x, double number) {
+/// The number that all elements of `x` are, if it is such a constant.
+std::optional<double> only_number(Value x) {
   const auto* source = (plain_view(x) ? x.node().operands[0] : x).node().as<prim::Constant>();
-  return source && source->tensor.size() == 1 &&
-         get_element(source->tensor, 0).to_double() == number;
+  if (!source || source->tensor.size() != 1) return std::nullopt;
+  return get_element(source->tensor, 0).to_double();
 }
 
 /// Whether `x` is a cast between float32 and a half.
@@ -78,8 +80,37 @@ Value without_factors(Value x, Values& factors) {
 std::optional<Value> without_nan_guard(Value x) {
   if (!applies(x, ScalarOp::Select)) return std::nullopt;
   const Value y = x.node().operands[2];
-  const bool is_guard = x.node().operands[0] == is_nan(y) && is_all(x.node().operands[1], 0);
+  const bool is_guard = x.node().operands[0] == is_nan(y) && only_number(x.node().operands[1]) == 0;
   return is_guard ? std::optional(y) : std::nullopt;
+}
+
+/// The terms of a maximum that skips NaN.
+Value without_nan(Value x) { return where(is_nan(x), x.literal(Scalar::lowest(x.dtype())), x); }
+
+/// Whether a maximum that starts at `x` ends at the largest term, if that is a finite float32.
+bool is_floor(Value x) {
+  const bool skips_nan = applies(x, ScalarOp::Select) && x == without_nan(x.node().operands[2]);
+  const std::optional<double> number = only_number(skips_nan ? x.node().operands[2] : x);
+  return number && (*number <= -FLT_MAX || (skips_nan && std::isnan(*number)));
+}
+
+/// Whether `condition` holds only for rows of `logits` that are NaN.
+bool implies_nan(Value condition, Value logits) {
+  if (!applies(condition, ScalarOp::And))
+    return condition == reduce(is_nan(logits), ScalarOp::And, {-1});
+  return std::ranges::any_of(condition.node().operands,
+                             [&](Value x) { return implies_nan(x, logits); });
+}
+
+/// Whether `x` is the largest of each row. Rows that hold a NaN or only minus infinity don't count,
+/// since their softmax is NaN whatever is subtracted.
+bool is_largest_of(Value x, Value logits) {
+  const Values& in = x.node().operands;
+  if (applies(x, ScalarOp::Select))
+    return implies_nan(in[0], logits) && is_largest_of(in[2], logits);
+  if (applies(x, ScalarOp::Max)) return is_floor(in[0]) && is_largest_of(in[1], logits);
+  return x == reduce(logits, ScalarOp::Max, {-1}) ||
+         x == reduce(without_nan(logits), ScalarOp::Max, {-1});
 }
 
 /// What `x` is the softmax of along the last axis, whether that has its name or is written out.
@@ -101,10 +132,9 @@ std::optional<Value> logits_of(Value x) {
   };
   const Value logits = operand(operand(powers, 0), 0);
   const Value shift = operand(operand(powers, 0), 1);
-  Value row = behind_views(shift);
+  const Value row = behind_views(shift);
   if (!spreads(shift, row) || !spreads(operand(x, 1), sum(powers, {-1}))) return std::nullopt;
-  if (applies(row, ScalarOp::Max) && is_all(operand(row, 0), -HUGE_VAL)) row = operand(row, 1);
-  return row == reduce(logits, ScalarOp::Max, {-1}) ? std::optional(logits) : std::nullopt;
+  return is_largest_of(row, logits) ? std::optional(logits) : std::nullopt;
 }
 
 /// The map `x` on other operands, of which some have been widened from halves.
