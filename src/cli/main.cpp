@@ -240,7 +240,8 @@ void add_flags(CLI::App& app, InspectCommand& command) {
 }
 
 void add_flags(CLI::App& app, VerifyCommand& command) {
-  add_flags(app, command.model, "The model");
+  add_flags(app, command.model,
+            "The model, or an artifact whose external weights are to be checked");
   add_flag(app, "PROJECT", "", command.project, "With --device micro, the model's project");
   add_flag(app, "--name,--module-name", "NAME", command.name,
            "With --device micro, the name that the compile gave");

@@ -8,6 +8,7 @@
 #include "driver/compile.hpp"
 #include "driver/description.hpp"
 #include "driver/export/platforms.hpp"
+#include "driver/external_weights.hpp"
 #include "driver/linked_operators.hpp"
 #include "driver/output_path.hpp"
 #include "driver/weight_stream.hpp"
@@ -81,10 +82,10 @@ void check_makes_library(const Executable::State& state) {
 /// `external` is the file of the weights, if they go into one.
 std::vector<emit::Object> objects_of(const Executable::State& state, const std::string& symbol,
                                      const std::filesystem::path& workspace,
-                                     const std::optional<emit::Frame>& external = {}) {
+                                     const std::optional<ExternalWeights>& external = {}) {
   std::vector<emit::Object> objects;
   std::optional<int64_t> offset;
-  if (external) offset = external->before.size();
+  if (external) offset = external->frame.before.size();
   for (const Variant& variant : state.variants) {
     objects.push_back(emit::data_object(variant.programs, variant.machine,
                                         describe(variant, state.variants, symbol), variant.images,
@@ -93,7 +94,7 @@ std::vector<emit::Object> objects_of(const Executable::State& state, const std::
     objects = joined(std::move(objects), variant.objects);
   }
   if (external)
-    objects.push_back(emit::weights_header_object(external->before, state.variants[0].machine));
+    objects.push_back(emit::expected_weights_object(external->expected, state.variants[0].machine));
   if (!workspace.empty()) {
     make_folder(workspace);
     for (int i = 0; const std::string_view object : objects) {
@@ -106,7 +107,7 @@ std::vector<emit::Object> objects_of(const Executable::State& state, const std::
 /// Links the code alone.
 emit::Frame link(const Executable::State& state, const std::string& symbol,
                  const std::filesystem::path& workspace = {},
-                 const std::optional<emit::Frame>& external = {}) {
+                 const std::optional<ExternalWeights>& external = {}) {
   if (!state.linked.empty()) return {state.linked};
   check_makes_library(state);
   if (state.variants[0].machine.system == System::Hosted)
@@ -230,7 +231,7 @@ void Executable::export_library(const std::filesystem::path& path,
   }
 
   // These come first, so that a process that is killed meanwhile leaves no pending files.
-  std::optional<emit::Frame> external;
+  std::optional<ExternalWeights> external;
   if (options.external_weights) external = frame_external_weights(*state_);
   const emit::Frame content = is_source   ? emit::Frame{c_source(*state_, symbol)}
                               : is_static ? link_statically(*state_, symbol, options.workspace_dir,
@@ -245,7 +246,7 @@ void Executable::export_library(const std::filesystem::path& path,
   header.write(c_header(description, emit::bundled::abi_header()));
   if (external) {
     PendingFile weights(weights_path);
-    fill(weights, *external);
+    fill(weights, external->frame);
     weights.commit();
   }
   library.commit();

@@ -2,9 +2,6 @@
 
 #include <malloc.h>
 
-#include "emit/llvm/hasher.hpp"
-#include "runtime/embedded/weights.hpp"
-
 namespace ingot {
 namespace {
 
@@ -14,8 +11,8 @@ constexpr int64_t kBytesBetweenTrims = 32 << 20;
 /// Gets a weight that has been written, and its offset among the weights. Returns what replaces it.
 using ReplaceWeight = std::function<Tensor(const Tensor&, int64_t offset)>;
 
-void stream_weights(Executable::State& state, const ByteSink& write,
-                    const ReplaceWeight& replace = {}) {
+void stream_and_replace(Executable::State& state, const ByteSink& write,
+                        const ReplaceWeight& replace) {
   int64_t written = 0;
   const auto pad_to = [&](int64_t offset) {
     if (offset > written) write(std::string(offset - written, '\0'));
@@ -43,6 +40,10 @@ void stream_weights(Executable::State& state, const ByteSink& write,
 
 }  // namespace
 
+void stream_weights(Executable::State& state, const ByteSink& write) {
+  stream_and_replace(state, write, {});
+}
+
 void stream_file(const emit::Frame& frame, Executable::State& state, const ByteSink& write) {
   write(frame.before);
   if (frame.weight_bytes > 0) stream_weights(state, write);
@@ -58,7 +59,7 @@ void move_to_file(const emit::Frame& frame, Executable::State& state, ScratchFil
     const auto mapping = std::make_shared<const MappedFile>(file.path());
     const std::byte* weights = mapping->bytes().data() + frame.before.size();
     int64_t trimmed = 0;
-    stream_weights(
+    stream_and_replace(
         state, [&](std::string_view bytes) { file.write(bytes); },
         [&](const Tensor& weight, int64_t offset) {
           if (offset - trimmed >= kBytesBetweenTrims) {
@@ -71,16 +72,11 @@ void move_to_file(const emit::Frame& frame, Executable::State& state, ScratchFil
   file.write(frame.after);
 }
 
-emit::Frame frame_external_weights(Executable::State& state) {
+emit::Digest digest_of_weights(Executable::State& state) {
   emit::Hasher hasher;
-  int64_t bytes = 0;
-  stream_weights(state, [&](std::string_view piece) {
-    hasher.add(piece);
-    bytes += piece.size();
-  });
-  embedded::WeightsHeader header{.file_bytes = sizeof header + bytes};
-  std::ranges::copy(hasher.digest(), header.digest);
-  return {std::string(reinterpret_cast<const char*>(&header), sizeof header), bytes};
+  stream_weights(state,
+                 [&](std::string_view piece) { hasher.extend(std::as_bytes(std::span(piece))); });
+  return hasher.digest();
 }
 
 }  // namespace ingot

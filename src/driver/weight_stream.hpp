@@ -6,11 +6,15 @@
 
 #include "base/file.hpp"
 #include "driver/compile.hpp"
+#include "emit/llvm/hasher.hpp"
 
 namespace ingot {
 
 /// Takes the next bytes of a file.
 using ByteSink = std::function<void(std::string_view)>;
+
+/// The weights of all variants, as they lie in a file.
+void stream_weights(Executable::State& state, const ByteSink& write);
 
 /// Writes the frame, with the weights of all variants in its gap if it has one.
 void stream_file(const emit::Frame& frame, Executable::State& state, const ByteSink& write);
@@ -19,7 +23,7 @@ void stream_file(const emit::Frame& frame, Executable::State& state, const ByteS
 /// and from then on reads it in the file, so that the weights are never held twice.
 void move_to_file(const emit::Frame& frame, Executable::State& state, ScratchFile& file);
 
-/// The frame of the file that holds the weights beside an artifact.
-emit::Frame frame_external_weights(Executable::State& state);
+/// BLAKE3 of what `stream_weights` writes.
+emit::Digest digest_of_weights(Executable::State& state);
 
 }  // namespace ingot

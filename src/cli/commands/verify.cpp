@@ -12,6 +12,7 @@
 #include "cli/model_file.hpp"
 #include "cli/progress.hpp"
 #include "cli/report/verify_report.hpp"
+#include "driver/external_weights.hpp"
 #include "session/tuning.hpp"
 #include "verify/part.hpp"
 
@@ -125,14 +126,35 @@ verify::Report make_report(const VerifyCommand& command) {
   return report;
 }
 
+/// Of an artifact, only the weights beside it can be checked, so it takes no inputs.
+void verify_artifact(const VerifyCommand& command) {
+  const CallFlags& call = command.call;
+  const bool asks_for_run = !call.input_values.empty() || !call.inputs_file.empty() ||
+                            !call.fill_mode.empty() || !call.device.empty() ||
+                            !command.model.input_shapes.empty() || !command.project.empty() ||
+                            !command.activations_file.empty() || !command.reproducer.empty();
+  refuse_compile_flags(command.model);
+  const auto weights = asks_for_run ? std::nullopt : check_external_weights(command.model.file);
+  if (!weights) {
+    fail("{} is already compiled; give the model itself, which the interpreter needs",
+         quote(command.model.file));
+  }
+  const std::string hash = fmt::format("{:02x}", fmt::join(weights->digest, ""));
+  const std::string name = printable(weights->path.filename().string());
+  if (command.json) return print_json({{"weights", name}, {"hash", hash}});
+  print_to(stdout,
+           "{} is intact, with the hash {}.\nTo check the results, verify the model itself.\n",
+           name, hash);
+}
+
 }  // namespace
 
 ExitStatus VerifyCommand::execute() const {
   if (std::error_code missing; call.device == "micro" && fs::is_directory(model.file, missing))
     fail("the interpreter needs the model; write `ingot verify MODEL --device micro PROJECT`");
   if (is_artifact(model)) {
-    fail("{} is already compiled; give the model itself, which the interpreter needs",
-         quote(model.file));
+    verify_artifact(*this);
+    return ExitStatus::Success;
   }
   if (call.device != "micro") check_flags_for_host(*this);
   const verify::Report report =

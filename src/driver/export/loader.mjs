@@ -3,6 +3,9 @@
 const FORMAT_VERSION = 1;
 /** A module starts with these bytes, and then with six numbers that tell where its parts are. */
 const SIGNATURE = "\0asm\x01\0\0\0\0\x1e\x05ingot";
+/** The next section holds a hash of the module's code and weights. */
+const DIGEST_SECTION = "\0\x2d\x0cingot.digest";
+const DIGEST = "MODULE_DIGEST";
 const SHARED_FLAG = 2;
 const MOST_PAGES = 65536;
 const MOST_DEFAULT_THREADS = 8;
@@ -26,6 +29,7 @@ function arrayFor(code, bits) {
 const partsOf = code => (code === COMPLEX ? 2 : 1);
 const product = dims => dims.reduce((a, b) => a * b, 1);
 const bytesOf = array => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+const hexOf = bytes => Array.from(bytes, byte => byte.toString(16).padStart(2, "0")).join("");
 const overlap = (a, b) => a.buffer === b.buffer && a.byteOffset < b.byteOffset + b.byteLength && b.byteOffset < a.byteOffset + a.byteLength;
 const listNames = items => items.map(({ name }) => `'${name}'`).join(", ") || "none";
 
@@ -121,9 +125,13 @@ async function instantiate(fill, threads) {
   }
   const [version, memoryFlags, initial, codeEnd, weightsStart, weightBytes] = new Uint32Array(start.buffer, SIGNATURE.length);
   if (version !== FORMAT_VERSION) throw new Error("the module is of another version than its loader; deploy the two together");
+  const digest = await fill(new Uint8Array(DIGEST_SECTION.length + DIGEST.length / 2));
+  if (hexOf(digest.subarray(DIGEST_SECTION.length)) !== DIGEST) {
+    throw new Error("the module is not the one that this loader was written for; deploy the two together, and check that no cache holds an older one");
+  }
   const code = new Uint8Array(weightsStart);
-  code.set(start);
-  await fill(code.subarray(start.length));
+  code.set([...start, ...digest]);
+  await fill(code.subarray(start.length + digest.length));
   if (threads === 1) code[memoryFlags] &= ~SHARED_FLAG;
   const memory = new WebAssembly.Memory({ initial, maximum: MOST_PAGES, shared: threads > 1 });
   const module = await WebAssembly.compile(code.subarray(0, codeEnd));

@@ -16,6 +16,7 @@ constexpr std::string_view kLoader =
 #include "loader.mjs.inc"
     ;
 constexpr std::string_view kPlaceOfFileName = "MODULE_FILE";
+constexpr std::string_view kPlaceOfDigest = "MODULE_DIGEST";
 
 /// No block of a wasm32's memory may be larger.
 constexpr int64_t kLargestBlock = INT32_MAX;
@@ -112,17 +113,19 @@ void export_for_web(Executable::State& state, const std::filesystem::path& path,
   const auto types_path = std::filesystem::path(path).replace_extension(".d.mts");
   for (const auto& beside : {loader_path, types_path}) check_not_users_own(beside, kMarkOfIngot);
 
-  const emit::Frame frame = emit::link_web_module(
+  const emit::WebModule linked = emit::link_web_module(
       variant.objects, variant.machine, describe(variant, state.variants, symbol), weight_bytes,
-      operators_for(variant.programs, variant.machine));
+      digest_of_weights(state), operators_for(variant.programs, variant.machine));
   std::string script(kLoader);
+  script.replace(script.find(kPlaceOfDigest), kPlaceOfDigest.size(),
+                 fmt::format("{:02x}", fmt::join(linked.digest, "")));
   script.replace(script.find(kPlaceOfFileName), kPlaceOfFileName.size(),
                  as_relative_url(path.filename()));
 
   PendingFile module(path);
   PendingFile loader(loader_path);
   PendingFile types(types_path);
-  stream_file(frame, state, [&](std::string_view bytes) { module.write(bytes); });
+  stream_file(linked.frame, state, [&](std::string_view bytes) { module.write(bytes); });
   loader.write(script);
   types.write(declarations(variant.programs));
   for (PendingFile* file : {&module, &loader, &types}) file->commit();

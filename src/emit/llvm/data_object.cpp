@@ -126,9 +126,9 @@ Object data_object(const loops::Programs& programs, const Machine& machine,
   return writer.finish(machine);
 }
 
-Object weights_header_object(std::string_view header, const Machine& machine) {
+Object expected_weights_object(std::string_view bytes, const Machine& machine) {
   ElfWriter writer;
-  writer.add_data(".rodata", "embedded_weights_header", header);
+  writer.add_data(".rodata", "embedded_expected_weights", bytes);
   return writer.finish(machine);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "emit/llvm/hasher.hpp"
 #include "loops/program.hpp"
 #include "target/machine.hpp"
 
@@ -26,8 +27,8 @@ Object data_object(const loops::Programs& programs, const Machine& machine,
                    std::string_view description, const std::vector<std::string>& images,
                    std::optional<int64_t> external_offset);
 
-/// The object by which an artifact knows that file, from the header that the file starts with.
-Object weights_header_object(std::string_view header, const Machine& machine);
+/// The object by which an artifact knows that file. The bytes are an `ExpectedWeights`.
+Object expected_weights_object(std::string_view bytes, const Machine& machine);
 
 /// What the runtime calls the one function that an artifact exports.
 inline constexpr std::string_view kEntrySymbol = "embedded_entry";
@@ -55,10 +56,15 @@ Frame frame_object(std::string relocatable, const std::string& symbol);
 /// A static library with that object alone.
 Frame in_archive(Frame object, const std::string& symbol);
 
-/// A WebAssembly module, in the format that docs/web.md describes.
-Frame link_web_module(std::vector<Object> objects, const Machine& machine,
-                      std::string_view description, int64_t weight_bytes,
-                      const Operators& operators);
+/// In the format that docs/web.md describes.
+struct WebModule {
+  Frame frame;
+  /// Of its code and its weights. It holds a copy, by which its loader knows it.
+  Digest digest;
+};
+WebModule link_web_module(std::vector<Object> objects, const Machine& machine,
+                          std::string_view description, int64_t weight_bytes,
+                          const Digest& of_weights, const Operators& operators);
 
 /// As `data_object`, for Windows.
 Object windows_data_object(const loops::Programs& programs, const Machine& machine,

@@ -13,6 +13,10 @@ Hasher::~Hasher() = default;
 Hasher& Hasher::add(std::span<const std::byte> bytes) {
   const uint64_t size = bytes.size();
   state_->update(llvm::ArrayRef(reinterpret_cast<const uint8_t*>(&size), sizeof size));
+  return extend(bytes);
+}
+
+Hasher& Hasher::extend(std::span<const std::byte> bytes) {
   read_in_pieces(bytes, [&](std::span<const std::byte> piece) {
     state_->update(llvm::ArrayRef(reinterpret_cast<const uint8_t*>(piece.data()), piece.size()));
   });

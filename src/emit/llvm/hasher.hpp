@@ -27,6 +27,9 @@ class Hasher {
   Hasher& add(const Digest& digest) { return add(std::as_bytes(std::span(digest))); }
   Hasher& add(int64_t number) { return add(std::as_bytes(std::span(&number, 1))); }
 
+  /// Without a length, so where one piece ends and the next starts makes no difference.
+  Hasher& extend(std::span<const std::byte> bytes);
+
   Digest digest() const;
 
  private:

@@ -48,10 +48,14 @@ Object web_data_object(const Machine& machine, std::string_view description) {
   return generate_code(module, machine, false);
 }
 
-Frame frame_web_module(std::string_view module, int64_t weight_bytes) {
+WebModule frame_web_module(std::string_view module, int64_t weight_bytes,
+                           const Digest& of_weights) {
+  const Digest digest = Hasher().add(module).add(of_weights).digest();
+  const std::string digest_section = start_of_custom_section("ingot.digest", digest.size()) +
+                                     std::string(digest.begin(), digest.end());
   const std::string before_index = start_of_custom_section("ingot", sizeof(WebIndex));
   const std::string before_weights = start_of_custom_section("ingot.weights", weight_bytes);
-  const size_t inserted = before_index.size() + sizeof(WebIndex);
+  const size_t inserted = before_index.size() + sizeof(WebIndex) + digest_section.size();
   invariant(module.find(kMemoryImport) != std::string_view::npos, "a module imports its memory");
   const size_t flags = module.find(kMemoryImport) + kMemoryImport.size();
   WebIndex index;
@@ -60,17 +64,18 @@ Frame frame_web_module(std::string_view module, int64_t weight_bytes) {
   index.code_end = inserted + module.size();
   index.weights_start = index.code_end + before_weights.size();
   index.weight_bytes = weight_bytes;
-  return {fmt::format("{}{}{}{}{}", module.substr(0, kPreambleBytes), before_index,
-                      std::string_view(reinterpret_cast<const char*>(&index), sizeof index),
-                      module.substr(kPreambleBytes), before_weights),
-          weight_bytes};
+  return {{fmt::format("{}{}{}{}{}{}", module.substr(0, kPreambleBytes), before_index,
+                       std::string_view(reinterpret_cast<const char*>(&index), sizeof index),
+                       digest_section, module.substr(kPreambleBytes), before_weights),
+           weight_bytes},
+          digest};
 }
 
 }  // namespace
 
-Frame link_web_module(std::vector<Object> objects, const Machine& machine,
-                      std::string_view description, int64_t weight_bytes,
-                      const Operators& operators) {
+WebModule link_web_module(std::vector<Object> objects, const Machine& machine,
+                          std::string_view description, int64_t weight_bytes,
+                          const Digest& of_weights, const Operators& operators) {
   const std::vector<std::string> flags{"--no-entry", "--strip-all", "--export=malloc",
                                        "--export=free", "--export=__stack_pointer",
                                        // A stack at the lowest addresses traps when it overflows.
@@ -84,7 +89,7 @@ Frame link_web_module(std::vector<Object> objects, const Machine& machine,
   return frame_web_module(
       linked_by("wasm-ld", with_runtime(std::move(objects), platform, operators), flags,
                 platform.libraries),
-      weight_bytes);
+      weight_bytes, of_weights);
 }
 
 }  // namespace ingot::emit

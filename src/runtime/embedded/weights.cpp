@@ -14,7 +14,8 @@
 extern "C" {
 /// An artifact with external weights replaces this one, which has no length.
 [[gnu::weak,
-  gnu::visibility("hidden")]] constinit ingot::embedded::WeightsHeader embedded_weights_header = {};
+  gnu::visibility(
+      "hidden")]] constinit ingot::embedded::ExpectedWeights embedded_expected_weights = {};
 }
 
 namespace ingot::embedded {
@@ -23,14 +24,23 @@ namespace {
 constinit unsigned char* weights_file = nullptr;
 constinit Message weights_problem = {};
 
+bool holds(int file, const WeightsSample& sample) {
+  char found[sizeof sample.bytes];
+  return pread(file, found, sample.size, sample.offset) == static_cast<ssize_t>(sample.size) &&
+         memcmp(found, sample.bytes, sample.size) == 0;
+}
+
 /// Returns what is wrong with the file, or null.
 const char* map_weights(int file) {
   WeightsHeader header;
   if (read(file, &header, sizeof header) != sizeof header ||
-      memcmp(&header, &embedded_weights_header, sizeof header) != 0)
+      memcmp(&header, &embedded_expected_weights.header, sizeof header) != 0)
     return "it is not the file that was written with this artifact";
   if (static_cast<uint64_t>(lseek(file, 0, SEEK_END)) != header.file_bytes)
     return "its length has changed";
+  for (const WeightsSample& sample : embedded_expected_weights.samples) {
+    if (!holds(file, sample)) return "it is damaged or only partly copied; copy it again";
+  }
   void* memory = mmap(nullptr, header.file_bytes, PROT_READ, MAP_PRIVATE, file, 0);
   if (memory == MAP_FAILED) return strerror(errno);
   weights_file = static_cast<unsigned char*>(memory);
@@ -39,7 +49,7 @@ const char* map_weights(int file) {
 
 /// Only while the artifact is being loaded does its path surely lead to it.
 [[gnu::constructor]] void open_weights() {
-  if (embedded_weights_header.file_bytes == 0) return;
+  if (embedded_expected_weights.header.file_bytes == 0) return;
   char path[PATH_MAX + sizeof kWeightsSuffix];
   if (Dl_info own; !dladdr(&weights_file, &own) || !realpath(own.dli_fname, path)) {
     say(&weights_problem,
@@ -57,14 +67,15 @@ const char* map_weights(int file) {
 }
 
 [[gnu::destructor]] void close_weights() {
-  if (weights_file) munmap(weights_file, embedded_weights_header.file_bytes);
+  if (weights_file) munmap(weights_file, embedded_expected_weights.header.file_bytes);
 }
 
 }  // namespace
 
 const char* weights_complaint() {
   // A mapping shows what is written into its file.
-  if (weights_file && memcmp(weights_file, &embedded_weights_header, sizeof(WeightsHeader)) != 0)
+  if (weights_file &&
+      memcmp(weights_file, &embedded_expected_weights.header, sizeof(WeightsHeader)) != 0)
     return "the file of weights was overwritten while in use; rename a new one over it instead";
   return *weights_problem.text ? weights_problem.text : nullptr;
 }

@@ -1,5 +1,6 @@
 """A compile that is killed or runs out of room breaks nothing, and one that ends is repeatable."""
 
+import json
 import os
 import pickle
 import random
@@ -132,6 +133,51 @@ def test_weights_beside_the_artifact_move_with_it_and_are_checked(target, model,
         "not Ingot's"
         in ingot_cli("compile", model, "-o", artifact, "--weights=external", status=2).stderr
     )
+
+
+def export_ramp(name, target="host", start=1):
+    """Its weights end in zeros, which a copy that has stopped early has too."""
+    ramp = np.pad(np.arange(start, start + 99_001, dtype=np.float32), (0, 5000))
+    model = small_models.parse("g (float[1] x) => (float[104001] y) { y = Mul(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(ramp, "w"))
+    ingot.compile(model, target).export_library(f"{name}.so", external_weights=True)
+    return Path(f"{name}.weights").read_bytes()
+
+
+@pytest.mark.parametrize("target", ["host", "x86-64-v2,x86-64-v3"])
+def test_weights_of_the_right_length_that_are_partly_copied_are_refused(target):
+    whole, other = export_ramp("model", target), export_ramp("other", target, start=2)
+    size, last = len(whole), len(whole.rstrip(b"\0")) - 1
+    gaps = [(64, size), (size // 2, size), (last, size), (size // 5, size // 5 + size // 32)]
+    damaged = [whole[:start] + bytes(end - start) + whole[end:] for start, end in gaps]
+    for content in *damaged, whole[: size // 2] + other[size // 2 :]:
+        Path("model.weights").write_bytes(content)
+        with pytest.raises(ingot.UserError, match=r"model\.weights.*damaged or only partly copied"):
+            ingot.load_module("model.so")["main"](np.float32([1]))
+    Path("model.weights").write_bytes(whole)
+    assert ingot.load_module("model.so")["main"](np.float32([2]))[99_000] == 198_002
+
+
+@pytest.mark.parametrize("target", ["host", "aarch64"])
+def test_verify_checks_every_bit_of_external_weights(target, ingot_cli):
+    whole, other = export_ramp("model", target), export_ramp("other", target, start=2)
+    assert "model.weights is intact" in ingot_cli("verify", "model.so").stdout
+    assert (
+        json.loads(ingot_cli("verify", "model.so", "--json").stdout)["hash"] == whole[32:64].hex()
+    )
+    assert "give the model itself" in ingot_cli("verify", "model.so", INPUT, status=2).stderr
+    for content, cause in [
+        (whole[:1000] + bytes([whole[1000] ^ 1]) + whole[1001:], "damaged"),
+        (whole[:-1] + b"\1", "damaged"),
+        (whole[:-1], "damaged"),
+        (whole[:10], "not the file"),
+        (bytes(len(whole)), "not the file"),
+        (other, "not the file"),
+    ]:
+        Path("model.weights").write_bytes(content)
+        assert cause in ingot_cli("verify", "model.so", status=2).stderr
+    os.remove("model.weights")
+    assert "No such file" in ingot_cli("verify", "model.so", status=2).stderr
 
 
 def scaled_by(factor):

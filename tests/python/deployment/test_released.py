@@ -54,6 +54,8 @@ def test_artifacts_and_pickles(releases, ingot_cli):
             ingot_cli("inspect", release / name)
             ingot_cli("run", release / name, f"--input=@{release}/seven.npy", "--output=@y.npy")
             assert np.load("y.npy").argmax() == 7, release
+        if (release / "beside.weights").read_bytes()[16] == 1:
+            assert "version 1" in ingot_cli("verify", release / "beside.so", status=2).stderr
 
 
 def test_a_c_program_with_the_released_header(releases):

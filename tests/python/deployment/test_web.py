@@ -129,6 +129,24 @@ def test_misuse_names_its_cause(digits, action, cause):
         return failure({action});""")
 
 
+@pytest.mark.parametrize(("weight", "operator"), [(3, "Mul"), (2, "Add")])
+def test_a_loader_takes_only_its_own_module(weight, operator):
+    def export(weight, operator):
+        text = f"""g (float[2] x) => (float[2] y) <float[2] w = {{{weight}, 1}}> {{
+            y = {operator}(x, w) }}"""
+        ingot.compile(parse(text), "wasm32").export_library("model.wasm")
+
+    export(weight, operator)
+    os.rename("model.wasm", "stale.wasm")
+    export(2, "Mul")
+    os.rename("model.wasm", "renamed.wasm")
+    export(2, "Mul")
+    own, stale = evaluate("""return Promise.all(
+        ["renamed.wasm", "stale.wasm"].map(source => failure(load({ source, threads: 1 }))));""")
+    assert own is None
+    assert "not the one that this loader was written for" in stale
+
+
 def test_a_call_that_needs_too_much_memory_leaves_the_model_usable():
     model = parse("g (int64[2] shape) => (float[n,m] y) { y = ConstantOfShape(shape) }")
     ingot.compile(model, "wasm32").export_library("model.wasm")
