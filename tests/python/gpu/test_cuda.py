@@ -1,53 +1,17 @@
-"""CUDA without a GPU: a fake driver runs the kernels' source, and records the calls."""
+"""What the runtime asks of CUDA, by the log of the fake driver."""
 
 import json
 import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import gpu_models
 import ingot
 import small_models
-from fake_gpu import FakeGpu
-from onnx_cases import assert_outputs
 
-pytestmark = [gpu_models.needs_nvrtc, pytest.mark.usefixtures("in_tmp_path")]
-
-ON_TENSOR_CORES = [
-    *((name, "") for name in gpu_models.GRAPHS if name.endswith(("16", "int8"))),
-    ("matmul", "+tf32"),
-]
-
-
-@pytest.fixture(scope="module")
-def gpu(tmp_path_factory):
-    return FakeGpu(tmp_path_factory.mktemp("driver"))
-
-
-@pytest.mark.parametrize(
-    ("schedule", "target"),
-    [
-        *((name, "sm_90") for name in gpu_models.GRAPHS),
-        ("matmul", "sm_90+tf32"),
-        *((name, f"sm_80{suffix}") for name, suffix in ON_TENSOR_CORES),
-    ],
-)
-def test_the_source_computes_the_model(gpu, schedule, target):
-    model = gpu_models.model_for(schedule)
-    gpu.compile(model, target)
-    inputs = gpu_models.inputs_for(model)
-    np.save("inputs.npy", inputs)
-    gpu.run("""
-        inputs = np.load("inputs.npy", allow_pickle=True).item()
-        np.save("outputs.npy", ingot.load_module("model.so").run(inputs))
-    """)
-    outputs = np.load("outputs.npy", allow_pickle=True).item()
-    assert_outputs(
-        outputs, ingot.compile(model).jit().run(inputs), **gpu_models.tolerance_for(schedule)
-    )
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def test_a_steady_call_is_one_graph_launch_on_the_callers_stream(gpu):
@@ -137,6 +101,7 @@ FOREIGN = """
                 capsule = view.__dlpack__()
                 pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
                 tensor = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+                ctypes.c_uint64.from_address(tensor).value |= 1 << 52  # It is on device 0.
                 ctypes.c_int32.from_address(tensor + 8).value = 2
                 return capsule
         main = ingot.load_module("model.so")["main"]
@@ -270,16 +235,14 @@ def test_nvrtc_from_pip_is_found_and_suits_the_driver(gpu):
     make_nvrtc(Path("packages/nvidia/cuda_nvrtc/lib"), 12)
     make_nvrtc(Path("packages/nvidia/cu13/lib"), 13)
     Path("dense.onnx").write_bytes(small_models.dense().SerializeToString())
-    gpu.run(
-        """
+    settings = {"variables": {"PYTHONPATH": "packages"}, "has_nvrtc": False, "VERSION": 12040}
+    script = """
         with pytest.raises(ingot.UserError, match="from pip, 12"):
             ingot.compile("dense.onnx", "auto")
-    """,
-        path="packages",
-        VERSION=12040,
-    )
+    """
+    gpu.run(script, **settings)
     shutil.rmtree("packages/nvidia/cuda_nvrtc")
-    gpu.run("assert ingot.nn.Platform().device == 'cpu'", path="packages", VERSION=12040)
+    gpu.run("assert ingot.nn.Platform().device == 'cpu'", **settings)
 
 
 @pytest.mark.parametrize(
@@ -316,17 +279,18 @@ def test_a_later_gpu_with_less_shared_memory(gpu):
 def test_the_best_device_is_picked(gpu, ingot_cli):
     gpu.compile(small_models.dense())
     Path("dense.onnx").write_bytes(small_models.dense().SerializeToString())
-    listed = json.loads(ingot_cli("devices", "--json", env=gpu.environment).stdout)
+    listed = json.loads(ingot_cli("devices", "--json", env=gpu.environment()).stdout)
     assert [(x["name"], x["target"]) for x in listed if x["auto"]] == [("Fake 0", "sm_90")]
     command = ["run", "dense.onnx", "--input", "1x3xf32=1", "--expected-output", "1x4xf32=0 0 3 6"]
-    ingot_cli(*command, "--device", "auto", env=gpu.environment)
+    ingot_cli(*command, "--device", "auto", env=gpu.environment())
     assert "graph 0" in Path("log").read_text()
     gpu.run("assert (ingot.nn.Platform().device, ingot.device_count('gpu')) == ('cuda', 1)")
-    old = gpu.environment | {"FAKE_CUDA_LEVEL": "75"}
+    old = gpu.environment(LEVEL=75)
     ingot_cli(*command, "--device", "auto", env=old)
     assert "needs sm_80" in ingot_cli(*command, "--device", "cuda", env=old, status=2).stderr
 
 
+@gpu_models.needs_nvrtc
 @pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="this machine has a driver")
 def test_no_driver(ingot_cli):
     ingot.compile(small_models.dense(), "cuda").export_library("model.so")

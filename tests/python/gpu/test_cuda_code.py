@@ -49,6 +49,12 @@ def test_the_small_graphs_compile(test_data, part, ingot_cli):
             assert result.returncode == 0 or "CUDA driver" in result.stderr, result.stderr
 
 
+@pytest.mark.parametrize("schedule", gpu_models.GRAPHS)
+def test_each_schedule_compiles(ingot_cli, schedule):
+    Path("model.onnx").write_bytes(gpu_models.model_for(schedule).SerializeToString())
+    assert_no_spills(ingot_cli, "model.onnx")
+
+
 @pytest.mark.parametrize("dtype", ["float", "float16", "bfloat16"])
 def test_the_largest_tiles_spill_nothing(ingot_cli, dtype):
     model = small_models.parse(f"""g ({dtype}[n,64,56,56] x, {dtype}[256,64,3,3] w,

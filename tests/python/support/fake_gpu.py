@@ -1,53 +1,47 @@
-"""A fake CUDA driver, which runs the kernels' source on the host."""
+"""Programs that find the emulated CUDA device of tests/fake_cuda."""
 
 import os
-import re
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
-import ingot
-
-FAKE = Path(__file__).parents[1] / "gpu" / "fake_cuda"
+_START = """
+    import numpy as np, ingot, pathlib, pytest
+    def calls(log=pathlib.Path("log")):
+        lines = log.read_text().splitlines()
+        log.write_text("")
+        return lines
+    def names():
+        return [x.split()[0] for x in calls()]
+"""
 
 
 class FakeGpu:
-    def __init__(self, driver_folder):
-        flags = ["-shared", "-fPIC", "-w", "-o", driver_folder / "libcuda.so.1"]
-        subprocess.run(["gcc", FAKE / "driver.c", *flags], check=True)
-        self.environment = os.environ | {
-            "LD_LIBRARY_PATH": f"{driver_folder}:{os.environ.get('LD_LIBRARY_PATH', '')}",
+    def __init__(self, program):
+        self._program = program
+        self.folder = program.resolve().parents[1] / "fake_cuda"
+
+    def environment(self, has_nvrtc=True, **settings):
+        folders = [self.folder, *[self.folder / "nvrtc"] * has_nvrtc]
+        return {
+            **os.environ,
+            "LD_LIBRARY_PATH": ":".join(
+                map(str, [*folders, os.environ.get("LD_LIBRARY_PATH", "")])
+            ),
+            # The real driver could not load what is compiled here.
+            "INGOT_CACHE_SIZE": "0",
             "FAKE_CUDA_LOG": "log",
-            "FAKE_CUDA_KERNELS": "./kernels.so",
+            **{f"FAKE_CUDA_{name}": str(x) for name, x in settings.items()},
         }
 
     def compile(self, model, target="sm_90"):
-        ingot.compile(model, target, dump_to="dump").export_library("model.so")
-        source = Path("dump/kernels.cu").read_text()
-        for name in re.findall(r" (k\d+)\(", source):
-            source += f'extern "C" const Kernel launch_{name} = launcher<{name}>({name});\n'
-        flags = ["-std=c++20", "-shared", "-fPIC", "-w", "-include", FAKE / "kernels.hpp"]
-        flags += ["-DHAS_WGMMA"] if target.startswith("sm_90") else []
-        subprocess.run(
-            ["g++", *flags, "-x", "c++", "-", "-o", "kernels.so"],
-            input=source,
-            text=True,
-            check=True,
-        )
+        Path("model.onnx").write_bytes(model.SerializeToString())
+        command = [self._program, "compile", "model.onnx", "--target", target, "-o", "model.so"]
+        subprocess.run(command, env=self.environment(), check=True)
 
-    def run(self, script, path=None, **settings):
-        """`calls()` gives what the driver was asked since the last time."""
-        start = """
-            import numpy as np, ingot, pathlib, pytest
-            def calls(log=pathlib.Path("log")):
-                lines = log.read_text().splitlines()
-                log.write_text("")
-                return lines
-            def names():
-                return [x.split()[0] for x in calls()]
-        """
-        environment = self.environment | {f"FAKE_CUDA_{k}": str(v) for k, v in settings.items()}
-        environment |= {"PYTHONPATH": path} if path else {}
-        text = textwrap.dedent(start) + textwrap.dedent(script)
+    def run(self, script, variables=(), **settings):
+        """In the script, `calls()` gives what the driver was asked since the last time."""
+        text = textwrap.dedent(_START) + textwrap.dedent(script)
+        environment = self.environment(**settings) | dict(variables)
         subprocess.run([sys.executable, "-c", text], env=environment, check=True)
