@@ -5,6 +5,8 @@
 #include "ops/attention/attention.hpp"
 #include "ops/composites.hpp"
 #include "ops/quantized/quantization.hpp"
+#include "ops/transposed_convolution.hpp"
+#include "ops/weight_gradient.hpp"
 
 namespace ingot::test {
 namespace {
@@ -148,6 +150,19 @@ TEST_P(Gpu, HalvesGoToTheTensorCores) {
   const std::string schedules = check({product(F16), product(BF16)}, {1, 7});
   EXPECT_THAT(schedules, HasSubstr(" f16"));
   EXPECT_THAT(schedules, HasSubstr(" bf16"));
+}
+
+TEST_P(Gpu, HalvesThatWereWidenedFirstGoThereToo) {
+  const Window window(2, {3, 1, 1, 1, 1});
+  const Value image = widen(input({2, 16, 8, 8}, F16));
+  const Value gradient = widen(input({2, 32, 8, 8}, F16));
+  const Value filters = widen(input({32, 16, 3, 3}, F16));
+  const std::string schedules =
+      kinds_in(check({convolution(image, filters, window, 1),
+                      transposed_convolution(gradient, filters, window, 1, {8, 8}),
+                      weight_gradient(image, gradient, window, 1)}));
+  EXPECT_THAT(schedules, HasSubstr("matmul f16\n"));
+  EXPECT_THAT(schedules, ::testing::Not(HasSubstr("matmul\n")));
 }
 
 TEST_P(Gpu, Tf32RoundsOperandsToTheNearestOfTenBits) {
