@@ -150,6 +150,8 @@ class Importer:
         if isinstance(example, list | tuple):
             for each in zip(example, value, strict=True):
                 self.bind(*each)
+        elif value is None and id(example) in self.surroundings.unread:
+            self._values[id(example)] = example, None
         elif isinstance(example, torch.Tensor):
             self._values[id(example)] = example, self._conformed(value, self.type_of(example))
 

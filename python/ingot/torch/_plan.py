@@ -98,7 +98,9 @@ def is_view(node: Node) -> bool:
 
 def device_of(node: Node) -> Any:
     """A tensor of rank 0 on the CPU may meet those of any device."""
-    tensors = tensors_in([example_of(x) for x in (node, *node.all_input_nodes)])
+    unread = set(map(id, unread_results(node)))
+    examples = [example_of(x) for x in (node, *node.all_input_nodes)]
+    tensors = [x for x in tensors_in(examples) if id(x) not in unread]
     devices = {x.device for x in tensors if x.ndim} or {x.device for x in tensors}
     return devices.pop() if len(devices) == 1 else None
 

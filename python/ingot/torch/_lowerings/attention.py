@@ -214,6 +214,46 @@ def _attention(
     return [attention.result(ir.widen(value)), attention.log_sum()]
 
 
+@lowers(
+    aten._scaled_dot_product_cudnn_attention.default,
+    aten._scaled_dot_product_efficient_attention.default,
+)
+def _attention_on_cuda(
+    op: Op,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    _wants_log_sum: bool,
+    dropout: float,
+    is_causal: bool,
+    *_: Any,
+    scale: Any,
+) -> list[Value | None]:
+    _check(query, key, dropout)
+    others = range(1, len(op.result))
+    if any(op.is_read(i) for i in others):
+        raise Unsupported("its gradient is needed, for which PyTorch has kernels on tensor cores")
+    attention = _Attention(op, query, key, is_causal, mask, scale)
+    return [attention.result(ir.widen(value)), *(None for _ in others)]
+
+
+@lowers(aten._scaled_dot_product_flash_attention.default)
+def _flash_attention(
+    op: Op,
+    query: Value,
+    key: Value,
+    value: Value,
+    dropout: float,
+    is_causal: bool,
+    *_: Any,
+    scale: Any,
+) -> list[Value | None]:
+    if is_causal and query.shape[2] != key.shape[2]:
+        raise Unsupported("its causal mask starts at the last query")
+    return _attention_on_cuda(op, query, key, value, None, False, dropout, is_causal, scale=scale)
+
+
 @lowers(aten._scaled_dot_product_flash_attention_for_cpu_backward.default)
 def _attention_backward(
     op: Op,

@@ -2,7 +2,8 @@
 
 It takes an `Op`, and then the arguments of the operator's schema with their defaults filled in. A
 tensor is a Value, and a symbolic number is a Sym or a Value of rank 0. What it returns is cast and
-broadcast to the type that PyTorch has inferred. It raises `Unsupported` for a case that it lacks.
+broadcast to the type that PyTorch has inferred, and may be None for a result that nothing reads. It
+raises `Unsupported` for a case that it lacks.
 """
 
 from collections.abc import Callable, Sequence
