@@ -17,7 +17,7 @@
 #include "custom.hpp"
 #include "driver/compile.hpp"
 #include "gil.hpp"
-#include "micro/export.hpp"
+#include "micro/archive/export.hpp"
 #include "name.hpp"
 
 namespace ingot::python {

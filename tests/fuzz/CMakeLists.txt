@@ -1,8 +1,9 @@
 find_package(ZLIB REQUIRED)
 find_library(ARCHIVE_LIBRARY libarchive.a REQUIRED)
 
-add_library(fuzz_readers STATIC readers.cpp ../../src/micro/frames.cpp)
-foreach(name archive board_format board_header cores json_field metadata tar)
+add_library(fuzz_readers STATIC readers.cpp ../../src/micro/device/frames.cpp)
+foreach(name archive/archive archive/metadata archive/tar boards/board_format boards/board_header
+             boards/cores boards/json_field)
   target_sources(fuzz_readers PRIVATE ../../src/micro/${name}.cpp)
 endforeach()
 ingot_include_as_text(fuzz_readers ${PROJECT_SOURCE_DIR}/src/micro/boards.json)

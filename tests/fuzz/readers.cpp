@@ -18,10 +18,10 @@
 #include "import/onnx/declarations.hpp"
 #include "import/onnx/import.hpp"
 #include "import/tflite/import.hpp"
-#include "micro/archive.hpp"
-#include "micro/board_format.hpp"
-#include "micro/board_header.hpp"
-#include "micro/frames.hpp"
+#include "micro/archive/archive.hpp"
+#include "micro/boards/board_format.hpp"
+#include "micro/boards/board_header.hpp"
+#include "micro/device/frames.hpp"
 
 namespace ingot::test {
 namespace {

@@ -5,7 +5,7 @@
 #include "cli/compat/tvmc.hpp"
 #include "cli/model_file.hpp"
 #include "driver/output_path.hpp"
-#include "micro/export.hpp"
+#include "micro/archive/export.hpp"
 #include "session/byte_count.hpp"
 
 namespace ingot::cli {

@@ -9,7 +9,7 @@
 #include "cli/model_file.hpp"
 #include "cli/report/page.hpp"
 #include "cli/report/steps.hpp"
-#include "micro/archive.hpp"
+#include "micro/archive/archive.hpp"
 #include "runtime/c_header.hpp"
 
 namespace ingot::cli {

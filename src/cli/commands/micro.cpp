@@ -7,9 +7,9 @@
 #include "base/vectors.hpp"
 #include "cli/console.hpp"
 #include "cli/model_file.hpp"
-#include "micro/device.hpp"
-#include "micro/footprint.hpp"
-#include "micro/trace.hpp"
+#include "micro/archive/footprint.hpp"
+#include "micro/device/device.hpp"
+#include "micro/device/trace.hpp"
 
 namespace ingot::cli {
 namespace {

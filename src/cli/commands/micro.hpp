@@ -5,7 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/inputs.hpp"
-#include "micro/project.hpp"
+#include "micro/project/project.hpp"
 #include "verify/report.hpp"
 
 namespace ingot::cli {

@@ -7,10 +7,10 @@
 #include "cli/console.hpp"
 #include "cli/model_file.hpp"
 #include "driver/compile.hpp"
-#include "micro/cores.hpp"
-#include "micro/export.hpp"
-#include "micro/footprint.hpp"
-#include "micro/trace.hpp"
+#include "micro/archive/export.hpp"
+#include "micro/archive/footprint.hpp"
+#include "micro/boards/cores.hpp"
+#include "micro/device/trace.hpp"
 #include "verify/layers.hpp"
 
 namespace ingot::cli {

@@ -8,7 +8,7 @@
 #include "cli/console.hpp"
 #include "driver/targets.hpp"
 #include "emit/llvm/cpu_names.hpp"
-#include "micro/boards.hpp"
+#include "micro/boards/boards.hpp"
 
 namespace ingot::cli {
 namespace {
