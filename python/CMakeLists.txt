@@ -12,8 +12,15 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/ingot)
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${package}/lib SYMBOLIC)
-file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ingot
-     ingot/*.py ingot/*/*.py ingot/*/*/*.py ingot/*.pyi ingot/py.typed)
+file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ingot
+     ingot/*.py ingot/*.pyi ingot/py.typed)
+# The link to a source that has moved would still count as a module.
+file(GLOB_RECURSE links ${package}/*.py)
+foreach(link ${links})
+  if(NOT EXISTS ${link})
+    file(REMOVE ${link})
+  endif()
+endforeach()
 foreach(name ${names})
   cmake_path(GET name PARENT_PATH folder)
   file(MAKE_DIRECTORY ${package}/${folder})

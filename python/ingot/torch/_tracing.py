@@ -14,7 +14,7 @@ from torch._C import DispatchKey
 from torch._decomp.decompositions import upsample_compute_output_size
 from torch._prims_common import suggest_memory_format
 
-from ingot.torch._lowerings.upsampling import FILTERS, backward_of
+from ingot.torch._lowerings.images.upsampling import FILTERS, backward_of
 
 _DECOMPOSING = DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd
 

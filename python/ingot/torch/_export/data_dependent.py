@@ -9,7 +9,7 @@ from typing import Any
 from ingot.torch._export.table import lowers_for_export
 from ingot.torch._ir import Size, Unsupported, Value, ir
 from ingot.torch._lowerings.elementwise import equal, not_equal
-from ingot.torch._lowerings.movement import slice_start
+from ingot.torch._lowerings.moves.movement import slice_start
 from ingot.torch._lowerings.table import LOWERINGS, Op, aten
 
 

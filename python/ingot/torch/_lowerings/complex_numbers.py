@@ -13,8 +13,8 @@ import torch
 
 from ingot.torch._complex import PART_TYPES, Complex, as_complex, each_part, stacked, unstacked
 from ingot.torch._ir import Expr, Unsupported, Value, ir
-from ingot.torch._lowerings.elementary import atan2, cos, hypot, natural_power, sin
 from ingot.torch._lowerings.elementwise import equal, exp, where
+from ingot.torch._lowerings.functions.elementary import atan2, cos, hypot, natural_power, sin
 from ingot.torch._lowerings.table import (
     COMPLEX_LOWERINGS,
     Lowering,

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from ingot.torch._ir import Size, Value, ir
-from ingot.torch._lowerings.elementary import cos
 from ingot.torch._lowerings.elementwise import where
+from ingot.torch._lowerings.functions.elementary import cos
 from ingot.torch._lowerings.table import Op, aten, lowers
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ingot.torch._ir import Expr, Shape, Size, Unsupported, Value, ir
-from ingot.torch._lowerings.elementary import exp2
 from ingot.torch._lowerings.elementwise import any_of, equal, log, maximum, not_equal, sqrt, where
-from ingot.torch._lowerings.float_bits import mantissa_and_exponent
+from ingot.torch._lowerings.functions.elementary import exp2
+from ingot.torch._lowerings.functions.float_bits import mantissa_and_exponent
 from ingot.torch._lowerings.table import Op, aten, is_at_most, lowers
 
 # On one core, Cholesky's factors of many matrices take twice LAPACK's time at this size, and nearly

@@ -5,8 +5,6 @@ import math
 import numpy as np
 
 from ingot.torch._ir import Expr
-from ingot.torch._lowerings.approximation import integral, interpolated
-from ingot.torch._lowerings.elementary import in_float32
 from ingot.torch._lowerings.elementwise import (
     equal,
     erf,
@@ -18,6 +16,8 @@ from ingot.torch._lowerings.elementwise import (
     sqrt,
     where,
 )
+from ingot.torch._lowerings.functions.approximation import integral, interpolated
+from ingot.torch._lowerings.functions.elementary import in_float32
 from ingot.torch._lowerings.table import prims
 
 

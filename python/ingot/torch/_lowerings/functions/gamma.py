@@ -6,8 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from ingot.torch._ir import Expr, Unsupported, Value, ir
-from ingot.torch._lowerings.approximation import interpolated, series
-from ingot.torch._lowerings.elementary import log1p, natural_power, sin
 from ingot.torch._lowerings.elementwise import (
     ceil,
     computed,
@@ -25,8 +23,10 @@ from ingot.torch._lowerings.elementwise import (
     sqrt,
     where,
 )
-from ingot.torch._lowerings.error_functions import erfc
-from ingot.torch._lowerings.float_bits import with_sign_of
+from ingot.torch._lowerings.functions.approximation import interpolated, series
+from ingot.torch._lowerings.functions.elementary import log1p, natural_power, sin
+from ingot.torch._lowerings.functions.error_functions import erfc
+from ingot.torch._lowerings.functions.float_bits import with_sign_of
 from ingot.torch._lowerings.table import Op, aten, lowers, prims
 
 # Up to this shape, that many terms give the incomplete gamma function to float32's precision.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ingot.torch._ir import Shape, Size, Value, ir
-from ingot.torch._lowerings.movement import at_least_1d
-from ingot.torch._lowerings.reductions import reduced
+from ingot.torch._lowerings.axes.reductions import reduced
+from ingot.torch._lowerings.moves.movement import at_least_1d
 from ingot.torch._lowerings.table import Op, aten, each_axis, lowers, replaced
 
 

@@ -12,9 +12,9 @@ from functools import partial
 import numpy as np
 
 from ingot.torch._ir import Expr
-from ingot.torch._lowerings.approximation import integral, interpolated, series
-from ingot.torch._lowerings.elementary import cos, sin
 from ingot.torch._lowerings.elementwise import equal, exp, is_infinite, log, pointwise, sqrt, where
+from ingot.torch._lowerings.functions.approximation import integral, interpolated, series
+from ingot.torch._lowerings.functions.elementary import cos, sin
 from ingot.torch._lowerings.table import aten, prims
 
 # Where each kind leaves its series.

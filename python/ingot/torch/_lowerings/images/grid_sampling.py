@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from ingot.torch._ir import Expr, Size, Value, ir
 from ingot.torch._lowerings.elementwise import equal, is_nan, maximum, minimum, scalar, where
+from ingot.torch._lowerings.images.upsampling import cubic_weight, linear_weight
 from ingot.torch._lowerings.table import Op, along, aten, lowers, widened
-from ingot.torch._lowerings.upsampling import cubic_weight, linear_weight
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)

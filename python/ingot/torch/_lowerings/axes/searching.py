@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from ingot.torch._ir import Expr, Unsupported, Value, ir
+from ingot.torch._lowerings.axes.reductions import comparable, require_all
 from ingot.torch._lowerings.elementwise import equal, minimum, where
-from ingot.torch._lowerings.indexing import take_along
-from ingot.torch._lowerings.movement import flattened
-from ingot.torch._lowerings.reductions import comparable, require_all
-from ingot.torch._lowerings.scatters import counts_of
+from ingot.torch._lowerings.moves.indexing import take_along
+from ingot.torch._lowerings.moves.movement import flattened
+from ingot.torch._lowerings.moves.scatters import counts_of
 from ingot.torch._lowerings.table import Op, aten, lowers, name_of
 
 # A dimension is below 2 ** 31.

@@ -3,10 +3,10 @@
 from typing import Any
 
 from ingot.torch._ir import Size, Value, ir
+from ingot.torch._lowerings.axes.reductions import require_all
 from ingot.torch._lowerings.elementwise import equal, maximum, not_equal, where
-from ingot.torch._lowerings.indexing import take_along
-from ingot.torch._lowerings.movement import at_least_1d
-from ingot.torch._lowerings.reductions import require_all
+from ingot.torch._lowerings.moves.indexing import take_along
+from ingot.torch._lowerings.moves.movement import at_least_1d
 from ingot.torch._lowerings.table import Op, along, aten, lowers
 
 _NONE, _MEAN, _SUM = range(3)

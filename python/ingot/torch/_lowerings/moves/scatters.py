@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from ingot.torch._ir import Size, Value, ir
+from ingot.torch._lowerings.axes.reductions import combiner
 from ingot.torch._lowerings.elementwise import equal, maximum, minimum, multiply, where
-from ingot.torch._lowerings.indexing import Locate, advanced_index, is_mask, wrapped
-from ingot.torch._lowerings.movement import at_least_1d, flattened, with_trailing_axes
-from ingot.torch._lowerings.reductions import combiner
+from ingot.torch._lowerings.moves.indexing import Locate, advanced_index, is_mask, wrapped
+from ingot.torch._lowerings.moves.movement import at_least_1d, flattened, with_trailing_axes
 from ingot.torch._lowerings.table import Op, along, aten, is_float, lowers, replaced
 
 # PyTorch's names of reductions, and the scalar operation of each.

@@ -15,7 +15,7 @@ from ingot.torch._lowerings.elementwise import (
     truncated,
     where,
 )
-from ingot.torch._lowerings.float_bits import with_sign_of
+from ingot.torch._lowerings.functions.float_bits import with_sign_of
 from ingot.torch._lowerings.table import Op, aten, is_float, lowers, prims
 
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from ingot.torch._ir import Expr, Size, Unsupported, Value, ir
 from ingot.torch._lowerings.elementwise import equal, maximum, minimum, scalar, where
-from ingot.torch._lowerings.movement import with_trailing_axes
-from ingot.torch._lowerings.scatters import counts_of
+from ingot.torch._lowerings.moves.movement import with_trailing_axes
+from ingot.torch._lowerings.moves.scatters import counts_of
 from ingot.torch._lowerings.table import Op, aten, is_float, lowers, replaced, widened
 
 _floor, _sin = scalar("floor"), scalar("sin")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ingot.torch._ir import Shape, Size, Unsupported, Value, ir
-from ingot.torch._lowerings.movement import flattened
+from ingot.torch._lowerings.moves.movement import flattened
 from ingot.torch._lowerings.table import Op, aten, lowers, prims, storage_of
 from ingot.torch._symbols import typical
 

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from ingot.torch._ir import Size, Unsupported, Value, ir
-from ingot.torch._lowerings.attention import by_head, default_scale, turned
 from ingot.torch._lowerings.elementwise import erf, maximum, not_equal, where
-from ingot.torch._lowerings.normalization import layer_norm
+from ingot.torch._lowerings.layers.attention import by_head, default_scale, turned
+from ingot.torch._lowerings.layers.normalization import layer_norm
 from ingot.torch._lowerings.table import Op, aten, lowers
 
 _PADDING_MASK = 1

@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 from ingot.torch._ir import Size, Unsupported, Value, ir
+from ingot.torch._lowerings.axes.reductions import require_all
 from ingot.torch._lowerings.elementwise import equal, is_nan, maximum, minimum, not_equal, where
-from ingot.torch._lowerings.indexing import take_along
-from ingot.torch._lowerings.movement import with_trailing_axes
-from ingot.torch._lowerings.reductions import require_all
-from ingot.torch._lowerings.scatters import REDUCTIONS, identity_of
+from ingot.torch._lowerings.moves.indexing import take_along
+from ingot.torch._lowerings.moves.movement import with_trailing_axes
+from ingot.torch._lowerings.moves.scatters import REDUCTIONS, identity_of
 from ingot.torch._lowerings.table import Op, aten, lowers, replaced, widened
 
 _SUM, _MEAN, _MAX = range(3)

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from ingot.torch._ir import Expr, Value, ir
+from ingot.torch._lowerings.axes.reductions import combiner, comparable
 from ingot.torch._lowerings.elementwise import equal, exp, is_nan, maximum, minimum, where
-from ingot.torch._lowerings.movement import at_least_1d
-from ingot.torch._lowerings.reductions import combiner, comparable
+from ingot.torch._lowerings.moves.movement import at_least_1d
 from ingot.torch._lowerings.table import Op, aten, lowers
 
 

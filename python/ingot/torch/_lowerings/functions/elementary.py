@@ -13,7 +13,6 @@ from typing import Any
 import sympy
 
 from ingot.torch._ir import Expr, Unsupported, Value, ir
-from ingot.torch._lowerings.approximation import interpolated, polynomial, series
 from ingot.torch._lowerings.elementwise import (
     computed,
     equal,
@@ -30,7 +29,13 @@ from ingot.torch._lowerings.elementwise import (
     sqrt,
     where,
 )
-from ingot.torch._lowerings.float_bits import mantissa_and_exponent, scaled, sign_bit, with_sign_of
+from ingot.torch._lowerings.functions.approximation import interpolated, polynomial, series
+from ingot.torch._lowerings.functions.float_bits import (
+    mantissa_and_exponent,
+    scaled,
+    sign_bit,
+    with_sign_of,
+)
 from ingot.torch._lowerings.table import Op, aten, is_float, lowers, prims
 
 Formula = Callable[..., Expr]

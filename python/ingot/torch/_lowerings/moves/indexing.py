@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from ingot.torch._ir import Shape, Size, Unsupported, Value, ir
 from ingot.torch._lowerings.elementwise import where
-from ingot.torch._lowerings.movement import at_least_1d, flattened, with_trailing_axes
+from ingot.torch._lowerings.moves.movement import at_least_1d, flattened, with_trailing_axes
 from ingot.torch._lowerings.table import Op, aten, lowers, replaced
 
 # Maps an index to the place that `ir.gather` reads, or that `ir.scatter` writes.

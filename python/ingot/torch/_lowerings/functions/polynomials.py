@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from ingot.torch._ir import Expr, Value, ir
-from ingot.torch._lowerings.elementary import acos, cos, sin
 from ingot.torch._lowerings.elementwise import (
     any_of,
     equal,
@@ -16,6 +15,7 @@ from ingot.torch._lowerings.elementwise import (
     truncated,
     where,
 )
+from ingot.torch._lowerings.functions.elementary import acos, cos, sin
 from ingot.torch._lowerings.table import Op, aten, lowers
 
 # Takes x, k, and the polynomials of the degrees k and k - 1. Gives the next one.

@@ -3,10 +3,10 @@
 from typing import Any
 
 from ingot.torch._ir import Size, Value, ir
+from ingot.torch._lowerings.axes.reductions import comparable, elements_and_positions
 from ingot.torch._lowerings.elementwise import equal, is_nan, where
-from ingot.torch._lowerings.indexing import take_along
-from ingot.torch._lowerings.movement import at_least_1d, flattened
-from ingot.torch._lowerings.reductions import comparable, elements_and_positions
+from ingot.torch._lowerings.moves.indexing import take_along
+from ingot.torch._lowerings.moves.movement import at_least_1d, flattened
 from ingot.torch._lowerings.table import Op, aten, lowers, replaced
 from ingot.torch._symbols import typical
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from ingot.torch._ir import Unsupported, Value, ir
 from ingot.torch._lowerings.elementwise import maximum, sqrt
-from ingot.torch._lowerings.indexing import take_along
-from ingot.torch._lowerings.movement import at_least_1d, flattened
-from ingot.torch._lowerings.normalization import moments
+from ingot.torch._lowerings.layers.normalization import moments
+from ingot.torch._lowerings.moves.indexing import take_along
+from ingot.torch._lowerings.moves.movement import at_least_1d, flattened
 from ingot.torch._lowerings.table import Op, aten, axes_of, is_float, lowers, prims
 
 _ON_BOOLS = {"add": "or", "mul": "and", "max": "or", "min": "and"}

@@ -1,0 +1,1 @@
+"""Functions of single numbers that take more than one primitive."""

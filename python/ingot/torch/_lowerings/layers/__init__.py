@@ -1,0 +1,1 @@
+"""Networks' layers and losses, their gradients, and the steps of optimisers."""
