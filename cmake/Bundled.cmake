@@ -1,6 +1,6 @@
 # Builds the files that src/emit/llvm/bundled.cpp stores inside the compiler.
 set(bundled ${PROJECT_BINARY_DIR}/bundled)
-set(bundled_files abi.h op_abi.h op.hpp)
+set(bundled_files abi.h op_abi.h op.hpp op_dtype.hpp)
 list(TRANSFORM bundled_files PREPEND ${PROJECT_SOURCE_DIR}/include/ingot/)
 
 function(ingot_bundle file source)

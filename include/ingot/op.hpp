@@ -38,34 +38,9 @@ extern "C" int32_t ingot_guard_operator(void (*action)(void*), void* argument, c
 
 #pragma GCC visibility push(hidden)
 
+#include "op_dtype.hpp"
+
 namespace ingot::op {
-
-struct DType {
-  IngotDType abi;
-
-  size_t bytes() const { return (abi.bits + 7) / 8; }
-  bool operator==(DType other) const {
-    return abi.code == other.abi.code && abi.bits == other.abi.bits;
-  }
-  bool operator!=(DType other) const { return !(*this == other); }
-};
-
-template <typename T>
-constexpr DType dtype_of() {
-  static_assert(std::is_arithmetic_v<T>, "for other types, use Tensor::bytes()");
-  const uint8_t code = std::is_same_v<T, bool>       ? INGOT_BOOL
-                       : std::is_floating_point_v<T> ? INGOT_FLOAT
-                       : std::is_signed_v<T>         ? INGOT_INT
-                                                     : INGOT_UINT;
-  return {{code, 8 * sizeof(T), 1}};
-}
-
-constexpr DType f16{{INGOT_FLOAT, 16, 1}}, bf16{{INGOT_BFLOAT, 16, 1}};
-constexpr DType f32 = dtype_of<float>(), f64 = dtype_of<double>(), boolean = dtype_of<bool>();
-constexpr DType i8 = dtype_of<int8_t>(), i16 = dtype_of<int16_t>(), i32 = dtype_of<int32_t>(),
-                i64 = dtype_of<int64_t>();
-constexpr DType u8 = dtype_of<uint8_t>(), u16 = dtype_of<uint16_t>(), u32 = dtype_of<uint32_t>(),
-                u64 = dtype_of<uint64_t>();
 
 /// Dense and row-major. `Void` is const for an input.
 template <typename Void>

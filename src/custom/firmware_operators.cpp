@@ -55,9 +55,9 @@ Texts shared_headers(const std::string& prefix) {
   std::string abi =
       fmt::format("{}\n{}", emit::bundled::abi_header(), emit::bundled::op_abi_header());
   abi.erase(abi.find(kInclude), kInclude.size());
-  return {
-      {prefix + "_abi.h", abi},
-      {prefix + "_op.h", fmt::format("#pragma once\n\n{}\n{}", kStandardLibrary, kOperatorHeader)}};
+  return {{prefix + "_abi.h", abi},
+          {prefix + "_op.h", fmt::format("#pragma once\n\n{}\n{}\n{}", kStandardLibrary,
+                                         emit::bundled::op_dtype_header(), kOperatorHeader)}};
 }
 
 /// A flag such as -DSIZE=4 as a line of C.

@@ -49,7 +49,8 @@ std::string stamp_digest(const OperatorBuild& build, const Files& files) {
   hasher.add(INGOT_VERSION)
       .add(kSourcesSection)
       .add(emit::bundled::op_abi_header())
-      .add(emit::bundled::op_header());
+      .add(emit::bundled::op_header())
+      .add(emit::bundled::op_dtype_header());
   const auto texts = [](const std::vector<fs::path>& paths) {
     return Command(paths.begin(), paths.end());
   };
@@ -109,6 +110,7 @@ class BuildRun {
     write_file(work_ / "ingot/abi.h", emit::bundled::abi_header());
     write_file(work_ / "ingot/op_abi.h", emit::bundled::op_abi_header());
     write_file(work_ / "ingot/op.hpp", emit::bundled::op_header());
+    write_file(work_ / "ingot/op_dtype.hpp", emit::bundled::op_dtype_header());
   }
 
   /// Returns the library's path in the temporary folder.

@@ -39,5 +39,7 @@ INGOT_BUNDLE(op_abi, "ingot/op_abi.h")
 std::string_view op_abi_header() { return INGOT_BYTES(op_abi); }
 INGOT_BUNDLE(op, "ingot/op.hpp")
 std::string_view op_header() { return INGOT_BYTES(op); }
+INGOT_BUNDLE(op_dtype, "ingot/op_dtype.hpp")
+std::string_view op_dtype_header() { return INGOT_BYTES(op_dtype); }
 
 }  // namespace ingot::emit::bundled

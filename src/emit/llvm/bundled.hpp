@@ -22,8 +22,9 @@ Platform windows();
 
 /// The text of ingot/abi.h.
 std::string_view abi_header();
-/// Of ingot/op_abi.h and ingot/op.hpp.
+/// Of ingot/op_abi.h, ingot/op.hpp and ingot/op_dtype.hpp.
 std::string_view op_abi_header();
 std::string_view op_header();
+std::string_view op_dtype_header();
 
 }  // namespace ingot::emit::bundled
