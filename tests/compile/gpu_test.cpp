@@ -4,6 +4,7 @@
 #include "compile/schedule_test.hpp"
 #include "ops/attention/attention.hpp"
 #include "ops/composites.hpp"
+#include "ops/quantized/block_quantization.hpp"
 #include "ops/quantized/quantization.hpp"
 #include "ops/transposed_convolution.hpp"
 #include "ops/weight_gradient.hpp"
@@ -108,6 +109,16 @@ TEST_P(Gpu, BytesGoToTheTensorCores) {
                           input({depth, columns}, I8), {});
   };
   EXPECT_THAT(check({product(70, 400, 50), product(n, 9, 7)}, {5}), HasSubstr(" int8"));
+}
+
+TEST_P(Gpu, HalvesInBlocksAreWidenedOnlyForManyRows) {
+  const Value codes = constant(graph, random_tensor(random, U8, {40, 2, 16}));
+  const Value scales = folded(cast(weights({40, 2}) / 64, F16));
+  const Value matrix =
+      transpose(cast(dequantize_blocks({{4, 32, F16}, codes, scales}, 64), F16), {1, 0});
+  const auto product = [&](int64_t rows) { return matmul(input({rows, 64}, F16), matrix); };
+  EXPECT_EQ(kinds_in(check({product(2), product(70)}, {0}, 1e-3)),
+            "map\ngrouped int4 to float\nmatmul f16\n");
 }
 
 TEST_P(Gpu, AttentionOnHalves) {

@@ -259,9 +259,12 @@ Value matmul_n_bits_op(Op& op) {
                     [](const Index& i) { return i; });
   const Value groups = op.optional_input(4);
   const bool is_regular = !groups && has_grouped_kernel(block_size);
-  if (is_regular && may_round) rows = round_to_bytes(rows, block_size);
-  const Value y = matmul(rows, is_regular ? transpose(dequantize_blocks(weights, depth), {1, 0})
-                                          : irregular_matrix(op, bytes, weights, depth, groups));
+  const bool takes_bytes = is_regular && may_round;
+  if (takes_bytes) rows = round_to_bytes(rows, block_size);
+  const Value matrix = is_regular ? transpose(dequantize_blocks(weights, depth), {1, 0})
+                                  : irregular_matrix(op, bytes, weights, depth, groups);
+  // Where halves stay halves, tensor cores need weights of that type too.
+  const Value y = matmul(rows, takes_bytes ? matrix : widen(cast(matrix, a.dtype())));
   return cast(with_column_bias(op, y, 5), a.dtype());
 }
 

@@ -2,12 +2,14 @@
 
 #include <numeric>
 
+#include "base/narrow_float.hpp"
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
 #include "ops/quantized/grouped_product.hpp"
 #include "rewrite/rebuild.hpp"
 #include "rewrite/swap.hpp"
 #include "rewrite/weights/grouped_panels.hpp"
+#include "rewrite/widening.hpp"
 
 namespace ingot {
 namespace {
@@ -26,6 +28,17 @@ std::optional<BlockWeights> grouped_weights(Value rhs) {
                  std::ranges::all_of(joined(rhs.shape(), weights->codes.shape()), is_known)
              ? weights
              : std::nullopt;
+}
+
+/// On a GPU, a model of halves rounds its weights to that type. Their own kernel needn't.
+Value before_rounding(Value x) {
+  const Node& node = x.node();
+  if (const auto* outer = node.as<prim::View>(); outer && !outer->fill)
+    return view(before_rounding(node.operands[0]), outer->shape,
+                [&](const Index&) { return outer->index; });
+  const bool converts = node.as<prim::Map>() && (is_half(x.dtype()) || x.dtype() == DType::F32) &&
+                        x == cast(node.operands[0], x.dtype());
+  return converts ? before_rounding(node.operands[0]) : x;
 }
 
 /// The elements of each group as [field, byte], which is where their codes lie. Reordering the rows
@@ -153,8 +166,10 @@ std::unique_ptr<Graph> use_grouped_products(const Graph& graph, const GroupedTar
     if (!contract || contract->batch_rank != 0 || contract->reduce_rank != 1 ||
         in[0].dtype() != DType::F32)
       return std::nullopt;
-    if (grouped_weights(in[1]) && is_worth_grouping(in[0], target))
-      return Values{multiply(in[0], in[1], *contract)};
+    const bool has_halves = target.is_gpu && before_widening(in[0]) != in[0];
+    const Value rhs = has_halves ? before_rounding(in[1]) : in[1];
+    if (grouped_weights(rhs) && is_worth_grouping(in[0], target))
+      return Values{multiply(in[0], rhs, *contract)};
     if (in[0].rank() == 2 && block_weights_of(behind_views(in[0])) &&
         grouped_weights(transpose(in[0], {1, 0})) &&
         is_worth_grouping(move_axis(in[1], 0, -1), target))

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
 import gpu_models
@@ -68,6 +70,19 @@ def test_the_largest_tiles_spill_nothing(ingot_cli, dtype):
 @pytest.mark.parametrize("name", ["minilm", pytest.param("resnet18", marks=pytest.mark.full)])
 def test_large_models_compile_without_spills(ingot_cli, name):
     assert assert_no_spills(ingot_cli, models.fetch(name))
+
+
+@pytest.mark.parametrize(("rows", "schedule"), [(1, "grouped int4 to float"), (64, "matmul f16")])
+def test_halves_take_weights_of_four_bits(ingot_cli, rows, schedule):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+        g (float16[{rows},64] x) => (float16[{rows},64] y) {{
+            y = com.microsoft.MatMulNBits<K=64, N=64, bits=4, block_size=32>(x, w, s) }}""")
+    weights = {"w": np.full((64, 2, 16), 7, np.uint8), "s": np.ones((64, 2), np.float16)}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, k) for k, x in weights.items())
+    onnx.save(model, "model.onnx")
+    described = json.loads(ingot_cli("inspect", "model.onnx", "--target", "cuda", "--json").stdout)
+    assert gpu_models.kind_of(described["functions"][0]["steps"][-1]["schedule"]) == schedule
 
 
 def main_loop(level, kernel):
