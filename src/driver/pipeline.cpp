@@ -16,6 +16,7 @@
 #include "rewrite/precision/layers.hpp"
 #include "rewrite/weights/grouped_products.hpp"
 #include "schedule/cpu/tile.hpp"
+#include "schedule/gpu/schedules.hpp"
 #include "schedule/long_sums.hpp"
 
 namespace ingot {
@@ -272,6 +273,23 @@ std::vector<Pass> standard_passes(const Target& target, Chooser* chooser) {
       {.name = "split-rows",
        .run = [=](const Graph& graph) { return split_rows(graph, core.multiprocessors); },
        .rounds_differently = true,
+       .not_for = {Cpu, Microcontroller}},
+      {.name = "split-scans",
+       .run = [=](const Graph& graph) { return split_scans(graph, core.multiprocessors); },
+       .rounds_differently = true,
+       .concerns = [](const Node& node) { return node.as<prim::Scan>() || node.control(); },
+       .not_for = {Cpu, Microcontroller}},
+      {.name = "sort-updates",
+       .run =
+           [=](const Graph& graph) {
+             return sort_updates(graph, schedule::kWarp * core.multiprocessors);
+           },
+       .concerns = [](const Node& node) { return node.as<prim::Scatter>() || node.control(); },
+       .not_for = {Cpu, Microcontroller}},
+      // This comes after that, whose sorts may be long.
+      {.name = "split-sorts",
+       .run = [=](const Graph& graph) { return split_sorts(graph, core.multiprocessors); },
+       .concerns = [](const Node& node) { return node.as<prim::Sort>() || node.control(); },
        .not_for = {Cpu, Microcontroller}},
       // Without this, contractions run as plain reductions.
       {.name = "pack-operands",

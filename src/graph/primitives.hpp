@@ -173,6 +173,8 @@ struct Gather {
 struct Scatter {
   std::vector<std::optional<Sym>> index;
   ScalarFunction combiner;
+  /// Updates that meet differ only along the first axis, and are neighbours there.
+  bool is_sorted = false;
 
   bool operator==(const Scatter&) const = default;
 };

@@ -77,8 +77,9 @@ struct Describe {
     return "gather " + indexed(gather.index, 1);
   }
   std::string operator()(const prim::Scatter& scatter) const {
-    return fmt::format("scatter {} to {} {}", name_of(node.operands[1]), indexed(scatter.index, 2),
-                       scatter.combiner);
+    return fmt::format("scatter {} to {} {}{}", name_of(node.operands[1]),
+                       indexed(scatter.index, 2), scatter.combiner,
+                       scatter.is_sorted ? " sorted" : "");
   }
   std::string operator()(const prim::BindDim& bind) const {
     return fmt::format("bind {} = {}", bind.dim, operands);

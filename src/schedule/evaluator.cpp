@@ -118,6 +118,13 @@ void Evaluator::scatter(const prim::Scatter& scatter) {
   b_.store(address, call(scatter.combiner, {old, anchor_operand(1)}, node, always_)[0]);
 }
 
+Register Evaluator::target_of(const prim::Scatter& scatter) {
+  const Node& node = *stage_.anchor;
+  const loops::Address address =
+      locate({&node, 0}, scatter.index, node, 2, variables_of(stage_.axes), always_);
+  return b_.evaluate(address.offset) + Register(&b_, address.displacement.value());
+}
+
 void Evaluator::finish(const Registers& accumulators) {
   accumulators_ = accumulators;
   // An argument is overwritten last, since the other results may need its old element.

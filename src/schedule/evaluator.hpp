@@ -36,6 +36,8 @@ class Evaluator {
   /// Takes the function's operands as parameters.
   loops::Registers call(const ScalarFunction& function);
   void scatter(const prim::Scatter& scatter);
+  /// The offset of the element that it updates.
+  loops::Register target_of(const prim::Scatter& scatter);
 
   /// Computes the epilogue from the anchor's results, and stores it.
   void finish(const loops::Registers& accumulators);

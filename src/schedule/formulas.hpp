@@ -29,6 +29,8 @@ struct Formulas {
   std::vector<loops::Formula> operands;
   /// A sort's comparison.
   loops::Formula before;
+  /// Tells apart the places that a scatter's updates go to.
+  loops::Formula target;
   /// Takes the accumulators, and stores the stage's results.
   loops::Formula finish;
 };

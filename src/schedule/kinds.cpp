@@ -14,13 +14,14 @@ const Kind& tree_ensemble_kind();
 const Kind& reduction_kind();
 const Kind& scan_kind();
 const Kind& sort_kind();
+const Kind& merge_runs_kind();
 const Kind& scatter_kind();
 
 const Kind& kind_of(const Node& anchor) {
   // The first that matches is taken.
   for (const auto kind : {tiled_matmul_kind, unpacked_matmul_kind, matmul_kind, attention_kind,
                           paged_attention_kind, grouped_product_kind, tree_ensemble_kind,
-                          reduction_kind, scan_kind, sort_kind, scatter_kind}) {
+                          reduction_kind, scan_kind, sort_kind, merge_runs_kind, scatter_kind}) {
     if (kind().matches(anchor)) return kind();
   }
   bug("each anchor has a schedule");

@@ -40,8 +40,8 @@ class PagedAttentionKind final : public Kind {
 
   /// As if there were one sequence, and all its tokens saw all of it.
   Sym flops(const Stage& stage) const override {
-    return 4 * product(extents_of(stage.axes)) * stage.anchor->operands[kPageList].dim(0) *
-           kPageTokens;
+    const Values& in = stage.anchor->operands;
+    return 4 * product(in[kPagedQueries].shape()) * in[kPageList].dim(0) * kPageTokens;
   }
 
   Work on_cpu(const Job& job) const override { return schedule_paged_attention(job); }
@@ -56,10 +56,10 @@ class PagedAttentionKind final : public Kind {
 
 PagedOperands::PagedOperands(const Job& job)
     : meaning(*job.stage.anchor->as<composites::PagedAttention>()),
-      tokens(job.stage.axes[0]),
-      key_heads(job.stage.axes[1]),
-      group(job.stage.axes[2]),
-      columns(job.stage.axes[3]),
+      tokens(job.stage.axes.end()[-4]),
+      key_heads(job.stage.axes.end()[-3]),
+      group(job.stage.axes.end()[-2]),
+      columns(job.stage.axes.back()),
       longest(job.stage.anchor->operands[kPageList].dim(0) * kPageTokens),
       job_(job) {}
 

@@ -36,7 +36,11 @@ class ScanKind final : public Kind {
 
   Work on_cpu(const Job& job) const override { return schedule_scan(job); }
   Work on_gpu(const Job& job) const override {
-    return wants_block_for_each_row(job) ? schedule_block_scan(job) : schedule_scan(job);
+    // So few rows can spare a warp each, in case they turn out long.
+    const bool may_be_long = provably_le(product(extents_of(job.stage.axes)), kWarp) &&
+                             !provably_le(job.stage.reduction[0].extent, kWarp);
+    return may_be_long || wants_block_for_each_row(job) ? schedule_block_scan(job)
+                                                        : schedule_scan(job);
   }
 };
 

@@ -3,6 +3,7 @@
 
 #include "compile/schedule_test.hpp"
 #include "ops/attention/attention.hpp"
+#include "ops/attention/paged_attention.hpp"
 #include "ops/composites.hpp"
 #include "ops/quantized/block_quantization.hpp"
 #include "ops/quantized/quantization.hpp"
@@ -18,6 +19,11 @@ using enum DType;
 /// Without the sizes of their tiles.
 std::string kinds_in(const std::string& schedules) {
   return std::regex_replace(schedules, std::regex(R"( \d+x\d+)"), "");
+}
+
+int count_of(const std::string& schedules, const std::string& kind) {
+  const std::regex line(kind + '\n');
+  return std::distance(std::sregex_iterator(schedules.begin(), schedules.end(), line), {});
 }
 
 class Gpu : public ScheduleTest {
@@ -38,6 +44,13 @@ class Gpu : public ScheduleTest {
       scoring.end_key = unsqueeze(iota(queries.graph(), {queries.dim(2)}, 0), {1}) +
                         dim_value(queries.graph(), keys.dim(2) - queries.dim(2) + 1);
     return attention(queries, keys, values, scoring);
+  }
+
+  /// Positions from 0 to `size` - 1, which follow from an input.
+  Value positions(const Shape& shape, int64_t size) {
+    const Value spread =
+        input(shape, I64) * 7919 + reshape(iota(graph, {product(shape)}, 0), shape) * 31;
+    return (spread & 0xffff) % size;
   }
 };
 
@@ -203,6 +216,127 @@ TEST_P(Gpu, RowsThatFitOnTheChipAndRowsThatDoNot) {
 TEST_P(Gpu, LongRowsAreSharedAmongBlocks) {
   EXPECT_EQ(check({arg_extreme(input({2, 40000}), ScalarOp::Max, 1, true)}),
             "block reduction\nwindow\n");
+}
+
+TEST_P(Gpu, LongSequencesShareTheirPagesAmongBlocks) {
+  constexpr int64_t kPages = 32;
+  target.core.multiprocessors = 2;
+  const Value list = cast(iota(graph, {kPages}, 0) * 5 % kPages, I32);
+  const auto attended = [&](int64_t size, int64_t window) {
+    const Value places = constant(graph, tensor_of(I32, {5}, {0, 255, 256, 700, 1023}));
+    return paged_attention({0.05F, window},
+                           {input({5, 1, 2, size}), input({kPages, 1, size, kPageTokens}, F16),
+                            input({kPages, 1, kPageTokens, size}, F16), list, places * 0, places});
+  };
+  EXPECT_EQ(check({attended(48, INT32_MAX), attended(16, 300), attended(32, 256)}, {0}, 1e-5),
+            "paged attention\nmap\npaged attention\nmap\npaged attention\n");
+}
+
+TEST_P(Gpu, APagedTokenHasTheSameBitsInAnyBatch) {
+  const Value places = input({n}, I32);
+  const Value queries = broadcast_to(weights({2, 2, 16}) / 3, {n, 2, 2, 16});
+  graph.add_output("y", paged_attention({0.05F, 900},
+                                        {queries, weights({7, 2, 16, kPageTokens}) / 3,
+                                         weights({7, 2, kPageTokens, 16}) / 3,
+                                         cast(iota(graph, {40}, 0) % 7, I32), places * 0, places}));
+  Compiled compiled(graph, target);
+  const auto last_of = [&](const std::vector<double>& all) {
+    const std::vector<double> y =
+        elements_of(compiled.call({tensor_of(I32, {std::ssize(all)}, all)})[0]);
+    return part(y, y.size() - 64);
+  };
+  EXPECT_EQ(last_of({1200}), last_of({3, 1279, 600, 1200}));
+}
+
+TEST_P(Gpu, LongScansAreSharedAmongBlocks) {
+  EXPECT_EQ(check({cumulative(input({17000, 2}, I32), ScalarOp::Max, 0),
+                   cumulative(input({n}), ScalarOp::Add, 0)},
+                  {0, 1, 2048, 6200}),
+            "block scan\nscan\nmap\nblock scan\nblock scan\nmap\n");
+}
+
+TEST_P(Gpu, ALongSumInPartsStaysAccurateAndKeepsInfinities) {
+  constexpr int64_t kLength = 1 << 20;
+  graph.add_output("y", cumulative(input({kLength}), ScalarOp::Add, 0));
+  std::vector<double> terms(kLength, 0.1);
+  terms[kLength - 5000] = HUGE_VAL;
+  terms[kLength - 100] = -HUGE_VAL;
+  const std::vector<double> sums =
+      elements_of(Compiled(graph, target).call({tensor_of(F32, {kLength}, terms)})[0]);
+  for (int64_t i = 0; i < kLength - 5000; ++i) ASSERT_NEAR(sums[i] / (0.1 * (i + 1)), 1, 1e-5) << i;
+  EXPECT_EQ(sums[kLength - 5000], HUGE_VAL);
+  EXPECT_EQ(sums[kLength - 101], HUGE_VAL);
+  EXPECT_TRUE(std::isnan(sums.back()));
+}
+
+TEST_P(Gpu, LongSortsAreSharedAmongBlocks) {
+  const Value first = input({n}, I8);
+  const Value by_two = sort_order({first, input({n})}, 0, n, [](const Exprs& a, const Exprs& b) {
+    return where(equal(a[0], b[0]), greater(a[1], b[1]), less(a[0], b[0]));
+  });
+  const std::string schedules =
+      check({by_two, argsort(input({5130, 2}), 0, 50, true), argsort(first, 0, n / 2, false)},
+            {0, 1, 1024, 1025, 4500});
+  EXPECT_EQ(count_of(schedules, "merge"), 3) << schedules;
+}
+
+TEST_P(Gpu, ALongSortWithoutAnOrderStaysInside) {
+  const auto always = [](const Exprs& a, const Exprs& b) { return not_equal(a[0], b[0]); };
+  graph.add_output("y", sort_order({input({4100})}, 0, 4100, always));
+  EXPECT_THAT(elements_of(Compiled(graph, target).call(random_inputs(graph, 1))[0]),
+              ::testing::Each(::testing::AllOf(::testing::Ge(0), ::testing::Lt(4100))));
+}
+
+TEST_P(Gpu, ManyUpdatesAreSortedAndKeepTheirOrder) {
+  using Target = std::vector<GatherIndex>;
+  const auto update = [&](const Shape& data, const Shape& updates, std::optional<ScalarOp> op,
+                          const std::function<Target(const Index&)>& target) {
+    return scatter(input(data, F64), 1 + input(updates, F64) / 77, target, op);
+  };
+  const std::string schedules = check(
+      {update({90}, {n}, std::nullopt, [&](const Index&) { return Target{positions({n}, 90)}; }),
+       update(
+           {4, 9, 5}, {20, 3, 15}, ScalarOp::Mul,
+           [&](const Index& i) { return Target{i[1] + 1, positions({20, 1, 15}, 9), i[2] / 3}; }),
+       update({n, 152}, {n, 150, 3}, ScalarOp::Add,
+              [&](const Index& i) { return Target{i[0], i[1] + i[2]}; }),
+       update({7, 2}, {300, 2}, ScalarOp::Add,
+              [&](const Index& i) { return Target{positions({300, 2}, 7), i[1]}; })},
+      {0, 1, 1100});
+  EXPECT_EQ(count_of(schedules, "sorted scatter"), 4) << schedules;
+}
+
+TEST_P(Gpu, FewUpdatesAndThoseThatNeverMeetAreNotSorted) {
+  using Target = std::vector<GatherIndex>;
+  const auto token = [&](const Index& i) { return Target{positions({n, 1}, 9), i[1]}; };
+  EXPECT_EQ(check({scatter(input({9}), input({200}),
+                           [&](const Index&) { return Target{positions({200}, 9)}; }),
+                   scatter(input({9, 16}), input({n, 16}), token),
+                   scatter(input({2005}), input({1000}),
+                           [](const Index& i) { return Target{2 * i[0] + 5}; })},
+                  {3}),
+            "map\nscatter\nmap\nmap\nscatter\nmap\nscatter\n");
+}
+
+TEST_P(Gpu, SortedUpdatesChangeTheStateOnlyIfAllIndicesAreGood) {
+  const Value places = input({300}, I64);
+  const Value counts = scatter(
+      input({5}, I32), full(graph, {300}, {I32, 1}),
+      [&](const Index&) { return std::vector<GatherIndex>{places}; }, ScalarOp::Add);
+  graph.add_output("y", counts * 1);
+  graph.add_output("state", counts);
+  graph.set_state_count(1);
+  Compiled compiled(graph, target);
+  // The updates are made in the draft and again in the state, instead of a copy of it.
+  EXPECT_EQ(count_of(compiled.schedules(), "sorted scatter"), 2);
+  const std::vector inputs{tensor_of(I64, {300}, std::vector<double>(300, 2))};
+  EXPECT_EQ(elements_of(compiled.call(inputs)[0])[2], 300);
+  for (const int64_t bad : {int64_t{-1}, int64_t{5}, INT64_MAX}) {
+    inputs[0].elements<int64_t>()[77] = bad;
+    EXPECT_THAT(refusal([&] { compiled.call(inputs); }), HasSubstr("an index is out of range"));
+  }
+  inputs[0].elements<int64_t>()[77] = 4;
+  EXPECT_EQ(elements_of(compiled.call(inputs)[0]), (std::vector<double>{0, 0, 599, 0, 1}));
 }
 
 TEST_P(Gpu, LongColumnsAreSharedAmongThreads) {

@@ -7,8 +7,10 @@
 #include "graph/control.hpp"
 #include "graph/printer.hpp"
 #include "graph/static_values.hpp"
+#include "ops/attention/paged_attention.hpp"
 #include "ops/composites.hpp"
 #include "ops/transposed_convolution.hpp"
+#include "rewrite/gpu/passes.hpp"
 #include "support/random_graph.hpp"
 #include "support/tensors.hpp"
 
@@ -29,13 +31,17 @@ std::unique_ptr<Graph> widen_short_scatters(const Graph& graph) {
   return widen_scatter_sums(graph, 2);
 }
 
+std::unique_ptr<Graph> split_for_gpu(const Graph& graph) {
+  return split_keys(*split_sorts(*sort_updates(*split_scans(graph, 8), 8), 8), 8);
+}
+
 TEST(Rewrites, EachKeepsTheOutputsOfRandomGraphs) {
   for (unsigned seed = 0; seed < seed_count(150); ++seed) {
     std::unique_ptr<Graph> graph = random_graph(seed);
     const std::vector<Tensor> inputs = random_inputs(*graph, seed);
     for (const auto pass :
          {orient_products, inline_composites, widen_short_scatters, narrow_to_uses,
-          split_short_sums, pack_by_eights, hoist_copies, fold_constants}) {
+          split_short_sums, split_for_gpu, pack_by_eights, hoist_copies, fold_constants}) {
       std::unique_ptr<Graph> rewritten = pass(*graph);
       ASSERT_TRUE(behave_alike([&] { return interpret(*rewritten, inputs); },
                                [&] { return interpret(*graph, inputs); }, 0))
@@ -44,6 +50,26 @@ TEST(Rewrites, EachKeepsTheOutputsOfRandomGraphs) {
       graph = std::move(rewritten);
     }
   }
+}
+
+TEST(Rewrites, TheInterpreterKnowsWhatIsCutUpForAGpu) {
+  Graph graph;
+  const auto input = [&](const Shape& shape) {
+    return graph.add_input(std::to_string(graph.inputs().size()), {F32, shape});
+  };
+  const auto numbers = [&](const std::vector<double>& all) {
+    return constant(graph, tensor_of(I32, {std::ssize(all)}, all));
+  };
+  graph.add_output("order", argsort(input({2, 4200}), 1, 300, true));
+  graph.add_output(
+      "attended", paged_attention({0.05F, 600},
+                                  {input({2, 1, 2, 16}), input({20, 1, 16, kPageTokens}),
+                                   input({20, 1, kPageTokens, 16}), cast(iota(graph, {20}, 0), I32),
+                                   numbers({0, 0}), numbers({7, 630})}));
+  const auto split = split_for_gpu(graph);
+  EXPECT_THAT(print(*split), ::testing::AllOf(HasSubstr("merge_runs"), HasSubstr("parts 3")));
+  const std::vector<Tensor> inputs = random_inputs(graph, 0);
+  EXPECT_TRUE(agree(interpret(*split, inputs), interpret(graph, inputs), 1e-5));
 }
 
 TEST(Rewrites, OnlyThePositionThatIsUsedIsComputed) {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "graph/builder.hpp"
-#include "ops/composites.hpp"
+#include "ops/attention/softmax_product.hpp"
 
 namespace ingot {
 
@@ -23,7 +23,12 @@ Value paged_attention(const composites::PagedAttention& attention, const Values&
     const Value page =
         below(take(in[kPageList], below(entry, in[kPageList].dim(0)), 0), in[kKeyPages].dim(0));
     const Value own = unsqueeze(below(in[kTokenPositions], length), {1});
-    const Value visible = less_equal(key, own) & less(own - attention.window, key);
+    const Value first = maximum(own - (attention.window - 1), 0);
+    Value visible = less_equal(first, key) & less_equal(key, own);
+    if (attention.parts > 1) {
+      const Value part = (key - first) / kPagedChunk % attention.parts;
+      visible = visible & equal(part, iota(queries.graph(), {attention.parts, 1, 1}, 0));
+    }
 
     const Shape shape{queries.dim(0), queries.dim(1), length, queries.dim(3)};
     const auto gathered = [&](Value pages) {
@@ -35,11 +40,12 @@ Value paged_attention(const composites::PagedAttention& attention, const Values&
                   DType::F32);
     };
     const Value keys = move_axis(gathered(move_axis(in[kKeyPages], 2, 3)), 2, 3);
-    const Value scores = contract(queries * attention.scale, keys, 2, 1);
+    const Value scores = where(unsqueeze(visible, {-3, -2}),
+                               contract(queries * attention.scale, keys, 2, 1), -HUGE_VAL);
     // What lies past a sequence's end may be anything.
-    const Value values = where(unsqueeze(visible, {1, 3}), gathered(in[kValuePages]), 0);
-    return Values{
-        contract(softmax(where(unsqueeze(visible, {1, 2}), scores, -HUGE_VAL), 3), values, 2, 1)};
+    const Value values = where(unsqueeze(visible, {-3, -1}), gathered(in[kValuePages]), 0);
+    return Values{composites::SoftmaxProduct(ZeroWeights::Never, attention.parts > 1)
+                      .apply({scores, values})};
   })[0];
 }
 

@@ -12,11 +12,20 @@ namespace ingot {
 /// huge number, an infinity or NaN. One pass over those costs less than a check in each block.
 std::unique_ptr<Graph> guard_key_ranges(const Graph& graph);
 
-/// Cuts the keys of an attention with few queries into parts, until there are about so many heads.
+/// Cuts the keys of a paged attention, or of one with few queries, into parts, until there are
+/// about so many heads.
 std::unique_ptr<Graph> split_keys(const Graph& graph, int enough_heads);
 
 /// Cuts reductions that would occupy fewer than so many blocks into two in a row.
 std::unique_ptr<Graph> split_rows(const Graph& graph, int enough_blocks);
+
+/// The same for scans.
+std::unique_ptr<Graph> split_scans(const Graph& graph, int enough_blocks);
+/// The same for sorts, whose parts are then merged.
+std::unique_ptr<Graph> split_sorts(const Graph& graph, int enough_blocks);
+
+/// Sorts the updates of a scatter that would occupy fewer than so many threads by their targets.
+std::unique_ptr<Graph> sort_updates(const Graph& graph, int enough_threads);
 
 /// How long a tiled product takes if its depth is cut into so many parts.
 using CostOfParts = std::function<double(const Node& product, int parts)>;

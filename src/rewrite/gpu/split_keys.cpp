@@ -4,6 +4,7 @@
 
 #include "base/vectors.hpp"
 #include "graph/builder.hpp"
+#include "ops/attention/paged_attention.hpp"
 #include "ops/attention/softmax_product.hpp"
 #include "rewrite/attention/absorbed.hpp"
 #include "rewrite/gpu/passes.hpp"
@@ -90,10 +91,26 @@ Value in_parts(const composites::SoftmaxProduct& attention, const Values& in, in
                     attention.zeros, greater(dim_value(graph, keys), 0));
 }
 
+/// The count of parts follows from the heads alone, so a token's bits are the same in any batch.
+/// A token's partial results then take about the same room in any model.
+std::optional<Values> pages_in_parts(const composites::PagedAttention& whole, const Values& in,
+                                     int enough_heads) {
+  const Value queries = in[kPagedQueries];
+  const int64_t heads = std::max<int64_t>(estimate(queries.dim(1) * queries.dim(2)), 1);
+  const int parts =
+      std::min({enough_heads / heads, (whole.window - 1) / kPagedChunk + 1, kMostPartsOfKeys});
+  if (whole.parts > 1 || parts < 2) return std::nullopt;
+  return Values{join_parts(paged_attention({whole.scale, whole.window, parts}, in),
+                           ZeroWeights::Never,
+                           constant(queries.graph(), Scalar(DType::Bool, true)))};
+}
+
 }  // namespace
 
 std::unique_ptr<Graph> split_keys(const Graph& graph, int enough_heads) {
   return rebuild(graph, [&](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
+    if (const auto* paged = node.as<composites::PagedAttention>(); paged && !node.is_fixed)
+      return pages_in_parts(*paged, in, enough_heads);
     const auto* attention = node.as<composites::SoftmaxProduct>();
     if (!attention || attention->is_partial || in.size() > kFirstKey) return std::nullopt;
     const Shape& shape = in[kScores].shape();

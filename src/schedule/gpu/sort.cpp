@@ -1,7 +1,7 @@
-// A bottom-up merge sort of each row's positions, in which no element waits for another: each
-// finds its place by a binary search in the run that its own is merged with.
+// A bottom-up merge sort of each row's positions, in which the threads share out the places.
 #include "base/vectors.hpp"
 #include "schedule/gpu/schedules.hpp"
+#include "schedule/merge_path.hpp"
 
 namespace ingot::schedule {
 namespace {
@@ -28,9 +28,7 @@ class BlockSort {
     share_out(b, job_.row_threads, along_.extent, [&](const Sym& k) {
       for (size_t i = 0; i < keys_.size(); ++i)
         b.store({keys_[i], k}, instantiate(b, f.operands[i], row.with(along_, k).bindings())[0]);
-      // A comparison that is no order leaves some places unwritten, and those must be valid too.
-      for (const Sym& half : {Sym(0), along_.extent})
-        b.store({positions_, half + k}, b.evaluate(k));
+      b.store({positions_, k}, b.evaluate(k));
     });
     b.barrier();
 
@@ -65,30 +63,14 @@ class BlockSort {
   }
 
   void merge(Builder& b, Register k, Register width, Register half) const {
-    const auto goes_before = [&](const Registers& x, const Registers& y) {
-      return instantiate(b, job_.formulas.before, {}, {}, joined(x, y))[0];
+    const auto goes_before = [&](Register x, Register y) {
+      const Registers first = keys_of(b, position_at(b, half + x));
+      const Registers second = keys_of(b, position_at(b, half + y));
+      return instantiate(b, job_.formulas.before, {}, {}, joined(first, second))[0];
     };
     const Register length = b.evaluate(along_.extent);
-    const Register pair = k & ~(2 * width - 1);
-    const Register is_right = not_equal(k & width, 0);
-    const Register first_other = minimum(where(is_right, pair, pair + width), length);
-    const Register position = position_at(b, half + k);
-    const Registers own = keys_of(b, position);
-
-    const Variable low(first_other);
-    const Variable high(minimum(first_other + width, length));
-    b.repeat_while([&] { return less(low.get(), high.get()); },
-                   [&] {
-                     const Register middle = (low.get() + high.get()) >> 1;
-                     const Registers other = keys_of(b, position_at(b, half + middle));
-                     // Of equal elements, those of the left run come first.
-                     const Register precedes =
-                         where(is_right, ~goes_before(own, other), goes_before(other, own));
-                     low.set(where(precedes, middle + 1, low.get()));
-                     high.set(where(precedes, high.get(), middle));
-                   });
-    const Register place = pair + (k & (width - 1)) + (low.get() - first_other);
-    b.store({positions_, 0, (length - half + place).id()}, position);
+    const Register source = source_in_merge(k, k & ~(2 * width - 1), width, length, goes_before);
+    b.store({positions_, 0, (length - half + k).id()}, position_at(b, half + source));
   }
 
   const Job& job_;

@@ -45,6 +45,11 @@ GRAPHS = {
     "block scan": "(float[2,n] x) => (float[2,n] y) <int64 axis = {1}> { y = CumSum(x, axis) }",
     "block sort": """(float[2,n] x) => (float[2,9] y, int64[2,9] i) <int64[1] k = {9}> {
         y, i = TopK(x, k) }""",
+    "merge": """(float[n] x) => (float[?] y, int64[?] i, float[?] sums)
+            <int64[1] k = {700}, int64[1] copies = {60}, int64 axis = {0}> {
+        long = Tile(x, copies) y, i = TopK(long, k) sums = CumSum(long, axis) }""",
+    "sorted scatter": """(float[n] x, int64[n] i, float[n] u) => (float[n] y, float[n] z) {
+        y = ScatterElements<reduction="add">(x, i, u) z = ScatterElements(x, i, u) }""",
     "scatter": """(float[n,5] x, int64[6,5] i, float[6,5] u) => (float[n,5] y) {
         y = ScatterElements<reduction="add">(x, i, u) }""",
 }
