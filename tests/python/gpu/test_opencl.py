@@ -9,6 +9,7 @@ import pytest
 
 import gpu_models
 import ingot
+import language_models
 import small_kernels
 import small_models
 from bench import models
@@ -42,6 +43,17 @@ def test_large_models_match_the_cpu(name):
     assert relative_error([*ours.values()], [*cpus.values()]) < 1e-5
 
 
+def run_under_oclgrind(*command):
+    checked = subprocess.run(
+        ["oclgrind", "--data-races", "--uniform-writes", "--check-api", *command],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (checked.returncode, checked.stderr.removeprefix("Compiling the model\n")) == (0, "")
+    return checked.stdout
+
+
 @pytest.mark.parametrize("schedule", gpu_models.GRAPHS)
 def test_oclgrind_finds_no_race_and_no_stray_access(schedule, ingot_cli, cli_path):
     model = gpu_models.model_for(schedule)
@@ -57,17 +69,23 @@ def test_oclgrind_finds_no_race_and_no_stray_access(schedule, ingot_cli, cli_pat
         f"--input={'x'.join(map(str, x.shape))}x{x.dtype.name}=@{name}"
         for name, x in inputs.items()
     ]
-    command = [cli_path, "run", "model.so", *values, "--outputs", "out.npz"]
-    checked = subprocess.run(
-        ["oclgrind", "--data-races", "--uniform-writes", "--check-api", *command],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert (checked.returncode, checked.stderr) == (0, "")
+    run_under_oclgrind(cli_path, "run", "model.so", *values, "--outputs", "out.npz")
     expected = ingot.compile(model).jit().run(inputs)
     outputs = {name: x.view(expected[name].dtype) for name, x in np.load("out.npz").items()}
     assert_outputs(outputs, expected, **gpu_models.tolerance_for(schedule))
+
+
+@pytest.mark.full
+def test_oclgrind_finds_none_in_paged_attention_and_weights_in_blocks(
+    ingot_cli, cli_path, tmp_path
+):
+    language_models.save("llama", tmp_path / "model", num_hidden_layers=1)
+    command = ["generate", "model", "The work", "--max-tokens=2", "--temperature=0"]
+    command += ["--quantize=int4", "--context=64"]
+    # Oclgrind can't run all that its optimiser makes, and counts k20's local memory as k2's.
+    flags = ["--build-options", "-cl-opt-disable", "--local-mem-size", str(1 << 17)]
+    text = run_under_oclgrind(*flags, cli_path, *command, "--device=opencl")
+    assert text == ingot_cli(*command).stdout != ""
 
 
 def test_kernels_write_to_arguments_that_may_overlap():
