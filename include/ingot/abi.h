@@ -160,8 +160,8 @@ typedef struct IngotArtifact {
   int32_t (*profile)(const IngotContext* context, int32_t function, const IngotStepProfile** steps);
 
   /* The type of device that computes. Tensors may always be on the CPU, and for INGOT_CUDA also on
-   * the device that was current when the context was made. An output there needs `data`, or gets
-   * it from `allocate`. */
+   * the device that was current when the context was made. An output is there only if its
+   * `device` says so before the call. It then needs `data`, or gets it from `allocate`. */
   int32_t device_type;
   /* The CUDA stream of the context's next calls; at first the default one. A call whose tensors
    * are all on the device may return before it is done. */

@@ -29,7 +29,7 @@ std::vector<DeviceInfo> devices(DeviceKind kind);
 std::string why_no_device(DeviceKind kind);
 
 /// `tensor` itself if it is there already, and otherwise a copy. Only the CPU and CUDA hold
-/// tensors, and a copy to CUDA goes to the current device.
+/// tensors, and CUDA means the current device.
 Tensor to_device(const Tensor& tensor, DeviceKind kind);
 
 /// While it lives, a CUDA device is this thread's current one, as after cudaSetDevice.

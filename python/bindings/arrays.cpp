@@ -103,9 +103,10 @@ nb::object view_of_dlpack(nb::handle value) {
          quote(Py_TYPE(value.ptr())->tp_name));
   }
   const int device = tensor->device_type();
-  if (device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
-    fail("it is on the DLPack device {}; copy it to the CPU, or compile for that device", device);
-  }
+  if (device == nb::device::cuda::value)
+    fail(R"(it is on a CUDA device; copy it to the CPU, or use ingot.compile with target="cuda")");
+  if (device != nb::device::cpu::value && device != nb::device::cuda_host::value)
+    fail("it is on a device of DLPack's type {}; copy it to the CPU", device);
   const auto [code, bits, lanes] = tensor->dtype();
   const std::optional<DType> type = from_abi({code, bits, lanes});
   if (!type) fail("Ingot has no type for its DLPack code {} with {} bits", code, bits);

@@ -8,12 +8,14 @@
 
 #include "arrays.hpp"
 #include "base/check.hpp"
+#include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "bindings.hpp"
 #include "emit/gpu/nvrtc.hpp"
 #include "gil.hpp"
 #include "ingot/device.hpp"
 #include "runtime/cuda_memory.hpp"
+#include "target/targets.hpp"
 
 namespace ingot::python {
 namespace {
@@ -61,9 +63,16 @@ nb::object copy_to_host(const CudaTensor& self) {
   }));
 }
 
+std::string device_name(const CudaTensor& self) {
+  return fmt::format("cuda:{}", self.tensor.device().id);
+}
+
 nb::object export_dlpack(nb::pointer_and_handle<CudaTensor> self, nb::kwargs options) {
   constexpr intptr_t kDoesNotWait = -1;
   const nb::object given = options.attr("pop")("stream", nb::none());
+  if (options.get("dl_device", nb::none()).equal(nb::make_tuple(int{INGOT_CPU}, 0)) &&
+      !options.get("copy", nb::none()).is(nb::bool_(false)))
+    return copy_to_host(*self.p).attr("__dlpack__")(**options);
   const intptr_t reader = given.is_none() ? 1 : nb::cast<intptr_t>(given);
   const CudaStream stream{self.p->tensor.device().id, reinterpret_cast<void*>(reader)};
   if (reader != kDoesNotWait && reader != dlpack_stream(self.p->stream) &&
@@ -85,18 +94,39 @@ DeviceKind kind_named(std::string_view name) {
                             : DeviceKind::Cpu;
 }
 
-struct StreamScope {
-  uintptr_t stream;
-  std::optional<CudaStreamScope> entered;
+void* stream_of(nb::handle given) {
+  const nb::object handle = nb::hasattr(given, "__cuda_stream__")
+                                ? nb::object(given.attr("__cuda_stream__")()[1])
+                                : nb::borrow(given);
+  uintptr_t address = 0;
+  if (!handle.is_none() && !nb::try_cast(handle, address))
+    fail("{} is no CUDA stream", printable(nb::repr(given).c_str()));
+  return reinterpret_cast<void*>(address);
+}
+
+/// Makes a scope of C++'s one for `with`.
+template <typename Scope, typename Choice>
+struct Entered {
+  static nb::class_<Entered> bind(nb::module_& scope, const char* name, const char* about) {
+    return nb::class_<Entered>(scope, name, about)
+        .def("__enter__",
+             [](Entered& self) { self.scopes.push_back(std::make_shared<Scope>(self.choice)); })
+        .def("__exit__", [](Entered& self, const nb::args&) { self.scopes.pop_back(); });
+  }
+
+  Choice choice;
+  std::vector<std::shared_ptr<Scope>> scopes;
 };
 
 }  // namespace
 
 std::optional<Tensor> CudaLoans::borrow(nb::handle value) {
-  if (!nb::hasattr(value, "__dlpack_device__") ||
-      nb::cast<int>(nb::int_(value.attr("__dlpack_device__")()[0])) != INGOT_CUDA)
-    return std::nullopt;
+  if (!nb::hasattr(value, "__dlpack_device__")) return std::nullopt;
+  const nb::object device = value.attr("__dlpack_device__")();
+  if (nb::cast<int>(nb::int_(device[0])) != INGOT_CUDA) return std::nullopt;
   in_flight().release_finished();
+  // PyTorch lends only the tensors of the current device.
+  const CudaDeviceScope there(nb::cast<int>(device[1]));
   nb::ndarray<nb::ro> array;
   const nb::object capsule =
       value.attr("__dlpack__")("stream"_a = dlpack_stream(CudaStreamScope::current()));
@@ -136,7 +166,17 @@ void bind_devices(nb::module_& scope) {
       .def_prop_ro("shape",
                    [](const CudaTensor& self) { return nb::tuple(nb::cast(self.tensor.shape())); })
       .def_prop_ro("dtype", [](const CudaTensor& self) { return numpy_dtype(self.tensor.dtype()); })
-      .def_prop_ro("device", [](const CudaTensor&) { return "cuda"; })
+      .def_prop_ro("device", device_name)
+      .def("__repr__",
+           [](const CudaTensor& self) {
+             return fmt::format("<ingot tensor {}[{}] on {}>", long_name(self.tensor.dtype()),
+                                fmt::join(self.tensor.shape(), ","), device_name(self));
+           })
+      .def("__reduce__",
+           [](const CudaTensor& self) {
+             return nb::make_tuple(nb::module_::import_("ingot").attr("tensor"),
+                                   nb::make_tuple(copy_to_host(self), device_name(self)));
+           })
       .def("numpy", copy_to_host, "A copy of the elements.")
       .def("__array__", [](const CudaTensor& self, const nb::args&,
                            const nb::kwargs&) { return copy_to_host(self); })
@@ -145,26 +185,33 @@ void bind_devices(nb::module_& scope) {
         return nb::make_tuple(int{INGOT_CUDA}, self.tensor.device().id);
       });
 
-  nb::class_<StreamScope>(scope, "cuda_stream", "Sends this thread's calls to a CUDA stream.")
-      .def("__init__", [](StreamScope* self, uintptr_t stream) { new (self) StreamScope{stream}; })
-      .def("__enter__",
-           [](StreamScope& self) { self.entered.emplace(reinterpret_cast<void*>(self.stream)); })
-      .def("__exit__", [](StreamScope& self, const nb::args&) { self.entered.reset(); });
+  using OnDevice = Entered<CudaDeviceScope, int>;
+  OnDevice::bind(scope, "cuda_device", "Makes a CUDA device this thread's current one.")
+      .def("__init__", [](OnDevice* self, int number) { new (self) OnDevice{number}; });
+  using OnStream = Entered<CudaStreamScope, void*>;
+  OnStream::bind(scope, "cuda_stream", "Sends this thread's calls to a CUDA stream.")
+      .def(
+          "__init__",
+          [](OnStream* self, nb::handle stream) { new (self) OnStream{stream_of(stream)}; },
+          "stream"_a.none());
 
-  scope.def(
-      "to_cuda",
-      [](nb::handle array, std::optional<int> id) {
-        BorrowedArrays arrays;
-        const Tensor source = arrays.borrow(array);
-        return to_cuda_tensor(without_gil([&] {
-          const CudaDeviceScope there(id.value_or(CudaDeviceScope::current()));
-          return to_device(source, DeviceKind::Cuda);
-        }));
-      },
-      "array"_a, "id"_a.none());
+  scope.def("to_cuda", [](nb::handle array) {
+    BorrowedArrays arrays;
+    const Tensor source = arrays.borrow(array);
+    return to_cuda_tensor(without_gil([&] { return to_device(source, DeviceKind::Cuda); }));
+  });
+  scope.def("from_cuda", [](nb::handle tensor) {
+    BorrowedArrays arrays(DeviceKind::Cuda);
+    const Tensor source = arrays.borrow(tensor);
+    return to_array(without_gil([&] { return to_device(source, DeviceKind::Cpu); }));
+  });
+  scope.def("why_no_device", [](std::string_view kind) { return why_no_device(kind_named(kind)); });
   scope.def("look_for_nvrtc_in", emit::gpu::look_for_nvrtc_in);
   scope.def("devices_are_gpus", [](std::string_view kind) {
-    return transformed(devices(kind_named(kind)), std::mem_fn(&DeviceInfo::is_gpu));
+    std::vector<DeviceInfo> usable = devices(kind_named(kind));
+    if (kind == "cuda")
+      std::erase_if(usable, [](const DeviceInfo& x) { return x.level < kLeastCudaLevel; });
+    return transformed(usable, std::mem_fn(&DeviceInfo::is_gpu));
   });
 }
 

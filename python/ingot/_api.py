@@ -1,7 +1,7 @@
 """The names at the top of the package."""
 
 from ingot import custom, nn
-from ingot._core import CudaTensor, Function, Module, cuda_stream, set_seed
+from ingot._core import CudaTensor, Function, Module, cuda_device, cuda_stream, set_seed
 from ingot._devices import Target, Tensor, device_count, tensor
 from ingot._errors import Error, InternalError, UserError
 from ingot._executable import Executable, build, compile, load_module
@@ -44,6 +44,7 @@ __all__ = [
     "alloc_buffer",
     "build",
     "compile",
+    "cuda_device",
     "cuda_stream",
     "custom",
     "device_count",

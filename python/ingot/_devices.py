@@ -1,6 +1,8 @@
 """Targets to compile for, and tensors on devices."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from ingot import _core
 from ingot._errors import UserError
 
 _DEVICES = ("auto", "cpu", "gpu", "cuda", "opencl", "micro")
+_DLPACK_CUDA = 2
 
 
 class Target(str):
@@ -56,14 +59,31 @@ class Tensor:
         return f"ingot.tensor({self._array!r})"
 
 
-def tensor(array: ArrayLike, device: str = "cpu") -> Tensor | _core.CudaTensor:
+@contextlib.contextmanager
+def on_device(device: object) -> Iterator[str]:
+    """Gives the kind of a device that is present, and makes it current if it is as "cuda:1"."""
+    name = str(device)
+    if numbered := re.fullmatch(r"cuda:([0-9]{1,9})", name):
+        with _core.cuda_device(int(numbered[1])):
+            yield "cuda"
+        return
+    if name not in _DEVICES:
+        raise UserError(f"unknown device {name!r}; use cpu, cuda, cuda:N, opencl or auto")
+    if name == "gpu" and device_count("gpu"):
+        name = "cuda" if device_count("cuda") else "opencl"
+    if name in ("gpu", "micro"):
+        raise UserError(f"this machine has no {name!r} device; use 'cpu'")
+    if problem := _core.why_no_device(name):
+        raise UserError(problem)
+    yield name
+
+
+def tensor(array: ArrayLike, device: object = "cpu") -> Tensor | _core.CudaTensor:
     """Copies an array to a device, such as "cuda" or "cuda:1". Code for OpenCL takes its tensors on
     the CPU."""
-    numbered = re.fullmatch(r"cuda:([0-9]{1,9})", device)
-    kind = "cuda" if numbered else device
-    if device_count(kind) == 0:
-        raise UserError(f"this machine has no {device!r} device; use 'cpu'")
-    copy = np.array(array, order="C")
-    if kind in ("auto", "gpu", "cuda") and device_count("cuda") > 0:
-        return _core.to_cuda(copy, int(numbered[1]) if numbered else None)
+    with on_device(device) as kind:
+        is_on_cuda = getattr(array, "__dlpack_device__", lambda: [None])()[0] == _DLPACK_CUDA
+        copy = _core.from_cuda(array) if is_on_cuda else np.array(array, order="C")
+        if kind == "cuda" or (kind == "auto" and device_count("cuda") > 0):
+            return _core.to_cuda(copy)
     return Tensor(copy)

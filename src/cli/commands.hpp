@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "cli/report/difference.hpp"
+#include "ingot/device.hpp"
 
 namespace ingot::cli {
 
@@ -45,6 +47,8 @@ struct CallFlags {
   std::string inputs_file;
   std::string fill_mode;
   std::string device;
+  /// Keeps the GPU that "cuda:1" names current.
+  std::shared_ptr<CudaDeviceScope> gpu;
   std::vector<std::string> project_options;
 };
 

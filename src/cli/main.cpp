@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <exception>
 #include <new>
+#include <regex>
 
 #include "base/scalar.hpp"
 #include "base/text.hpp"
@@ -111,7 +112,14 @@ void add_flags(CLI::App& app, CallFlags& flags, bool runs_on_boards = false) {
     add_project_options(app, flags.project_options);
   }
   add_flag(app, "--device", "DEVICE", flags.device,
-           "Where to run; auto is a CUDA GPU if there is one")
+           "Where to run, such as cuda or cuda:1; auto is a CUDA GPU if there is one")
+      ->transform([&flags](const std::string& name) {
+        std::smatch numbered;
+        if (!std::regex_match(name, numbered, std::regex("cuda:([0-9]{1,9})"))) return name;
+        flags.gpu = nullptr;
+        flags.gpu = std::make_shared<CudaDeviceScope>(std::stoi(numbered[1]));
+        return std::string("cuda");
+      })
       ->check(CLI::IsMember(devices));
   add_flag(app, "--threads", "N", flags.threads, "By default, the CPUs that this process may use")
       ->transform(whole_number_from(0));

@@ -104,7 +104,11 @@ void check_cuda(int result) {
 }
 
 Tensor to_device(const Tensor& tensor, DeviceKind kind) {
-  if (static_cast<DeviceKind>(tensor.device().type) == kind) return tensor;
+  if (static_cast<DeviceKind>(tensor.device().type) == kind) {
+    const bool is_there =
+        kind == DeviceKind::Cpu || tensor.device().id == CudaDeviceScope::current();
+    return is_there ? tensor : to_device(to_device(tensor, DeviceKind::Cpu), kind);
+  }
   if (kind == DeviceKind::OpenCl) fail("a model on OpenCL takes its tensors on the CPU");
   const int id = kind == DeviceKind::Cpu ? tensor.device().id : CudaDeviceScope::current();
   const OnCuda cuda(id);

@@ -92,6 +92,14 @@ class CallerList {
 IngotDevice place_of(const Tensor& x) { return x.device(); }
 IngotDevice place_of(const IngotTensor& x) { return x.device; }
 
+std::optional<int> first_gpu_of(const OutputAllocator&) { return std::nullopt; }
+std::optional<int> first_gpu_of(const std::ranges::range auto& tensors) {
+  for (const auto& x : tensors) {
+    if (place_of(x).type == INGOT_CUDA) return place_of(x).id;
+  }
+  return std::nullopt;
+}
+
 struct PoolDeleter {
   void operator()(IngotPool* pool) const { pool->destroy(pool); }
 };
@@ -121,19 +129,21 @@ struct Module::State {
     return static_cast<int32_t>(&function - functions.data());
   }
 
-  /// A model follows its inputs, unless it has a state or other processes to stay with.
-  template <typename Input>
-  std::optional<int> gpu_for(std::span<const Input> inputs) const {
-    if (!first_gpu || traits.has_state || traits.exchanges) return first_gpu;
-    const auto found =
-        std::ranges::find_if(inputs, [](const Input& x) { return place_of(x).type == INGOT_CUDA; });
-    return found == inputs.end() ? first_gpu : place_of(*found).id;
+  /// A model follows its tensors, unless it has a state or other processes to stay with.
+  std::optional<int> gpu_for(const auto&... tensors) const {
+    if (!first_gpu) return std::nullopt;
+    std::optional<int> found;
+    ((found = found ? found : first_gpu_of(tensors)), ...);
+    if (found && found != first_gpu && (traits.has_state || traits.exchanges))
+      fail("a tensor is on CUDA device {}, but a model with {} stays where it was loaded, on {}",
+           *found, traits.has_state ? "a state" : "several processes", *first_gpu);
+    return found ? found : first_gpu;
   }
 
   template <typename Input, typename... Outputs>
   std::vector<Tensor> call(const FunctionInfo& function, std::span<const Input> inputs,
                            const Outputs&... outputs) {
-    const std::optional<int> gpu = gpu_for(inputs);
+    const std::optional<int> gpu = gpu_for(inputs, outputs...);
     while (true) {
       for (CallerList::Entry* entry = callers.first(); entry; entry = entry->next) {
         if (gpu && entry->caller.device_id() != *gpu) continue;

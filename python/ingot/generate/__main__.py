@@ -29,7 +29,7 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a Hugging Face folder or repository, or a GGUF file")
     add("--quantize", choices=["int8", "int4"], help="store the weights in about so many bits")
     add("--threads", type=count, metavar="N", help="by default, one for each CPU")
-    add("--device", choices=["cpu", "cuda", "opencl", "auto"], default="cpu")
+    add("--device", default="cpu", help="cpu, cuda, cuda:N, opencl or auto")
     add("--context", type=count, metavar="N", help="the most tokens of a prompt and its answer")
     add("--cache-type", choices=CACHE_TYPES, help="of the KV cache")
     add("--no-speculation", dest="speculate", action="store_false", help="guess no tokens ahead")
@@ -96,7 +96,8 @@ def _load(flags: argparse.Namespace, mesh: Mesh) -> LanguageModel:
 
 def _run(flags: argparse.Namespace) -> None:
     mesh = Mesh.world()
-    target_for(flags.device)
+    with target_for(flags.device):
+        pass  # A missing device is refused before any download.
     if flags.command == "serve" and mesh.rank == 0:
         from ingot.generate.server import Server
 

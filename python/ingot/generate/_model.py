@@ -1,12 +1,14 @@
+import contextlib
 import functools
 import operator
 import os
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from ingot import _core
+from ingot._devices import on_device
 from ingot._errors import UserError
 from ingot._mesh import Mesh
 from ingot.generate._request import Piece, Request, Settings, check_unicode
@@ -26,7 +28,7 @@ class ModelOptions(TypedDict, total=False):
     # "int8" or "int4" stores the weights in about so many bits.
     quantize: str | None
     threads: int | None
-    # "cpu", "cuda", "opencl" or "auto".
+    # "cpu", "cuda", "cuda:1", "opencl" or "auto".
     device: str
     # The most tokens of one request.
     context: int | None
@@ -45,13 +47,11 @@ class ModelOptions(TypedDict, total=False):
     on_stage: Callable[[str], object]
 
 
-def target_for(device: str) -> str:
-    """It refuses a device that is missing before any time goes into a compile."""
-    if device not in ("cpu", "cuda", "opencl", "auto"):
-        raise UserError(f"the device must be cpu, cuda, opencl or auto, and not {device!r}")
-    if not _core.devices_are_gpus(device):
-        raise UserError(f"this machine has no {device} device; see `ingot devices`")
-    return "host" if device == "cpu" else device
+@contextlib.contextmanager
+def target_for(device: str) -> Iterator[str]:
+    """What is loaded meanwhile runs there. A missing device is refused before any compile."""
+    with on_device(device) as kind:
+        yield "host" if kind == "cpu" else kind
 
 
 def _is_message(x: object) -> bool:
@@ -73,8 +73,11 @@ class LanguageModel:
             raise TypeError(f"there is no option '{min(unknown)}'")
         if (cache_type := options.get("cache_type")) not in (None, *CACHE_TYPES):
             raise UserError(f"the KV cache can hold {', '.join(CACHE_TYPES)}, not {cache_type!r}")
-        target = target_for(options.get("device", "cpu"))
-        with located(model) as path, ThreadPoolExecutor(1) as pool:
+        with (
+            target_for(options.get("device", "cpu")) as target,
+            located(model) as path,
+            ThreadPoolExecutor(1) as pool,
+        ):
             vocabulary = pool.submit(_read_vocabulary, path)
             self.engine = _core.generate.Engine(
                 path,

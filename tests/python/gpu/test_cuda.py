@@ -1,6 +1,7 @@
 """What the runtime asks of CUDA, by the log of the fake driver."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -26,7 +27,7 @@ def test_a_steady_call_is_one_graph_launch_on_the_callers_stream(gpu):
             assert recorded == ["overlap 1", "overlap 1", "instantiate 3"]
             y = main(x)
             assert (made := calls()) == ["graph 77"], made
-            assert (y.device, y.shape, y.dtype) == ("cuda", (7, 4), np.float32)
+            assert (y.device, y.shape, y.dtype) == ("cuda:0", (7, 4), np.float32)
             del y
             y = main(other)
             assert (made := calls()) == ["follow 0", "update 0", "graph 77"], made
@@ -79,7 +80,7 @@ def test_a_tensor_on_the_wrong_device(gpu):
     gpu.compile(small_models.dense())
     gpu.run("""
         x = ingot.tensor(np.ones((1, 3), "f"), "cuda")
-        with pytest.raises(ingot.UserError, match="input 'x'.*copy it to the CPU"):
+        with pytest.raises(ingot.UserError, match="input 'x'.*on a CUDA device; copy it"):
             ingot.load_module("for_cpu.so")["main"](x)
         with pytest.raises(ingot.UserError, match="there is no CUDA device 1; this machine has 1"):
             ingot.tensor(np.ones((1, 3), "f"), "cuda:1")
@@ -121,9 +122,54 @@ def test_a_model_follows_its_inputs_to_any_device(gpu):
         assert [x for x in calls() if x.startswith("load")] == ["load 0", "load 1"]
         with pytest.raises(ingot.UserError, match="'b' is on CUDA device 0, but .* on device 1"):
             main(second, first)
+        main(np.full(3, 2, "f"), np.ones(3, "f"), out={"y": second})
+        assert second.numpy().tolist() == [3, 3, 3]
     """,
         DEVICES=2,
     )
+
+
+def test_a_device_is_chosen_by_its_number(gpu, ingot_cli):
+    gpu.compile(small_models.dense())
+    script = """
+        with ingot.cuda_device(1):
+            main = ingot.load_module("model.so")["main"]
+            assert ingot.tensor([1], "cuda").device == "cuda:1"
+        assert main(np.ones((1, 3), "f")).tolist() == [[0, 0, 3, 6]]
+        assert [x for x in calls() if x.startswith("load")] == ["load 1"]
+        assert ingot.tensor([1], "gpu").device == "cuda:0"
+    """
+    gpu.run(script, DEVICES=2)
+    command, two = ["run", "model.onnx", "--fill-mode", "ones"], gpu.environment(DEVICES=2)
+    ingot_cli(*command, "--device", "cuda:1", env=two)
+    assert re.findall(r"\bload .", Path("log").read_text()) == ["load 1"]
+    assert "no CUDA device 2" in ingot_cli(*command, "--device=cuda:2", env=two, status=2).stderr
+
+
+def test_a_state_keeps_a_model_on_its_device(gpu, test_data):
+    script = f"""
+        main = ingot.compile("{test_data}/micro/models/mnist_lstm_int8.tflite", "cuda")["main"]
+        with pytest.raises(ingot.UserError, match="with a state stays where it was loaded, on 0"):
+            main(ingot.tensor(np.ones(main.inputs[0].shape, np.int8), "cuda:1"))
+    """
+    gpu.run(script, DEVICES=2)
+
+
+def test_a_tensor_on_a_device_is_copied_and_shown(gpu):
+    script = """
+        import pickle
+        x = ingot.tensor(np.float32([[1, 2]]), "cuda:1")
+        assert repr(x) == "<ingot tensor float32[1,2] on cuda:1>"
+        copies = [ingot.tensor(x, "cuda"), ingot.tensor(x), pickle.loads(pickle.dumps(x))]
+        assert [y.device for y in copies] == ["cuda:0", "cpu", "cuda:1"]
+        for y in [*copies, np.from_dlpack(x, device="cpu")]:
+            assert np.asarray(y).tolist() == [[1, 2]]
+        with pytest.raises(ingot.UserError, match="unknown device '0'; use cpu, cuda, cuda:N"):
+            ingot.tensor(x, 0)
+        with pytest.raises(ingot.UserError, match="'default' is no CUDA stream"):
+            ingot.cuda_stream("default")
+    """
+    gpu.run(script, DEVICES=2)
 
 
 def test_an_input_lives_until_its_launch_is_done(gpu):
@@ -285,6 +331,7 @@ def test_the_best_device_is_picked(gpu, ingot_cli):
     ingot_cli(*command, "--device", "auto", env=gpu.environment())
     assert "graph 0" in Path("log").read_text()
     gpu.run("assert (ingot.nn.Platform().device, ingot.device_count('gpu')) == ('cuda', 1)")
+    gpu.run("assert ingot.device_count('gpu') == 0", LEVEL=75)
     old = gpu.environment(LEVEL=75)
     ingot_cli(*command, "--device", "auto", env=old)
     assert "needs sm_80" in ingot_cli(*command, "--device", "cuda", env=old, status=2).stderr
@@ -296,3 +343,5 @@ def test_no_driver(ingot_cli):
     ingot.compile(small_models.dense(), "cuda").export_library("model.so")
     refusal = ingot_cli("run", "model.so", "--fill-mode", "ones", status=2).stderr
     assert "there is no CUDA driver" in refusal
+    with pytest.raises(ingot.UserError, match="there is no CUDA driver"):
+        ingot.tensor([1], "cuda")

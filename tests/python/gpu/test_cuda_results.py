@@ -1,5 +1,7 @@
 """What CUDA's source computes on the emulated device."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -81,5 +83,9 @@ def test_text_is_generated_on_the_device_that_was_chosen(gpu, ingot_cli, tmp_pat
     command += ["--temperature", 0]
     on_cpu = ingot_cli(*command, env=gpu.environment()).stdout
     assert not (tmp_path / "log").exists()
-    assert ingot_cli(*command, "--device", "cuda", env=gpu.environment()).stdout == on_cpu != ""
-    assert "load 0" in (tmp_path / "log").read_text()
+    assert (
+        ingot_cli(*command, "--device=cuda:1", env=gpu.environment(DEVICES=2)).stdout
+        == on_cpu
+        != ""
+    )
+    assert set(re.findall(r"\bload .", (tmp_path / "log").read_text())) == {"load 1"}

@@ -9,12 +9,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 import ingot.torch
+import small_models
 
 TOLERANCES = {torch.float32: 1e-5, torch.float16: 5e-3}
 
@@ -42,6 +44,17 @@ def follows_the_device_and_the_stream():
     assert_near(y, x.relu() @ x.T)
     made = [x for x in Path("log").read_text().splitlines() if x.startswith(("load", "graph"))]
     assert made == ["load 1", f"graph {stream.cuda_stream}"]
+
+
+def lends_its_tensors_and_streams_to_a_model():
+    main = ingot.compile(small_models.dense(), "cuda")["main"]
+    x, stream = torch.ones(1, 3).cuda(1), torch.cuda.Stream(1)
+    assert ingot.tensor(x, x.device).numpy().tolist() == [[1, 1, 1]]
+    assert torch.from_dlpack(main(x)).cpu().tolist() == [[0, 0, 3, 6]]
+    assert torch.cuda.current_device() == 0
+    with ingot.cuda_stream(stream):
+        main(ingot.tensor(np.ones((1, 3), "f"), x.device))
+    assert f"graph {stream.cuda_stream}" in Path("log").read_text()
 
 
 def trains_convolutions_on_tensor_cores():
@@ -80,6 +93,7 @@ def compiles_attention_whichever_kernel_pytorch_picks():
     "check",
     [
         follows_the_device_and_the_stream,
+        lends_its_tensors_and_streams_to_a_model,
         trains_convolutions_on_tensor_cores,
         compiles_attention_whichever_kernel_pytorch_picks,
     ],

@@ -81,9 +81,8 @@ class Server:
 
     def serve_embeddings(self) -> None:
         flags = self._flags
-        embedder = Embedder(
-            flags.path, target_for(flags.device), flags.quantize, flags.threads, flags.context
-        )
+        with target_for(flags.device) as target:
+            embedder = Embedder(flags.path, target, flags.quantize, flags.threads, flags.context)
         api = Embeddings(embedder, self._name, self._metrics)
         routes = [Route(_EMBEDDING_ROUTE, api.embed, methods=["POST"])]
         self._serve(routes + _refusal("this model gives only embeddings", *_COMPLETION_ROUTES))
