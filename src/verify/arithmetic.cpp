@@ -1,5 +1,7 @@
 #include "verify/arithmetic.hpp"
 
+#include <bit>
+#include <cfloat>
 #include <cmath>
 
 #include "base/narrow_float.hpp"
@@ -105,10 +107,33 @@ int roundings_in(ScalarOp op, DType type) {
   return op >= Pow && op <= Atanh ? 4 : 0;
 }
 
+/// The type of 16 bits that `x` was widened from, if any.
+std::optional<DType> half_behind(Value x) {
+  const Node& node = behind_views(x).node();
+  const auto* map = node.as<prim::Map>();
+  const bool widens = map && node.operands.size() == 1 && map->function.steps.size() == 1 &&
+                      is_half(node.operands[0].dtype());
+  return widens ? std::optional(node.operands[0].dtype()) : std::nullopt;
+}
+
+/// A type with as many bits as the target keeps of a node's operand, if it rounds that.
+std::optional<DType> narrow_type_of_operand(const Node& node, int k, CoarseRoundings coarse) {
+  if (!node.as<prim::Contract>() || node.operands[k].dtype() != DType::F32 ||
+      half_behind(node.operands[k]))
+    return std::nullopt;
+  // Attention's weights are computed in float32, and its values are no constants.
+  const bool may_be_weights = k == 0 && !node.operands[1].node().is_fixed &&
+                              !behind_views(node.operands[0]).node().as<prim::Input>();
+  if (coarse.has_narrow_attention_weights && may_be_weights) {
+    if (const std::optional<DType> half = half_behind(node.operands[1])) return half;
+  }
+  return coarse.has_tf32_products ? std::optional(kAsPreciseAsTf32) : std::nullopt;
+}
+
 class Noise {
  public:
-  explicit Noise(int seed)
-      : state_(static_cast<uint64_t>(seed / 2) << 48), sign_(seed % 2 ? -1 : 1) {}
+  Noise(int seed, CoarseRoundings coarse)
+      : state_(static_cast<uint64_t>(seed / 2) << 48), sign_(seed % 2 ? -1 : 1), coarse_(coarse) {}
 
   Tensors operator()(const Node& node, std::span<const Tensor> operands, const DimValues& dims) {
     if (const auto* map = node.as<prim::Map>()) return {compute_map(map->function, operands)};
@@ -122,8 +147,10 @@ class Noise {
     // Those of equal terms all fall the same way, and add up faster than random ones.
     const double terms = std::min<double>(terms_in(node, operands), kLongestPlainSum);
     const double roundings = 1 + std::sqrt(terms) / 2;
-    const Tensors shaken_operands =
-        transformed(operands, [&](const Tensor& x) { return shaken(x, roundings); });
+    const Tensors shaken_operands = transformed(sequence(0, operands.size()), [&](int k) {
+      const std::optional<DType> narrow = narrow_type_of_operand(node, k, coarse_);
+      return shaken(narrow ? as_if_rounded(operands[k], *narrow) : operands[k], roundings);
+    });
     return transformed(compute_elements(node, shaken_operands, dims),
                        [&](const Tensor& x) { return shaken(x, roundings + terms / 256); });
   }
@@ -151,10 +178,26 @@ class Noise {
   }
 
   /// Uniform from -1 to 1.
-  double draw() {
-    state_ = state_ * 6364136223846793005U + 1442695040888963407U;
-    const uint64_t mixed = (state_ ^ state_ >> 32) * 0x9e3779b97f4a7c15U;
+  double draw_from(uint64_t& state) const {
+    state = state * 6364136223846793005U + 1442695040888963407U;
+    const uint64_t mixed = (state ^ state >> 32) * 0x9e3779b97f4a7c15U;
     return sign_ * 0x1p-63 * static_cast<double>(static_cast<int64_t>(mixed));
+  }
+  double draw() { return draw_from(state_); }
+
+  /// Numbers that round to the same get the same error, since theirs don't cancel in a sum either.
+  Tensor as_if_rounded(const Tensor& floats, DType narrow) {
+    draw();
+    const int dropped_bits = FLT_MANT_DIG - 1 - narrow_float(narrow).mantissa_bits;
+    const double size = unit_roundoff(narrow);
+    const auto with_error = [&](float x) {
+      const uint32_t kept = ((std::bit_cast<uint32_t>(x) >> (dropped_bits - 1)) + 1) / 2;
+      uint64_t state = state_ + kept;
+      return static_cast<float>(x * (1 + size * draw_from(state)));
+    };
+    Tensor result(DType::F32, floats.shape());
+    std::ranges::transform(floats.elements<float>(), result.elements<float>().begin(), with_error);
+    return result;
   }
 
   Tensor shaken(const Tensor& tensor, double roundings) {
@@ -218,6 +261,7 @@ class Noise {
 
   uint64_t state_;
   double sign_;
+  CoarseRoundings coarse_;
 };
 
 }  // namespace
@@ -231,6 +275,10 @@ double unit_roundoff(DType type) {
 
 Arithmetic float64_arithmetic() { return compute_in_float64; }
 
-Arithmetic noisy_arithmetic(int seed) { return Noise(seed); }
+CoarseRoundings coarse_roundings_of(const Core& core) {
+  return {.has_tf32_products = core.rounds_to_tf32, .has_narrow_attention_weights = core.is_gpu()};
+}
+
+Arithmetic noisy_arithmetic(int seed, CoarseRoundings coarse) { return Noise(seed, coarse); }
 
 }  // namespace ingot::verify

@@ -46,6 +46,7 @@ const Step* step_covering(const std::vector<Step>& steps, const Origin& node,
 
 Culprit find_culprit(const Subject& subject, Reference& reference, const Origin& node,
                      const std::vector<Step>& model_steps) {
+  reference.allow(coarse_roundings_of(subject.pipeline.core));
   std::unique_ptr<Graph> rewritten;
   for (const Pass& pass : subject.pipeline.rewrites()) {
     try {

@@ -61,7 +61,7 @@ void Reference::add_noisy_run() {
   if (noisy_runs_ == 0) prepare_noisy_runs();
   const int seed = noisy_runs_++;
   const std::optional<Tensors> noisy =
-      try_run(rewritten_ ? *rewritten_ : graph_, noisy_arithmetic(seed));
+      try_run(rewritten_ ? *rewritten_ : graph_, noisy_arithmetic(seed, coarse_));
   for (size_t k = 0; noisy && k < outputs_.size(); ++k) {
     Spread& spread = spreads_[k];
     if ((*noisy)[k].shape() != outputs_[k].shape()) {
@@ -160,8 +160,8 @@ Arithmetic Reference::witness(int output, int64_t position) {
   const Spread& spread = spreads_[output];
   const double own_error = worst_error(plain, float64_outputs()[output]).error;
   if (own_error > notable_error(plain.dtype())) return {};
-  if (spread.reshaping_seed) return noisy_arithmetic(*spread.reshaping_seed);
-  return noisy_arithmetic(position < spread.seeds.size() ? spread.seeds[position] : 0);
+  if (spread.reshaping_seed) return noisy_arithmetic(*spread.reshaping_seed, coarse_);
+  return noisy_arithmetic(position < spread.seeds.size() ? spread.seeds[position] : 0, coarse_);
 }
 
 }  // namespace ingot::verify

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/eval/interpreter.hpp"
+#include "verify/arithmetic.hpp"
 #include "verify/report.hpp"
 
 namespace ingot::verify {
@@ -32,6 +33,9 @@ class Reference {
   /// Measures how far rounding moves an element in the graph that these make. A fault in one of
   /// them still shows, since the distances are from that graph's own plain run.
   void round_as_after(std::vector<Rewrite> rewrites) { rewrites_ = std::move(rewrites); }
+  /// Takes these for rounding too. It must come before any comparison.
+  void allow(CoarseRoundings coarse) { coarse_ = coarse; }
+  CoarseRoundings allowed() const { return coarse_; }
 
   /// How `actual` differs from an output, unless rounding explains it.
   std::optional<Difference> compare(int output, const Tensor& actual,
@@ -63,6 +67,7 @@ class Reference {
   std::vector<Spread> spreads_;
   int noisy_runs_ = 0;
   std::vector<Rewrite> rewrites_;
+  CoarseRoundings coarse_;
   /// What the noisy runs compute, if not `graph_`, and its outputs without noise.
   std::unique_ptr<Graph> rewritten_;
   Tensors quiet_outputs_;

@@ -100,7 +100,7 @@ std::optional<NonFinite> NonFiniteTrace::first(const Flags& flags) const {
 }
 
 std::optional<Rounding> trace_rounding(const Model& model, const Arithmetic& witness,
-                                       std::string_view output) {
+                                       std::string_view output, CoarseRoundings coarse) {
   std::unordered_map<Value, double> measured;
   DimValues rounded_dims = bind_dims(model.graph(), model.inputs());
   DimValues exact_dims = rounded_dims;
@@ -128,7 +128,8 @@ std::optional<Rounding> trace_rounding(const Model& model, const Arithmetic& wit
     const ModelNode& node = model.nodes()[model.writer(name)];
     if (const ModelTensor* tensor = model.find(name)) {
       const DType type = tensor->value.dtype();
-      const DType rounded_to = is_approximate(type) ? type : DType::F32;
+      const DType float32 = coarse.has_tf32_products ? kAsPreciseAsTf32 : DType::F32;
+      const DType rounded_to = is_approximate(type) && type != DType::F32 ? type : float32;
       const double before = largest_among(node.reads, errors);
       const double gain = errors.at(name) / std::max(before, unit_roundoff(rounded_to));
       // The first long sum has a large gain too, but it only starts the error.

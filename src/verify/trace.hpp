@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "verify/arithmetic.hpp"
 #include "verify/model.hpp"
 #include "verify/reference.hpp"
 
@@ -33,6 +34,6 @@ class NonFiniteTrace {
 /// Runs the model in float64 and in `witness` side by side, and finds where the error that reaches
 /// `output` grows most.
 std::optional<Rounding> trace_rounding(const Model& model, const Arithmetic& witness,
-                                       std::string_view output);
+                                       std::string_view output, CoarseRoundings coarse);
 
 }  // namespace ingot::verify

@@ -9,6 +9,7 @@ Trial run_trial(const Subject& subject, Reference& reference, const CompileOptio
     if (pass.rounds_differently) inexact.push_back(pass.run);
   }
   reference.round_as_after(std::move(inexact));
+  reference.allow(coarse_roundings_of(subject.pipeline.core));
 
   Pipeline pipeline = subject.pipeline;
   pipeline.lower = [&](const Graph& graph) {

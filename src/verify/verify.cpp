@@ -23,7 +23,8 @@ std::optional<Rounding> explain_rounding(const Model& model, Reference& referenc
         std::max(outputs[k].compiled_error, outputs[k].interpreter_error).value_or(0);
     if (error <= notable_error(outputs[k].type.dtype)) continue;
     const int64_t position = worst_error(trial.outputs[k], reference.float64_outputs()[k]).position;
-    return trace_rounding(model, reference.witness(k, position), outputs[k].name);
+    return trace_rounding(model, reference.witness(k, position), outputs[k].name,
+                          reference.allowed());
   }
   return std::nullopt;
 }

@@ -55,8 +55,8 @@ std::string network(const std::map<int, std::string>& special, int count = kNode
   return graph.model();
 }
 
-Pipeline with_rule(const Rule& rule) {
-  Pipeline pipeline = standard_pipeline(find_target("host"));
+Pipeline with_rule(const Rule& rule, const char* target = "host") {
+  Pipeline pipeline = standard_pipeline(find_target(target));
   const auto inlining = std::ranges::find(pipeline.passes, "inline-composites", &Pass::name);
   pipeline.passes.insert(inlining + 1,
                          {"planted", [=](const Graph& graph) { return rebuild(graph, rule); }});
@@ -95,8 +95,9 @@ void replace_op(loops::Block& block, ScalarOp from, ScalarOp to) {
 }
 
 /// The kernels of one schedule compute `to` in place of `from`.
-Pipeline with_broken_schedule(const std::string& schedule, ScalarOp from, ScalarOp to) {
-  Pipeline pipeline = standard_pipeline(find_target("host"));
+Pipeline with_broken_schedule(const std::string& schedule, ScalarOp from, ScalarOp to,
+                              const char* target = "host") {
+  Pipeline pipeline = standard_pipeline(find_target(target));
   pipeline.lower = [=, lower = pipeline.lower](const Graph& graph) {
     loops::Program program = lower(graph);
     for (const loops::Program::Step& step : program.steps) {
@@ -218,6 +219,18 @@ TEST_F(Planted, SmallFault) {
     const Fault fault = find(network({{7, "MatMul"}, {place, "Sin"}}), scaling_sines(1.0003));
     EXPECT_EQ(fault.node.name, name_of(place));
   }
+}
+
+TEST_F(Planted, Tf32HidesNoFaultAndTakesNoBlame) {
+  const std::string model = network({{1, "MatMul"}, {2, "Relu"}}, 3);
+  const Rule scale = [](Graph&, const Node& node, const Values& in) -> std::optional<Values> {
+    if (!node.as<prim::Contract>()) return std::nullopt;
+    return Values{matmul(in[0], in[1]) * 1.01};
+  };
+  EXPECT_EQ(find(model, with_rule(scale, "opencl+tf32")).culprit.pass, "planted");
+  const Pipeline broken =
+      with_broken_schedule("matmul", ScalarOp::Max, ScalarOp::Min, "opencl+tf32");
+  EXPECT_THAT(find(model, broken).culprit.schedule, StartsWith("matmul"));
 }
 
 TEST_F(Planted, TheFirstOfSeveral) {
