@@ -22,6 +22,7 @@ namespace {
 enum {
   kInvalidValue = 1,
   kOutOfMemory = 2,
+  kNotInitialized = 3,
   kNoDevice = 100,
   kNoContext = 201,
   kNoBinary = 209,
@@ -127,7 +128,10 @@ using Graph = std::deque<Node>;
 
 extern "C" {
 
-int cuInit(unsigned flags) { return device_count() > 0 ? flags : kNoDevice; }
+int cuInit(unsigned flags) {
+  static const pid_t first = getpid();
+  return getpid() != first ? kNotInitialized : device_count() > 0 ? flags : kNoDevice;
+}
 int cuDriverGetVersion(int* version) { return *version = setting("FAKE_CUDA_VERSION", 13000), 0; }
 int cuGetErrorString(int error, const char** text) {
   *text = error == kNoBinary ? "no kernel image is available" : "an error";

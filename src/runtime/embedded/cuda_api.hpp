@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "forks.hpp"
+
 namespace ingot::embedded {
 
 /// CUDA_KERNEL_NODE_PARAMS_v1.
@@ -123,6 +125,9 @@ struct CudaApi {
   }
 
   const char* explain(int result) const {
+    // Every use follows `cuInit`, so this is the driver's answer in the child of a fork.
+    constexpr int kNotInitialized = 3;
+    if (result == kNotInitialized) return kDriverIsInherited;
     const char* text = nullptr;
     return cuGetErrorString(result, &text) == 0 ? text : "an unknown error";
   }

@@ -2,9 +2,11 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <initializer_list>
 
+#include "forks.hpp"
 #include "system.hpp"
 #include "weights.hpp"
 
@@ -24,6 +26,8 @@ constexpr Fault kFirstStatus[] = {0, false, 0, true};
 
 constinit struct {
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  /// The process that has opened the driver, or 0. No other may touch the rest, or the mutex.
+  std::atomic<pid_t> opener = 0;
   int contexts = 0;
   Driver* driver = nullptr;
   DeviceArena weights = {};
@@ -35,6 +39,11 @@ const DeviceCode& device_code() { return *chosen_program().device; }
 
 Driver& Device::driver() const { return *gpus[id_].driver; }
 DeviceAddress Device::weights() const { return gpus[id_].weights.address; }
+
+bool Device::is_inherited() const {
+  const pid_t opener = gpus[id_].opener;
+  return opener != 0 && opener != getpid();
+}
 
 IngotStatus Device::open(size_t slot_count, Message& error) {
   slots = allocate_zeroed<void*>(slot_count);
@@ -50,10 +59,16 @@ IngotStatus Device::open(size_t slot_count, Message& error) {
     say(cleared(&error), "Ingot uses only the first %d GPUs; set CUDA_VISIBLE_DEVICES", kMostGpus);
     return INGOT_UNSUPPORTED_DEVICE;
   }
+  if (is_inherited()) {
+    say(cleared(&error), "%s", kDriverIsInherited);
+    return INGOT_UNSUPPORTED_DEVICE;
+  }
   auto& gpu = gpus[id_];
   pthread_mutex_lock(&gpu.mutex);
+  gpu.opener = getpid();
   if (!gpu.driver) gpu.driver = device_code().open(device_code(), id_, error);
   is_open_ = gpu.driver != nullptr;
+  if (!is_open_) gpu.opener = 0;
   gpu.contexts += is_open_;
   pthread_mutex_unlock(&gpu.mutex);
   if (!is_open_) return INGOT_UNSUPPORTED_DEVICE;
@@ -69,7 +84,8 @@ IngotStatus Device::open(size_t slot_count, Message& error) {
 }
 
 void Device::close() {
-  if (is_open_) {
+  // What a child has inherited on the device is still its parent's.
+  if (is_open_ && !is_inherited()) {
     auto& gpu = gpus[id_];
     const auto release = [&](DeviceArena& arena) {
       if (arena.address) driver().release(arena.address);

@@ -18,6 +18,8 @@ class Device {
   /// On CUDA, it takes the thread's current device.
   IngotStatus open(size_t slot_count, Message& error);
   void close();
+  /// Whether a fork has copied it from the process that opened it. It may then only be closed.
+  bool is_inherited() const;
 
   /// All that follows goes between these two. `leave` tells how the driver has fared.
   void enter(Message& error);

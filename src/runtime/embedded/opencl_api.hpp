@@ -5,6 +5,8 @@
 #include <CL/cl.h>
 #include <dlfcn.h>
 
+#include "forks.hpp"
+
 namespace ingot::embedded {
 
 // clang-format off
@@ -30,6 +32,9 @@ struct OpenClApi {
 
   /// Returns why there is no device to use, or null.
   const char* open() {
+    // The driver itself would not notice, and would wait forever.
+    const OpenerNote note("ingot-opened-opencl-in-");
+    if (note.names_another_process()) return kDriverIsInherited;
     // A tool such as Oclgrind puts its own functions into the process.
     const bool is_loaded = dlsym(RTLD_DEFAULT, "clGetPlatformIDs") != nullptr;
     void* library = dlopen(is_loaded ? nullptr : "libOpenCL.so.1", RTLD_NOW | RTLD_NODELETE);
@@ -42,8 +47,10 @@ struct OpenClApi {
 #undef INGOT_FIND
     add_devices(CL_DEVICE_TYPE_GPU);
     add_devices(CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_ACCELERATOR);
-    return device_count > 0 ? nullptr
-                            : "OpenCL finds no device; install your GPU's driver for it, or PoCL";
+    if (device_count == 0)
+      return "OpenCL finds no device; install your GPU's driver for it, or PoCL";
+    note.name_this_process();
+    return nullptr;
   }
 
   template <typename T>

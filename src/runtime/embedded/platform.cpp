@@ -4,6 +4,7 @@
 #include "../portable/artifact.h"
 #include "cpu_check.hpp"
 #include "device_call.hpp"
+#include "forks.hpp"
 #include "pages.hpp"
 #include "pool.hpp"
 #include "stop.hpp"
@@ -54,6 +55,8 @@ Fault run_function(Call* call) {
   if (const char* complaint = weights_complaint())
     return report(call, INGOT_INVALID_ARGUMENT, "%s", complaint);
   IngotContext& context = *call->context;
+  if (context.device && device_of(*call).is_inherited())
+    return report(call, INGOT_UNSUPPORTED_DEVICE, "%s", kDriverIsInherited);
   context.buffers[kWeights] = chosen_weights() + call->function->weight_offset;
   StopWatcher watcher(*call);
   return watcher.explained(context.device
