@@ -61,9 +61,10 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
     return add_flag(app, names, placeholder, value, help)->group("Compiling a model");
   };
   add("--target", "TARGET", flags.target,
-      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, wasm32, c, cuda, opencl, "
+      "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, wasm32, c, "
       "cortex-m0, cortex-m0plus, cortex-m3, cortex-m4, cortex-m7, cortex-m33, cortex-m55, rv32 or "
-      "avr");
+      "avr. For GPUs: cuda, sm_80 and later, or opencl, each alone or with +tf32. auto is a CUDA "
+      "GPU if there is one");
   add("--input-shapes", "SHAPES", flags.input_shapes,
       "Such as \"x:[batch,3,224,224] mask:[1,128]\"; a name is a size that varies");
   add("--constant", "NAME=VALUE", flags.constants, "Turn an input into a constant");
@@ -75,7 +76,7 @@ void add_flags(CLI::App& app, ModelFlags& flags, const std::string& file_help) {
   add("--unpad", "MASK", flags.unpad,
       "Skip the positions where this input is 0, and give zeros there");
   add("--precision", "fp32|bf16", flags.precision,
-      "Multiply in bfloat16 where the CPU does that faster")
+      "Multiply in bfloat16 where the target does that faster")
       ->check(CLI::IsMember({"fp32", "bf16"}));
   add("--calibrate", "SAMPLES.npz", flags.calibrate,
       "Real inputs by name, each with one more leading axis");
@@ -138,6 +139,13 @@ constexpr const char* kModelOrArtifact =
     "A model, or an artifact or an archive that `ingot compile` wrote";
 constexpr const char* kModelOrProject = "A model, an artifact, or with --device micro a project";
 
+/// For a command that runs nothing.
+[[noreturn]] void refuse_device(const std::string& device) {
+  const std::string kind = device.substr(0, device.find(':'));
+  fail("--device says where to run a model, and this only compiles it; use --target {}",
+       kind == "cpu" ? "host" : printable(kind));
+}
+
 void add_flags(CLI::App& app, CompileCommand& command) {
   add_flag(app, "-o,--output", "OUT", command.output,
            "Its suffix picks the kind: .so, .a, .o, .dll, .wasm, .c, or .tar for firmware")
@@ -155,6 +163,7 @@ void add_flags(CLI::App& app, CompileCommand& command) {
            "Fail if firmware needs more, such as 256KiB");
   add_flag(app, "--max-ram", "BYTES", command.max_ram, "The same for its RAM");
   add_flags(app, command.model, "The model");
+  app.add_option("--device")->each(refuse_device)->group("");
   add_flag(app, "--target-c-mcpu,--target-cmsis-nn-mcpu", "", command.mcpu, "")
       ->take_last()
       ->group("");
@@ -241,6 +250,11 @@ void add_flags(CLI::App& app, InspectCommand& command) {
   add_flags(app, command.call);
   for (CLI::Option* option : part(app.get_options(), earlier)) {
     const std::string name = option->get_name();
+    if (name == "--device") {
+      option->each([html](const std::string& device) {
+        if (html->empty()) refuse_device(device);
+      });
+    }
     option->needs(html);
     if (name != "--function")
       option->each([&command, name](const std::string&) { command.flag_of_run = name; });

@@ -115,7 +115,8 @@ void check_device(DeviceKind kind, const std::string& device, std::string_view w
 
 ModelFlags for_device(ModelFlags flags, const std::string& device) {
   if (device.empty()) return flags;
-  if (flags.target.empty()) flags.target = target_for_device(device);
+  // The other flags have a say in what is best.
+  if (flags.target.empty()) flags.target = device == "auto" ? device : target_for_device(device);
   check_device(find_target(flags.target).core.device, device, "the target " + quote(flags.target));
   return flags;
 }

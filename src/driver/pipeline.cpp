@@ -31,7 +31,9 @@ std::unique_ptr<Graph> use_bfloat16_where_faster(const Graph& graph, const Core&
   std::vector<Layer> layers = find_layers(graph);
   std::erase_if(layers, [&](const Layer& layer) {
     const Node& first = *layer.products[0];
-    return !core.multiplies_bfloat16 || (first.as<composites::Convolution>() && tile(first) == 4);
+    const bool takes_winograd =
+        !core.is_gpu() && first.as<composites::Convolution>() && tile(first) == 4;
+    return !core.multiplies_bfloat16 || takes_winograd;
   });
   return replace_layers(graph, layers, [&](int layer, Value input) {
     return in_narrow_type(layers[layer], input, {DType::BF16});

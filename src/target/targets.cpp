@@ -188,13 +188,15 @@ std::optional<Target> gpu_target(std::string_view names) {
   target.core.device = target.machine.device = is_cuda ? DeviceKind::Cuda : DeviceKind::OpenCl;
   if (!is_cuda) return target;
 
+  target.core.multiplies_bfloat16 = true;
   std::set<int> levels;
   for (const std::string_view name : items_of(names == "cuda" ? "sm_80,sm_90" : names)) {
     int level = 0;
     if (!name.starts_with("sm_") ||
-        std::from_chars(name.data() + 3, name.end(), level).ptr != name.end() ||
-        level < kLeastCudaLevel)
+        std::from_chars(name.data() + 3, name.end(), level).ptr != name.end() || level <= 0)
       refuse();
+    if (level < kLeastCudaLevel)
+      fail("a GPU of sm_{} is too old; Ingot needs sm_{} or later", level, kLeastCudaLevel);
     levels.insert(level);
   }
   target.machine.gpu_levels.assign(levels.begin(), levels.end());
@@ -216,7 +218,7 @@ Target named_target(std::string_view name, const std::string& host_cpu) {
     fail(
         "unknown target {}; the targets are host, {}, c, and each alone, cortex-m0, cortex-m0plus, "
         "cortex-m3, cortex-m4, "
-        "cortex-m7, cortex-m33, cortex-m55, rv32, avr, micro, cuda, opencl, auto",
+        "cortex-m7, cortex-m33, cortex-m55, rv32, avr, micro, cuda, sm_80 and later, opencl, auto",
         quote(name), fmt::join(transformed(kLevels, std::mem_fn(&Level::name)), ", "));
   }
   return target_of(*level);

@@ -9,6 +9,7 @@ struct Program {
   std::string source;
   /// Such as "sm_90a" or "compute_90".
   std::string architecture;
+  std::string log;
 
   std::string cubin() const { return "// " + architecture + "\n" + source; }
   std::string ptx() const {
@@ -37,11 +38,14 @@ int nvrtcCompileProgram(Program* program, int count, const char** options) {
     if (std::string_view(options[i]).starts_with(kChoice))
       program->architecture = options[i] + kChoice.size();
   }
-  return 0;
+  if (program->architecture != "sm_81") return 0;
+  constexpr int kInvalidOption = 5;
+  program->log = "there is no such GPU\n";
+  return kInvalidOption;
 }
 
-int nvrtcGetProgramLogSize(Program* program, size_t* size) { return measure("", size); }
-int nvrtcGetProgramLog(Program* program, char* to) { return copy("", to); }
+int nvrtcGetProgramLogSize(Program* program, size_t* size) { return measure(program->log, size); }
+int nvrtcGetProgramLog(Program* program, char* to) { return copy(program->log, to); }
 int nvrtcGetCUBINSize(Program* program, size_t* size) { return measure(program->cubin(), size); }
 int nvrtcGetCUBIN(Program* program, char* to) { return copy(program->cubin(), to); }
 int nvrtcGetPTXSize(Program* program, size_t* size) { return measure(program->ptx(), size); }

@@ -13,7 +13,7 @@ namespace ingot::cli {
 ExitStatus DevicesCommand::execute() const {
   const auto best = find_target("auto").core.device;
   nlohmann::ordered_json all = nlohmann::ordered_json::array();
-  Table rows = {{"device", "name", "memory", "target", ""}};
+  Table rows = {{"device", "number", "name", "memory", "target", ""}};
   for (const DeviceKind kind : {DeviceKind::Cpu, DeviceKind::Cuda, DeviceKind::OpenCl}) {
     const std::string device(name_of(kind));
     const std::vector<DeviceInfo> found = devices(kind);
@@ -27,17 +27,25 @@ ExitStatus DevicesCommand::execute() const {
       const std::string target = is_cpu        ? find_target("host").machine.cpu
                                  : x.level > 0 ? fmt::format("sm_{}", x.level)
                                                : device;
-      const bool is_best = kind == best && &x == found.data();
+      const int64_t number = &x - found.data();
+      const bool is_best = kind == best && number == 0;
+      const bool is_usable = kind != DeviceKind::Cuda || x.level >= kLeastCudaLevel;
+      const std::string note =
+          !is_usable ? fmt::format("unusable: Ingot needs sm_{} or later", kLeastCudaLevel)
+          : is_best  ? "auto"
+                     : "";
       all.push_back({{"device", device},
+                     {"number", number},
                      {"name", name},
                      {"memory_bytes", x.memory_bytes},
                      {"target", target},
+                     {"usable", is_usable},
                      {"auto", is_best}});
-      rows.push_back({device, name, fmt::format("{:.1f} GB", x.memory_bytes / 1e9), target,
-                      is_best ? "auto" : ""});
+      rows.push_back({device, std::to_string(number), name,
+                      fmt::format("{:.1f} GB", x.memory_bytes / 1e9), target, note});
     }
   }
-  json ? print_json(all) : print_table(stdout, rows, "<<><<", "");
+  json ? print_json(all) : print_table(stdout, rows, "<><><<", "");
   return ExitStatus::Success;
 }
 

@@ -122,7 +122,7 @@ CudaImage compile_cuda(const std::string& source, const std::string& architectur
       nvrtc("CompileProgram", program, static_cast<int>(options.size()), options.data());
   const std::string log = result_of(program, "ProgramLog").c_str();
   if (status == kInvalidOption)
-    fail("this NVRTC can't compile for {}: {}", architecture, printable(log));
+    fail("this NVRTC can't compile for {}: {}", architecture, printable(trimmed(log)));
   if (status != 0) bug("NVRTC refused the kernels:\n" + log);
   return {result_of(program, "CUBIN"), result_of(program, "PTX"), log};
 }

@@ -147,7 +147,7 @@ def test_refusals(ingot_cli, tmp_path):
     assert "is for opencl" in ingot_cli(*run, "--device", "cpu", status=2).stderr
     without = os.environ | {"OCL_ICD_VENDORS": str(tmp_path)}
     assert "OpenCL finds no device" in ingot_cli(*run, status=2, env=without).stderr
-    for target in ["sm_75", "sm_9x", "cuda,host", "opencl+fast", "sm_"]:
+    for target in ["sm_9x", "cuda,host", "opencl+fast", "sm_"]:
         with pytest.raises(ingot.UserError, match="unknown target"):
             ingot.Target(target)
 

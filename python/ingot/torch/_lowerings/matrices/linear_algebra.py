@@ -28,7 +28,7 @@ def _check(op: Op, *operands: Value) -> None:
             raise Unsupported(f"it takes {x.dtype}")
         is_small = all(is_at_most(size, _LARGEST_SIZE) for size in x.shape[-2:])
         if not is_small and not is_at_most(math.prod(x.shape), _FEW_ELEMENTS):
-            op.prefer_eager("LAPACK is faster for matrices that may be this large")
+            op.prefer_eager("PyTorch is faster for matrices that may be this large")
 
 
 def _stack(x: Value, batch: Shape, rank: int = 2) -> Value:
