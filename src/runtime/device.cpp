@@ -9,6 +9,7 @@
 #include "base/check.hpp"
 #include "runtime/cuda_driver.hpp"
 #include "runtime/cuda_memory.hpp"
+#include "runtime/embedded/forks.hpp"
 #include "runtime/embedded/opencl_api.hpp"
 
 namespace ingot {
@@ -22,7 +23,12 @@ thread_local void* current_stream = nullptr;
 
 template <typename Api>
 struct Opened : Api {
+  const char* problem_here() const {
+    return problem || opener == getpid() ? problem : embedded::kDriverIsInherited;
+  }
+
   const char* problem = Api::open();
+  pid_t opener = getpid();
 };
 
 template <typename Api>
@@ -81,8 +87,8 @@ std::string_view name_of(DeviceKind kind) {
 
 std::string why_no_device(DeviceKind kind) {
   const char* problem = kind == DeviceKind::Cpu    ? nullptr
-                        : kind == DeviceKind::Cuda ? opened<CudaApi>().problem
-                                                   : opened<OpenClApi>().problem;
+                        : kind == DeviceKind::Cuda ? opened<CudaApi>().problem_here()
+                                                   : opened<OpenClApi>().problem_here();
   return problem ? problem : "";
 }
 

@@ -146,6 +146,19 @@ def test_a_device_is_chosen_by_its_number(gpu, ingot_cli):
     assert "no CUDA device 2" in ingot_cli(*command, "--device=cuda:2", env=two, status=2).stderr
 
 
+def test_the_child_of_a_fork_finds_no_device(gpu):
+    gpu.run("""
+        import os
+        assert ingot.device_count("cuda") == 1
+        if child := os.fork():
+            assert os.waitpid(child, 0)[1] == 0
+        else:
+            assert ingot.device_count("cuda") == 0
+            with pytest.raises(ingot.UserError, match="spawn"):
+                ingot.tensor([1], "cuda")
+    """)
+
+
 def test_a_state_keeps_a_model_on_its_device(gpu, test_data):
     script = f"""
         main = ingot.compile("{test_data}/micro/models/mnist_lstm_int8.tflite", "cuda")["main"]
