@@ -2,7 +2,8 @@
 
 from ingot import custom, nn
 from ingot._core import CudaTensor, Function, Module, cuda_device, cuda_stream, set_seed
-from ingot._devices import Target, Tensor, device_count, tensor
+from ingot._device_names import device_count
+from ingot._devices import Target, Tensor, tensor
 from ingot._errors import Error, InternalError, UserError
 from ingot._executable import Executable, build, compile, load_module
 from ingot._kernels.kernel import Kernel, kernel, module

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from ingot import _core
-from ingot._devices import on_device
+from ingot._device_names import on_device
 from ingot._errors import UserError
 from ingot._mesh import Mesh
 from ingot.generate._request import Piece, Request, Settings, check_unicode
