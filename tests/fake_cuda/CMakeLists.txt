@@ -19,6 +19,10 @@ fake_library(fake_nvrtc nvrtc/libnvrtc.so.13 nvrtc.cpp)
 
 find_path(CUDA_HEADERS cuda_runtime_api.h PATHS /usr/local/cuda/include)
 if(CUDA_HEADERS)
+  # The runtime's functions and structs change with its major version.
+  file(STRINGS ${CUDA_HEADERS}/cuda_runtime_api.h is_cuda_13 REGEX "define CUDART_VERSION +13")
+endif()
+if(is_cuda_13)
   fake_library(fake_runtime runtime.so runtime.cpp)
   target_include_directories(fake_runtime SYSTEM PRIVATE ${CUDA_HEADERS})
   target_link_libraries(fake_runtime PRIVATE fake_driver)

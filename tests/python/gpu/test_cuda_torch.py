@@ -100,8 +100,8 @@ def compiles_attention_whichever_kernel_pytorch_picks():
 )
 def test_torch_compile(gpu, check, in_tmp_path):
     runtime = gpu.folder / "runtime.so"
-    if not runtime.exists() or not torch.version.cuda:
-        pytest.skip("it needs CUDA's headers, and a PyTorch that was built for CUDA")
+    if not runtime.exists() or not str(torch.version.cuda).startswith("13."):
+        pytest.skip("it needs the headers of CUDA 13, and a PyTorch that was built for that")
     stand_ins = {"LD_PRELOAD": f"{runtime}:{gpu.folder}/nvrtc/libnvrtc.so.13"}
     command = [sys.executable, __file__, check.__name__]
     subprocess.run(command, env=gpu.environment(DEVICES=2) | stand_ins, check=True)
